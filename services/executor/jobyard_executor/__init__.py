@@ -1,0 +1,1 @@
+"""The executor: offers its slots, runs handlers and reports how they ended."""

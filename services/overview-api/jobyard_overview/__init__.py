@@ -1,0 +1,1 @@
+"""The overview-api: Jobyard over HTTP."""

@@ -1,0 +1,1 @@
+"""The scheduler: accepts jobs, hands out leases, records outcomes and publishes events."""

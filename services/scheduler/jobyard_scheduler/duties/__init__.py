@@ -1,0 +1,1 @@
+"""What a scheduler does unasked: one loop a file."""

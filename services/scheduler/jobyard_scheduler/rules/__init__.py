@@ -1,0 +1,1 @@
+"""The scheduler's decisions, as plain Python with no I/O."""

@@ -1,0 +1,1 @@
+"""The scheduler's SQL: named, set-based statements that hold no policy."""

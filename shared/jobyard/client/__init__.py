@@ -1,0 +1,1 @@
+"""How an app reaches Jobyard: over NATS, over HTTP, or inside the caller's transaction."""

@@ -1,0 +1,82 @@
+"""The exceptions that Jobyard raises."""
+
+from typing import ClassVar, Literal
+
+ErrorCode = Literal["invalid", "too_large", "unauthorized", "forbidden", "not_found", "conflict", "unavailable"]
+
+
+class JobyardError(Exception):
+    """The base of them all. Its message names the cause and, where there is one, the way out."""
+
+
+class Refused(JobyardError):
+    """A request that was not carried out. `code` names the kind in messages, `status` over HTTP."""
+
+    code: ClassVar[ErrorCode]
+    status: ClassVar[int]
+
+
+class Invalid(Refused, ValueError):
+    """An unknown name or a wrong value. Nothing was stored."""
+
+    code = "invalid"
+    status = 422
+
+
+class TooLarge(Invalid):
+    """Input past one of the stated limits. Nothing was stored."""
+
+    code = "too_large"
+    status = 413
+
+
+class Unauthorized(Refused):
+    """The token or the credentials are missing, wrong, expired or revoked."""
+
+    code = "unauthorized"
+    status = 401
+
+
+class Forbidden(Refused):
+    """The caller may not do this."""
+
+    code = "forbidden"
+    status = 403
+
+
+class NotFound(Refused, LookupError):
+    """There is no such thing, or the caller may not see it."""
+
+    code = "not_found"
+    status = 404
+
+
+class Conflict(Refused):
+    """The request does not fit the state that things are in."""
+
+    code = "conflict"
+    status = 409
+
+
+class Unavailable(Refused):
+    """A service did not answer in time. The request may still have been carried out."""
+
+    code = "unavailable"
+    status = 503
+
+
+REFUSALS: dict[ErrorCode, type[Refused]] = {
+    kind.code: kind for kind in (Invalid, TooLarge, Unauthorized, Forbidden, NotFound, Conflict, Unavailable)
+}
+
+
+class JobFailed(JobyardError):
+    """An awaited job ended in any state but `completed`."""
+
+    def __init__(self, job_id: int, state: str, reason: str | None, error: str | None) -> None:
+        super().__init__(job_id, state, reason, error)
+        self.job_id, self.state, self.reason, self.error = job_id, state, reason, error
+
+    def __str__(self) -> str:
+        why = f" ({self.reason})" if self.reason else ""
+        return f"job {self.job_id} ended as {self.state}{why}" + (f": {self.error}" if self.error else "")

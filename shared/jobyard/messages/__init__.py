@@ -1,0 +1,1 @@
+"""Everything that crosses NATS or HTTP, as msgspec structs. `proto/` is generated from them."""

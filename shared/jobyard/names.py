@@ -1,0 +1,39 @@
+"""Names of apps, types, tasks and queues, and what to say about a wrong one."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from typing import Annotated
+
+from msgspec import Meta
+
+from jobyard.errors import Invalid
+
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+# The lookahead is there because Python's `$` also matches before a last newline.
+Name = Annotated[str, Meta(pattern=rf"^{_NAME.pattern}$(?!\n)")]
+
+
+def is_name(text: object) -> bool:
+    return isinstance(text, str) and _NAME.fullmatch(text) is not None
+
+
+def check_name(kind: str, name: str) -> str:
+    if not is_name(name):
+        raise Invalid(f"{kind} name {quoted(name)} is not valid: use 1 to 64 letters, digits, _ and -")
+    return name
+
+
+def quoted(value: object) -> str:
+    """Someone's text as it goes into a message: short, in quotes, with unprintable characters escaped."""
+    text = str(value)
+    shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[:80])
+    return f'"{shown}…"' if len(text) > 80 else f'"{shown}"'
+
+
+def unknown(kind: str, name: str, known: Iterable[str], advice: str = "") -> str:
+    """The message for a name that does not exist, with the nearest one that does."""
+    nearest = difflib.get_close_matches(name[:80], list(known), n=1, cutoff=0)
+    hint = f'the nearest is "{nearest[0]}"' if nearest else "there are none"
+    return f"unknown {kind} {quoted(name)}: {hint}" + (f". {advice}" if advice else "")

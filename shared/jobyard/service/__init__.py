@@ -1,0 +1,1 @@
+"""What every service runs on: its environment, connections, probes and log."""

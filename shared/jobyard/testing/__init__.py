@@ -1,0 +1,1 @@
+"""Test handlers and the code that enqueues them."""
