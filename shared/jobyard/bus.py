@@ -1,0 +1,173 @@
+"""A NATS connection that outlives any outage."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Self, TypeVar
+from urllib.parse import urlsplit
+
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.errors import Error as NatsError
+from nats.errors import NoRespondersError
+
+from jobyard import limits
+from jobyard.errors import Invalid, TooLarge, Unauthorized, Unavailable
+from jobyard.messages.codec import decode
+from jobyard.messages.replies import Reply
+
+T = TypeVar("T")
+Listener = Callable[[Msg], Awaitable[None]]
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 0.2
+LINK_ERRORS = (NatsError, OSError, TimeoutError)
+
+
+class Bus:
+    """Connects, and replaces the connection whenever it closes or goes silent.
+
+    nats-py's own reconnection is off. It delivers late what was sent during an outage, stays closed after
+    a protocol error, and can hang while it closes a silent link. Here a message sent during an outage is
+    dropped: every sender in Jobyard repeats what was not answered.
+    """
+
+    def __init__(self, url: str, name: str) -> None:
+        self._servers = [_checked(server.strip()) for server in url.split(",")]
+        self._name = name
+        self._client: Client | None = None
+        self._up = asyncio.Event()
+        self._trouble: BaseException | None = None
+        self._listeners: list[tuple[str, str, Listener]] = []
+        self._keeper = asyncio.create_task(self._keep_connected())
+        self.connections = 0
+        """How many connections there have been. When it rises, messages may have been missed."""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    @property
+    def connected(self) -> bool:
+        return self._client is not None and self._client.is_connected
+
+    async def client(self) -> Client:
+        """The current connection, once there is one."""
+        while not self.connected:
+            self._up.clear()
+            await self._up.wait()
+        assert self._client
+        return self._client
+
+    async def listen(self, subject: str, listener: Listener, queue: str = "") -> None:
+        """Subscribes on this connection and on every later one. Calls to a listener do not overlap."""
+        self._listeners.append((subject, queue, listener))
+        if self._client:
+            with suppress(*LINK_ERRORS):
+                await self._client.subscribe(subject, queue, listener)
+
+    async def publish(self, subject: str, data: bytes = b"", reply: str = "") -> None:
+        if self._client and self._client.is_connected:
+            self._check_size(self._client, data)
+            with suppress(*LINK_ERRORS):
+                await self._client.publish(subject, data, reply)
+
+    async def request(self, subject: str, data: bytes, answer: type[T], patience: float = 30) -> T:
+        """Asks until a service answers, for `patience` seconds. The request must be safe to repeat."""
+        give_up = time.monotonic() + patience
+        wait, why = 2.0, "it did not answer"
+        while (left := give_up - time.monotonic()) > 0:
+            try:
+                async with asyncio.timeout(min(wait, left)):
+                    client = await self.client()
+                    self._check_size(client, data)
+                    message = await client.request(subject, data, timeout=patience)
+                return decode(message.data, Reply[answer]).unwrap()  # type: ignore[valid-type]
+            except NoRespondersError:
+                why = "none is running"
+                await asyncio.sleep(RETRY_SECONDS)
+            except LINK_ERRORS:
+                self.check_credentials()
+                why = "it did not answer" if self.connected else f"NATS cannot be reached ({self._trouble!r})"
+                wait = min(wait * 1.5, 8)
+        raise Unavailable(f"no answer from the {subject.split('.')[1]} service in {patience:g} s: {why}")
+
+    def check_credentials(self) -> None:
+        """Raises if NATS has refused every connection so far, which waiting is unlikely to mend."""
+        if not self.connections and "authorization violation" in str(self._trouble).lower():
+            raise Unauthorized("NATS refused the credentials in JOBYARD_NATS_URL")
+
+    async def close(self) -> None:
+        self._keeper.cancel()
+        await asyncio.wait([self._keeper])
+
+    @staticmethod
+    def _check_size(client: Client, data: bytes) -> None:
+        most = client.max_payload - limits.KIB
+        if len(data) > most:
+            raise TooLarge(f"a message of {len(data):,} bytes is past the NATS server's limit of {most:,}")
+
+    async def _keep_connected(self) -> None:
+        keeper = asyncio.current_task()
+        assert keeper
+        # nats-py swallows cancellation in places, so the loop asks for itself.
+        while not keeper.cancelling():
+            client = Client()
+            try:
+                await self._stay_connected(client, keeper)
+            except Exception as error:
+                await self._note(error)
+            finally:
+                self._client = None
+                with suppress(Exception):
+                    await asyncio.wait_for(client.close(), 1)
+            if not keeper.cancelling():
+                await asyncio.sleep(RETRY_SECONDS)
+
+    async def _stay_connected(self, client: Client, keeper: asyncio.Task[None]) -> None:
+        self._servers.append(self._servers.pop(0))
+        async with asyncio.timeout(5):
+            await client.connect(
+                self._servers[-1],
+                name=self._name,
+                error_cb=self._note,
+                allow_reconnect=False,
+                max_reconnect_attempts=1,
+                reconnect_time_wait=0,
+                ping_interval=1,
+                max_outstanding_pings=4,
+                flush_timeout=5,
+            )
+            for subject, queue, listener in self._listeners:
+                await client.subscribe(subject, queue, listener)
+        if self._trouble:
+            log.info("connected to NATS")
+        self._client, self._trouble = client, None
+        self.connections += 1
+        self._up.set()
+        while client.is_connected and not keeper.cancelling():
+            await asyncio.sleep(RETRY_SECONDS)
+        if not keeper.cancelling():
+            raise ConnectionError("the connection was lost")
+
+    async def _note(self, error: Exception) -> None:
+        if self.connected:
+            log.warning("NATS: %r", error, exc_info=None if isinstance(error, LINK_ERRORS) else error)
+            return
+        if self._trouble is None:
+            log.warning("waiting for NATS: %r", error)
+        if self._trouble is None or "no servers" not in str(error):
+            self._trouble = error
+
+
+def _checked(url: str) -> str:
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme in ("nats", "tls") and parts.hostname and parts.port != 0:
+            return url
+    raise Invalid("JOBYARD_NATS_URL is malformed: write it like nats://user:password@host:4222")

@@ -1,0 +1,104 @@
+"""Structs to and from JSON, with errors that name the field, the cause and the nearest valid name."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import inspect
+
+from jobyard import limits
+from jobyard.durations import Duration
+from jobyard.errors import Invalid, TooLarge
+from jobyard.names import unknown
+
+T = TypeVar("T")
+
+_AT_PATH = re.compile(r"(.*?)(?: - at (`key` in )?`\$\.?(.*)`)?", re.DOTALL)
+_UNKNOWN_FIELD = re.compile(r"Object contains unknown field `(.*)`", re.DOTALL)
+
+
+def _write_custom(value: object) -> str:
+    if isinstance(value, Duration):
+        return str(value)
+    raise NotImplementedError(f"{type(value).__name__} cannot be written as JSON")
+
+
+def _read_custom(kind: type, value: object) -> Duration | None:
+    if kind is Duration:
+        return None if value is None else Duration.parse(value)
+    raise NotImplementedError(f"{kind.__name__} cannot be read from JSON")
+
+
+def describe_custom(kind: type) -> dict[str, Any]:
+    """The `schema_hook` for `msgspec.json.schema`."""
+    if kind is Duration:
+        return {"type": ["string", "integer"], "examples": ["00:15:00", "90s", "2 days", "PT15M", 0]}
+    raise NotImplementedError
+
+
+encode = msgspec.json.Encoder(enc_hook=_write_custom).encode
+
+
+@cache
+def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind, dec_hook=_read_custom)
+
+
+def decode(data: bytes | str | msgspec.Raw, kind: type[T], noun: str = "field") -> T:
+    """Reads JSON as `kind`. `noun` is what an unknown member is called in the error."""
+    try:
+        value: T = _decoder(kind).decode(data)  # type: ignore[arg-type]
+    except msgspec.ValidationError as error:
+        raise _explained(error, kind, noun) from None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise Invalid(f"the JSON is broken: {str(error).removeprefix('JSON is malformed: ')}") from None
+    except RecursionError:
+        raise TooLarge(f"the JSON is nested deeper than the limit of {limits.VALUE_DEPTH}") from None
+    return value
+
+
+def convert(value: object, kind: type[T], noun: str = "field", *, strict: bool = True) -> T:
+    """Checks Python values as `decode` checks JSON. With `strict` off, text may stand for numbers."""
+    try:
+        return msgspec.convert(value, kind, dec_hook=_read_custom, strict=strict)
+    except msgspec.ValidationError as error:
+        raise _explained(error, kind, noun) from None
+    except UnicodeError:
+        raise Invalid("JSON cannot carry text with a lone surrogate") from None
+
+
+def as_dict(value: msgspec.Struct) -> dict[str, Any]:
+    """A struct as the plain values that its JSON holds."""
+    plain: dict[str, Any] = msgspec.to_builtins(value, enc_hook=_write_custom)
+    return plain
+
+
+def _explained(error: msgspec.ValidationError, kind: Any, noun: str) -> Invalid:
+    parts = _AT_PATH.fullmatch(str(error))
+    assert parts
+    cause, in_key, path = parts.groups(default="")
+    if field := _UNKNOWN_FIELD.fullmatch(cause):
+        cause = unknown(noun, field[1], _field_names(inspect.type_info(kind), re.findall(r"[^.\[\]\d]\w*", path)))
+    elif "matching regex" in cause and "A-Za-z0-9_-" in cause:
+        cause = "a name has 1 to 64 letters, digits, _ and -"
+    elif "matching regex" in cause and "\\\\u0000" in cause:
+        cause = "this text cannot hold NUL"
+    refusal = TooLarge if "`array` of length <=" in cause else Invalid
+    where = f"a key in {path}" if in_key else path
+    return refusal(f"{where}: {cause[:500]}" if where else cause[:500])
+
+
+def _field_names(info: inspect.Type, path: list[str]) -> Iterator[str]:
+    """The fields of the structs that `path` leads to, through any lists, dicts and unions."""
+    if fields := getattr(info, "fields", None):
+        for field in fields:
+            if not path:
+                yield field.encode_name
+            elif field.encode_name == path[0]:
+                yield from _field_names(field.type, path[1:])
+        return
+    wrapped = [getattr(info, name) for name in ("type", "item_type", "value_type") if hasattr(info, name)]
+    for inner in (*wrapped, *getattr(info, "types", ())):
+        yield from _field_names(inner, path)
