@@ -1,0 +1,1 @@
+"""`jobyard dev`: PostgreSQL, NATS and the services on one machine."""
