@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 
@@ -15,9 +16,10 @@ class Tether:
     parent-death signal would need no shell, but it fires when the starting *thread* ends.
     """
 
-    def __init__(self, script: str, *arguments: str, holding: Sequence[int] = ()) -> None:
+    def __init__(self, script: str, *, cwd: Path = Path("/"), holding: Sequence[int] = ()) -> None:
         self._shell = subprocess.Popen(
-            ["/bin/sh", "-c", f"trap '' HUP INT TERM QUIT; read -r _; {script}", "tether", *arguments],
+            ["/bin/sh", "-c", f"trap '' HUP INT TERM QUIT; read -r _; {script}"],
+            cwd=cwd,
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
