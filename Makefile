@@ -1,0 +1,38 @@
+# Each target installs what it is missing: uv, the Python packages, PostgreSQL and NATS.
+
+UV := $(or $(shell command -v uv),$(CURDIR)/.tools/bin/uv)
+RUN = "$(UV)" run --no-sync
+
+# The tests of installation run uv themselves.
+export UV
+
+.PHONY: demo test bench lint proto uv packages servers
+
+demo: servers
+	$(RUN) python examples/demo.py
+
+test: servers
+	$(RUN) pytest -n 3
+
+bench: servers
+	"$(UV)" sync --locked --inexact --group bench
+	$(RUN) python -m tests.benchmarks
+
+lint: packages
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+	$(RUN) lint-imports
+
+proto: packages
+	$(RUN) python -m jobyard.messages.proto proto
+
+uv:
+	@test -x "$(UV)" || scripts/install-uv .tools
+
+# --inexact leaves the benchmark's packages in place between runs.
+packages: uv
+	"$(UV)" sync --locked --inexact
+
+servers: packages
+	@$(RUN) scripts/install-servers
