@@ -91,11 +91,14 @@ class Bus:
             except NoRespondersError:
                 why = "none is running"
                 await asyncio.sleep(RETRY_SECONDS)
+            except Unavailable as error:
+                why = str(error)
+                await asyncio.sleep(RETRY_SECONDS)
             except LINK_ERRORS:
                 self.check_credentials()
                 why = "it did not answer" if self.connected else f"NATS cannot be reached ({self._trouble!r})"
-                wait = min(wait * 1.5, 8)
-        raise Unavailable(f"no answer from the {subject.split('.')[1]} service in {patience:g} s: {why}")
+                wait = min(wait * 1.5, 4)
+        raise Unavailable(f"gave up on the {subject.split('.')[1]} service after {patience:g} s: {why}")
 
     def check_credentials(self) -> None:
         """Raises if NATS has refused every connection so far, which waiting is unlikely to mend."""

@@ -1,0 +1,174 @@
+"""The bodies of the HTTP API."""
+
+from datetime import datetime
+from typing import Annotated, Any, Generic, Literal, TypeVar
+from uuid import UUID
+
+from msgspec import Meta, Raw, Struct
+
+from jobyard import limits
+from jobyard.messages.fields import Note, Priority, State, Strict, priority_number
+from jobyard.messages.jobs import NewJob
+
+T = TypeVar("T")
+
+
+class Problem(Struct, kw_only=True):
+    """An RFC 9457 problem document."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+
+
+class Page(Struct, Generic[T]):
+    items: list[T]
+    next: str | None = None
+
+
+class Batch(Strict, kw_only=True):
+    jobs: Annotated[list[NewJob], Meta(max_length=limits.BATCH_JOBS)]
+
+
+class BatchIds(Struct):
+    ids: list[int]
+
+
+class CancelBody(Strict, kw_only=True):
+    note: Note | None = None
+
+
+class JobPatch(Strict, kw_only=True):
+    priority: Priority
+
+    def __post_init__(self) -> None:
+        self.priority = priority_number(self.priority)
+
+
+class Progress(Struct):
+    fraction: float
+    message: str | None
+
+
+class Cancellation(Struct):
+    by: str
+    at: datetime
+    run_seconds: float | None
+    note: str | None
+
+
+class PastAttempt(Struct, kw_only=True):
+    """`outcome` and `finished_at` are null while it runs. Tries that cost no attempt share a number."""
+
+    attempt: int
+    server: str
+    started_at: datetime
+    finished_at: datetime | None
+    outcome: str | None
+    error: str | None = None
+    traceback: str | None = None
+
+
+class JobSummary(Struct, kw_only=True):
+    """A job without its arguments, result and history."""
+
+    id: int
+    uuid: UUID
+    app: str
+    type: str
+    task: str | None
+    state: State
+    reason: str | None
+    detail: str
+    active: bool
+    blocking: bool
+    late: bool
+    late_seconds: float | None
+    description: str | None
+    labels: dict[str, str]
+    content: dict[str, str | None] | None
+    parent: int | None
+    priority: int
+    error: str | None
+    attempt: int
+    attempts: int | None
+    progress: Progress | None
+    server: str | None
+    slots: int
+    queue: str | None
+    key: str | None
+    queue_state: int | None
+    depends_on: list[int]
+    tenant: str | None
+    started_by: str
+    owner: str | None
+    unique: str | None
+    duplicate_of: int | None
+    cancel: Cancellation | None
+    created_at: datetime
+    run_at: datetime | None
+    deadline: datetime | None
+    started_at: datetime | None
+    finished_at: datetime | None
+    queue_seconds: float | None
+    run_seconds: float | None
+    average_queue_seconds: float | None
+    average_run_seconds: float | None
+
+
+class Job(JobSummary, kw_only=True):
+    args: Raw
+    result: Raw
+    history: Annotated[list[PastAttempt], Meta(description="Its attempts, oldest first")]
+
+
+class LogEntry(Struct):
+    attempt: int
+    at: datetime
+    level: str
+    logger: str
+    message: str
+
+
+class ServerView(Struct, kw_only=True):
+    name: str
+    app: str
+    version: str
+    state: Literal["active", "draining", "lost"]
+    cpus: float
+    slots: int
+    active_slots: int
+    cpu_load: float
+    snapshot_at: datetime
+
+
+class Counts(Struct):
+    running: int
+    waiting: int
+
+
+class Totals(Struct):
+    failed: int
+    completed: int
+    canceled: int
+
+
+class Overview(Struct):
+    servers: list[ServerView]
+    running: list[JobSummary]
+    waiting: list[JobSummary]
+    counts: Counts
+    last_24h: Totals
+
+
+class Definition(Struct, kw_only=True):
+    """An app or a job type: what its code gives, what admins changed, and the settings in force."""
+
+    app: str
+    name: str
+    version: str | None
+    defaults: dict[str, Any]
+    overrides: dict[str, Any]
+    settings: dict[str, Any]
+    args_schema: dict[str, Any] | None

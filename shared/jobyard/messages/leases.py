@@ -1,0 +1,114 @@
+"""What executors and schedulers say to each other."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Raw, Struct, field
+
+from jobyard.durations import Duration
+from jobyard.messages.fields import Count, Id, Text, Time
+from jobyard.names import Name
+
+MOST_SLOTS = 10_000
+
+OutcomeKind = Literal[
+    "completed",
+    "error",  # the handler raised, or its process died
+    "fail",  # it must not be tried again
+    "snooze",
+    "skip",
+    "timeout",
+    "unfit",  # the arguments do not fit this server's handler
+    "crashed",  # it had a process of its own because of earlier losses, and that process died
+    "stopped",  # because the scheduler said so, or the server is shutting down
+]
+
+
+class Server(Struct, kw_only=True, omit_defaults=True):
+    """A snapshot of one executor process. On its own it is a heartbeat."""
+
+    id: Annotated[Name, Meta(description="Random, and new for each process")]
+    name: Text
+    release: Annotated[Name, Meta(description="The digest of the declaration that it runs")]
+    types: Annotated[list[Name] | None, Meta(description="If it takes only some of its release's types")] = None
+    cpus: Annotated[float, Meta(gt=0, le=1e6)]
+    slots: Annotated[int, Meta(ge=1, le=MOST_SLOTS)]
+    cpu_load: Annotated[float, Meta(ge=0, le=1, description="The share of its CPUs in use")] = 0
+    draining: bool = False
+    exited: Annotated[bool, Meta(description="The process has ended: nothing of it still runs")] = False
+
+
+class Outcome(Struct, omit_defaults=True, gc=False):
+    job_id: Id
+    token: Id
+    kind: OutcomeKind
+    result: Raw = field(default_factory=Raw)
+    error: str | None = None
+    traceback: str | None = None
+    delay: Duration | None = None
+
+
+class LogLine(Struct, gc=False):
+    offset: Annotated[Count, Meta(description="The size of the job's log before this line; makes resending safe")]
+    at: Time
+    level: str
+    logger: str
+    message: str
+
+    @property
+    def size(self) -> int:
+        """What the line counts toward the log's limit. The constant keeps empty lines from being free."""
+        return len(self.message.encode(errors="replace")) + 32
+
+
+class Report(Struct, omit_defaults=True):
+    """News of an attempt that is under way."""
+
+    job_id: Id
+    token: Id
+    progress: Annotated[float, Meta(ge=0, le=1)] | None = None
+    message: str | None = None
+    lines: list[LogLine] = []
+
+
+class Offer(Struct, kw_only=True, omit_defaults=True):
+    """A server's free slots, and all that it has to say. Reports and outcomes repeat until it is answered.
+
+    `held` lists the token of every attempt that the server has, apart from those in `outcomes`.
+    A server accepts leases only for its newest offer, and only once.
+    """
+
+    server: Server
+    sequence: Id
+    free: Annotated[int, Meta(ge=0, le=MOST_SLOTS)]
+    held: list[Id] = []
+    reports: list[Report] = []
+    outcomes: list[Outcome] = []
+
+
+class Lease(Struct, omit_defaults=True, gc=False):
+    job_id: int
+    token: int
+    type: str
+    args: Raw
+    attempt: int
+    attempts: int
+    started_by: str
+    tenant: str | None = None
+    owner: str | None = None
+    traceparent: str | None = None
+    timeout_seconds: float | None = None
+    isolated: Annotated[bool, Meta(description="Run it in a process of its own")] = False
+    log_bytes: int = 0
+
+
+class Assignment(Struct, kw_only=True, omit_defaults=True):
+    """A scheduler's word to one server.
+
+    With a `sequence`, it says that the reports and outcomes of that offer are stored. If it has no leases,
+    the offer stays open for a few seconds, and a second assignment may bring some.
+    """
+
+    sequence: int | None = None
+    leases: list[Lease] = []
+    stop: Annotated[list[int], Meta(description="Tokens of attempts to stop now")] = []
+    lease_seconds: Annotated[float, Meta(description="How long a server may be silent")]

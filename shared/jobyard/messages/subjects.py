@@ -1,0 +1,36 @@
+"""The NATS subjects between services. Only checked names and ids go into them, never users' text."""
+
+from typing import Literal
+
+SchedulerVerb = Literal["enqueue", "command", "lookup", "offer"]
+SettingsVerb = Literal["declare", "create_token", "revoke_token"]
+
+
+def scheduler(app: str, verb: SchedulerVerb | Literal["*"]) -> str:
+    """Requests to any one scheduler."""
+    return f"jobyard.scheduler.{app}.{verb}"
+
+
+def settings(app: str, verb: SettingsVerb) -> str:
+    """Requests to any one settings-service. Those that concern no app use `system`."""
+    return f"jobyard.settings.{app}.{verb}"
+
+
+def server(app: str, server_id: str) -> str:
+    """Assignments for one executor."""
+    return f"jobyard.servers.{app}.{server_id}"
+
+
+def heartbeats(app: str) -> str:
+    """From executors to every scheduler."""
+    return f"jobyard.heartbeats.{app}"
+
+
+def wake(app: str) -> str:
+    """A hint to every scheduler that the app may have work for it."""
+    return f"jobyard.wake.{app}"
+
+
+def ended(app: str) -> str:
+    """A hint to clients that await results: the ids of the jobs that a turn ended."""
+    return f"jobyard.ended.{app}"

@@ -1,0 +1,59 @@
+"""Tokens for the HTTP API. Only their hashes cross NATS or reach the database."""
+
+import hashlib
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from jobyard.messages.fields import Strict, Text, Time, check_time
+from jobyard.names import Name
+
+Role = Literal["user", "viewer", "operator", "admin"]
+
+FIRST_ADMIN = "admin"
+"""The name of the token in `JOBYARD_ADMIN_TOKEN`."""
+
+
+def token_hash(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="backslashreplace")).hexdigest()
+
+
+class NewToken(Strict, kw_only=True):
+    """Without `apps` or `tenants`, a token holds for all of them."""
+
+    name: Text
+    role: Role
+    apps: Annotated[list[Name], Meta(min_length=1, max_length=1000)] | None = None
+    tenants: Annotated[list[Text], Meta(min_length=1, max_length=1000)] | None = None
+    email: Text | None = None
+    expires_at: Time | None = None
+
+    def __post_init__(self) -> None:
+        check_time("expires_at", self.expires_at)
+
+
+class Token(Struct, kw_only=True):
+    name: str
+    role: Role
+    apps: list[str] | None = None
+    tenants: list[str] | None = None
+    email: str | None = None
+    expires_at: datetime | None = None
+    created_at: datetime | None = None
+
+
+class IssuedToken(Token, kw_only=True):
+    token: Annotated[str, Meta(description="The secret. It is shown this once.")]
+
+
+class CreateToken(Strict, kw_only=True):
+    by: Text
+    token: NewToken
+    hash: Text
+
+
+class RevokeToken(Strict, kw_only=True):
+    by: Text
+    name: Text
+    hash: Text

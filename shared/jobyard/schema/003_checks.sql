@@ -1,0 +1,214 @@
+-- An enqueue by SQL must be refused in the caller's own statement, where no Python runs. These functions
+-- repeat the checks of `JobOptions` and `NewJob`, and a property test holds the two together.
+
+CREATE FUNCTION jobyard.refuse(message text, code text DEFAULT 'invalid_parameter_value') RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE EXCEPTION USING MESSAGE = message, ERRCODE = code;
+END $$;
+
+-- The nearest name is the one that shares the most pairs of letters.
+CREATE FUNCTION jobyard.refuse_unknown(kind text, name text, known text[]) RETURNS void LANGUAGE sql
+RETURN jobyard.refuse(format('unknown %s %s: %s', kind, to_json(left(name, 80)), coalesce((
+    SELECT format('the nearest is "%s"', candidate) FROM unnest(known) candidate
+    ORDER BY (
+        SELECT count(*) FROM generate_series(1, least(length(name), 80) + 1) i
+        WHERE strpos(lower('^' || candidate || '$'), substr(lower('^' || name || '$'), i, 2)) > 0
+    )::float8 / (length(candidate) + length(name)) DESC, candidate
+    LIMIT 1
+), 'there are none')));
+
+-- Like json_each, which fails on \u0000 anywhere in its input. So every \u escape is masked meanwhile.
+CREATE FUNCTION jobyard.members(object json) RETURNS TABLE (key text, value json) LANGUAGE sql IMMUTABLE
+BEGIN ATOMIC
+    SELECT m.key, replace(m.value::text, E'\\u005cu', E'\\u')::json
+    FROM json_each(replace(object::text, E'\\u', E'\\u005cu')::json) m;
+END;
+
+CREATE FUNCTION jobyard.duration(field text, value jsonb) RETURNS interval LANGUAGE plpgsql AS $$
+DECLARE
+    spelled text := lower(btrim(value #>> '{}', ' '));
+    number CONSTANT text := '[0-9]+(?:[.][0-9]+)?';
+    clock text[] := regexp_match(spelled, '^(?:([0-9]+)[.])?([0-9]+):([0-5][0-9]):([0-5][0-9](?:[.][0-9]+)?)$');
+    seconds numeric;
+BEGIN
+    IF spelled ~ format('^p(?=.)(%1$sw)?(%1$sd)?(t(?=.)(%1$sh)?(%1$sm)?(%1$ss)?)?$', number) THEN
+        spelled := replace(substr(spelled, 2), 't', '');
+    END IF;
+    IF length(spelled) > 100 THEN
+        seconds := NULL;
+    ELSIF spelled ~ '^0+([.]0+)?$' THEN
+        seconds := 0;
+    ELSIF clock IS NOT NULL THEN
+        seconds := ((coalesce(clock[1], '0')::numeric * 24 + clock[2]::numeric) * 60 + clock[3]::numeric) * 60
+            + clock[4]::numeric;
+    ELSIF spelled ~ format('^(%s *[a-z]+,? *)+$', number) THEN
+        SELECT CASE WHEN count(*) = count(unit.seconds) THEN sum(part[1]::numeric * unit.seconds) END INTO seconds
+        FROM regexp_matches(spelled, format('(%s) *([a-z]+)', number), 'g') part
+        LEFT JOIN (VALUES
+            ('ms|milliseconds?', 0.001), ('s|secs?|seconds?', 1), ('m|mins?|minutes?', 60),
+            ('h|hrs?|hours?', 3600), ('d|days?', 86400), ('w|weeks?', 604800)
+        ) unit (spellings, seconds) ON part[2] ~ format('^(%s)$', unit.spellings);
+    ELSIF spelled ~ format('^(%s|[0-9]+:[0-5][0-9])$', number) THEN
+        PERFORM jobyard.refuse(format('%s: %s is ambiguous: write its unit, like "15m", or "hh:mm:ss"', field, value));
+    END IF;
+    IF seconds IS NULL OR seconds > 36500::numeric * 86400 THEN
+        PERFORM jobyard.refuse(format(
+            '%s: %s is not a duration of up to 36500 days: write it like "00:15:00", "90s", "2 days" or "PT15M"',
+            field, left(value::text, 80)));
+    END IF;
+    RETURN make_interval(secs => seconds);
+END $$;
+
+CREATE FUNCTION jobyard.is_text(value jsonb, shortest integer, longest integer) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN jsonb_typeof(value) = 'string' AND length(value #>> '{}') BETWEEN shortest AND longest;
+
+CREATE FUNCTION jobyard.is_whole(value jsonb, lowest bigint, highest bigint) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN value::text ~ '^[0-9]+$' THEN value::numeric BETWEEN lowest AND highest ELSE false END;
+
+-- The option's value as admission reads it.
+CREATE FUNCTION jobyard.checked_option(name text, given json) RETURNS jsonb LANGUAGE plpgsql AS $$
+DECLARE
+    known CONSTANT text[] := '{priority, run_at, delay, deadline, attempts, timeout, unique, idempotency_key,
+        traceparent, tenant, owner, description, labels, content}';
+    value jsonb;
+    fits boolean := true;
+    wanted text;
+BEGIN
+    IF name <> ALL (known) THEN
+        PERFORM jobyard.refuse_unknown('option', name, known);
+    ELSIF strpos(replace(given::text, E'\\\\', ''), E'\\u0000') > 0 THEN
+        PERFORM jobyard.refuse(format('%s: this text cannot hold NUL', name));
+    END IF;
+    value := given::jsonb;
+    CASE
+    WHEN value = 'null' THEN
+        NULL;
+    WHEN name = 'priority' THEN
+        value := coalesce('{"high": 25, "medium": 50, "low": 75}'::jsonb -> (value #>> '{}'), value);
+        fits := jobyard.is_whole(value, 0, 100);
+        wanted := 'a number from 0 to 100, or "high", "medium" or "low"';
+    WHEN name = 'attempts' THEN
+        fits := jobyard.is_whole(value, 1, 1000000);
+        wanted := 'a whole number from 1 to 1000000';
+    WHEN name IN ('run_at', 'deadline') THEN
+        fits := value #>> '{}' ~ '^(19[7-9][0-9]|[2-8][0-9]{3})-[0-9]{2}-[0-9]{2}[Tt ]([01][0-9]|2[0-3])'
+            '(:[0-5][0-9]){2}([.][0-9]+)?([Zz]|[+-][0-9]{2}:?[0-9]{2})$';
+        wanted := 'a time with its zone, from 1970 to 8999, as in "2030-01-31T09:00:00+01:00"';
+        value := CASE WHEN fits THEN to_jsonb((value #>> '{}')::timestamptz) END;
+    WHEN name IN ('delay', 'timeout') THEN
+        value := to_jsonb(extract(epoch FROM jobyard.duration(name, value)) || 's');
+    WHEN name = 'traceparent' THEN
+        fits := value #>> '{}' ~ '^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$';
+        wanted := 'a W3C traceparent';
+    WHEN name = 'description' THEN
+        fits := jobyard.is_text(value, 0, 2000);
+        wanted := 'text of up to 2000 characters';
+    WHEN name = 'labels' THEN
+        fits := CASE WHEN jsonb_typeof(value) = 'object' THEN (
+            SELECT count(*) <= 32 AND bool_and(length(l.key) BETWEEN 1 AND 256 AND jobyard.is_text(l.value, 0, 256))
+                IS NOT false
+            FROM jsonb_each(value) l) END;
+        wanted := 'an object of up to 32 labels, whose names and values are text of up to 256 characters';
+    WHEN name = 'content' THEN
+        fits := CASE WHEN jsonb_typeof(value) = 'object' THEN (
+            SELECT bool_and(c.key IN ('name', 'link', 'owner', 'project') AND (c.value = 'null' OR CASE c.key
+                WHEN 'link' THEN jobyard.is_text(c.value, 0, 2000) ELSE jobyard.is_text(c.value, 1, 256) END))
+                IS NOT false
+            FROM jsonb_each(value) c) END;
+        wanted := 'an object with any of name, owner and project (up to 256 characters) and link (up to 2000)';
+    ELSE
+        fits := jobyard.is_text(value, 1, 256);
+        wanted := 'text of 1 to 256 characters';
+    END CASE;
+    IF fits IS NOT true THEN
+        PERFORM jobyard.refuse(format('%s: give %s', name, wanted));
+    END IF;
+    RETURN value;
+END $$;
+
+CREATE FUNCTION jobyard.check_args(args json) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    spelled text := args::text;
+BEGIN
+    IF json_typeof(args) <> 'object' THEN
+        PERFORM jobyard.refuse('args: give an object that maps the handler''s parameters to values');
+    ELSIF octet_length(spelled) > 262144 THEN
+        PERFORM jobyard.refuse(
+            format('args: %s bytes is past the limit of 256 KiB', octet_length(spelled)), 'program_limit_exceeded');
+    ELSIF spelled ~* E'\\\\ud[89a-f]' AND regexp_replace(
+        spelled, E'\\\\\\\\|\\\\ud[89ab]..\\\\ud[c-f]..', '', 'gi') ~* E'\\\\ud[89a-f]'
+    THEN
+        PERFORM jobyard.refuse('args: JSON cannot carry text with a lone surrogate');
+    ELSIF spelled ~ '^([^[{]*[[{]){65}' AND jsonb_path_exists(
+        replace(spelled, E'\\u0000', E'\\u0001')::jsonb,
+        'strict $.**{64} ? (@.type() == "object" || @.type() == "array")')
+    THEN
+        PERFORM jobyard.refuse('args: nested deeper than the limit of 64', 'program_limit_exceeded');
+    END IF;
+END $$;
+
+CREATE TYPE jobyard.entry AS (app text, type text, args json, options jsonb);
+
+CREATE FUNCTION jobyard.checked_entry(app text, type text, args json, options json) RETURNS jobyard.entry
+LANGUAGE plpgsql AS $$
+DECLARE
+    checked jsonb := '{}';
+BEGIN
+    IF app IS NULL OR type IS NULL THEN
+        PERFORM jobyard.refuse('a job needs an app and a type');
+    ELSIF NOT EXISTS (
+        SELECT FROM jobyard.definitions d
+        WHERE d.app = checked_entry.app COLLATE "C" AND d.kind = 'type' AND d.name = type COLLATE "C"
+    ) THEN
+        IF NOT EXISTS (SELECT FROM jobyard.apps WHERE name = app COLLATE "C") THEN
+            PERFORM jobyard.refuse_unknown('app', app, ARRAY(SELECT name FROM jobyard.apps));
+        END IF;
+        PERFORM jobyard.refuse_unknown('type', type, ARRAY(
+            SELECT name FROM jobyard.definitions d WHERE d.app = checked_entry.app COLLATE "C" AND d.kind = 'type'));
+    ELSIF json_typeof(options) <> 'object' THEN
+        PERFORM jobyard.refuse('options: give an object');
+    END IF;
+    PERFORM jobyard.check_args(args);
+    IF options::text <> '{}' THEN
+        SELECT coalesce(jsonb_strip_nulls(jsonb_object_agg(key, jobyard.checked_option(key, value))), '{}')
+        INTO checked FROM jobyard.members(options);
+    END IF;
+    IF checked ?& '{run_at, delay}' THEN
+        PERFORM jobyard.refuse('give run_at or delay, not both');
+    ELSIF checked ? 'delay' THEN
+        checked := checked - 'delay' || jsonb_build_object('run_at', clock_timestamp() + (checked ->> 'delay')::interval);
+    END IF;
+    RETURN (app, type, args, checked);
+END $$;
+
+CREATE FUNCTION jobyard.checked_entries(jobs json) RETURNS jobyard.entry[] LANGUAGE plpgsql AS $$
+DECLARE
+    entries jobyard.entry[] := '{}';
+    job json;
+    parts record;
+BEGIN
+    IF json_typeof(jobs) IS DISTINCT FROM 'array' THEN
+        PERFORM jobyard.refuse('jobs: give an array of jobs');
+    ELSIF octet_length(jobs::text) > 8388608 OR json_array_length(jobs) > 10000 THEN
+        PERFORM jobyard.refuse('the batch is past the limit of 10000 jobs and 8 MiB', 'program_limit_exceeded');
+    END IF;
+    BEGIN
+        FOR job IN SELECT json_array_elements(jobs) LOOP
+            IF json_typeof(job) <> 'object' THEN
+                PERFORM jobyard.refuse('give an object with app, type and args');
+            END IF;
+            SELECT min(value::text) FILTER (WHERE key = 'app')::json #>> '{}' AS app,
+                   min(value::text) FILTER (WHERE key = 'type')::json #>> '{}' AS type,
+                   coalesce(min(value::text) FILTER (WHERE key = 'args'), '{}')::json AS args,
+                   coalesce(json_object_agg(key, value) FILTER (WHERE key NOT IN ('app', 'type', 'args')), '{}') AS options
+            INTO parts FROM jobyard.members(job);
+            entries := entries || jobyard.checked_entry(parts.app, parts.type, parts.args, parts.options);
+        END LOOP;
+    EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
+        PERFORM jobyard.refuse(format('jobs[%s]: %s', cardinality(entries), SQLERRM), SQLSTATE);
+    END;
+    RETURN entries;
+END $$;

@@ -1,0 +1,8 @@
+-- name: apps
+SELECT name, version FROM jobyard.apps
+
+-- name: changed_definitions
+SELECT * FROM jobyard.definitions WHERE app = $app AND changed_in > $since
+
+-- name: other_releases
+SELECT release, types FROM jobyard.releases WHERE app = $app AND release <> ALL ($known::text[])

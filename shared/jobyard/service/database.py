@@ -1,0 +1,145 @@
+"""Connections to PostgreSQL that are replaced when they break or go silent."""
+
+import asyncio
+import logging
+import zlib
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from enum import IntEnum
+
+import asyncpg
+import msgspec
+from asyncpg import Connection
+
+from jobyard.errors import Refused, Unavailable
+from jobyard.schema.migrate import MIGRATIONS, mismatch, schema_version
+
+log = logging.getLogger(__name__)
+
+# Failures of the link or the server, which a later try may not meet.
+OUTAGES = (
+    OSError,
+    TimeoutError,
+    asyncpg.PostgresConnectionError,
+    asyncpg.OperatorInterventionError,
+    asyncpg.InsufficientResourcesError,
+    asyncpg.TransactionRollbackError,
+    asyncpg.ReadOnlySQLTransactionError,
+    asyncpg.IdleInTransactionSessionTimeoutError,
+    asyncpg.InvalidCachedStatementError,
+)
+
+# Every statement under a lock reaches its rows through an index, whatever the statistics say: a plan made
+# while a table was empty must still suit it with millions of rows. The timeouts end the session of a
+# holder that has frozen.
+_BEGIN_LOCKED = """
+    BEGIN ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_hashjoin = off;
+    SET LOCAL enable_mergejoin = off; SET LOCAL enable_material = off; SET LOCAL jit = off;
+    SET LOCAL plan_cache_mode = force_generic_plan;
+    SET LOCAL idle_in_transaction_session_timeout = '5s'; SET LOCAL tcp_user_timeout = '5s';
+"""
+
+
+class Lock(IntEnum):
+    """The first key of each kind of advisory lock."""
+
+    APP = 0x4A590001
+    RELAY = 0x4A590002
+    REQUEST = 0x4A590003
+
+
+class Database:
+    """A small pool. asyncpg's own closes idle connections politely, which hangs on a silent link."""
+
+    def __init__(self, url: str, name: str, *, size: int = 10, patience: float | None = 8) -> None:
+        self._url, self._name, self._patience = url, name, patience
+        self._places = asyncio.Semaphore(size)
+        self._idle: list[Connection] = []
+        self._begin = _BEGIN_LOCKED
+        self._complaint: str | None = None
+        self.reachable = False
+        """Whether the latest use worked."""
+
+    async def connect(self) -> Connection:
+        """A connection of the caller's own, to a database that may have no schema yet."""
+        try:
+            return await asyncpg.connect(
+                self._url, timeout=5, command_timeout=self._patience, server_settings={"application_name": self._name}
+            )
+        except (*OUTAGES, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+            raise self._outage(f"PostgreSQL cannot be reached: {error!r}") from None
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[Connection]:
+        """Raises `Unavailable` for any outage, on entry or within."""
+        async with self._places:
+            while self._idle and self._idle[-1].is_closed():
+                self._idle.pop()
+            fresh = not self._idle
+            connection = await self.connect() if fresh else self._idle.pop()
+            reusable = False
+            try:
+                if fresh:
+                    await self._prepare(connection)
+                try:
+                    yield connection
+                except Refused:
+                    reusable = True
+                    raise
+                reusable = True
+            except Exception as error:
+                if isinstance(error, OUTAGES) or connection.is_closed():
+                    self.close()
+                    raise self._outage(f"PostgreSQL cannot be reached: {type(error).__name__}") from None
+                raise
+            finally:
+                if reusable and not connection.is_closed() and not connection.is_in_transaction():
+                    self._idle.append(connection)
+                    self._worked()
+                else:
+                    connection.terminate()
+
+    @asynccontextmanager
+    async def locked(self, lock: Lock, name: str) -> AsyncIterator[Connection]:
+        """A transaction that has waited for the lock. It commits unless the body raises."""
+        key = zlib.crc32(name.encode()) >> 1
+        async with self.connection() as connection:
+            await connection.execute(f"{self._begin} SELECT pg_advisory_xact_lock({lock:d}, {key})")
+            try:
+                yield connection
+            except Refused:
+                await connection.execute("ROLLBACK")
+                raise
+            await connection.execute("COMMIT")
+
+    def close(self) -> None:
+        """Drops the idle connections. After an outage they are as dead as the one that showed it."""
+        while self._idle:
+            self._idle.pop().terminate()
+
+    async def _prepare(self, connection: Connection) -> None:
+        if (version := await schema_version(connection)) != len(MIGRATIONS):
+            raise self._outage(mismatch(version))
+        if await connection.fetchval("SHOW synchronous_commit") == "off":
+            self._begin = f"{_BEGIN_LOCKED} SET LOCAL synchronous_commit = on;"
+        # json passes through as bytes; jsonb holds Jobyard's own small documents.
+        await connection.set_type_codec("json", schema="pg_catalog", encoder=bytes, decoder=bytes, format="binary")
+        await connection.set_type_codec(
+            "jsonb",
+            schema="pg_catalog",
+            encoder=lambda value: b"\x01" + msgspec.json.encode(value),
+            decoder=lambda data: msgspec.json.decode(data[1:]),
+            format="binary",
+        )
+
+    def _outage(self, complaint: str) -> Unavailable:
+        if complaint != self._complaint:
+            log.warning("%s", complaint)
+        self._complaint, self.reachable = complaint, False
+        return Unavailable(complaint)
+
+    def _worked(self) -> None:
+        if self._complaint:
+            log.info("connected to PostgreSQL")
+        self._complaint, self.reachable = None, True

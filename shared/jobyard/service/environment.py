@@ -1,0 +1,42 @@
+"""The variables that services read. A message names the variable and never shows its value."""
+
+import os
+from datetime import timedelta
+from urllib.parse import urlsplit
+
+from jobyard.durations import Duration
+from jobyard.errors import Invalid
+
+
+def database_url() -> str:
+    url = os.environ.get("JOBYARD_DATABASE_URL", "")
+    try:
+        if urlsplit(url).scheme in ("postgres", "postgresql"):
+            return url
+    except ValueError:
+        pass
+    problem = "is malformed" if url else "is not set"
+    raise Invalid(f"JOBYARD_DATABASE_URL {problem}: write it like postgresql://user:password@host/database")
+
+
+def nats_url() -> str:
+    if url := os.environ.get("JOBYARD_NATS_URL"):
+        return url
+    raise Invalid("JOBYARD_NATS_URL is not set: write it like nats://user:password@host:4222")
+
+
+def admin_token() -> str | None:
+    token = os.environ.get("JOBYARD_ADMIN_TOKEN", "").strip()
+    if 0 < len(token) < 16:
+        raise Invalid("JOBYARD_ADMIN_TOKEN is too short: give it 16 characters or more")
+    return token or None
+
+
+def lease() -> timedelta:
+    try:
+        span = Duration.parse(os.environ.get("JOBYARD_LEASE") or "15s")
+    except Invalid as error:
+        raise Invalid(f"JOBYARD_LEASE: {error}") from None
+    if span < timedelta(seconds=1):
+        raise Invalid("JOBYARD_LEASE is too short: give it 1s or more")
+    return span

@@ -1,0 +1,48 @@
+"""Work that repeats for as long as a service runs, whatever goes wrong in it."""
+
+import asyncio
+import logging
+import traceback
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from jobyard.errors import Unavailable
+
+log = logging.getLogger(__name__)
+
+
+def log_fault(doing: str, error: BaseException) -> None:
+    """Logs where an unexpected error arose. Its text stays out, because it may quote a job's arguments."""
+    facts = [getattr(error, name, None) for name in ("sqlstate", "constraint_name", "column_name")]
+    kind = " ".join([type(error).__name__, *filter(None, facts)])
+    log.error("%s failed: %s\n%s", doing, kind, "".join(traceback.format_tb(error.__traceback__)).rstrip())
+
+
+async def wait_for(event: asyncio.Event, seconds: float) -> None:
+    """Waits until the event is set, or for at most this long."""
+    if not event.is_set():
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await event.wait()
+
+
+async def repeat(
+    doing: str, step: Callable[[], Awaitable[object]], seconds: float, wake: asyncio.Event | None = None
+) -> None:
+    """Runs the step every so many seconds, and whenever `wake` is set."""
+    wake = wake or asyncio.Event()
+    task = asyncio.current_task()
+    assert task
+    # nats-py swallows cancellation in places, so the loop asks for itself.
+    while not task.cancelling():
+        wake.clear()
+        try:
+            await step()
+        except Unavailable:
+            await asyncio.sleep(0.2)
+            continue
+        except Exception as error:
+            log_fault(doing, error)
+            await asyncio.sleep(1)
+        if not task.cancelling():
+            await wait_for(wake, seconds)

@@ -1,0 +1,52 @@
+"""A service as a process: its log, its probes, and its end on SIGTERM."""
+
+import asyncio
+import logging
+import signal
+from contextlib import AsyncExitStack
+from typing import NamedTuple, Protocol
+
+import uvloop
+
+
+class Service(Protocol):
+    async def run(self) -> None:
+        """Works until it is cancelled."""
+
+    def unready(self) -> str | None:
+        """What it is waiting for, or None."""
+
+
+class ProbeAddress(NamedTuple):
+    host: str
+    port: int | None
+
+
+def start_logging(name: str) -> logging.Handler:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter(f"%(asctime)s %(levelname)s {name}: %(message)s"))
+    logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)
+    return handler
+
+
+async def start_probes(stack: AsyncExitStack, service: Service, address: ProbeAddress) -> None:
+    if address.port is not None:
+        # aiohttp costs a process 15 MB, so only those with a port load it.
+        from jobyard.service.probes import probe_app, serving
+
+        await stack.enter_async_context(serving(probe_app(service.unready), address.host, address.port))
+
+
+def run_service(name: str, service: Service, probes: ProbeAddress) -> None:
+    async def main() -> None:
+        async with AsyncExitStack() as stack:
+            await start_probes(stack, service, probes)
+            work = asyncio.create_task(service.run())
+            for signum in (signal.SIGTERM, signal.SIGINT):
+                asyncio.get_running_loop().add_signal_handler(signum, work.cancel)
+            await asyncio.wait([work])
+            if not work.cancelled():
+                work.result()
+
+    start_logging(name)
+    uvloop.run(main())
