@@ -4,6 +4,7 @@ import asyncio
 import time
 import uuid
 from collections import deque
+from contextlib import suppress
 
 from nats.aio.msg import Msg
 
@@ -32,7 +33,7 @@ class Deliveries:
         self._pulls = 0
         self._batch = 1
         self._behind = 0
-        self._pulled_at = 0.0
+        self._asked_at = self._pulled_at = 0.0
         self._status: Msg | None = None
         self._answered = asyncio.Event()
 
@@ -48,7 +49,7 @@ class Deliveries:
         self._batch = max(1, min(self._batch * 2 if quick else self._batch // 2, self._behind, self._window))
         wait = WAIT_SECONDS if patient and self._batch == 1 else BRIEF_SECONDS
         self._pulls += 1
-        self._behind, self._status = 0, None
+        self._behind, self._status, self._asked_at = 0, None, time.monotonic()
         self._answered.clear()
         request = encode({"batch": self._batch, "expires": int(wait * 1e9)})
         await self._bus.publish(self._pull_subject, request, f"{self._inbox}.{self._pulls}")
@@ -65,6 +66,10 @@ class Deliveries:
 
     async def hand_back(self) -> None:
         """Returns all that is held, and ends a pull that is waiting."""
+        # The answer to a fresh pull is likely on its way, and if dropped would stall the name for seconds.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._asked_at + 2 * BRIEF_SECONDS - time.monotonic()):
+                await self._answered.wait()
         self._answered.set()
         while self.held:
             await self._bus.publish(self.held.popleft().reply, b"-NAK")
