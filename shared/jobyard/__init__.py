@@ -1,1 +1,57 @@
 """Durable background jobs and recurring tasks."""
+
+from typing import TYPE_CHECKING
+
+from jobyard.app import App
+from jobyard.context import Context
+from jobyard.errors import (
+    Conflict,
+    Fail,
+    Forbidden,
+    Invalid,
+    JobFailed,
+    JobyardError,
+    NotFound,
+    Skip,
+    Snooze,
+    TooLarge,
+    Unauthorized,
+    Unavailable,
+)
+from jobyard.job import Job
+from jobyard.job_type import JobType
+from jobyard.messages.events import Event
+
+if TYPE_CHECKING:
+    from jobyard.subscription import subscribe
+else:
+
+    def __getattr__(name):
+        # Every handler's process imports this package, and most never need the NATS client.
+        if name != "subscribe":
+            raise AttributeError(f"module 'jobyard' has no attribute {name!r}")
+        from jobyard.subscription import subscribe
+
+        return subscribe
+
+
+__all__ = [
+    "App",
+    "Conflict",
+    "Context",
+    "Event",
+    "Fail",
+    "Forbidden",
+    "Invalid",
+    "Job",
+    "JobFailed",
+    "JobType",
+    "JobyardError",
+    "NotFound",
+    "Skip",
+    "Snooze",
+    "TooLarge",
+    "Unauthorized",
+    "Unavailable",
+    "subscribe",
+]

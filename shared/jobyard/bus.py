@@ -3,13 +3,14 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from typing import Self, TypeVar
 from urllib.parse import urlsplit
 
 from nats.aio.client import Client
 from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
 from nats.errors import Error as NatsError
 from nats.errors import NoRespondersError
 
@@ -41,7 +42,7 @@ class Bus:
         self._client: Client | None = None
         self._up = asyncio.Event()
         self._trouble: BaseException | None = None
-        self._listeners: list[tuple[str, str, Listener]] = []
+        self._listeners: dict[tuple[str, str, Listener], Subscription | None] = {}
         self._keeper = asyncio.create_task(self._keep_connected())
         self.connections = 0
         """How many connections there have been. When it rises, messages may have been missed."""
@@ -66,13 +67,26 @@ class Bus:
 
     async def listen(self, subject: str, listener: Listener, queue: str = "") -> None:
         """Subscribes on this connection and on every later one. Calls to a listener do not overlap."""
-        self._listeners.append((subject, queue, listener))
+        self._listeners[subject, queue, listener] = None
         if self._client:
             with suppress(*LINK_ERRORS):
-                await self._client.subscribe(subject, queue, listener)
+                self._listeners[subject, queue, listener] = await self._client.subscribe(
+                    subject, queue, listener
+                )
+
+    @asynccontextmanager
+    async def listening(self, subject: str, listener: Listener) -> AsyncIterator[None]:
+        """Like `listen`, for the length of a block."""
+        await self.listen(subject, listener)
+        try:
+            yield
+        finally:
+            if subscription := self._listeners.pop((subject, "", listener)):
+                with suppress(*LINK_ERRORS):
+                    await subscription.unsubscribe()
 
     async def publish(self, subject: str, data: bytes = b"", reply: str = "") -> None:
-        if self._client and self._client.is_connected:
+        if subject and self._client and self._client.is_connected:
             self._check_size(self._client, data)
             with suppress(*LINK_ERRORS):
                 await self._client.publish(subject, data, reply)
@@ -146,8 +160,8 @@ class Bus:
                 max_outstanding_pings=4,
                 flush_timeout=5,
             )
-            for subject, queue, listener in self._listeners:
-                await client.subscribe(subject, queue, listener)
+            for key in list(self._listeners):
+                self._listeners[key] = await client.subscribe(*key)
         if self._trouble:
             log.info("connected to NATS")
         self._client, self._trouble = client, None

@@ -14,7 +14,9 @@ LONGEST = timedelta(days=36_500)
 
 _NUMBER = r"[0-9]+(?:\.[0-9]+)?"
 _CLOCK = re.compile(r"(?:([0-9]+)\.)?([0-9]+):([0-5][0-9]):([0-5][0-9](?:\.[0-9]+)?)")
-_ISO = re.compile(rf"p(?=.)(?:{_NUMBER}w)?(?:{_NUMBER}d)?(?:t(?=.)(?:{_NUMBER}h)?(?:{_NUMBER}m)?(?:{_NUMBER}s)?)?")
+_ISO = re.compile(
+    rf"p(?=.)(?:{_NUMBER}w)?(?:{_NUMBER}d)?(?:t(?=.)(?:{_NUMBER}h)?(?:{_NUMBER}m)?(?:{_NUMBER}s)?)?"
+)
 _PARTS = re.compile(rf"(?:{_NUMBER} *[a-z]+,? *)+")
 _PART = re.compile(rf"({_NUMBER}) *([a-z]+)")
 _SECONDS_IN = {
@@ -51,12 +53,15 @@ class Duration(timedelta):
         return f"{days}{minutes // 60:02}:{minutes % 60:02}:{seconds:02}{fraction}"
 
 
-def in_words(span: timedelta) -> str:
+def in_words(seconds: float) -> str:
     """A span rounded for people: `0.2 s`, `45 s`, `3 min 20 s`, `2 h 5 min`, `40 d 1 h`."""
-    seconds = max(span.total_seconds(), 0)
     if seconds < 10:
         return f"{seconds:.1f} s"
-    for size, unit, smaller, smaller_unit in ((86400, "d", 3600, "h"), (3600, "h", 60, "min"), (60, "min", 1, "s")):
+    for size, unit, smaller, smaller_unit in (
+        (86400, "d", 3600, "h"),
+        (3600, "h", 60, "min"),
+        (60, "min", 1, "s"),
+    ):
         whole, rest = divmod(round(seconds), size)
         if whole:
             return f"{whole} {unit}" + (f" {rest // smaller} {smaller_unit}" if rest >= smaller else "")

@@ -1,8 +1,11 @@
-"""The exceptions that Jobyard raises."""
+"""The exceptions that Jobyard raises, and those that handlers raise to it."""
 
+from datetime import timedelta
 from typing import ClassVar, Literal
 
-ErrorCode = Literal["invalid", "too_large", "unauthorized", "forbidden", "not_found", "conflict", "unavailable"]
+ErrorCode = Literal[
+    "invalid", "too_large", "unauthorized", "forbidden", "not_found", "conflict", "unavailable"
+]
 
 
 class JobyardError(Exception):
@@ -19,8 +22,14 @@ class Refused(JobyardError):
 class Invalid(Refused, ValueError):
     """An unknown name or a wrong value. Nothing was stored."""
 
-    code = "invalid"
+    code: ClassVar[ErrorCode] = "invalid"
     status = 422
+
+
+class Malformed(Invalid):
+    """A request that cannot be read at all: broken JSON, or a bad query string."""
+
+    status = 400
 
 
 class TooLarge(Invalid):
@@ -68,6 +77,22 @@ class Unavailable(Refused):
 REFUSALS: dict[ErrorCode, type[Refused]] = {
     kind.code: kind for kind in (Invalid, TooLarge, Unauthorized, Forbidden, NotFound, Conflict, Unavailable)
 }
+
+
+class Fail(Exception):
+    """Raise it in a handler to end the job as `failed`, without further attempts."""
+
+
+class Skip(Exception):
+    """Raise it in a handler when the work is no longer open. The job ends as `skipped`."""
+
+
+class Snooze(Exception):
+    """Raise it in a handler to run the job again after `delay`, without using an attempt."""
+
+    def __init__(self, delay: str | int | timedelta) -> None:
+        super().__init__(delay)
+        self.delay = delay
 
 
 class JobFailed(JobyardError):

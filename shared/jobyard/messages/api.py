@@ -7,8 +7,8 @@ from uuid import UUID
 from msgspec import Meta, Raw, Struct
 
 from jobyard import limits
-from jobyard.messages.fields import Note, Priority, State, Strict, priority_number
-from jobyard.messages.jobs import NewJob
+from jobyard.messages.fields import Id, Note, Priority, State, Strict, Text, priority_number
+from jobyard.messages.jobs import JobFilter, NewJob
 
 T = TypeVar("T")
 
@@ -172,3 +172,18 @@ class Definition(Struct, kw_only=True):
     overrides: dict[str, Any]
     settings: dict[str, Any]
     args_schema: dict[str, Any] | None
+
+
+class Paging(Strict, kw_only=True):
+    limit: Annotated[int, Meta(ge=1, le=limits.PAGE_ROWS)] = 100
+    cursor: Note | None = None
+
+
+class OverviewQuery(Strict, kw_only=True):
+    app: Text | None = None
+    system: Annotated[bool, Meta(description="Also list system jobs, for an admin")] = False
+
+
+class JobQuery(JobFilter, kw_only=True):
+    limit: Annotated[int, Meta(ge=1, le=limits.PAGE_ROWS)] = 100
+    cursor: Id | None = None

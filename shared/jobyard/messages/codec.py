@@ -10,7 +10,7 @@ from msgspec import inspect
 
 from jobyard import limits
 from jobyard.durations import Duration
-from jobyard.errors import Invalid, TooLarge
+from jobyard.errors import Invalid, Malformed, TooLarge
 from jobyard.names import unknown
 
 T = TypeVar("T")
@@ -53,7 +53,7 @@ def decode(data: bytes | str | msgspec.Raw, kind: type[T], noun: str = "field") 
     except msgspec.ValidationError as error:
         raise _explained(error, kind, noun) from None
     except (msgspec.DecodeError, UnicodeError) as error:
-        raise Invalid(f"the JSON is broken: {str(error).removeprefix('JSON is malformed: ')}") from None
+        raise Malformed(f"the JSON is broken: {str(error).removeprefix('JSON is malformed: ')}") from None
     except RecursionError:
         raise TooLarge(f"the JSON is nested deeper than the limit of {limits.VALUE_DEPTH}") from None
     return value
@@ -80,7 +80,9 @@ def _explained(error: msgspec.ValidationError, kind: Any, noun: str) -> Invalid:
     assert parts
     cause, in_key, path = parts.groups(default="")
     if field := _UNKNOWN_FIELD.fullmatch(cause):
-        cause = unknown(noun, field[1], _field_names(inspect.type_info(kind), re.findall(r"[^.\[\]\d]\w*", path)))
+        cause = unknown(
+            noun, field[1], _field_names(inspect.type_info(kind), re.findall(r"[^.\[\]\d]\w*", path))
+        )
     elif "matching regex" in cause and "A-Za-z0-9_-" in cause:
         cause = "a name has 1 to 64 letters, digits, _ and -"
     elif "matching regex" in cause and "\\\\u0000" in cause:

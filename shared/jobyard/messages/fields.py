@@ -14,13 +14,23 @@ _NO_NUL = Meta(pattern=r"^[^\u0000]*$")
 Text = Annotated[str, Meta(min_length=1, max_length=limits.TEXT_CHARS), _NO_NUL]
 Label = Annotated[str, Meta(max_length=limits.TEXT_CHARS), _NO_NUL]
 Note = Annotated[str, Meta(max_length=limits.NOTE_CHARS), _NO_NUL]
+Identity = Annotated[
+    str,
+    Meta(
+        pattern=r"^[a-z]+:[^\u0000]+$",
+        max_length=limits.TEXT_CHARS + 16,
+        description="Route and name, as in http:billing, so that a token is never taken for an app",
+    ),
+]
 Id = Annotated[int, Meta(ge=1, le=2**53)]
 Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 Attempts = Annotated[int, Meta(ge=1, le=limits.ATTEMPTS)]
 Time = Annotated[datetime, Meta(extra_json_schema={"format": "date-time"})]
 
 PriorityLike = int | Literal["high", "medium", "low"]
-Priority = Annotated[int | str, Meta(description="0 to 100, lower first; or high (25), medium (50), low (75)")]
+Priority = Annotated[
+    int | str, Meta(description="0 to 100, lower first; or high (25), medium (50), low (75)")
+]
 _NAMED_PRIORITIES = {"high": 25, "medium": 50, "low": 75}
 
 State = Literal["waiting", "running", "completed", "failed", "timed_out", "canceled", "skipped"]
@@ -29,6 +39,10 @@ UNFINISHED: tuple[State, ...] = ("waiting", "running")
 
 class Strict(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
     """A message that refuses fields which it does not know."""
+
+
+def name_in(identity: str) -> str:
+    return identity.partition(":")[2]
 
 
 def priority_number(priority: int | str) -> int:

@@ -9,7 +9,20 @@ from msgspec import Meta, Raw, Struct, field
 from jobyard import limits
 from jobyard.durations import Duration
 from jobyard.errors import Invalid, Refused
-from jobyard.messages.fields import Attempts, Id, Label, Note, Priority, State, Strict, Text, Time, check_time, priority_number
+from jobyard.messages.fields import (
+    Attempts,
+    Id,
+    Identity,
+    Label,
+    Note,
+    Priority,
+    State,
+    Strict,
+    Text,
+    Time,
+    check_time,
+    priority_number,
+)
 from jobyard.values import check_value
 
 TRACEPARENT = r"^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$(?!\n)"
@@ -65,10 +78,10 @@ class NewJob(JobOptions, kw_only=True):
 
 
 class Origin(Strict, kw_only=True):
-    """Who asks. Idempotency keys are kept for each `caller`."""
+    """Who asks. Idempotency keys are kept for each `caller`. Inside a handler, `started_by` is its job's."""
 
-    caller: Annotated[Note, Meta(description="The route and the identity, as in http:billing")]
-    started_by: Text
+    caller: Identity
+    started_by: Identity
     parent: Id | None = None
 
 
@@ -108,6 +121,31 @@ class SetPriority(Command, kw_only=True, tag="set_priority"):
 
 
 AnyCommand = Cancel | Retry | SetPriority
+
+
+class JobFilter(Strict, kw_only=True):
+    """Jobs match if they match every field given."""
+
+    app: Text | None = None
+    state: list[State] | None = None
+    type: Text | None = None
+    task: Text | None = None
+    tenant: Text | None = None
+    queue: Text | None = None
+    key: Text | None = None
+    reason: Text | None = None
+    label: Annotated[list[Note] | None, Meta(description="name=value, or a name alone")] = None
+    content: Annotated[Text | None, Meta(description="The content's name")] = None
+    q: Annotated[Text | None, Meta(description="Text in the type, description, content, tenant or error")] = (
+        None
+    )
+    since: Annotated[Time | None, Meta(description="Created at or after")] = None
+    until: Annotated[Time | None, Meta(description="Created before")] = None
+    system: Annotated[bool, Meta(description="Also system jobs, for an admin")] = False
+
+    def __post_init__(self) -> None:
+        check_time("since", self.since)
+        check_time("until", self.until)
 
 
 class Lookup(Strict, kw_only=True):

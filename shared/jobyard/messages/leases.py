@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Raw, Struct, field
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
 from jobyard.durations import Duration
 from jobyard.messages.fields import Count, Id, Text, Time
@@ -29,7 +29,9 @@ class Server(Struct, kw_only=True, omit_defaults=True):
     id: Annotated[Name, Meta(description="Random, and new for each process")]
     name: Text
     release: Annotated[Name, Meta(description="The digest of the declaration that it runs")]
-    types: Annotated[list[Name] | None, Meta(description="If it takes only some of its release's types")] = None
+    types: Annotated[list[Name] | None, Meta(description="If it takes only some of its release's types")] = (
+        None
+    )
     cpus: Annotated[float, Meta(gt=0, le=1e6)]
     slots: Annotated[int, Meta(ge=1, le=MOST_SLOTS)]
     cpu_load: Annotated[float, Meta(ge=0, le=1, description="The share of its CPUs in use")] = 0
@@ -41,14 +43,16 @@ class Outcome(Struct, omit_defaults=True, gc=False):
     job_id: Id
     token: Id
     kind: OutcomeKind
-    result: Raw = field(default_factory=Raw)
+    result: Raw | UnsetType = UNSET
     error: str | None = None
     traceback: str | None = None
     delay: Duration | None = None
 
 
 class LogLine(Struct, gc=False):
-    offset: Annotated[Count, Meta(description="The size of the job's log before this line; makes resending safe")]
+    offset: Annotated[
+        Count, Meta(description="The size of the job's log before this line; makes resending safe")
+    ]
     at: Time
     level: str
     logger: str
@@ -99,6 +103,7 @@ class Lease(Struct, omit_defaults=True, gc=False):
     timeout_seconds: float | None = None
     isolated: Annotated[bool, Meta(description="Run it in a process of its own")] = False
     log_bytes: int = 0
+    slots: int = 1
 
 
 class Assignment(Struct, kw_only=True, omit_defaults=True):
@@ -111,4 +116,5 @@ class Assignment(Struct, kw_only=True, omit_defaults=True):
     sequence: int | None = None
     leases: list[Lease] = []
     stop: Annotated[list[int], Meta(description="Tokens of attempts to stop now")] = []
+    undeclared: Annotated[bool, Meta(description="The server's release is unknown: declare it")] = False
     lease_seconds: Annotated[float, Meta(description="How long a server may be silent")]

@@ -34,3 +34,12 @@ def wake(app: str) -> str:
 def ended(app: str) -> str:
     """A hint to clients that await results: the ids of the jobs that a turn ended."""
     return f"jobyard.ended.{app}"
+
+
+def undelivered(scheduler_id: str, app: str, server_id: str, sequence: object) -> str:
+    """Where NATS tells a scheduler that nobody took an assignment."""
+    return f"jobyard.undelivered.{scheduler_id}.{app}.{server_id}.{sequence}"
+
+
+def app_of(subject: str) -> str:
+    return subject.split(".")[2]

@@ -16,8 +16,8 @@ CREATE TABLE jobyard.releases (
     version text,
     types text[] NOT NULL,
     declaration json NOT NULL,
-    -- Declared last, and no server of it has been seen since: it counts as running.
-    awaited boolean NOT NULL DEFAULT false,
+    -- Declared last, and no server of it has been seen since: until then it counts as running.
+    awaited_until timestamptz,
     in_force boolean NOT NULL DEFAULT false,
     PRIMARY KEY (app, release)
 );
@@ -171,6 +171,7 @@ CREATE TABLE jobyard.receipts (
     caller text COLLATE "C" NOT NULL,
     key text COLLATE "C" NOT NULL,
     ids bigint[] NOT NULL,
+    existing integer[] NOT NULL,
     created_at timestamptz NOT NULL,
     PRIMARY KEY (app, caller, key)
 );

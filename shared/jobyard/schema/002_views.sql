@@ -21,3 +21,9 @@ LEFT JOIN LATERAL (
     WHERE d.app = i.app AND d.kind = 'type' AND d.name = i.type
 ) s ON true
 WHERE i.existing_id IS NULL;
+
+CREATE VIEW jobyard.release_states AS
+SELECT app, release, coalesce(awaited_until > now(), false) AS awaited, in_force, EXISTS (
+    SELECT FROM jobyard.servers s WHERE s.app = r.app AND s.release = r.release AND s.state IN ('active', 'draining')
+) AS has_server
+FROM jobyard.releases r;

@@ -1,7 +1,7 @@
 -- Appends checked entries to the inbox, and returns their ids and the positions of those that existed.
 -- A twin that this transaction cannot see is found later, when a turn admits the entry.
 CREATE FUNCTION jobyard.append(
-    entries jobyard.entry[], caller text, started_by text, parent bigint DEFAULT NULL, batch_key text DEFAULT NULL,
+    entries jobyard.entry[], caller text, started_by text DEFAULT NULL, parent bigint DEFAULT NULL,
     OUT ids bigint[], OUT existing integer[]
 ) LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 #variable_conflict use_variable
@@ -16,7 +16,7 @@ BEGIN
     ids := '{}';
     existing := '{}';
     FOREACH entry IN ARRAY entries LOOP
-        repeat_key := coalesce(entry.options ->> 'idempotency_key', batch_key || '#' || cardinality(ids));
+        repeat_key := entry.options ->> 'idempotency_key';
         twin_key := entry.options ->> 'unique';
         repeated := NULL;
         twin := NULL;
@@ -45,7 +45,7 @@ BEGIN
                 id, uuid, app, type, args, options, caller, started_by, parent, unique_key, idempotency_key, existing_id
             ) VALUES (
                 new_id, jobyard.uuid_for(new_id), entry.app, entry.type, entry.args, entry.options, caller,
-                started_by, parent, twin_key, repeat_key, twin
+                coalesce(started_by, caller), parent, twin_key, repeat_key, twin
             );
         END IF;
         IF coalesce(repeated, twin) IS NOT NULL THEN
@@ -65,7 +65,7 @@ CREATE FUNCTION jobyard.enqueue(app text, type text, args anycompatible DEFAULT 
 RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
 DECLARE
     entry jobyard.entry := jobyard.checked_entry(app, type, coalesce(args::json, '{}'), coalesce(options::json, '{}'));
-    accepted record := jobyard.append(ARRAY[entry], 'sql:' || jobyard.calling_role(), jobyard.calling_role());
+    accepted record := jobyard.append(ARRAY[entry], 'sql:' || jobyard.calling_role());
 BEGIN
     IF accepted.existing <> '{}' THEN
         RAISE NOTICE 'job % exists already', accepted.ids[1];
@@ -76,8 +76,7 @@ END $$;
 CREATE FUNCTION jobyard.enqueue_many(jobs anycompatible)
 RETURNS bigint[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
 BEGIN
-    RETURN (jobyard.append(
-        jobyard.checked_entries(jobs::json), 'sql:' || jobyard.calling_role(), jobyard.calling_role())).ids;
+    RETURN (jobyard.append(jobyard.checked_entries(jobs::json), 'sql:' || jobyard.calling_role())).ids;
 END $$;
 
 -- For the Python client. It returns a refusal where the two above raise it, which leaves the caller's
@@ -102,7 +101,7 @@ BEGIN
         RETURN json_build_object('error', json_build_object('message', SQLERRM, 'code',
             CASE left(SQLSTATE, 2) WHEN '42' THEN 'forbidden' WHEN '54' THEN 'too_large' ELSE 'invalid' END));
     END;
-    RETURN json_build_object('value', jobyard.append(entries, 'sql:' || caller, coalesce(left(started_by, 256), caller), parent));
+    RETURN json_build_object('value', jobyard.append(entries, 'sql:' || caller, left(started_by, 272), parent));
 END $$;
 
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA jobyard FROM PUBLIC;

@@ -1,14 +1,15 @@
 """Applies the numbered SQL files that a database does not have yet."""
 
-from importlib.resources import files
+import asyncio
+import time
 
 import asyncpg
 
-from jobyard.errors import JobyardError
+from jobyard.errors import JobyardError, Unavailable
+from jobyard.schema.version import MIGRATIONS, mismatch, schema_version
+from jobyard.service.database import Database
 
 _LOCK = 0x4A6F6279_00000000
-
-MIGRATIONS = sorted((file for file in files("jobyard.schema").iterdir() if file.name.endswith(".sql")), key=str)
 
 
 async def migrate(connection: asyncpg.Connection) -> int:
@@ -32,12 +33,20 @@ async def migrate(connection: asyncpg.Connection) -> int:
     return len(MIGRATIONS) - applied
 
 
-async def schema_version(connection: asyncpg.Connection) -> int:
-    if not await connection.fetchval("SELECT to_regclass('jobyard.migrations') IS NOT NULL"):
-        return 0
-    return int(await connection.fetchval("SELECT count(*) FROM jobyard.migrations"))
-
-
-def mismatch(version: int) -> str:
-    advice = "run `jobyard migrate`" if version < len(MIGRATIONS) else "upgrade Jobyard"
-    return f"the database has schema version {version}, and this Jobyard needs {len(MIGRATIONS)}: {advice}"
+async def migrate_when_reachable(url: str) -> int:
+    """Waits a minute for PostgreSQL, which may be starting at the same time."""
+    database, give_up = Database(url, "jobyard migrate", patience=None), time.monotonic() + 60
+    while True:
+        try:
+            connection = await database.connect()
+            break
+        except Unavailable:
+            if time.monotonic() > give_up:
+                raise
+        await asyncio.sleep(0.5)
+    try:
+        return await migrate(connection)
+    except asyncpg.PostgresError as error:
+        raise JobyardError(f"the migration failed, and changed nothing: {error}") from None
+    finally:
+        await connection.close()

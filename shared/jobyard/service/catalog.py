@@ -1,5 +1,6 @@
 """An app's definitions with the settings in force, as the scheduler and the API read them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -38,6 +39,12 @@ class Catalog:
         if name not in self.types:
             raise Invalid(unknown("type", name, self.types, HOW_TO_DECLARE))
         return self.types[name]
+
+    def may_run(self, type: str, release: str, only: Collection[str] | None, *, newest_only: bool) -> bool:
+        """Whether a server of this release, which takes `only` these types if any, may run such a job."""
+        if type not in self.releases.get(release, ()) or (only is not None and type not in only):
+            return False
+        return not newest_only or release == self.types[type].release
 
     async def load(self, connection: Connection, version: int) -> None:
         """Catches up with the app's version, reading only what changed."""

@@ -12,7 +12,7 @@ import msgspec
 from asyncpg import Connection
 
 from jobyard.errors import Refused, Unavailable
-from jobyard.schema.migrate import MIGRATIONS, mismatch, schema_version
+from jobyard.schema.version import MIGRATIONS, mismatch, schema_version
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +65,10 @@ class Database:
         """A connection of the caller's own, to a database that may have no schema yet."""
         try:
             return await asyncpg.connect(
-                self._url, timeout=5, command_timeout=self._patience, server_settings={"application_name": self._name}
+                self._url,
+                timeout=5,
+                command_timeout=self._patience,
+                server_settings={"application_name": self._name},
             )
         except (*OUTAGES, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
             raise self._outage(f"PostgreSQL cannot be reached: {error!r}") from None
@@ -113,6 +116,16 @@ class Database:
                 raise
             await connection.execute("COMMIT")
 
+    @asynccontextmanager
+    async def snapshot(self) -> AsyncIterator[Connection]:
+        """A transaction for reading, all of whose statements see the same moment."""
+        async with (
+            self.connection() as connection,
+            connection.transaction(isolation="repeatable_read", readonly=True),
+        ):
+            await connection.execute("SET LOCAL jit = off; SET LOCAL plan_cache_mode = force_custom_plan")
+            yield connection
+
     def close(self) -> None:
         """Drops the idle connections. After an outage they are as dead as the one that showed it."""
         while self._idle:
@@ -124,7 +137,9 @@ class Database:
         if await connection.fetchval("SHOW synchronous_commit") == "off":
             self._begin = f"{_BEGIN_LOCKED} SET LOCAL synchronous_commit = on;"
         # json passes through as bytes; jsonb holds Jobyard's own small documents.
-        await connection.set_type_codec("json", schema="pg_catalog", encoder=bytes, decoder=bytes, format="binary")
+        await connection.set_type_codec(
+            "json", schema="pg_catalog", encoder=bytes, decoder=bytes, format="binary"
+        )
         await connection.set_type_codec(
             "jsonb",
             schema="pg_catalog",

@@ -1,6 +1,7 @@
 """The variables that services read. A message names the variable and never shows its value."""
 
 import os
+from collections.abc import Mapping
 from datetime import timedelta
 from urllib.parse import urlsplit
 
@@ -19,8 +20,8 @@ def database_url() -> str:
     raise Invalid(f"JOBYARD_DATABASE_URL {problem}: write it like postgresql://user:password@host/database")
 
 
-def nats_url() -> str:
-    if url := os.environ.get("JOBYARD_NATS_URL"):
+def nats_url(variables: Mapping[str, str] = os.environ) -> str:
+    if url := variables.get("JOBYARD_NATS_URL"):
         return url
     raise Invalid("JOBYARD_NATS_URL is not set: write it like nats://user:password@host:4222")
 

@@ -10,6 +10,8 @@ import uvloop
 
 
 class Service(Protocol):
+    name: str
+
     async def run(self) -> None:
         """Works until it is cancelled."""
 
@@ -37,7 +39,7 @@ async def start_probes(stack: AsyncExitStack, service: Service, address: ProbeAd
         await stack.enter_async_context(serving(probe_app(service.unready), address.host, address.port))
 
 
-def run_service(name: str, service: Service, probes: ProbeAddress) -> None:
+def run_service(service: Service, probes: ProbeAddress) -> None:
     async def main() -> None:
         async with AsyncExitStack() as stack:
             await start_probes(stack, service, probes)
@@ -48,5 +50,5 @@ def run_service(name: str, service: Service, probes: ProbeAddress) -> None:
             if not work.cancelled():
                 work.result()
 
-    start_logging(name)
+    start_logging(service.name)
     uvloop.run(main())

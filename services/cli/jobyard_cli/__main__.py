@@ -1,0 +1,3 @@
+from jobyard_cli.main import main
+
+main()

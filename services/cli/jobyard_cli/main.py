@@ -1,0 +1,28 @@
+"""The command's entry point. A service is imported only by the command that runs it."""
+
+import sys
+
+import click
+
+from jobyard.errors import JobyardError
+from jobyard_cli import enqueue, overview, services, tokens
+from jobyard_cli.output import printable
+
+
+@click.group(commands=[*services.COMMANDS, enqueue.enqueue, overview.overview, tokens.tokens])
+@click.version_option(package_name="jobyard")
+def jobyard() -> None:
+    """Durable background jobs and recurring tasks."""
+
+
+def main() -> None:
+    try:
+        jobyard(prog_name="jobyard")
+    except JobyardError as error:
+        print(
+            "Error:",
+            *map(printable, str(error).splitlines()),
+            sep="\n  " if "\n" in str(error) else " ",
+            file=sys.stderr,
+        )
+        sys.exit(1)

@@ -1,0 +1,71 @@
+"""`jobyard overview`."""
+
+import click
+
+from jobyard.messages.api import JobSummary, Overview, ServerView
+from jobyard.messages.codec import decode
+from jobyard_cli.api import call
+from jobyard_cli.output import json_option, print_json, print_table
+
+
+@click.command()
+@click.option("--app", help="List only this app's servers and jobs.")
+@click.option(
+    "--rows", type=click.IntRange(1, 100), default=20, show_default=True, help="Jobs in each table."
+)
+@json_option
+def overview(app: str | None, rows: int, as_json: bool) -> None:
+    """Show the servers, what runs, what waits and why, and the past day's totals."""
+    body = call("GET", "/overview", app=app)
+    if as_json:
+        print_json(body)
+        return
+    found = decode(body, Overview)
+    print_table(
+        "Servers",
+        ["Name", "App", "Version", "State", "CPUs", "Slots in use", "CPU load", "Snapshot"],
+        [_server(server) for server in found.servers],
+    )
+    shared = ["Id", "Type", "Description", "Started by", "Owner", "Priority", "Created"]
+    print_table(
+        _title("Running", found.counts.running, rows),
+        [*shared, "Started", "Slots", "Server", "Progress"],
+        [
+            [*_shared(job), job.started_at, job.slots, job.server, _progress(job)]
+            for job in found.running[:rows]
+        ],
+    )
+    print_table(
+        _title("Waiting", found.counts.waiting, rows),
+        [*shared, "Depends on", "Reason"],
+        [[*_shared(job), job.depends_on, job.reason] for job in found.waiting[:rows]],
+    )
+    day = found.last_24h
+    click.echo(
+        f"Past 24 hours: {day.completed:,} completed, {day.failed:,} failed, {day.canceled:,} canceled"
+    )
+
+
+def _title(word: str, count: int, rows: int) -> str:
+    return f"{word} (first {rows} of {count:,})" if count > rows else word
+
+
+def _server(server: ServerView) -> list[object]:
+    load = [f"{server.cpus:g}", f"{server.active_slots} of {server.slots}", f"{server.cpu_load:.0%}"]
+    return [server.name, server.app, server.version, server.state, *load, server.snapshot_at]
+
+
+def _shared(job: JobSummary) -> list[object]:
+    return [
+        job.id,
+        job.type,
+        job.description,
+        job.started_by,
+        job.owner,
+        job.priority,
+        job.run_at or job.created_at,
+    ]
+
+
+def _progress(job: JobSummary) -> str | None:
+    return f"{job.progress.fraction:.0%} {job.progress.message or ''}" if job.progress else None

@@ -1,0 +1,135 @@
+"""The commands that run services, or prepare for them."""
+
+import asyncio
+import functools
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from jobyard.durations import Duration
+from jobyard.errors import Invalid
+from jobyard.messages.leases import MOST_SLOTS
+from jobyard.service import environment
+from jobyard.service.process import ProbeAddress, run_service
+
+_PORT = click.IntRange(1, 65535)
+_slots = click.option(
+    "--slots", type=click.IntRange(1, MOST_SLOTS), help="Jobs at once. [default: 4 per CPU]"
+)
+
+
+def _with_probes(command: Callable[..., None]) -> Callable[..., None]:
+    @click.option("--probe-port", type=_PORT, help="Serve /healthz, /readyz and /metrics on this port.")
+    @click.option("--probe-host", default="0.0.0.0", show_default=True, help="The address for --probe-port.")
+    @functools.wraps(command)
+    def wrapped(probe_host: str, probe_port: int | None, **options: Any) -> None:
+        command(ProbeAddress(probe_host, probe_port), **options)
+
+    return wrapped
+
+
+@click.command()
+@click.argument("app", metavar="[MODULE:APP]", required=False)
+@click.option(
+    "--data-dir", type=click.Path(file_okay=False, path_type=Path), default=".jobyard", show_default=True
+)
+@click.option("--port", type=_PORT, help="The API's port. [default: 8080, or a free one]")
+@_slots
+def dev(app: str | None, data_dir: Path, port: int | None, slots: int | None) -> None:
+    """Run everything on this machine, with its own PostgreSQL and NATS."""
+    from jobyard_cli.dev.stack import run_dev
+
+    sys.exit(run_dev(app, data_dir, port, slots))
+
+
+@click.command()
+def migrate() -> None:
+    """Create or upgrade the schema."""
+    from jobyard.schema.migrate import migrate_when_reachable
+    from jobyard.service.process import start_logging
+
+    start_logging("migrate")
+    applied = asyncio.run(migrate_when_reachable(environment.database_url()))
+    click.echo(f"Applied {applied} migrations." if applied else "The schema is up to date.")
+
+
+@click.command()
+@click.argument("target", metavar="MODULE:APP")
+def register(target: str) -> None:
+    """Declare an app's job types without running it, before a deploy."""
+    from jobyard.bus import Bus
+    from jobyard.client.addresses import addresses
+    from jobyard.messages import subjects
+    from jobyard_executor.loading import load_app
+
+    app, url = load_app(target), environment.nats_url(addresses("JOBYARD_NATS_URL"))
+
+    async def declare() -> None:
+        async with Bus(url, "jobyard register") as bus:
+            await bus.request(
+                subjects.settings(app.name, "declare"), app.declaration().pack(), bool, patience=60
+            )
+
+    asyncio.run(declare())
+    click.echo(f"Registered {app.name}, with {len(app.types)} job types.")
+
+
+@click.command("settings-service")
+@_with_probes
+def settings_service(probes: ProbeAddress) -> None:
+    """Run the service that keeps definitions, settings and tokens."""
+    from jobyard_settings.service import SettingsService
+
+    run_service(
+        SettingsService(environment.database_url(), environment.nats_url(), environment.admin_token()), probes
+    )
+
+
+@click.command()
+@_with_probes
+def scheduler(probes: ProbeAddress) -> None:
+    """Run the service that accepts jobs and hands them out."""
+    from jobyard_scheduler.service import Scheduler
+
+    run_service(Scheduler(environment.database_url(), environment.nats_url(), environment.lease()), probes)
+
+
+@click.command("overview-api")
+@click.option("--host", default="127.0.0.1", show_default=True)
+@click.option("--port", type=_PORT, default=8080, show_default=True)
+@_with_probes
+def overview_api(probes: ProbeAddress, host: str, port: int) -> None:
+    """Run the HTTP API."""
+    from jobyard_overview.service import OverviewApi
+
+    urls = environment.database_url(), environment.nats_url()
+    run_service(OverviewApi(*urls, environment.admin_token(), host, port), probes)
+
+
+@click.command()
+@click.argument("target", metavar="MODULE:APP")
+@_slots
+@click.option("--name", help="The server's name in the overview. [default: host and process id]")
+@click.option("--grace", default="25s", show_default=True, help="How long running jobs get after SIGTERM.")
+@click.option("--types", metavar="A,B", help="Take only these job types.")
+@_with_probes
+def executor(
+    probes: ProbeAddress, target: str, slots: int | None, name: str | None, grace: str, types: str | None
+) -> None:
+    """Run an app's handlers. MODULE is found from the current folder."""
+    from jobyard_executor.service import Executor, Options
+
+    try:
+        grace_seconds = Duration.parse(grace).total_seconds()
+    except Invalid as error:
+        raise Invalid(f"--grace: {error}") from None
+    only = None if types is None else [each.strip() for each in types.split(",")]
+    Executor(
+        Options(target, environment.nats_url(), probes, grace_seconds, slots, name, only)
+    ).run_until_stopped()
+
+
+COMMANDS = [dev, migrate, register, settings_service, scheduler, overview_api, executor]

@@ -1,0 +1,107 @@
+"""A child process: runs the handlers that its executor sends, one at a time."""
+
+import asyncio
+import fcntl
+import os
+import select
+import signal
+import socket
+import sys
+import threading
+from typing import Any, ClassVar
+
+from jobyard import App
+from jobyard.context import Running
+from jobyard.messages.codec import decode
+from jobyard.messages.leases import Lease, LogLine, Outcome
+from jobyard.service.process import start_logging
+from jobyard_executor.calls import call_coroutine, call_plain, lifespan_of
+from jobyard_executor.frames import LENGTH_BYTES, FromChild, frame
+from jobyard_executor.job_log import capture_job_logs
+from jobyard_executor.loading import load_app
+
+
+class _Parent:
+    def __init__(self, descriptor: int) -> None:
+        self._socket = socket.socket(fileno=descriptor)
+        self._socket.setblocking(True)
+        self._socket.set_inheritable(False)
+        self._reader = self._socket.makefile("rb")
+        self._lock = threading.RLock()
+        self._pid = os.getpid()
+
+    def receive(self) -> Lease | None:
+        length = int.from_bytes(self._reader.read(LENGTH_BYTES))
+        return decode(self._reader.read(length), Lease) if length else None
+
+    def send(self, message: FromChild) -> None:
+        # A process that a handler forks must not write between this one's bytes.
+        if os.getpid() == self._pid:
+            with self._lock:
+                self._socket.sendall(frame(message))
+
+
+class _Attempt:
+    stopping: ClassVar[bool] = False
+
+    def __init__(self, parent: _Parent, lease: Lease) -> None:
+        self._parent, self.lease = parent, lease
+        self.state: Any = None
+
+    def show_progress(self, fraction: float, message: str | None) -> None:
+        self._send(FromChild(progress=(fraction, message)))
+
+    def log(self, line: LogLine) -> None:
+        self._send(FromChild(line=line))
+
+    def _send(self, message: FromChild) -> None:
+        if Running.in_process is self:
+            self._parent.send(message)
+
+
+def _die_with_the_executor(lifeline: int) -> None:
+    """Only the executor holds the lifeline, a pipe, open. When it closes, this process group is killed."""
+    if sys.platform == "linux":
+        # The kernel sends the signal, so it comes even while a handler holds the interpreter's lock.
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+
+    def watch() -> None:
+        select.select([lifeline], [], [])
+        os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=watch, name="lifeline", daemon=True).start()
+
+
+def _notice_shutdown() -> None:
+    signal.signal(signal.SIGTERM, lambda *_: setattr(_Attempt, "stopping", True))
+    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+
+
+async def _call_alone(app: App, attempt: _Attempt) -> Outcome:
+    async with lifespan_of(app) as attempt.state:
+        return await call_coroutine(app, attempt)
+
+
+def main(target: str, channel: int, lifeline: int) -> None:
+    _die_with_the_executor(lifeline)
+    _notice_shutdown()
+    parent = _Parent(channel)
+    service_log = start_logging("executor")
+    app = load_app(target)
+    if app.on_process_start:
+        app.on_process_start()
+    capture_job_logs(service_log)
+    parent.send(FromChild())
+    while lease := parent.receive():
+        attempt = Running.in_process = _Attempt(parent, lease)
+        is_coroutine = app.types[lease.type].is_coroutine
+        outcome = asyncio.run(_call_alone(app, attempt)) if is_coroutine else call_plain(app, attempt)
+        Running.in_process = None
+        sys.stdout.flush()
+        parent.send(FromChild(outcome=outcome))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))

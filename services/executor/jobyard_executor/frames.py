@@ -1,0 +1,21 @@
+"""What an executor and its child process say to each other: JSON, each piece after its length."""
+
+from msgspec import Struct
+
+from jobyard.messages.codec import encode
+from jobyard.messages.leases import LogLine, Outcome
+
+LENGTH_BYTES = 4
+
+
+class FromChild(Struct, omit_defaults=True):
+    """One of these at a time. With none, it says that the child is ready."""
+
+    progress: tuple[float, str | None] | None = None
+    line: LogLine | None = None
+    outcome: Outcome | None = None
+
+
+def frame(message: object) -> bytes:
+    data = encode(message)
+    return len(data).to_bytes(LENGTH_BYTES) + data

@@ -1,0 +1,39 @@
+"""The executor's hold on the process that sends its heartbeats."""
+
+import os
+import subprocess
+import sys
+from contextlib import suppress
+
+from jobyard.messages.codec import encode
+from jobyard.messages.leases import Server
+from jobyard_executor.pipes import close_lifeline, open_lifeline
+from jobyard_executor.pulse import Update
+
+
+class Heartbeat:
+    def __init__(self, app: str, server: Server) -> None:
+        self._command = [sys.executable, "-P", "-m", "jobyard_executor.pulse", app, encode(server).decode()]
+        self._start()
+
+    def _start(self) -> None:
+        read_end, self._pipe = open_lifeline()
+        os.set_blocking(self._pipe, False)
+        self._process = subprocess.Popen(self._command, stdin=read_end)
+        os.close(read_end)
+
+    def restart_if_ended(self) -> None:
+        if self._process.poll() is not None:
+            close_lifeline(self._pipe)
+            self._start()
+
+    def tell(self, update: Update) -> None:
+        """Safe in a signal handler: it is one short write that never blocks."""
+        with suppress(OSError):
+            os.write(self._pipe, encode(update) + b"\n")
+
+    def say_goodbye(self) -> None:
+        """Tells the schedulers that nothing runs here now. In a container, nobody could after the exit."""
+        close_lifeline(self._pipe)
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(2)

@@ -1,0 +1,120 @@
+"""A server's side of the conversation with the schedulers: one offer after another."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+
+from nats.aio.msg import Msg
+
+from jobyard.bus import RETRY_SECONDS, Bus
+from jobyard.errors import Invalid
+from jobyard.loops import wait_for
+from jobyard.messages import subjects
+from jobyard.messages.codec import decode, encode
+from jobyard.messages.leases import Assignment, Offer, Server
+from jobyard.names import quoted
+from jobyard_executor.attempts import Roster
+from jobyard_executor.statement import Statement
+
+log = logging.getLogger(__name__)
+
+_RENEW_SECONDS = 1
+_REPORT_SECONDS = 0.25
+
+
+class Offers:
+    def __init__(self, bus: Bus, roster: Roster, snapshot: Callable[[], Server]) -> None:
+        self._bus, self._roster, self._snapshot = bus, roster, snapshot
+        self._app, self._id = roster.app.name, snapshot().id
+        self._bounce = f"_INBOX.{self._id}"
+        self._sequence = 0
+        self._statement: Statement | None = None
+        """That of the newest offer, until it is answered."""
+        self._open = False
+        """Whether the newest offer may still bring leases."""
+        self._answered = asyncio.Event()
+        self.latest: Assignment | None = None
+        """The answer to the last offer, if it had one."""
+        self.undeclared = False
+        """The scheduler knows neither this release nor, perhaps, the app."""
+        self.has_drained = False
+
+    async def open(self) -> None:
+        await self._bus.listen(subjects.server(self._app, self._id), self._assigned)
+        await self._bus.listen(f"{self._bounce}.*", self._bounced)
+
+    async def run(self) -> None:
+        # Each new offer outdates the last one's answer, so a slow scheduler is given more and more time.
+        patience = 1.0
+        task = asyncio.current_task()
+        assert task
+        while not task.cancelling():
+            await self._bus.client()
+            statement = await self._offer()
+            await wait_for(self._answered, patience)
+            if self._statement:
+                self.latest = None
+                patience = 1 if self._answered.is_set() else min(patience * 2, 4)
+                await asyncio.sleep(RETRY_SECONDS if self._answered.is_set() else 0)
+                continue
+            patience = 1
+            if not statement.is_partial:
+                await self._wait_for_a_reason_to_offer()
+
+    async def _offer(self) -> Statement:
+        roster = self._roster
+        roster.changed.clear()
+        self._answered.clear()
+        self._sequence += 1
+        self._statement = statement = Statement(roster)
+        self._open = True
+        offer = Offer(
+            server=self._snapshot(),
+            sequence=self._sequence,
+            free=max(roster.free, 0),
+            held=statement.held,
+            reports=statement.reports,
+            outcomes=statement.outcomes,
+        )
+        await self._bus.publish(
+            subjects.scheduler(self._app, "offer"), encode(offer), f"{self._bounce}.{offer.sequence}"
+        )
+        return statement
+
+    async def _wait_for_a_reason_to_offer(self) -> None:
+        roster, renew_at = self._roster, time.monotonic() + _RENEW_SECONDS
+        while not roster.changed.is_set() and (left := renew_at - time.monotonic()) > 0:
+            await wait_for(roster.changed, min(left, _REPORT_SECONDS) if roster.running else left)
+            if roster.with_news:
+                return
+
+    async def _assigned(self, message: Msg) -> None:
+        try:
+            assignment = decode(message.data, Assignment)
+        except Invalid as error:
+            log.warning("dropped a malformed assignment: %s", quoted(error))
+            return
+        self._roster.stop(assignment.stop)
+        if assignment.sequence != self._sequence:
+            return
+        self.latest, self.undeclared = assignment, assignment.undeclared
+        if self._statement:
+            self.has_drained = self._statement.while_stopping
+            self._statement.stored()
+            self._statement = None
+        if assignment.leases and self._open:
+            self._open = False
+            # Leases that come too late are not held, so the next offer gives them back.
+            if not self._roster.stopping:
+                self._roster.start(assignment.leases)
+            self._roster.changed.set()
+        self._answered.set()
+
+    async def _bounced(self, message: Msg) -> None:
+        """No scheduler is running, or the one that took the offer could not use it."""
+        if message.subject == f"{self._bounce}.{self._sequence}":
+            self.undeclared = b'"unknown app' in message.data
+            if b'"invalid"' in message.data and not self.undeclared:
+                log.warning("a scheduler refused an offer: %s", message.data[:500].decode(errors="replace"))
+            self._answered.set()

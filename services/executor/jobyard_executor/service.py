@@ -1,0 +1,198 @@
+"""An executor process, from its start to its exit."""
+
+import asyncio
+import logging
+import os
+import secrets
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+
+import uvloop
+
+from jobyard.bus import Bus
+from jobyard.errors import Invalid, Unavailable
+from jobyard.loops import repeat
+from jobyard.messages import subjects
+from jobyard.messages.codec import convert
+from jobyard.messages.leases import Server
+from jobyard.names import unknown
+from jobyard.service.process import ProbeAddress, start_logging, start_probes
+from jobyard_executor.attempts import Roster
+from jobyard_executor.calls import lifespan_of
+from jobyard_executor.capacity import Cgroups, LoadMeter, default_slots
+from jobyard_executor.children import Children
+from jobyard_executor.heartbeat import Heartbeat
+from jobyard_executor.job_log import capture_job_logs
+from jobyard_executor.loading import load_app
+from jobyard_executor.offers import Offers
+from jobyard_executor.pulse import Update
+
+log = logging.getLogger(__name__)
+
+# After the grace period: for handlers to stop, then for outcomes to be stored, then for the lifespan to end.
+_STOP_SECONDS, _REPORT_SECONDS, _LAST_SECONDS = 1, 2, 1.5
+
+
+@dataclass
+class Options:
+    target: str
+    nats_url: str
+    probes: ProbeAddress
+    grace_seconds: float
+    slots: int | None = None
+    name: str | None = None
+    types: list[str] | None = None
+
+
+class Executor:
+    name = "executor"
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        service_log = start_logging(self.name)
+        self._app = app = load_app(options.target)
+        for name in options.types or ():
+            if name not in app.types:
+                raise Invalid(f"--types: {unknown('type', name, app.types)}")
+        if app.on_process_start:
+            app.on_process_start()
+        capture_job_logs(service_log)
+        self._declaration = app.declaration()
+        cgroups = Cgroups()
+        server = {
+            "id": secrets.token_hex(8),
+            "name": options.name or f"{socket.gethostname()}-{os.getpid()}",
+            "release": self._declaration.release,
+            "types": options.types,
+            "cpus": cgroups.cpus(),
+            "slots": options.slots or default_slots(cgroups.cpus(), cgroups.memory()),
+        }
+        self._server = convert(server, Server)
+        self._roster = Roster(app, Children(options.target), self._server.slots)
+        self._meter = LoadMeter(self._server.cpus)
+        self._offers: Offers | None = None
+        self._heartbeat: Heartbeat | None = None
+        self._beat_seconds = Update().seconds
+        self._grace_ends = 0.0
+        self._told_to_stop = asyncio.Event()
+
+    def unready(self) -> str | None:
+        if self._roster.stopping:
+            return "its jobs to finish, before it exits"
+        if self._offers and self._offers.undeclared:
+            return "the settings-service"
+        return None if self._offers and self._offers.latest else "a scheduler"
+
+    def run_until_stopped(self) -> None:
+        loop = uvloop.new_event_loop()
+        asyncio.set_event_loop(loop)
+        # Not the loop's own signal handlers: these run even while a coroutine blocks it.
+        for signum in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(signum, lambda *_: self._begin_shutdown(loop))
+        main = loop.create_task(self.run())
+        while not main.done():
+            # asyncio lets these out of the loop when a task that a handler started raises them.
+            with suppress(SystemExit, KeyboardInterrupt):
+                loop.run_until_complete(asyncio.wait([main]))
+        # The loop never runs again, so a handler that would not stop has now stopped.
+        if self._heartbeat:
+            self._heartbeat.say_goodbye()
+        main.result()
+        _exit_within(0 if self._roster.running else _LAST_SECONDS)
+
+    async def run(self) -> None:
+        app, roster = self._app, self._roster
+        async with AsyncExitStack() as stack:
+            await start_probes(stack, self, self._options.probes)
+            stack.push_async_callback(app.close)
+            roster.state = await stack.enter_async_context(lifespan_of(app))
+            bus = await stack.enter_async_context(
+                Bus(self._options.nats_url, f"jobyard executor {self._server.name}")
+            )
+            stack.push_async_callback(roster.children.close)
+            self._heartbeat = Heartbeat(app.name, self._server)
+            self._offers = Offers(bus, roster, lambda: self._server)
+            await self._offers.open()
+            log.info("%s runs %s with %d slots", self._server.name, app.name, self._server.slots)
+            loops = [self._offers.run(), self._stay_declared(bus), repeat("upkeep", self._keep_up, 1)]
+            tasks = [asyncio.create_task(work) for work in (self._drain_when_told(), *loops)]
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            for task in tasks:
+                task.cancel()
+            done.pop().result()
+
+    async def _stay_declared(self, bus: Bus) -> None:
+        """Jobs of a release that is already known run meanwhile, so the settings-service may be down."""
+        declared = False
+        while True:
+            if not declared or (self._offers and self._offers.undeclared):
+                try:
+                    declared = await bus.request(
+                        subjects.settings(self._app.name, "declare"), self._declaration.pack(), bool
+                    )
+                    self._roster.changed.set()
+                except Unavailable as error:
+                    log.warning("%s", error)
+            await asyncio.sleep(1)
+
+    async def _keep_up(self) -> None:
+        assert self._heartbeat and self._offers
+        self._roster.children.retire_idle()
+        self._server.cpu_load = self._meter.read(self._roster.children.pids)
+        if latest := self._offers.latest:
+            self._beat_seconds = min(1, latest.lease_seconds / 5)
+        self._heartbeat.restart_if_ended()
+        self._tell_heartbeat()
+
+    def _tell_heartbeat(self) -> None:
+        if self._heartbeat:
+            self._heartbeat.tell(Update(self._beat_seconds, self._server.cpu_load, self._server.draining))
+
+    def _begin_shutdown(self, loop: asyncio.AbstractEventLoop) -> None:
+        """A second signal ends the grace period at once."""
+        grace = 0 if self._roster.stopping else self._options.grace_seconds
+        self._roster.stopping = self._server.draining = True
+        self._grace_ends = time.monotonic() + grace
+        self._tell_heartbeat()
+        self._roster.children.announce_shutdown()
+        _exit_within(grace + _STOP_SECONDS + _REPORT_SECONDS + _LAST_SECONDS)
+        loop.call_soon_threadsafe(self._told_to_stop.set)
+
+    async def _drain_when_told(self) -> None:
+        await self._told_to_stop.wait()
+        roster = self._roster
+        log.info("stopping, with %d jobs running", len(roster.running))
+        roster.changed.set()
+        await self._until(lambda: not (roster.running or roster.finished), after_grace=0)
+        roster.stop(list(roster.running))
+        await self._until(lambda: not roster.running, after_grace=_STOP_SECONDS)
+        await self._until(lambda: not roster.finished, after_grace=_STOP_SECONDS + _REPORT_SECONDS)
+        # The answer to a draining offer shows that leases which crossed the signal have been taken back.
+        offers, answered_by = self._offers, time.monotonic() + 0.5
+        await self._until(
+            lambda: not offers or offers.has_drained or time.monotonic() > answered_by, _STOP_SECONDS
+        )
+
+    async def _until(self, done: Callable[[], bool], after_grace: float) -> None:
+        while not done() and time.monotonic() < self._grace_ends + after_grace:
+            await asyncio.sleep(0.02)
+
+
+def _exit_within(seconds: float) -> None:
+    """For when a handler blocks the loop, or has left a thread running."""
+
+    def leave() -> None:
+        sys.stdout.flush()
+        os._exit(0)
+
+    if not seconds:
+        leave()
+    timer = threading.Timer(seconds, leave)
+    timer.daemon = True
+    timer.start()

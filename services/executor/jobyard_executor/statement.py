@@ -1,0 +1,66 @@
+"""What a server has to tell, cut to the size of one message."""
+
+from jobyard import limits
+from jobyard.messages.codec import encode
+from jobyard.messages.leases import Outcome, Report
+from jobyard_executor.attempts import Attempt, Roster
+
+
+class Statement:
+    """Nothing is forgotten until `stored` is called, so an unanswered statement is simply made again."""
+
+    def __init__(self, roster: Roster) -> None:
+        self._roster = roster
+        self._room = limits.MESSAGE_BYTES - 17 * (len(roster.running) + len(roster.finished))
+        self._reported: list[tuple[Attempt, object, int]] = []
+        self.reports: list[Report] = []
+        self.outcomes: list[Outcome] = []
+        self.held = list(roster.running)
+        self.while_stopping = roster.stopping
+        # Finished attempts come first, so that a talkative handler cannot hold up their outcomes.
+        for token, attempt in roster.finished.items():
+            whole = token not in roster.with_news or self._add_report(attempt)
+            if not (whole and self._add_outcome(attempt)):
+                self.held.append(token)
+        for attempt in list(roster.with_news.values()):
+            if not attempt.outcome:
+                self._add_report(attempt)
+        self.is_partial = self._room < 0
+
+    def stored(self) -> None:
+        roster = self._roster
+        for attempt, progress, lines in self._reported:
+            # Taken off first: a handler's thread may put it back at any moment.
+            roster.with_news.pop(attempt.lease.token, None)
+            if attempt.buffer:
+                del attempt.buffer.lines[:lines]
+            if attempt.progress is not progress or (attempt.buffer and attempt.buffer.lines):
+                roster.with_news[attempt.lease.token] = attempt
+        for outcome in self.outcomes:
+            del roster.finished[outcome.token]
+            roster.with_news.pop(outcome.token, None)
+
+    def _fits(self, size: int) -> bool:
+        self._room -= size
+        return self._room >= 0
+
+    def _add_outcome(self, attempt: Attempt) -> bool:
+        outcome = attempt.outcome
+        assert outcome
+        if fits := self._fits(len(encode(outcome)) if outcome.error else len(outcome.result or b"") + 120):
+            self.outcomes.append(outcome)
+        return fits
+
+    def _add_report(self, attempt: Attempt) -> bool:
+        """Returns whether all of its news fitted."""
+        progress = attempt.progress
+        report = Report(attempt.lease.job_id, attempt.lease.token, *(progress or ()))
+        if not self._fits(len(encode(report)) + 20):
+            return False
+        for line in list(attempt.buffer.lines) if attempt.buffer else ():
+            if not self._fits(len(encode(line)) + 1):
+                break
+            report.lines.append(line)
+        self.reports.append(report)
+        self._reported.append((attempt, progress, len(report.lines)))
+        return self._room >= 0

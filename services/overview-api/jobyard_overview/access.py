@@ -1,0 +1,100 @@
+"""Who is calling, and what lies within their token's scope. Every route asks here."""
+
+import hmac
+import time
+from dataclasses import dataclass
+
+from jobyard.errors import NotFound, Unauthorized
+from jobyard.messages.codec import convert
+from jobyard.messages.jobs import NewJob, Origin
+from jobyard.messages.settings import TypeSettings
+from jobyard.messages.tokens import FIRST_ADMIN, Role, Token, token_hash
+from jobyard.names import quoted
+from jobyard.service.database import Database
+from jobyard.service.filters import Where
+
+ANYONE: tuple[Role, ...] = ("user", "viewer", "operator", "admin")
+WRITERS: tuple[Role, ...] = ("user", "operator", "admin")
+READERS: tuple[Role, ...] = ("viewer", "operator", "admin")
+OPERATORS: tuple[Role, ...] = ("operator", "admin")
+ADMINS: tuple[Role, ...] = ("admin",)
+
+_TRUSTED_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class Caller:
+    token: Token
+
+    @property
+    def is_admin(self) -> bool:
+        return self.token.role == "admin"
+
+    @property
+    def origin(self) -> Origin:
+        identity = f"http:{self.token.name}"
+        return Origin(caller=identity, started_by=identity)
+
+    def sees_app(self, app: str) -> bool:
+        return (self.token.apps is None or app in self.token.apps) and (self.is_admin or app != "system")
+
+    def sees_type(self, settings: TypeSettings) -> bool:
+        return self.is_admin or not settings.system
+
+    def jobs(self) -> Where:
+        """The jobs, and the totals, that the caller may see."""
+        token, where = self.token, Where()
+        if token.apps is not None:
+            where.add("app = ANY ($scope_apps)", scope_apps=token.apps)
+        if token.tenants is not None:
+            where.add("tenant = ANY ($scope_tenants)", scope_tenants=token.tenants)
+        if token.role == "user":
+            where.add("started_by = $scope_identity", scope_identity=self.origin.started_by)
+        if not self.is_admin:
+            where.add("NOT system")
+        return where
+
+    def claim_tenant(self, job: NewJob) -> None:
+        """A token for one tenant need not name it."""
+        if (tenants := self.token.tenants) is None:
+            return
+        if job.tenant is None and len(tenants) == 1:
+            job.tenant = tenants[0]
+        if job.tenant not in tenants:
+            raise NotFound(f"tenant: this token is limited to {', '.join(map(quoted, tenants[:5]))}")
+
+    def covers(self, apps: list[str] | None, tenants: list[str] | None) -> bool:
+        """Whether a token with these limits reaches no further than the caller's."""
+        return all(
+            own is None or (other is not None and set(other) <= set(own))
+            for own, other in ((self.token.apps, apps), (self.token.tenants, tenants))
+        )
+
+
+class Callers:
+    """A token that was found is trusted for a second, and never past its expiry."""
+
+    def __init__(self, database: Database, admin_token: str | None) -> None:
+        self._database = database
+        self._admin_hash = token_hash(admin_token) if admin_token else ""
+        self._known: dict[str, tuple[float, Caller]] = {}
+
+    async def identify(self, secret: str) -> Caller:
+        if not secret:
+            raise Unauthorized("send a token: Authorization: Bearer TOKEN")
+        digest, now = token_hash(secret), time.monotonic()
+        if hmac.compare_digest(digest, self._admin_hash):
+            return Caller(Token(name=FIRST_ADMIN, role="admin"))
+        if (known := self._known.get(digest)) and now < known[0]:
+            return known[1]
+        self._known.pop(digest, None)
+        async with self._database.connection() as connection:
+            row = await connection.fetchrow("SELECT *, now() FROM jobyard.tokens WHERE hash = $1", digest)
+        if not row:
+            raise Unauthorized("the token is unknown, or has been revoked")
+        left = (row["expires_at"] - row["now"]).total_seconds() if row["expires_at"] else _TRUSTED_SECONDS
+        if left <= 0:
+            raise Unauthorized("the token has expired")
+        caller = Caller(convert(dict(row), Token))
+        self._known[digest] = now + min(left, _TRUSTED_SECONDS), caller
+        return caller

@@ -1,0 +1,80 @@
+"""Checks a job's arguments against the schema that its handler's signature declared."""
+
+from collections.abc import Callable, Iterator
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+from uuid import UUID
+
+import msgspec
+from jsonschema import Draft202012Validator, ValidationError, validators
+from jsonschema.exceptions import best_match
+from jsonschema.protocols import Validator
+from referencing import Registry
+
+from jobyard.errors import Invalid
+from jobyard.messages.codec import decode
+from jobyard.messages.jobs import NewJob
+from jobyard.names import unknown
+
+_READ_AS = {
+    "date-time": datetime,
+    "date": date,
+    "time": time,
+    "partial-time": time,
+    "duration": timedelta,
+    "uuid": UUID,
+    "decimal": Decimal,
+    "base64": bytes,
+}
+
+_check_type: Callable[..., Iterator[ValidationError]] = Draft202012Validator.VALIDATORS["type"]
+
+
+def _readable(_: Validator, spelling: str, value: object, __: object) -> Iterator[ValidationError]:
+    """Asks the library that will read the value, so that the door and the handler agree."""
+    if isinstance(value, str) and spelling in _READ_AS:
+        try:
+            msgspec.convert(value, _READ_AS[spelling])
+        except msgspec.ValidationError as error:
+            yield ValidationError(str(error))
+
+
+def _of_type(validator: Validator, wanted: object, value: object, schema: Any) -> Iterator[ValidationError]:
+    # A Decimal is written as text, and is also read from a number.
+    yield from _check_type(
+        validator, ["string", "number"] if schema.get("format") == "decimal" else wanted, value, schema
+    )
+
+
+_Arguments: Any = validators.extend(  # type: ignore[no-untyped-call]
+    Draft202012Validator,
+    {"format": _readable, "contentEncoding": _readable, "type": _of_type},
+    type_checker=Draft202012Validator.TYPE_CHECKER.redefine("integer", lambda _, value: type(value) is int),
+)
+
+
+@lru_cache(maxsize=1024)
+def _validator(schema: bytes) -> Any:
+    # With a registry of its own, it never fetches a reference.
+    return _Arguments(msgspec.json.decode(schema), registry=Registry())
+
+
+def check_arguments(job: NewJob, schema: bytes | None) -> None:
+    job.check_args()
+    args = decode(job.args, dict[str, Any])
+    errors = list(islice(_validator(schema).iter_errors(args), 20)) if schema else []
+    if not errors:
+        return
+    # A misspelt name also leaves a required one missing, and is the better thing to be told.
+    error = next((each for each in errors if each.validator == "additionalProperties"), None) or best_match(
+        errors
+    )
+    cause = error.message if len(error.message) < 300 else f"…{error.message[-200:]}"
+    if error.validator == "additionalProperties":
+        known = error.schema.get("properties", {})
+        cause = unknown("argument", next(name for name in error.instance if name not in known), known)
+    where = ".".join(map(str, error.absolute_path))
+    raise Invalid(f"the arguments of {job.type}: " + (f"{where}: {cause}" if where else cause))

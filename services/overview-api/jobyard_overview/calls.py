@@ -1,0 +1,123 @@
+"""A route, and one call of it."""
+
+import hashlib
+import secrets
+import typing
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from aiohttp import web
+from msgspec import Struct
+
+from jobyard import limits
+from jobyard.bus import Bus
+from jobyard.errors import Invalid, Malformed, TooLarge
+from jobyard.messages.codec import convert, decode, encode
+from jobyard.messages.fields import Text
+from jobyard.messages.tokens import Role
+from jobyard.service.database import Database
+from jobyard.values import storable
+from jobyard_overview.access import Caller
+from jobyard_overview.catalogs import Catalogs
+
+T = TypeVar("T")
+H = TypeVar("H", bound=Callable[..., Awaitable[object]])
+
+_PATIENCE_SECONDS = 10
+
+
+@dataclass
+class Backend:
+    database: Database
+    bus: Bus
+    catalogs: Catalogs = field(default_factory=Catalogs)
+
+
+@dataclass
+class Call:
+    request: web.Request
+    caller: Caller
+    backend: Backend
+    status: int
+
+    def path(self, name: str) -> str:
+        return storable(self.request.match_info[name], limits.NOTE_CHARS)
+
+    @property
+    def idempotency_key(self) -> str | None:
+        key = self.request.headers.get("Idempotency-Key")
+        try:
+            return key and convert(key.encode().decode(), Text)
+        except (Invalid, UnicodeError):
+            raise Malformed("Idempotency-Key: give UTF-8 text of up to 256 characters") from None
+
+    @property
+    def request_key(self) -> str:
+        """Makes a command safe to send twice: from here, and with an Idempotency-Key, from the caller."""
+        key = self.idempotency_key
+        return digest(self.request.method, self.request.path, key) if key else secrets.token_hex(12)
+
+    async def ask(self, subject: str, message: object, answer: type[T]) -> T:
+        return await self.backend.bus.request(subject, encode(message), answer, _PATIENCE_SECONDS)
+
+
+@dataclass(frozen=True)
+class Route:
+    """A handler's `body` and `query` parameters and its return type say what the route takes and gives."""
+
+    method: str
+    path: str
+    roles: tuple[Role, ...]
+    status: int
+    handler: Callable[..., Awaitable[object]]
+    types: dict[str, Any]
+
+    async def answer(self, call: Call) -> web.Response:
+        given: dict[str, object] = {}
+        if "query" in self.types:
+            given["query"] = _read_query(call.request, self.types["query"])
+        if "body" in self.types:
+            given["body"] = decode(await _read_body(call.request) or b"{}", self.types["body"])
+        value = await self.handler(call, **given)
+        if value is None:
+            return web.Response(status=call.status)
+        return web.Response(status=call.status, body=encode(value), content_type="application/json")
+
+
+class Routes(list[Route]):
+    def add(self, method: str, path: str, roles: tuple[Role, ...], status: int = 200) -> Callable[[H], H]:
+        def register(handler: H) -> H:
+            self.append(Route(method, path, roles, status, handler, typing.get_type_hints(handler)))
+            return handler
+
+        return register
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:40]
+
+
+async def _read_body(request: web.Request) -> bytes:
+    try:
+        if (request.content_length or 0) <= limits.BATCH_BYTES:
+            return await request.read()
+    except web.HTTPRequestEntityTooLarge:
+        pass
+    except web.RequestPayloadError as error:
+        raise Malformed(f"the body cannot be read: {error}") from None
+    raise TooLarge("the body is past the limit of 8 MiB")
+
+
+def _read_query(request: web.Request, kind: type[Struct]) -> Struct:
+    """`state` and `label` may repeat, and `state` may list several with commas. An empty value is none."""
+    values: dict[str, Any] = {}
+    for name, value in request.query.items():
+        if value and name in ("state", "label"):
+            values.setdefault(name, []).extend(value.split(",") if name == "state" else [value])
+        elif value:
+            values[name] = value
+    try:
+        return convert(values, kind, "parameter", strict=False)
+    except Invalid as error:
+        raise Malformed(str(error)) from None

@@ -1,0 +1,77 @@
+"""Enqueuing jobs."""
+
+import secrets
+
+from jobyard import limits
+from jobyard.errors import Conflict, Invalid, NotFound
+from jobyard.messages import subjects
+from jobyard.messages.api import Batch, BatchIds, Job
+from jobyard.messages.codec import encode
+from jobyard.messages.jobs import Accepted, Enqueue, NewJob, naming_entry
+from jobyard.names import unknown
+from jobyard.service.catalog import HOW_TO_DECLARE, Catalog
+from jobyard.service.database import Lock
+from jobyard_overview.access import WRITERS, Caller
+from jobyard_overview.arguments import check_arguments
+from jobyard_overview.calls import Call, Routes, digest
+from jobyard_overview.routes.jobs import find_job
+
+routes = Routes()
+
+_APPEND = """
+    SELECT * FROM jobyard.append(
+        ARRAY(SELECT unnest(jobyard.checked_entries(part)) FROM unnest($1::json[]) part), $2
+    )
+"""
+
+
+@routes.add("POST", "/jobs", WRITERS, 201)
+async def enqueue_job(call: Call, body: NewJob) -> Job:
+    """Answers 200 with the existing job for a `unique` twin or a repeated Idempotency-Key."""
+    body.idempotency_key = call.idempotency_key or body.idempotency_key
+    accepted = await _enqueue(call, [body], count=1)
+    if accepted.existing:
+        call.status = 200
+    try:
+        return await find_job(call, accepted.ids[0])
+    except NotFound:
+        raise Conflict("a job with this key exists, and is someone else's or has been deleted") from None
+
+
+@routes.add("POST", "/jobs/batch", WRITERS, 201)
+async def enqueue_batch(call: Call, body: Batch) -> BatchIds:
+    """Stores all of the jobs or none."""
+    if key := call.idempotency_key:
+        for index, job in enumerate(body.jobs):
+            job.idempotency_key = job.idempotency_key or digest(key, index)
+    return BatchIds((await _enqueue(call, body.jobs, count=len(body.jobs) + 1)).ids if body.jobs else [])
+
+
+async def _enqueue(call: Call, jobs: list[NewJob], count: int) -> Accepted:
+    async with call.backend.database.connection() as connection:
+        catalogs = await call.backend.catalogs.current(connection)
+    for index, job in enumerate(jobs):
+        with naming_entry(index, count):
+            _check(call.caller, catalogs, job)
+    request = Enqueue(origin=call.caller.origin, key=secrets.token_hex(12), jobs=jobs)
+    if len({job.app for job in jobs}) == 1 and len(encode(request)) <= limits.MESSAGE_BYTES:
+        return await call.ask(subjects.scheduler(jobs[0].app, "enqueue"), request, Accepted)
+    # No one turn could take these, so the inbox makes them atomic. The lock lets a repeat see the first.
+    async with call.backend.database.locked(Lock.REQUEST, call.request_key) as connection:
+        # In parts, because keys and tenants that were added here must not take a batch past its limit.
+        parts = [encode(jobs[start : start + 20]) for start in range(0, len(jobs), 20)]
+        row = await connection.fetchrow(_APPEND, parts, request.origin.caller)
+    assert row
+    return Accepted(row["ids"], row["existing"])
+
+
+def _check(caller: Caller, catalogs: dict[str, Catalog], job: NewJob) -> None:
+    if not (job.app in catalogs and caller.sees_app(job.app)):
+        refusal = Invalid if caller.sees_app(job.app) else NotFound
+        raise refusal(unknown("app", job.app, filter(caller.sees_app, catalogs), HOW_TO_DECLARE))
+    types = catalogs[job.app].types
+    if not (job.type in types and caller.sees_type(types[job.type].settings)):
+        visible = [name for name, defined in types.items() if caller.sees_type(defined.settings)]
+        raise Invalid(unknown("type", job.type, visible, HOW_TO_DECLARE))
+    caller.claim_tenant(job)
+    check_arguments(job, types[job.type].args_schema)

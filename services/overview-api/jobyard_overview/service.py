@@ -1,0 +1,39 @@
+"""Puts the overview-api together."""
+
+import asyncio
+import logging
+
+from jobyard.bus import Bus
+from jobyard.loops import repeat
+from jobyard.service.probes import serving
+from jobyard.service.storing import StoringService
+from jobyard_overview.access import Callers
+from jobyard_overview.calls import Backend
+from jobyard_overview.web_app import web_app
+
+log = logging.getLogger(__name__)
+
+
+class OverviewApi(StoringService):
+    name = "overview-api"
+
+    def __init__(
+        self, database_url: str, nats_url: str, admin_token: str | None, host: str, port: int
+    ) -> None:
+        super().__init__(database_url, nats_url, patience=20)
+        self._admin_token, self._host = admin_token, host
+        self.port = port
+
+    async def work(self, bus: Bus, tasks: asyncio.TaskGroup) -> None:
+        tasks.create_task(self._serve(Backend(self.database, bus)))
+
+    async def _serve(self, backend: Backend) -> None:
+        async def refresh() -> None:
+            async with self.database.connection() as connection:
+                await connection.execute("SELECT", timeout=3)
+                await backend.catalogs.current(connection)
+
+        app = web_app(backend, Callers(self.database, self._admin_token), self.unready)
+        async with serving(app, self._host, self.port) as self.port:
+            log.info("listening on http://%s:%d", self._host, self.port)
+            await repeat("reading the catalogs", refresh, 1)

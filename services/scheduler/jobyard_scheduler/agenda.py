@@ -1,0 +1,83 @@
+"""What has arrived for an app, and waits for a turn."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Generic, NamedTuple, TypeVar
+
+from jobyard import limits
+from jobyard.messages.jobs import AnyCommand, Enqueue
+from jobyard.messages.leases import Offer
+from jobyard_scheduler.rules.recovery import RollCall, Undelivered
+
+M = TypeVar("M")
+
+MOST_JOBS = 5_000
+"""What bounds each step of a turn. What does not fit goes to the next one."""
+
+
+class Request(NamedTuple, Generic[M]):
+    message: M
+    reply_to: str
+    size: int
+    jobs: int = 1
+
+
+@dataclass
+class Agenda:
+    offers: list[Request[Offer]] = field(default_factory=list)
+    enqueues: list[Request[Enqueue]] = field(default_factory=list)
+    commands: list[Request[AnyCommand]] = field(default_factory=list)
+    undelivered: list[Undelivered] = field(default_factory=list)
+    roll_call: RollCall | None = None
+    abort_overdue: bool = False
+
+    def __bool__(self) -> bool:
+        return any(vars(self).values())
+
+    @property
+    def reply_subjects(self) -> list[str]:
+        return [
+            request.reply_to
+            for requests in (self.offers, self.enqueues, self.commands)
+            for request in requests
+        ]
+
+    def add_offer(self, request: Request[Offer]) -> None:
+        """A server's later offer repeats all that its earlier ones say, so only the latest is kept."""
+        offer = request.message
+        for index, other in enumerate(self.offers):
+            if other.message.server.id == offer.server.id:
+                self.offers[index] = request if other.message.sequence < offer.sequence else other
+                return
+        self.offers.append(request)
+
+    def take(self) -> "Agenda":
+        """Removes and returns as much as one turn should do."""
+        taken = Agenda(
+            _take(self.offers), _take(self.enqueues), _take(self.commands), self.undelivered, self.roll_call,
+            self.abort_overdue,
+        )  # fmt: skip
+        self.undelivered, self.roll_call, self.abort_overdue = [], None, False
+        return taken
+
+    def put_back(self, deferred: "Agenda") -> None:
+        self.enqueues[:0] = deferred.enqueues
+        self.commands[:0] = deferred.commands
+        self.abort_overdue |= deferred.abort_overdue
+
+    def singly(self) -> Iterator["Agenda"]:
+        yield from (Agenda(offers=[offer]) for offer in self.offers)
+        yield from (Agenda(enqueues=[enqueue]) for enqueue in self.enqueues)
+        yield from (Agenda(commands=[command]) for command in self.commands)
+        if rest := Agenda([], [], [], self.undelivered, self.roll_call, self.abort_overdue):
+            yield rest
+
+
+def _take(requests: list[Request[M]]) -> list[Request[M]]:
+    count = size = jobs = 0
+    while count < len(requests) and size < limits.BATCH_BYTES and jobs < MOST_JOBS:
+        size += requests[count].size
+        jobs += requests[count].jobs
+        count += 1
+    taken, requests[:count] = requests[:count], []
+    return taken

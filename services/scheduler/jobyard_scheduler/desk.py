@@ -1,0 +1,106 @@
+"""Takes one app's turns, one after another, and sends what each has to say once it has committed."""
+
+import asyncio
+from datetime import timedelta
+
+from jobyard.bus import Bus
+from jobyard.errors import Invalid, Refused, Unavailable
+from jobyard.loops import log_fault, wait_for
+from jobyard.messages import subjects
+from jobyard.messages.codec import encode
+from jobyard.messages.leases import Assignment
+from jobyard.messages.replies import Reply
+from jobyard.service.catalog import Catalog
+from jobyard.service.database import Database, Lock
+from jobyard_scheduler.agenda import Agenda
+from jobyard_scheduler.turn import Memory, Turn
+
+
+class Desk:
+    """What arrives during a turn forms the next one, so batches grow with the load."""
+
+    def __init__(self, app: str, scheduler_id: str, database: Database, bus: Bus, lease: timedelta) -> None:
+        self.app = app
+        self.agenda = Agenda()
+        self.wake = asyncio.Event()
+        """Set this after adding to the agenda, or to make the desk look at the tables."""
+        self.has_events = asyncio.Event()
+        self._id, self._database, self._bus, self._lease = scheduler_id, database, bus, lease
+        self._memory = Memory(Catalog(app))
+        self._rest = 0.0
+
+    async def run(self) -> None:
+        task = asyncio.current_task()
+        assert task
+        while not task.cancelling():
+            self.wake.clear()
+            await self._attempt(self.agenda.take())
+            if not (self.agenda or task.cancelling()):
+                await wait_for(self.wake, self._rest)
+
+    async def _attempt(self, agenda: Agenda) -> None:
+        try:
+            async with self._database.locked(Lock.APP, self.app) as connection:
+                turn = await Turn.take(connection, self._memory, agenda)
+        except Exception as error:
+            self._memory = Memory(Catalog(self.app))
+            await self._recover(agenda, error)
+        else:
+            self.agenda.put_back(turn.deferred)
+            self._rest = 0 if turn.unfinished else self._seconds_until_needed(turn)
+            await self._send(turn)
+
+    async def _recover(self, agenda: Agenda, error: Exception) -> None:
+        """Senders are told to try again after an outage. An entry that breaks a turn fails alone."""
+        refusal: Refused
+        if isinstance(error, Unavailable):
+            refusal = error
+        elif len(parts := list(agenda.singly())) > 1:
+            for part in parts:
+                await self._attempt(part)
+            return
+        else:
+            log_fault(f"a turn of {self.app}", error)
+            refusal = Invalid(f"the scheduler could not store this ({type(error).__name__}): see its log")
+        for subject in agenda.reply_subjects:
+            await self._bus.publish(subject, encode(Reply.of(refusal)))
+        self._rest = 0.2
+        if refusal is error:
+            await asyncio.sleep(0.1)
+
+    def _seconds_until_needed(self, turn: Turn) -> float:
+        changes = turn.changes
+        rest: timedelta = changes.catalog.settings.cycle
+        if self._memory.open_offers and (due := changes.board.line.next_due(changes.now)):
+            rest = min(rest, due - changes.now)
+        return rest.total_seconds()
+
+    async def _send(self, turn: Turn) -> None:
+        changes, bus = turn.changes, self._bus
+        for server_id in {*turn.leases, *changes.stops}:
+            offer, leases = turn.leases.get(server_id, (None, []))
+            sequence = offer.sequence if offer else None
+            assignment = Assignment(
+                sequence=sequence,
+                leases=leases,
+                stop=changes.stops[server_id],
+                undeclared=offer is not None and offer.server.release not in changes.catalog.releases,
+                lease_seconds=self._lease.total_seconds(),
+            )
+            # NATS answers on the reply subject if the server is not there to take its leases.
+            bounce = subjects.undelivered(self._id, self.app, server_id, sequence) if leases else ""
+            await bus.publish(subjects.server(self.app, server_id), encode(assignment), bounce)
+        for subject, answer in turn.answers:
+            await bus.publish(subject, encode(Reply.of(answer)))
+        if changes.ended:
+            await bus.publish(subjects.ended(self.app), encode(changes.ended))
+        if changes.events:
+            self.has_events.set()
+            if changes.board.line.heads and self._is_an_offer_open_elsewhere(turn):
+                await bus.publish(subjects.wake(self.app), self._id.encode())
+
+    def _is_an_offer_open_elsewhere(self, turn: Turn) -> bool:
+        return any(
+            offer.is_open(turn.changes.now) and server_id not in self._memory.open_offers
+            for server_id, offer in turn.changes.board.offers.items()
+        )

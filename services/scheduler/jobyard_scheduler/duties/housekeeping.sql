@@ -1,0 +1,23 @@
+-- name: journal
+-- An app's last entry stays, because the next one's serial follows from it.
+DELETE FROM jobyard.journal WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM jobyard.journal j
+    WHERE at < now() - interval '30 seconds' AND serial < (SELECT max(serial) FROM jobyard.journal WHERE app = j.app)
+    LIMIT $most FOR UPDATE SKIP LOCKED
+)) RETURNING 1
+
+-- name: receipts
+DELETE FROM jobyard.receipts WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM jobyard.receipts WHERE created_at < now() - interval '24 hours' LIMIT $most FOR UPDATE SKIP LOCKED
+)) RETURNING 1
+
+-- name: totals
+DELETE FROM jobyard.totals WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM jobyard.totals WHERE minute < now() - interval '25 hours' LIMIT $most FOR UPDATE SKIP LOCKED
+)) RETURNING 1
+
+-- name: servers
+DELETE FROM jobyard.servers WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM jobyard.servers WHERE state IN ('lost', 'stopped') AND seen_at < now() - interval '10 minutes'
+    LIMIT $most FOR UPDATE SKIP LOCKED
+)) RETURNING 1

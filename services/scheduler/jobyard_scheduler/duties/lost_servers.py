@@ -1,0 +1,102 @@
+"""Records heartbeats, and finds the servers that have gone silent."""
+
+import asyncio
+import secrets
+import time
+from datetime import datetime, timedelta
+
+from nats.aio.msg import Msg
+
+from jobyard.bus import Bus
+from jobyard.errors import Unavailable
+from jobyard.loops import repeat, wait_for
+from jobyard.messages import subjects
+from jobyard.messages.codec import decode
+from jobyard.messages.leases import Server
+from jobyard.service.database import Database
+from jobyard.service.requests import answering
+from jobyard.service.statements import Statements
+from jobyard_scheduler.desks import Desks
+from jobyard_scheduler.rules.recovery import RollCall
+
+sql = Statements(__file__)
+
+
+class Watch:
+    """Silence counts only from the moment since which this scheduler has been able to hear and to write."""
+
+    def __init__(self, database: Database, bus: Bus, desks: Desks, lease: timedelta) -> None:
+        self._database, self._bus, self._desks, self._lease = database, bus, desks, lease
+        self._heard: dict[str, tuple[str, Server]] = {}
+        self._states: dict[str, str] = {}
+        self._news = asyncio.Event()
+        self._echo_subject = subjects.heartbeats(f"echo:{secrets.token_hex(6)}")
+        self._echo = asyncio.Event()
+        self._hearing_since: datetime | None = None
+        self._last_round = (0, 0.0)
+
+    async def run(self) -> None:
+        await self._bus.listen(subjects.heartbeats("*"), answering(self._bus, self._heartbeat))
+        await repeat("watching servers", self._round, min(1, self._lease.total_seconds() / 5), self._news)
+
+    def hear(self, app: str, server: Server) -> None:
+        earlier = self._heard.get(server.id)
+        if not (earlier and earlier[1].exited):
+            self._heard[server.id] = app, server
+        if self._states.get(server.id) != _state(server):
+            self._states[server.id] = _state(server)
+            self._news.set()
+
+    async def _heartbeat(self, app: str, message: Msg) -> None:
+        if message.subject == self._echo_subject:
+            self._echo.set()
+        elif not app.startswith("echo:"):
+            self.hear(app, decode(message.data, Server))
+
+    async def _round(self) -> None:
+        hearing_since, self._hearing_since = self._hearing_since, None
+        await self._desks.refresh()
+        await self._hear_own_echo()
+        connections, finished = self._last_round
+        if (
+            connections != self._bus.connections
+            or time.monotonic() - finished > self._lease.total_seconds() / 2
+        ):
+            hearing_since = None
+        self._last_round = self._bus.connections, time.monotonic()
+        roll = await self._call_the_roll(hearing_since)
+        self._hearing_since, self._states = hearing_since or roll.at, dict(roll.states)
+        for desk in self._desks:
+            desk.agenda.roll_call = roll
+            desk.wake.set()
+
+    async def _hear_own_echo(self) -> None:
+        """The echo comes by the heartbeats' own subscription, so all sent before it have been read."""
+        self._echo.clear()
+        await self._bus.publish(self._echo_subject)
+        await wait_for(self._echo, 1)
+        if not self._echo.is_set():
+            raise Unavailable("NATS cannot be reached")
+
+    async def _call_the_roll(self, hearing_since: datetime | None) -> RollCall:
+        heard = dict(self._heard)
+        async with self._database.connection() as connection:
+            # The clock is read first: a stall after this must not count as the servers' silence.
+            now: datetime = await connection.fetchval("SELECT now()")
+            if time.monotonic() - self._last_round[1] > self._lease.total_seconds() / 2:
+                raise Unavailable("the scheduler stalled")
+            if heard:
+                rows = [
+                    {"app": app, "state": _state(server), "server": server} for app, server in heard.values()
+                ]
+                await sql.record.rows(connection, servers=rows)
+            silent_since = now - self._lease if hearing_since and now - hearing_since >= self._lease else None
+            states = await sql.mark_lost.rows(connection, silent_since=silent_since)
+        self._heard = {key: latest for key, latest in self._heard.items() if heard.get(key) is not latest}
+        return RollCall(now, {row["id"]: row["state"] for row in states}, silent_since)
+
+
+def _state(server: Server) -> str:
+    if server.exited:
+        return "stopped" if server.draining else "lost"
+    return "draining" if server.draining else "active"

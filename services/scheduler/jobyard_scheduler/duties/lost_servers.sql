@@ -1,0 +1,19 @@
+-- name: record
+INSERT INTO jobyard.servers AS old (id, app, name, release, types, cpus, slots, cpu_load, state, exited, seen_at)
+SELECT s.id, heard.app, s.name, s.release, s.types, s.cpus, s.slots, coalesce(s.cpu_load, 0), heard.state,
+    coalesce(s.exited, false), now()
+FROM jsonb_to_recordset($servers) heard (app text, state text, server jsonb),
+    jsonb_populate_record(NULL::jobyard.servers, heard.server) s
+ORDER BY s.id
+ON CONFLICT (id) DO UPDATE
+SET cpu_load = excluded.cpu_load, state = excluded.state, exited = excluded.exited, seen_at = excluded.seen_at
+-- A late message does not bring a process back.
+WHERE NOT old.exited
+
+-- name: mark_lost
+WITH lost AS (
+    UPDATE jobyard.servers SET state = 'lost'
+    WHERE state IN ('active', 'draining') AND seen_at < $silent_since
+    RETURNING id, state
+)
+SELECT id, coalesce(lost.state, servers.state) AS state FROM jobyard.servers LEFT JOIN lost USING (id)

@@ -1,0 +1,88 @@
+"""Publishes an app's outbox to JetStream, and deletes what has been acknowledged."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+
+import msgspec
+from asyncpg import Connection, Record
+
+from jobyard.loops import repeat
+from jobyard.messages.events import event_subject
+from jobyard.messages.outbox import PendingEvent
+from jobyard.service.database import Database, Lock
+from jobyard.service.statements import Statements
+from jobyard_scheduler.publisher import Message, Publisher
+
+sql = Statements(__file__)
+
+_MOST_ROWS = 500
+_MOST_BYTES = 2_000_000
+_MOST_IN_FLIGHT = 5_000
+# Under load, a short wait lets one transaction serve several turns.
+_GATHER_SECONDS = 0.01
+
+_decode_events = msgspec.json.Decoder(list[PendingEvent[msgspec.Raw]]).decode
+
+# Every value put in here is a checked name, an id, a time or JSON.
+_CLOUD_EVENT = (
+    '{"specversion":"1.0","id":"%s","source":"/jobyard/%s","type":"jobyard.%s.%s","subject":"%s","time":"%s",'
+    '"datacontenttype":"application/json","data":'
+)
+
+
+class Relay:
+    def __init__(self, app: str, database: Database, publisher: Publisher) -> None:
+        self._app, self._database, self._publisher = app, database, publisher
+        # Resuming from here skips the deleted rows that an old snapshot keeps in the index.
+        self._after = 0
+
+    async def run(self, has_events: asyncio.Event) -> None:
+        await repeat(f"relaying the events of {self._app}", self._relay_all, 1, has_events)
+
+    async def _relay_all(self) -> None:
+        await asyncio.sleep(_GATHER_SECONDS)
+        more = True
+        while more:
+            after, self._after = self._after, 0
+            self._publisher.check_connected()
+            async with self._database.locked(Lock.RELAY, self._app) as connection:
+                rows = await sql.lowest.rows(
+                    connection, app=self._app, after=after, most=_MOST_ROWS, most_bytes=_MOST_BYTES
+                )
+                if rows:
+                    await self._publish(connection, rows)
+                    await sql.delete.rows(connection, app=self._app, after=after, last=rows[-1]["id"])
+            self._after = rows[-1]["id"] if rows else after
+            more = bool(rows) and (len(rows) == _MOST_ROWS or rows[-1]["bytes"] >= _MOST_BYTES)
+
+    async def _publish(self, connection: Connection, rows: list[Record]) -> None:
+        last_statement = time.monotonic()
+        for wave in waves(self._app, rows):
+            await self._publisher.publish(wave)
+            # The session is ended if it stays idle, as that of a frozen relay should be.
+            if time.monotonic() - last_statement > 1:
+                await connection.execute("SELECT")
+                last_statement = time.monotonic()
+
+
+def waves(app: str, rows: list[Record]) -> Iterator[list[Message]]:
+    """The events in order, cut into runs that hold no two events of one job.
+
+    A wave is sent only when all of the one before is stored. So however a wave fails, a job's later event
+    is never stored before an earlier one.
+    """
+    wave: list[Message] = []
+    seen: set[str] = set()
+    for row in rows:
+        prefix, at = row["uuid"].hex, row["at"].isoformat().replace("+00:00", "Z")
+        for number, event in enumerate(_decode_events(row["events"])):
+            if event.subject in seen or len(wave) == _MOST_IN_FLIGHT:
+                yield wave
+                wave, seen = [], set()
+            seen.add(event.subject)
+            event_id = f"{prefix}-{number}"
+            head = _CLOUD_EVENT % (event_id, app, event.kind, event.event, event.subject, at)
+            body = b"%b%b}" % (head.encode(), event.data)
+            wave.append((event_subject(app, event.kind, event.name, event.event), event_id, body))
+    yield wave

@@ -1,0 +1,40 @@
+"""Takes back the attempts of servers that are gone."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from jobyard_scheduler.rules.changes import Changes
+from jobyard_scheduler.rules.transitions import interrupt, take_back
+
+
+class RollCall(NamedTuple):
+    """How the servers stood at one moment."""
+
+    at: datetime
+    states: dict[str, str]
+    silent_since: datetime | None
+    """A server that was never recorded is lost if its attempts began before this."""
+
+
+class Undelivered(NamedTuple):
+    """NATS had nobody to give the leases of this offer to."""
+
+    server_id: str
+    offer: int
+
+
+def recover(changes: Changes, roll: RollCall) -> None:
+    for server_id, held in list(changes.board.by_server.items()):
+        state = roll.states.get(server_id)
+        # An attempt that began after the roll call shows that its server has come back.
+        before = roll.at if state in ("lost", "stopped") else roll.silent_since if state is None else None
+        if before:
+            for job in list(held.values()):
+                if job.state == "running" and job.started_at and job.started_at < before:
+                    interrupt(changes, job, lost=state != "stopped")
+
+
+def recall(changes: Changes, undelivered: Undelivered) -> None:
+    for job in list(changes.board.by_server.get(undelivered.server_id, {}).values()):
+        if job.offer == undelivered.offer and job.state == "running":
+            take_back(changes, job)

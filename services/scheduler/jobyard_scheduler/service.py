@@ -1,0 +1,43 @@
+"""Puts a scheduler together."""
+
+import asyncio
+import secrets
+from datetime import timedelta
+
+from jobyard.bus import Bus
+from jobyard.loops import repeat
+from jobyard.service.storing import StoringService
+from jobyard_scheduler.desk import Desk
+from jobyard_scheduler.desks import Desks
+from jobyard_scheduler.duties.housekeeping import keep_house
+from jobyard_scheduler.duties.inbox_notices import listen_for_inbox_notices
+from jobyard_scheduler.duties.lost_servers import Watch
+from jobyard_scheduler.duties.relay import Relay
+from jobyard_scheduler.publisher import Publisher
+from jobyard_scheduler.reception import Reception
+
+
+class Scheduler(StoringService):
+    name = "scheduler"
+
+    def __init__(self, database_url: str, nats_url: str, lease: timedelta) -> None:
+        super().__init__(database_url, nats_url)
+        self._lease = lease
+
+    async def work(self, bus: Bus, tasks: asyncio.TaskGroup) -> None:
+        database, scheduler_id, publisher = self.database, secrets.token_hex(6), Publisher(bus)
+
+        def open_desk(app: str) -> Desk:
+            desk = Desk(app, scheduler_id, database, bus, self._lease)
+            tasks.create_task(desk.run())
+            tasks.create_task(Relay(app, database, publisher).run(desk.has_events))
+            return desk
+
+        desks = Desks(database, open_desk)
+        watch = Watch(database, bus, desks, self._lease)
+        await publisher.open()
+        await Reception(scheduler_id, database, bus, desks, watch).open()
+        tasks.create_task(watch.run())
+        tasks.create_task(listen_for_inbox_notices(database, desks))
+        tasks.create_task(keep_house(database, desks))
+        tasks.create_task(repeat("making the event stream", publisher.ensure_stream, 30))

@@ -1,0 +1,18 @@
+-- name: take
+WITH sized AS (
+    SELECT id, sum(octet_length(args::text)) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) AS bytes
+    FROM jobyard.inbox
+    WHERE id BETWEEN $lowest AND $highest AND app || '' = $app
+    ORDER BY id LIMIT $most
+), taken AS (
+    DELETE FROM jobyard.inbox
+    WHERE id = ANY (ARRAY(SELECT id FROM sized WHERE bytes <= $most_bytes::bigint))
+    RETURNING *
+)
+SELECT t.*, CASE WHEN t.unique_key IS NOT NULL THEN (
+    SELECT f.id FROM jobyard.finished_jobs f
+    WHERE f.app = t.app AND f.type = t.type AND coalesce(f.tenant, '') = coalesce(t.options ->> 'tenant', '')
+        AND f.unique_key = t.unique_key AND f.finished_at > t.created_at AND f.state = 'completed'
+    LIMIT 1
+) END AS completed_twin
+FROM taken t ORDER BY t.id

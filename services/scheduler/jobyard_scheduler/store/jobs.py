@@ -1,0 +1,96 @@
+"""Reads and writes jobs' rows."""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime
+from operator import attrgetter
+
+from asyncpg import Connection, Record
+
+from jobyard.messages.jobs import Accepted
+from jobyard.service.statements import Statements
+from jobyard_scheduler.rules.admission import TwinKey
+from jobyard_scheduler.rules.changes import Changes, Payload, ReceiptKey
+from jobyard_scheduler.rules.job import Bucket, Group, Job, Position
+
+_READ_AS = {"result": "NULL", "stored_state": "j.state", "handed_over": "false"}
+sql = Statements(__file__, job=", ".join(_READ_AS.get(name, f"j.{name}") for name in Job.__struct_fields__))
+
+
+def _jobs(rows: Iterable[Record]) -> list[Job]:
+    return [Job(*row) for row in rows]
+
+
+async def by_ids(connection: Connection, app: str, ids: Collection[int]) -> list[Job]:
+    return _jobs(await sql.by_ids.rows(connection, app=app, ids=list(ids))) if ids else []
+
+
+async def leased(connection: Connection, app: str) -> list[Job]:
+    return _jobs(await sql.leased.rows(connection, app=app))
+
+
+async def overdue(connection: Connection, app: str, now: datetime, most: int) -> list[Job]:
+    return _jobs(await sql.overdue.rows(connection, app=app, now=now, most=most))
+
+
+async def bucket_heads(connection: Connection, app: str) -> list[tuple[Bucket, Position]]:
+    rows = await sql.bucket_heads.rows(connection, app=app)
+    return [(Bucket(Group(*row[:5]), row[5]), (row[6], row[7])) for row in rows]
+
+
+async def fronts(
+    connection: Connection, app: str, heads: dict[Bucket, Position], now: datetime, most: int
+) -> dict[Bucket, list[Job]]:
+    """The first jobs of each bucket: up to `most`, and none past the first that is not due."""
+    names = (*Group._fields, "tenant", "due_at", "id")
+    columns = zip(*((*bucket.group, bucket.tenant, *head) for bucket, head in heads.items()), strict=True)
+    rows = await sql.fronts.rows(
+        connection, app=app, now=now, most=most, **dict(zip(names, columns, strict=True))
+    )
+    jobs = _jobs(rows)
+    if len(heads) == 1:
+        return dict.fromkeys(heads, jobs)
+    found: dict[Bucket, list[Job]] = {bucket: [] for bucket in heads}
+    for job in jobs:
+        found[job.bucket].append(job)
+    return found
+
+
+async def new_ids(connection: Connection, count: int) -> list[int]:
+    return list(await sql.new_ids.value(connection, count=count)) if count else []
+
+
+async def twins(connection: Connection, app: str, keys: Collection[TwinKey]) -> dict[TwinKey, int]:
+    if not keys:
+        return {}
+    types, tenants, unique_keys = zip(*keys, strict=True)
+    rows = await sql.twins.rows(connection, app=app, types=types, tenants=tenants, unique_keys=unique_keys)
+    return {(type, tenant, unique_key): job_id for type, tenant, unique_key, job_id in rows}
+
+
+async def receipts(
+    connection: Connection, app: str, keys: Collection[ReceiptKey]
+) -> dict[ReceiptKey, Accepted]:
+    if not keys:
+        return {}
+    callers, request_keys = zip(*keys, strict=True)
+    rows = await sql.receipts.rows(connection, app=app, callers=callers, keys=request_keys)
+    return {(caller, key): Accepted(ids, existing) for caller, key, ids, existing in rows}
+
+
+async def write(connection: Connection, changes: Changes) -> dict[int, bytes]:
+    """Writes the jobs changed since the last call. Returns the arguments of those handed to a server."""
+    app, jobs = changes.catalog.app, list(changes.unwritten.values())
+    args: dict[int, bytes] = {}
+    # Updates go first: a job that ends may free the unique key of a new one.
+    if stored := [job for job in jobs if job.stored_state]:
+        args.update(await sql.update.over(connection, stored))  # type: ignore[arg-type]
+    if new := [job for job in jobs if not job.stored_state]:
+        payloads = [changes.payloads.pop(job.id) for job in new]
+        fields = Payload.__struct_fields__
+        columns = dict(zip(fields, zip(*map(attrgetter(*fields), payloads), strict=True), strict=True))
+        await sql.insert.over(connection, new, app=app, **columns)
+    for job in jobs:
+        job.stored_state, job.handed_over = job.state, False
+    changes.unwritten.clear()
+    changes.line_changed = False
+    return args

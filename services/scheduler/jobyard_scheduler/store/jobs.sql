@@ -1,0 +1,161 @@
+-- name: by_ids
+-- The || keeps the planner from an index that leads with the app.
+SELECT {job} FROM unnest($ids::bigint[]) wanted (id) JOIN jobyard.jobs j USING (id) WHERE j.app || '' = $app
+
+-- name: leased
+SELECT {job} FROM jobyard.jobs j WHERE j.app = $app AND j.token IS NOT NULL
+
+-- name: overdue
+SELECT {job} FROM jobyard.live_jobs j
+WHERE j.app = $app AND j.deadline <= $now AND j.stop IS NULL
+ORDER BY j.deadline LIMIT $most
+
+-- name: bucket_heads
+-- Skips through the index from one bucket to the next.
+WITH RECURSIVE heads (type, queue, slots, priority, newest_only, tenant, due_at, id) AS (
+    SELECT '' COLLATE "C", '' COLLATE "C", 0, 0::smallint, false, '' COLLATE "C", NULL::timestamptz, NULL::bigint
+    UNION ALL
+    SELECT next.* FROM heads, LATERAL (
+        SELECT type, coalesce(queue, ''), slots, priority, newest_only, coalesce(tenant, ''), due_at, id
+        FROM jobyard.live_jobs
+        WHERE app = $app AND state = 'waiting' AND due_at IS NOT NULL
+            AND (type, coalesce(queue, ''), slots, priority, newest_only, coalesce(tenant, ''), due_at)
+                > (heads.type, heads.queue, heads.slots, heads.priority, heads.newest_only, heads.tenant, 'infinity')
+        ORDER BY 1, 2, 3, 4, 5, 6, 7, 8 LIMIT 1
+    ) next
+)
+SELECT * FROM heads WHERE id IS NOT NULL
+
+-- name: fronts
+WITH line AS NOT MATERIALIZED (
+    SELECT * FROM jobyard.live_jobs WHERE app = $app AND state = 'waiting' AND due_at IS NOT NULL
+)
+SELECT {job}
+FROM unnest(
+    $type::text[], $queue::text[], $slots::integer[], $priority::smallint[], $newest_only::boolean[],
+    $tenant::text[], $due_at::timestamptz[], $id::bigint[]
+) b (type, queue, slots, priority, newest_only, tenant, due_at, id),
+LATERAL (
+    (SELECT * FROM line l
+     WHERE (l.type, coalesce(l.queue, ''), l.slots, l.priority, l.newest_only, coalesce(l.tenant, ''))
+         = (b.type, b.queue, b.slots, b.priority, b.newest_only, b.tenant)
+         AND (l.due_at, l.id) >= (b.due_at, b.id) AND l.due_at <= $now
+     ORDER BY l.due_at, l.id LIMIT $most)
+    UNION ALL
+    (SELECT * FROM line l
+     WHERE (l.type, coalesce(l.queue, ''), l.slots, l.priority, l.newest_only, coalesce(l.tenant, ''))
+         = (b.type, b.queue, b.slots, b.priority, b.newest_only, b.tenant)
+         AND l.due_at > $now
+     ORDER BY l.due_at, l.id LIMIT 1)
+    LIMIT $most
+) j
+
+-- name: new_ids
+SELECT array_agg(nextval('jobyard.job_ids')) FROM generate_series(1, $count::integer)
+
+-- name: twins
+SELECT k.*, j.id
+FROM unnest($types::text[], $tenants::text[], $unique_keys::text[]) k (type, tenant, unique_key),
+LATERAL (
+    SELECT id FROM jobyard.live_jobs
+    WHERE app = $app AND type = k.type AND coalesce(tenant, '') = k.tenant AND unique_key = k.unique_key
+    LIMIT 1
+) j
+
+-- name: receipts
+SELECT k.*, r.*
+FROM unnest($callers::text[], $keys::text[]) k (caller, key),
+LATERAL (SELECT ids, existing FROM jobyard.receipts WHERE app = $app AND caller = k.caller AND key = k.key LIMIT 1) r
+
+-- name: insert
+INSERT INTO jobyard.jobs (
+    app, uuid, id, created_at, type, task, queue, key, tenant, unique_key, system, started_by, owner, parent,
+    traceparent, description, labels, content, args, args_bytes, slots, attempts, backoff_seconds,
+    max_backoff_seconds, timeout_seconds, on_lost, deadline, state, reason, priority, run_at, due_at, sequence,
+    finished_at, cancel, duplicate_of, error
+)
+SELECT $app, coalesce(given.uuid, jobyard.uuid_for(given.id)), given.id, created_at, type, task, queue, key, tenant,
+    unique_key, system, started_by, owner, parent, traceparent, description, labels, content, args, args_bytes, slots,
+    attempts, backoff_seconds, max_backoff_seconds, timeout_seconds, on_lost, deadline, state, reason, priority, run_at,
+    due_at, sequence, finished_at, cancel, duplicate_of, error
+FROM (SELECT
+    unnest($uuid::uuid[]) AS uuid,
+    unnest($id::bigint[]) AS id,
+    unnest($created_at::timestamptz[]) AS created_at,
+    unnest($type::text[]) AS type,
+    unnest($task::text[]) AS task,
+    unnest($queue::text[]) AS queue,
+    unnest($key::text[]) AS key,
+    unnest($tenant::text[]) AS tenant,
+    unnest($unique_key::text[]) AS unique_key,
+    unnest($system::boolean[]) AS system,
+    unnest($started_by::text[]) AS started_by,
+    unnest($owner::text[]) AS owner,
+    unnest($parent::bigint[]) AS parent,
+    unnest($traceparent::text[]) AS traceparent,
+    unnest($description::text[]) AS description,
+    unnest($labels::jsonb[]) AS labels,
+    unnest($content::jsonb[]) AS content,
+    unnest($args::json[]) AS args,
+    unnest($args_bytes::integer[]) AS args_bytes,
+    unnest($slots::integer[]) AS slots,
+    unnest($attempts::integer[]) AS attempts,
+    unnest($backoff_seconds::float8[]) AS backoff_seconds,
+    unnest($max_backoff_seconds::float8[]) AS max_backoff_seconds,
+    unnest($timeout_seconds::float8[]) AS timeout_seconds,
+    unnest($on_lost::text[]) AS on_lost,
+    unnest($deadline::timestamptz[]) AS deadline,
+    unnest($state::text[]) AS state,
+    unnest($reason::text[]) AS reason,
+    unnest($priority::smallint[]) AS priority,
+    unnest($run_at::timestamptz[]) AS run_at,
+    unnest($due_at::timestamptz[]) AS due_at,
+    unnest($sequence::integer[]) AS sequence,
+    unnest($finished_at::timestamptz[]) AS finished_at,
+    unnest($cancel::jsonb[]) AS cancel,
+    unnest($duplicate_of::bigint[]) AS duplicate_of,
+    unnest($error::text[]) AS error
+) given
+
+-- name: update
+WITH updated AS (
+    UPDATE jobyard.jobs j SET
+        state = u.state, reason = u.reason, priority = u.priority, run_at = u.run_at, due_at = u.due_at,
+        newest_only = u.newest_only, attempt = u.attempt, failures = u.failures, losses = u.losses,
+        sequence = u.sequence, token = u.token, server_id = u.server_id, server = u.server, offer = u.offer,
+        started_at = u.started_at, finished_at = u.finished_at, progress = u.progress,
+        progress_message = u.progress_message, log_bytes = u.log_bytes, stop = u.stop, cancel = u.cancel,
+        duplicate_of = u.duplicate_of, error = u.error, result = coalesce(u.result, j.result)
+    FROM (SELECT
+        unnest($id::bigint[]) AS id,
+        unnest($stored_state::text[]) AS stored_state,
+        unnest($handed_over::boolean[]) AS handed_over,
+        unnest($state::text[]) AS state,
+        unnest($reason::text[]) AS reason,
+        unnest($priority::smallint[]) AS priority,
+        unnest($run_at::timestamptz[]) AS run_at,
+        unnest($due_at::timestamptz[]) AS due_at,
+        unnest($newest_only::boolean[]) AS newest_only,
+        unnest($attempt::integer[]) AS attempt,
+        unnest($failures::integer[]) AS failures,
+        unnest($losses::integer[]) AS losses,
+        unnest($sequence::integer[]) AS sequence,
+        unnest($token::bigint[]) AS token,
+        unnest($server_id::text[]) AS server_id,
+        unnest($server::text[]) AS server,
+        unnest($offer::bigint[]) AS offer,
+        unnest($started_at::timestamptz[]) AS started_at,
+        unnest($finished_at::timestamptz[]) AS finished_at,
+        unnest($progress::float8[]) AS progress,
+        unnest($progress_message::text[]) AS progress_message,
+        unnest($log_bytes::integer[]) AS log_bytes,
+        unnest($stop::text[]) AS stop,
+        unnest($cancel::jsonb[]) AS cancel,
+        unnest($duplicate_of::bigint[]) AS duplicate_of,
+        unnest($error::text[]) AS error,
+        unnest($result::json[]) AS result
+    ) u
+    WHERE j.id = u.id AND j.state = u.stored_state
+    RETURNING j.id, CASE WHEN u.handed_over THEN j.args END AS args
+)
+SELECT id, args FROM updated WHERE args IS NOT NULL

@@ -1,0 +1,61 @@
+-- name: open
+SELECT clock_timestamp() AS now, (SELECT version FROM jobyard.apps WHERE name = $app), latest.*, arrived.*,
+    pg_snapshot_xmax(pg_current_snapshot()) AS unseen_from,
+    ARRAY(SELECT pg_snapshot_xip(pg_current_snapshot())) AS unseen
+FROM (
+    SELECT min(id) AS lowest_id, max(id) AS highest_id FROM (
+        SELECT id FROM jobyard.inbox WHERE app = $app AND transaction >= $unseen_from::xid8
+        UNION ALL
+        SELECT id FROM jobyard.inbox WHERE app = $app AND transaction = ANY ($unseen::xid8[])
+        -- Without this, min and max may walk the whole primary key.
+        OFFSET 0
+    ) ids
+) arrived
+LEFT JOIN (SELECT serial, at FROM jobyard.journal WHERE app = $app ORDER BY serial DESC LIMIT 1) latest ON true
+
+-- name: entries
+SELECT serial, at, entry FROM jobyard.journal WHERE app = $app AND serial >= $since ORDER BY serial
+
+-- name: close
+WITH entry AS (
+    INSERT INTO jobyard.journal (app, serial, at, entry) VALUES ($app, $serial, $now, $entry)
+)
+INSERT INTO jobyard.outbox (app, at, events) SELECT $app, $now, $events::bytea WHERE $events IS NOT NULL
+
+-- name: add_attempts
+INSERT INTO jobyard.attempts (finished_at, job_id, sequence, attempt, server, started_at, outcome, error, traceback)
+SELECT $now::timestamptz, * FROM unnest(
+    $job_id::bigint[], $sequence::integer[], $attempt::integer[], $server::text[], $started_at::timestamptz[],
+    $outcome::text[], $error::text[], $traceback::text[]
+)
+
+-- name: add_log_lines
+INSERT INTO jobyard.log_lines (job_id, position, attempt, at, level, logger, message)
+SELECT * FROM unnest(
+    $job_id::bigint[], $position::integer[], $attempt::integer[], $at::timestamptz[], $level::text[],
+    $logger::text[], $message::text[]
+)
+
+-- name: add_receipt
+INSERT INTO jobyard.receipts (app, created_at, caller, key, ids, existing)
+VALUES ($app, $now, $caller, $key, $ids, $existing)
+
+-- name: add_figures
+WITH totals AS (
+    INSERT INTO jobyard.totals AS old (minute, app, tenant, started_by, system, state, jobs)
+    SELECT date_trunc('minute', $now::timestamptz), $app, t ->> 0, t ->> 1, (t -> 2)::boolean, t ->> 3, (t -> 4)::bigint
+    FROM jsonb_array_elements($totals) t
+    ON CONFLICT (minute, app, tenant, started_by, system, state) DO UPDATE SET jobs = old.jobs + excluded.jobs
+), steps AS (
+    SELECT a ->> 0 AS name, nullif(a -> 1, 'null') AS queue, nullif(a -> 2, 'null') AS run
+    FROM jsonb_array_elements($averages) a
+)
+INSERT INTO jobyard.averages (app, name, queue_seconds, run_seconds)
+-- numeric, because an average that decays toward zero would underflow a float.
+SELECT $app, s.name,
+    round(coalesce(old.queue_seconds::numeric * (queue -> 1)::numeric + (queue -> 2)::numeric,
+        (queue -> 0)::numeric, old.queue_seconds::numeric), 9),
+    round(coalesce(old.run_seconds::numeric * (run -> 1)::numeric + (run -> 2)::numeric,
+        (run -> 0)::numeric, old.run_seconds::numeric), 9)
+FROM steps s LEFT JOIN LATERAL (SELECT * FROM jobyard.averages WHERE app = $app AND name = s.name LIMIT 1) old ON true
+ON CONFLICT (app, name) DO UPDATE SET queue_seconds = excluded.queue_seconds, run_seconds = excluded.run_seconds

@@ -1,0 +1,44 @@
+"""Stores and revokes the API's tokens."""
+
+from jobyard.errors import Conflict
+from jobyard.messages.codec import convert
+from jobyard.messages.tokens import FIRST_ADMIN, CreateToken, RevokeToken, Token, token_hash
+from jobyard.names import quoted
+from jobyard.service.database import Database
+from jobyard.service.statements import Statements
+
+sql = Statements(__file__)
+
+_RESERVED = f'the token "{FIRST_ADMIN}" is the one in JOBYARD_ADMIN_TOKEN: change it there'
+
+
+async def store_first_admin(database: Database, secret: str) -> None:
+    async with database.connection() as connection:
+        await sql.store_first_admin.rows(connection, name=FIRST_ADMIN, hash=token_hash(secret))
+
+
+async def create(database: Database, request: CreateToken) -> Token:
+    new = request.token
+    if new.name == FIRST_ADMIN:
+        raise Conflict(_RESERVED)
+    async with database.connection() as connection:
+        row = await sql.create.row(
+            connection,
+            name=new.name,
+            hash=request.hash,
+            role=new.role,
+            apps=new.apps,
+            tenants=new.tenants,
+            email=new.email,
+            expires_at=new.expires_at,
+        )
+    if not row:
+        raise Conflict(f"a token named {quoted(new.name)} exists: revoke it first, or choose another name")
+    return convert(dict(row), Token)
+
+
+async def revoke(database: Database, request: RevokeToken) -> None:
+    if request.name == FIRST_ADMIN:
+        raise Conflict(_RESERVED)
+    async with database.connection() as connection:
+        await sql.revoke.rows(connection, name=request.name, hash=request.hash)

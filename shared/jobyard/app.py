@@ -1,0 +1,104 @@
+"""An app: a named set of job types."""
+
+from collections.abc import AsyncIterable, Callable, Coroutine, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, Unpack, overload
+
+from jobyard.client.batches import Prepared, enqueue_all, enqueue_all_sync
+from jobyard.client.client import Client
+from jobyard.context import Context
+from jobyard.errors import Invalid
+from jobyard.job_type import JobType
+from jobyard.keywords import AppKeywords, TypeKeywords
+from jobyard.messages.codec import as_dict, convert
+from jobyard.messages.declarations import Declaration, Declared
+from jobyard.messages.settings import SETTINGS_OF, Kind
+from jobyard.names import check_name
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+Middleware = Callable[[Context], AbstractContextManager[object]]
+Lifespan = Callable[..., AbstractAsyncContextManager[object]]
+
+
+class Decorator(Protocol):
+    @overload
+    def __call__(
+        self, handler: Callable[Concatenate[Context, P], Coroutine[Any, Any, R]], /
+    ) -> JobType[P, R]: ...
+    @overload
+    def __call__(self, handler: Callable[Concatenate[Context, P], R], /) -> JobType[P, R]: ...
+
+
+class App:
+    """`on_process_start` runs once in each process that runs handlers. Each `middleware` is called with the
+    context, and gives a context manager that surrounds the handler. `lifespan` is called with no argument or
+    with the app, and gives an async context manager whose value is `ctx.state`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        version: str | None = None,
+        on_process_start: Callable[[], object] | None = None,
+        middleware: Sequence[Middleware] = (),
+        lifespan: Lifespan | None = None,
+        **settings: Unpack[AppKeywords],
+    ) -> None:
+        self.name = check_name("app", name)
+        self.version = None if version is None else str(version)
+        self.on_process_start, self.middleware, self.lifespan = on_process_start, tuple(middleware), lifespan
+        self.types: dict[str, JobType[..., Any]] = {}
+        self.client = Client(name)
+        self._declared: dict[tuple[Kind, str], Declared] = {}
+        self._declare("app", name, settings)
+
+    @overload
+    def job(self, handler: Callable[Concatenate[Context, P], Coroutine[Any, Any, R]], /) -> JobType[P, R]: ...
+    @overload
+    def job(self, handler: Callable[Concatenate[Context, P], R], /) -> JobType[P, R]: ...
+    @overload
+    def job(self, /, *, name: str | None = None, **settings: Unpack[TypeKeywords]) -> Decorator: ...
+    def job(
+        self, handler: Any = None, /, *, name: str | None = None, **settings: Unpack[TypeKeywords]
+    ) -> Any:
+        """Makes a function a job type. A coroutine runs in the executor, a plain `def` in a child process."""
+
+        def decorate(function: Callable[..., Any]) -> JobType[..., Any]:
+            job_type: JobType[..., Any] = JobType(self.client, name or function.__name__, function)
+            self._declare("type", job_type.name, settings)
+            self.types[job_type.name] = job_type
+            return job_type
+
+        return decorate(handler) if handler else decorate
+
+    async def enqueue_many(self, jobs: Iterable[Prepared] | AsyncIterable[Prepared]) -> int:
+        """Enqueues any number of prepared jobs, in order and in batches. Returns how many."""
+        return await enqueue_all(jobs, self.client.enqueue)
+
+    def enqueue_many_sync(self, jobs: Iterable[Prepared]) -> int:
+        return enqueue_all_sync(jobs, self.client.enqueue_sync)
+
+    async def close(self) -> None:
+        """Closes this event loop's connection. The next use opens another."""
+        await self.client.close()
+
+    def declaration(self) -> Declaration:
+        for name, job_type in self.types.items():
+            self._declared["type", name].args_schema = job_type.signature.args_schema
+        return Declaration.of(self.version, [self._declared[key] for key in sorted(self._declared)])
+
+    def _declare(self, kind: Kind, name: str, settings: Mapping[str, object]) -> None:
+        if (kind, check_name(kind, name)) in self._declared:
+            raise Invalid(
+                f'app {self.name} has a {kind} named "{name}" already: give one of them another `name`'
+            )
+        try:
+            checked = as_dict(convert(settings, SETTINGS_OF[kind], "setting"))
+        except Invalid as error:
+            raise Invalid(f"{kind} {name}: {error}") from None
+        self._declared[kind, name] = Declared(
+            kind=kind, name=name, defaults={key: checked[key] for key in settings}
+        )

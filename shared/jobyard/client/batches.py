@@ -1,0 +1,88 @@
+"""Cuts a stream of prepared jobs into batches that each fit one message."""
+
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from jobyard import limits
+from jobyard.errors import Invalid, Refused, Unavailable
+
+_MOST_JOBS = 2_000
+
+
+class Prepared(NamedTuple):
+    """A checked job that has yet to be enqueued."""
+
+    app: str
+    json: bytes
+    conn: object
+
+
+class _Batcher:
+    def __init__(self) -> None:
+        self.batch: list[Prepared] = []
+        self.stored = 0
+        self._size = 0
+
+    def must_send_before(self, job: Prepared) -> bool:
+        if not isinstance(job, Prepared):
+            raise Invalid(f"enqueue_many takes what `.prepare()` returns, not {type(job).__name__}")
+        if not self.batch:
+            return False
+        first = self.batch[0]
+        full = len(self.batch) == _MOST_JOBS or self._size + len(job.json) > limits.MESSAGE_BYTES
+        return full or job.app != first.app or job.conn is not first.conn
+
+    def add(self, job: Prepared) -> None:
+        self.batch.append(job)
+        self._size += len(job.json) + 1
+
+    def sent(self) -> None:
+        self.stored += len(self.batch)
+        self.batch, self._size = [], 0
+
+    @contextmanager
+    def saying_how_far(self) -> Iterator[None]:
+        try:
+            yield
+        except Refused as error:
+            unsure = f", and perhaps the next {len(self.batch):,}" if isinstance(error, Unavailable) else ""
+            raise type(error)(f"{error} (the first {self.stored:,} jobs are stored{unsure})") from None
+        except Exception as error:
+            error.add_note(f"The first {self.stored:,} jobs are stored.")
+            raise
+
+
+async def enqueue_all(
+    jobs: Iterable[Prepared] | AsyncIterable[Prepared], send: Callable[[list[Prepared]], Awaitable[object]]
+) -> int:
+    batcher = _Batcher()
+    with batcher.saying_how_far():
+        async for job in jobs if isinstance(jobs, AsyncIterable) else _one_by_one(jobs):
+            if batcher.must_send_before(job):
+                await send(batcher.batch)
+                batcher.sent()
+            batcher.add(job)
+        if batcher.batch:
+            await send(batcher.batch)
+            batcher.sent()
+    return batcher.stored
+
+
+def enqueue_all_sync(jobs: Iterable[Prepared], send: Callable[[list[Prepared]], object]) -> int:
+    batcher = _Batcher()
+    with batcher.saying_how_far():
+        for job in jobs:
+            if batcher.must_send_before(job):
+                send(batcher.batch)
+                batcher.sent()
+            batcher.add(job)
+        if batcher.batch:
+            send(batcher.batch)
+            batcher.sent()
+    return batcher.stored
+
+
+async def _one_by_one(jobs: Iterable[Prepared]) -> AsyncIterable[Prepared]:
+    for job in jobs:
+        yield job

@@ -1,0 +1,103 @@
+"""Waits for jobs to end, with one request for however many are awaited."""
+
+import asyncio
+import contextvars
+import time
+from contextlib import suppress
+
+from nats.aio.msg import Msg
+
+from jobyard import limits
+from jobyard.bus import Bus
+from jobyard.errors import Invalid, NotFound, Refused, Unavailable
+from jobyard.loops import wait_for
+from jobyard.messages import subjects
+from jobyard.messages.codec import decode, encode
+from jobyard.messages.fields import UNFINISHED
+from jobyard.messages.jobs import Lookup, Standing, Standings
+
+_POLL_SECONDS = 1
+
+
+class Endings:
+    """Schedulers announce which jobs have ended. That is only a hint, so a poll backs it up."""
+
+    def __init__(self, bus: Bus, app: str) -> None:
+        self._bus, self._app = bus, app
+        self._waiters: dict[int, dict[asyncio.Future[Standing], bool]] = {}
+        self._to_ask: set[int] = set()
+        self._wake = asyncio.Event()
+        self._asker: asyncio.Task[None] | None = None
+
+    async def of(self, job_id: int, may_be_unknown: bool) -> Standing:
+        future: asyncio.Future[Standing] = asyncio.get_running_loop().create_future()
+        self._waiters.setdefault(job_id, {})[future] = may_be_unknown
+        self._to_ask.add(job_id)
+        self._wake.set()
+        if not self._asker or self._asker.done():
+            self._asker = asyncio.create_task(self._ask_while_awaited(), context=contextvars.Context())
+        try:
+            return await future
+        finally:
+            del self._waiters[job_id][future]
+            if not self._waiters[job_id]:
+                del self._waiters[job_id]
+
+    async def close(self) -> None:
+        self._fail(list(self._waiters), Unavailable("the app was closed"))
+        if self._asker:
+            self._asker.cancel()
+            await asyncio.wait([self._asker])
+
+    async def _ask_while_awaited(self) -> None:
+        # A busy app announces a lot, so a client listens only while it waits.
+        while self._waiters:
+            async with self._bus.listening(subjects.ended(self._app), self._hinted):
+                await self._ask_until_idle()
+
+    async def _ask_until_idle(self) -> None:
+        polled = time.monotonic()
+        while self._waiters:
+            self._wake.clear()
+            ids = [self._to_ask.pop() for _ in range(min(len(self._to_ask), limits.PAGE_ROWS))]
+            if ids:
+                await self._ask(ids)
+            if not self._to_ask:
+                await wait_for(self._wake, _POLL_SECONDS)
+                if time.monotonic() - polled >= _POLL_SECONDS:
+                    self._to_ask.update(self._waiters)
+                    polled = time.monotonic()
+
+    async def _ask(self, ids: list[int]) -> None:
+        try:
+            answer = await self._bus.request(
+                subjects.scheduler(self._app, "lookup"), encode(Lookup(ids=ids)), Standings
+            )
+        except Unavailable:
+            return
+        except Refused as refusal:
+            self._fail(ids, refusal)
+            return
+        self._to_ask.update(ids[answer.answered :])
+        found = {standing.id: standing for standing in answer.jobs}
+        for job_id in ids[: answer.answered]:
+            standing = found.get(job_id)
+            for future, may_be_unknown in self._waiters.get(job_id, {}).items():
+                if future.done():
+                    continue
+                if standing and standing.state not in UNFINISHED:
+                    future.set_result(standing)
+                elif not standing and not may_be_unknown:
+                    future.set_exception(NotFound(f"app {self._app} has no job {job_id}"))
+
+    async def _hinted(self, message: Msg) -> None:
+        with suppress(Invalid):
+            if ended := self._waiters.keys() & decode(message.data, list[int]):
+                self._to_ask.update(ended)
+                self._wake.set()
+
+    def _fail(self, ids: list[int], error: Refused) -> None:
+        for job_id in ids:
+            for future in self._waiters.get(job_id, ()):
+                if not future.done():
+                    future.set_exception(error)

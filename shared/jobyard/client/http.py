@@ -1,0 +1,91 @@
+"""Calls the HTTP API, for the Python client and the operators' commands."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from typing import NamedTuple, Self
+
+import aiohttp
+
+from jobyard.client.addresses import addresses
+from jobyard.errors import REFUSALS, Invalid, JobyardError, Malformed, Unauthorized, Unavailable
+from jobyard.messages.api import Problem
+from jobyard.messages.codec import decode
+
+_REFUSAL_OF = {kind.status: kind for kind in REFUSALS.values()} | {Malformed.status: Malformed}
+
+
+class Answer(NamedTuple):
+    status: int
+    body: bytes
+
+
+class Api:
+    def __init__(self, patience: float = 30) -> None:
+        found = addresses("JOBYARD_URL")
+        url, token = found.get("JOBYARD_URL", ""), found.get("JOBYARD_TOKEN", "").strip()
+        if not url.startswith(("http://", "https://")):
+            raise Invalid(
+                "set JOBYARD_URL (like http://host:8080) and JOBYARD_TOKEN, or run `jobyard dev` here"
+            )
+        if not (token and token.isprintable()):
+            raise Unauthorized("JOBYARD_TOKEN is not set to a token")
+        self._url, self._patience = f"{url.rstrip('/')}/api/v1", patience
+        self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        self._session = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(sock_connect=5, sock_read=40))
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def call(
+        self,
+        method: str,
+        path: str,
+        body: bytes | None = None,
+        *,
+        query: Mapping[str, str] | None = None,
+        key: str | None = None,
+    ) -> Answer:
+        """Raises the refusal that an error stands for. A GET, or a call with a `key`, outlasts an outage."""
+        headers = self._headers | ({"Idempotency-Key": key} if key else {})
+        give_up = time.monotonic() + (self._patience if key or method == "GET" else 0)
+        while True:
+            try:
+                return await self._call_once(method, path, body, query, headers)
+            except Unavailable:
+                if time.monotonic() >= give_up:
+                    raise
+            await asyncio.sleep(0.25)
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def _call_once(
+        self,
+        method: str,
+        path: str,
+        body: bytes | None,
+        query: Mapping[str, str] | None,
+        headers: dict[str, str],
+    ) -> Answer:
+        try:
+            async with self._session.request(
+                method, self._url + path, data=body, params=query, headers=headers
+            ) as response:
+                answer = Answer(response.status, await response.read())
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise Unavailable(
+                f"the API at JOBYARD_URL cannot be reached: {str(error) or 'no answer'}"
+            ) from None
+        if answer.status < 300:
+            return answer
+        is_problem = response.content_type == "application/problem+json"
+        detail = (
+            decode(answer.body, Problem).detail if is_problem else f"JOBYARD_URL answered {answer.status}"
+        )
+        raise _REFUSAL_OF.get(answer.status, Unavailable if answer.status in (502, 504) else JobyardError)(
+            detail
+        )

@@ -1,0 +1,87 @@
+"""What a handler knows of the job that it runs."""
+
+from contextvars import ContextVar
+from typing import Any, ClassVar, Protocol
+
+from jobyard import limits
+from jobyard.errors import Invalid
+from jobyard.messages.leases import Lease, LogLine
+from jobyard.values import storable
+
+
+class Host(Protocol):
+    """Whatever runs one attempt: an executor, its child process, or a test."""
+
+    lease: Lease
+
+    @property
+    def state(self) -> Any: ...
+
+    @property
+    def stopping(self) -> bool: ...
+
+    def show_progress(self, fraction: float, message: str | None) -> None: ...
+
+    def log(self, line: LogLine) -> None: ...
+
+
+class Context:
+    """Every handler's first argument."""
+
+    __slots__ = ("_host",)
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+    @property
+    def job_id(self) -> int:
+        return self._host.lease.job_id
+
+    @property
+    def type(self) -> str:
+        return self._host.lease.type
+
+    @property
+    def attempt(self) -> int:
+        """From 1 to `attempts`. A snooze, a lost server or a shutdown does not raise it."""
+        return self._host.lease.attempt
+
+    @property
+    def attempts(self) -> int:
+        return self._host.lease.attempts
+
+    @property
+    def tenant(self) -> str | None:
+        return self._host.lease.tenant
+
+    @property
+    def slots(self) -> int:
+        return self._host.lease.slots
+
+    @property
+    def state(self) -> Any:
+        """The value of the app's `lifespan`. None in a plain `def` handler, which has another process."""
+        return self._host.state
+
+    @property
+    def stopping(self) -> bool:
+        """True once the server is shutting down. The handler has until the end of the grace period."""
+        return self._host.stopping
+
+    def progress(self, fraction: float, message: str | None = None) -> None:
+        if not 0 <= fraction <= 1:
+            raise Invalid(f"progress is a fraction from 0 to 1, not {fraction!r}")
+        text = None if message is None else storable(str(message), limits.NOTE_CHARS)
+        self._host.show_progress(float(fraction), text)
+
+
+class Running:
+    """Finds the attempt in which the calling code runs."""
+
+    in_task: ClassVar[ContextVar[Host | None]] = ContextVar("jobyard_attempt", default=None)
+    in_process: ClassVar[Host | None] = None
+    """Set in a process that runs one attempt at a time, so that the handler's own threads find it too."""
+
+    @classmethod
+    def host(cls) -> Host | None:
+        return cls.in_task.get() or cls.in_process

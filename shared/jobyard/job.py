@@ -1,0 +1,50 @@
+"""A handle on one job."""
+
+import asyncio
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from jobyard.client.client import Client
+from jobyard.errors import JobFailed
+from jobyard.signature import Signature
+
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Job(Generic[R]):
+    _client: Client = field(repr=False)
+    _signature: Signature = field(repr=False)
+    id: int
+    existing: bool
+    """True if the enqueue made no job, because this one has its `unique` or idempotency key."""
+    _uncommitted: bool = field(default=False, repr=False)
+
+    async def result(self, timeout: float | None = None) -> R:
+        """The handler's return value. Raises `JobFailed`, or `TimeoutError` after `timeout` seconds."""
+        try:
+            async with asyncio.timeout(timeout):
+                ending = await self._client.ending(self.id, may_be_unknown=self._uncommitted)
+        except TimeoutError:
+            raise TimeoutError(f"job {self.id} has not ended after {timeout} s; it is not canceled") from None
+        if ending.state != "completed":
+            raise JobFailed(self.id, ending.state, ending.reason, ending.error)
+        result: R = self._signature.decode_result(ending.result)
+        return result
+
+    async def cancel(self, note: str | None = None) -> None:
+        """Takes a waiting job out, or tells a running one to stop. Raises `Conflict` if it has ended."""
+        await self._client.cancel(self.id, note)
+
+    async def retry(self) -> None:
+        """Puts a job that did not complete back in line, with fresh attempts."""
+        await self._client.retry(self.id)
+
+    def result_sync(self, timeout: float | None = None) -> R:
+        return self._client.run_sync(self.result(timeout))
+
+    def cancel_sync(self, note: str | None = None) -> None:
+        self._client.run_sync(self.cancel(note))
+
+    def retry_sync(self) -> None:
+        self._client.run_sync(self.retry())

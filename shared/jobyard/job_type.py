@@ -1,0 +1,75 @@
+"""A handler with its settings: what `@app.job` returns."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from typing import Any, Generic, ParamSpec, Self, TypeVar, Unpack
+
+from msgspec import Raw, structs
+
+from jobyard.client.batches import Prepared
+from jobyard.client.client import Client
+from jobyard.context import Context, Running
+from jobyard.job import Job
+from jobyard.keywords import JobKeywords
+from jobyard.messages.codec import convert, encode
+from jobyard.messages.jobs import Accepted, JobOptions, NewJob
+from jobyard.signature import Signature
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_INHERITED = ("tenant", "owner", "traceparent")
+
+
+class JobType(Generic[P, R]):
+    def __init__(self, client: Client, name: str, handler: Callable[..., Any]) -> None:
+        self.name, self.handler = name, handler
+        self.is_coroutine = inspect.iscoroutinefunction(handler)
+        self.signature = Signature(name, handler)
+        self.__doc__ = handler.__doc__
+        self._client = client
+        self._given: dict[str, Any] = {}
+        self._template = NewJob(app=client.app, type=name)
+        self._conn: object = None
+
+    def __repr__(self) -> str:
+        return f"<job type {self._client.app}.{self.name}>"
+
+    def __call__(self, ctx: Context, /, *args: P.args, **kwargs: P.kwargs) -> Any:
+        """Calls the handler here and now, as a test would."""
+        return self.handler(ctx, *args, **kwargs)
+
+    def options(self, **options: Unpack[JobKeywords]) -> Self:
+        """A copy whose jobs have these options too. With `conn`, they join that connection's transaction."""
+        changed = copy.copy(self)
+        changed._conn = options.pop("conn", self._conn)
+        changed._given = {**self._given, **options}
+        checked = structs.asdict(convert(changed._given, JobOptions, "option"))
+        changed._template = NewJob(app=self._client.app, type=self.name, **checked)
+        return changed
+
+    def prepare(self, /, *args: P.args, **kwargs: P.kwargs) -> Prepared:
+        """A checked job for `app.enqueue_many`."""
+        job = copy.copy(self._template)
+        job.args = Raw(self.signature.encode_args(args, kwargs))
+        if parent := Running.host():
+            for name in _INHERITED:
+                if name not in self._given:
+                    setattr(job, name, getattr(parent.lease, name))
+        return Prepared(job.app, encode(job), self._conn)
+
+    async def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
+        """Returns once the job is stored, or with `conn`, once it is in that transaction."""
+        return self._job(await self._client.enqueue([self.prepare(*args, **kwargs)]))
+
+    def enqueue_sync(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
+        return self._job(self._client.enqueue_sync([self.prepare(*args, **kwargs)]))
+
+    def job(self, job_id: int) -> Job[R]:
+        """A job of this type that was enqueued earlier."""
+        return Job(self._client, self.signature, job_id, existing=True)
+
+    def _job(self, accepted: Accepted) -> Job[R]:
+        uncommitted = self._conn is not None
+        return Job(self._client, self.signature, accepted.ids[0], bool(accepted.existing), uncommitted)

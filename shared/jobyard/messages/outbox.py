@@ -1,0 +1,17 @@
+"""Events as they wait in the outbox, before the relay makes CloudEvents of them."""
+
+from typing import Generic, TypeVar
+
+from msgspec import Struct
+
+from jobyard.messages.events import EventKind, EventName
+
+D = TypeVar("D")
+
+
+class PendingEvent(Struct, Generic[D], array_like=True, gc=False):
+    kind: EventKind
+    name: str
+    event: EventName
+    subject: str
+    data: D

@@ -1,0 +1,41 @@
+"""Writes the JSON Schema of every message: `python -m jobyard.messages.proto FOLDER`."""
+
+import inspect
+import json
+import re
+import sys
+from pathlib import Path
+
+import msgspec
+
+from jobyard.messages import api, declarations, events, jobs, leases, replies, settings, tokens
+from jobyard.messages.codec import describe_custom
+
+_MODULES = (api, declarations, events, jobs, leases, replies, settings, tokens)
+_BASES = (jobs.Command, settings.Settings)
+
+
+def schemas() -> dict[str, str]:
+    """Each file's text, by its path within the folder."""
+    files = {}
+    for module in _MODULES:
+        for name, kind in inspect.getmembers(module, inspect.isclass):
+            if issubclass(kind, msgspec.Struct) and kind.__module__ == module.__name__ and kind not in _BASES:
+                schema = msgspec.json.schema(kind, schema_hook=describe_custom)
+                stem = re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
+                path = f"{module.__name__.rpartition('.')[2]}/{stem}.json"
+                dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+                files[path] = json.dumps(dialect | schema, indent=2, ensure_ascii=False) + "\n"
+    return files
+
+
+def write(folder: Path) -> None:
+    for stale in folder.glob("*/*.json"):
+        stale.unlink()
+    for path, text in schemas().items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_text(text, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    write(Path(sys.argv[1]))

@@ -1,0 +1,35 @@
+"""Answers requests that come over NATS."""
+
+import logging
+from collections.abc import Awaitable, Callable
+
+from nats.aio.msg import Msg
+
+from jobyard.bus import Bus, Listener
+from jobyard.errors import Invalid, Refused
+from jobyard.loops import log_fault
+from jobyard.messages import subjects
+from jobyard.messages.codec import encode
+from jobyard.messages.replies import Reply
+from jobyard.names import quoted
+
+log = logging.getLogger(__name__)
+
+
+def answering(bus: Bus, handle: Callable[[str, Msg], Awaitable[object]]) -> Listener:
+    """A listener that replies with what `handle(app, message)` returns or raises. None means not yet."""
+
+    async def listener(message: Msg) -> None:
+        try:
+            answer = await handle(subjects.app_of(message.subject), message)
+        except Refused as refusal:
+            answer = refusal
+        except Exception as error:
+            log_fault(f"a request on {quoted(message.subject)}", error)
+            answer = Invalid(f"the service could not handle this ({type(error).__name__}): see its log")
+        if message.reply and answer is not None:
+            await bus.publish(message.reply, encode(Reply.of(answer)))
+        elif isinstance(answer, Invalid):
+            log.warning("dropped a message on %s: %s", quoted(message.subject), quoted(answer))
+
+    return listener

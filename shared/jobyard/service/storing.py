@@ -1,0 +1,37 @@
+"""The frame of the services that use both PostgreSQL and NATS."""
+
+import asyncio
+from abc import ABC, abstractmethod
+
+from jobyard.bus import Bus
+from jobyard.errors import JobyardError
+from jobyard.service.database import Database
+
+
+class StoringService(ABC):
+    name: str
+
+    def __init__(self, database_url: str, nats_url: str, patience: float = 8) -> None:
+        self.database = Database(database_url, f"jobyard {self.name}", patience=patience)
+        self._nats_url = nats_url
+        self._bus: Bus | None = None
+
+    @abstractmethod
+    async def work(self, bus: Bus, tasks: asyncio.TaskGroup) -> None:
+        """Subscribes, and starts the service's loops. One must use the database every second or so."""
+
+    async def run(self) -> None:
+        try:
+            async with Bus(self._nats_url, f"jobyard {self.name}") as bus, asyncio.TaskGroup() as tasks:
+                await self.work(bus, tasks)
+                self._bus = bus
+        except* JobyardError as errors:
+            raise errors.exceptions[0] from None
+        finally:
+            self._bus = None
+            self.database.close()
+
+    def unready(self) -> str | None:
+        if not self.database.reachable:
+            return "PostgreSQL, with Jobyard's schema"
+        return None if self._bus and self._bus.connected else "NATS"

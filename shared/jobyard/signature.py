@@ -1,0 +1,105 @@
+"""A handler's parameters and return type: how its arguments are checked, written and read."""
+
+import inspect
+import typing
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import msgspec
+from msgspec import NODEFAULT, UNSET, Raw
+
+from jobyard.args_schema import schema_of
+from jobyard.errors import Invalid, JobyardError
+from jobyard.messages.codec import decode
+from jobyard.values import encode_value
+
+_Parameter = inspect.Parameter
+
+
+class Signature:
+    """Annotations are read on first use, so they may name classes that the module defines later."""
+
+    def __init__(self, name: str, handler: Callable[..., Any]) -> None:
+        self._name, self._handler = name, handler
+        parameters = list(inspect.signature(handler).parameters.values())
+        if not parameters or parameters[0].kind > _Parameter.POSITIONAL_OR_KEYWORD:
+            raise Invalid(f"{name}: a handler takes the context first, as in `def {name}(ctx: Context, ...)`")
+        self._named: list[inspect.Parameter] = []
+        self._takes_any_name = False
+        for parameter in parameters[1:]:
+            if parameter.kind in (_Parameter.POSITIONAL_ONLY, _Parameter.VAR_POSITIONAL):
+                raise Invalid(f"{name}: arguments are stored by name, so `{parameter}` cannot be a parameter")
+            if parameter.kind is _Parameter.VAR_KEYWORD:
+                self._takes_any_name = True
+            else:
+                self._named.append(parameter)
+
+    def encode_args(self, args: tuple[object, ...], kwargs: dict[str, object]) -> bytes:
+        if args:
+            names = [parameter.name for parameter in self._named[: len(args)]]
+            if len(args) > len(names) or not kwargs.keys().isdisjoint(names):
+                raise Invalid(f"the arguments of {self._name}: too many are given by position")
+            kwargs = dict(zip(names, args, strict=True)) | kwargs
+        encoded = encode_value(kwargs, f"the arguments of {self._name}")
+        self.decode_args(encoded)
+        return encoded
+
+    def decode_args(self, encoded: bytes | Raw) -> dict[str, Any]:
+        """Arguments that were left out stay out, so that the handler's own defaults apply."""
+        if not self._named and len(encoded) == 2:
+            return {}
+        try:
+            typed = msgspec.structs.asdict(decode(encoded, self._struct, "argument"))
+            others = decode(encoded, dict[str, Any]) if self._takes_any_name else {}
+        except Invalid as error:
+            raise Invalid(f"the arguments of {self._name}: {error}") from None
+        return others | {name: value for name, value in typed.items() if value is not UNSET}
+
+    def decode_result(self, encoded: Raw) -> Any:
+        try:
+            return decode(encoded, self._result_type)
+        except Invalid as error:
+            raise JobyardError(
+                f"the result of {self._name} does not fit its return annotation: {error}"
+            ) from None
+
+    @cached_property
+    def args_schema(self) -> dict[str, Any]:
+        try:
+            return schema_of(self._struct)
+        except (TypeError, NameError) as error:
+            raise Invalid(f"{self._name} has a parameter that JSON cannot carry: {error}") from None
+
+    @cached_property
+    def _struct(self) -> type[msgspec.Struct]:
+        fields = [
+            (
+                each.name,
+                self._resolved(each.annotation),
+                NODEFAULT if each.default is _Parameter.empty else UNSET,
+            )
+            for each in self._named
+        ]
+        return msgspec.defstruct(
+            "Arguments", fields, kw_only=True, forbid_unknown_fields=not self._takes_any_name
+        )
+
+    @cached_property
+    def _result_type(self) -> Any:
+        kind = self._resolved(inspect.signature(self._handler).return_annotation)
+        return Any if kind in (typing.NoReturn, typing.Never, object) else kind
+
+    def _resolved(self, annotation: object) -> Any:
+        """One annotation at a time, since that of the context may exist only for the type checker."""
+        if annotation is _Parameter.empty or annotation is object:
+            return Any
+
+        def holder() -> None: ...
+
+        holder.__annotations__ = {"value": annotation}
+        scope = getattr(inspect.unwrap(self._handler), "__globals__", {})
+        try:
+            return typing.get_type_hints(holder, scope, include_extras=True)["value"]
+        except NameError as error:
+            raise Invalid(f"{self._name}: an annotation cannot be resolved at run time: {error}") from None

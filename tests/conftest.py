@@ -1,0 +1,51 @@
+import asyncio
+import secrets
+
+import asyncpg
+import pytest
+from hypothesis import HealthCheck, settings
+
+from jobyard.schema.migrate import migrate_when_reachable
+from jobyard_cli.dev.nats import LocalNats
+from jobyard_cli.dev.postgres import LocalPostgres
+from tests.support.yard import Yard
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    """A server whose database `jobyard` has the schema, and is the template for each test's own."""
+    with LocalPostgres(tmp_path_factory.mktemp("postgres")) as server:
+        asyncio.run(migrate_when_reachable(server.url))
+        yield server
+
+
+@pytest.fixture
+async def database_url(postgres):
+    name, base = f"test_{secrets.token_hex(4)}", postgres.url.rpartition("/")[0]
+    admin = await asyncpg.connect(f"{base}/postgres")
+    await admin.execute(f"CREATE DATABASE {name} TEMPLATE jobyard")
+    yield f"{base}/{name}"
+    await admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+    await admin.close()
+
+
+@pytest.fixture
+async def bare_yard(database_url, tmp_path, monkeypatch, caplog):
+    """A database and a NATS server of the test's own, with no service running."""
+    with LocalNats(tmp_path / "nats") as nats:
+        async with Yard(database_url, nats, tmp_path, monkeypatch) as yard:
+            yield yard
+    faults = [r.getMessage() for r in caplog.get_records("call") if r.levelname == "ERROR"]
+    assert yard.expects_faults or not faults
+
+
+@pytest.fixture
+async def yard(bare_yard):
+    """With the settings-service, a scheduler and the API, and the app `shop` declared."""
+    await bare_yard.start_services()
+    return bare_yard

@@ -1,0 +1,80 @@
+"""A server that speaks the executors' protocol, and does only what a test tells it to."""
+
+import asyncio
+import secrets
+
+from jobyard.messages import subjects
+from jobyard.messages.codec import decode, encode
+from jobyard.messages.leases import Assignment, Offer, Outcome, Server
+
+
+class Puppet:
+    def __init__(self, bus, app, **server):
+        self._bus, self._app = bus, app.name
+        facts = {"id": secrets.token_hex(4), "name": "puppet", "cpus": 2, "slots": 1000} | server
+        self.server = Server(release=app.declaration().release, **facts)
+        self.sequence = 0
+        self.held = {}
+        self.stops = set()
+        self.assignments = asyncio.Queue()
+
+    async def open(self):
+        await self._bus.listen(subjects.server(self._app, self.server.id), self._assigned)
+
+    async def _assigned(self, message):
+        assignment = decode(message.data, Assignment)
+        self.stops.update(assignment.stop)
+        self.assignments.put_nowait(assignment)
+
+    async def send(self, free=0, outcomes=(), reports=(), sequence=None):
+        self.sequence += sequence is None
+        for outcome in outcomes:
+            self.held.pop(outcome.token, None)
+        offer = Offer(
+            server=self.server,
+            sequence=sequence or self.sequence,
+            free=free,
+            held=list(self.held),
+            outcomes=list(outcomes),
+            reports=list(reports),
+        )
+        await self._bus.publish(subjects.scheduler(self._app, "offer"), encode(offer))
+
+    async def answer(self, keep=True):
+        """The leases of the next assignment for the newest offer."""
+        async with asyncio.timeout(20):
+            while (assignment := await self.assignments.get()).sequence != self.sequence:
+                pass
+        if keep:
+            self.held.update((lease.token, lease) for lease in assignment.leases)
+        return assignment.leases
+
+    async def offer(self, free=0, outcomes=(), reports=(), keep=True):
+        await self.send(free, outcomes, reports)
+        return await self.answer(keep)
+
+    async def claim(self, most=1000):
+        """What it can have right now. It leaves no offer open."""
+        return await self.offer(most) or await self._withdraw()
+
+    async def _withdraw(self):
+        await self.offer(0)
+        return []
+
+    async def take(self):
+        """Waits for one lease."""
+        async with asyncio.timeout(30):
+            while not (leases := await self.offer(1)):
+                await asyncio.sleep(0.05)
+        return leases[0]
+
+    async def finish(self, *leases, kind="completed", **details):
+        await self.offer(outcomes=[Outcome(lease.job_id, lease.token, kind, **details) for lease in leases])
+
+    async def beat(self):
+        await self._bus.publish(subjects.heartbeats(self._app), encode(self.server))
+
+    async def crash(self):
+        """What the heartbeat process says when its executor dies."""
+        self.server.exited = True
+        await self.beat()

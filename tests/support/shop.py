@@ -1,0 +1,237 @@
+"""The app that most tests run. Its handlers leave marks in files, and wait for files that release them."""
+
+import asyncio
+import ctypes
+import enum
+import logging
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+import msgspec
+
+from jobyard import App, Context, Fail, Skip, Snooze
+
+log = logging.getLogger("shop")
+
+
+def mark(name, text=None):
+    with Path(os.environ["SHOP_FOLDER"], f"{name}.marks").open("a") as file:
+        file.write(f"{os.getpid() if text is None else text}\n")
+
+
+def is_released(name):
+    return Path(os.environ["SHOP_FOLDER"], f"{name}.released").exists()
+
+
+@contextmanager
+def watch(ctx):
+    try:
+        yield
+    except BaseException as error:
+        mark("middleware", f"{ctx.job_id} {os.getpid()} {type(error).__name__}")
+        raise
+
+
+@asynccontextmanager
+async def lifespan():
+    yield {"opened_in": os.getpid()}
+    mark("lifespan_ended")
+
+
+app = App("shop", on_process_start=lambda: mark("process_start"), middleware=[watch], lifespan=lifespan)
+
+
+class Colour(enum.Enum):
+    RED = "red"
+
+
+@dataclass
+class Line:
+    price: Decimal
+    shipped: datetime | None = None
+
+
+class Order(msgspec.Struct):
+    id: UUID
+    at: datetime
+    colour: Colour
+    scan: bytes
+    lines: list[Line]
+
+
+@app.job
+async def echo(ctx: Context, value: Any = None) -> Any:
+    return value
+
+
+@app.job
+def echo_plain(ctx: Context, value: Any = None) -> Any:
+    return value
+
+
+@app.job
+async def add(ctx: Context, a: int, b: int = 1) -> int:
+    return a + b
+
+
+@app.job
+async def copy_order(ctx: Context, order: Order) -> Order:
+    assert isinstance(order.lines[0].price, Decimal)
+    return order
+
+
+@app.job
+async def count(ctx: Context, name: str, seconds: float = 0) -> None:
+    mark(name, ctx.job_id)
+    await asyncio.sleep(seconds)
+
+
+@app.job
+async def describe(ctx: Context) -> dict[str, Any]:
+    return {
+        name: getattr(ctx, name)
+        for name in ("job_id", "type", "attempt", "attempts", "tenant", "slots", "state")
+    }
+
+
+@app.job
+def where(ctx: Context) -> int:
+    return os.getpid()
+
+
+@app.job(backoff=0)
+async def hold(ctx: Context, name: str, stubborn: bool = False) -> str:
+    mark(name)
+    ctx.progress(0.5, "holding")
+    while not is_released(name):
+        if ctx.stopping:
+            mark(f"{name}-stopping")
+        with suppress(*[asyncio.CancelledError] if stubborn else []):
+            await asyncio.sleep(0.02)
+    return name
+
+
+@app.job(backoff=0)
+def hold_plain(ctx: Context, name: str, with_child: bool = False) -> str:
+    if with_child:
+        mark(f"{name}-child", subprocess.Popen(["sleep", "600"]).pid)
+    mark(name)
+    ctx.progress(0.5, "holding")
+    while not is_released(name):
+        if ctx.stopping:
+            mark(f"{name}-stopping")
+        time.sleep(0.02)
+    return name
+
+
+@app.job
+async def block_loop(ctx: Context, seconds: int) -> None:
+    mark("block_loop")
+    # PyDLL keeps the interpreter's lock, so no other thread of this process runs either.
+    ctypes.PyDLL(None).sleep(seconds)
+
+
+@app.job
+async def sleep_in_loop(ctx: Context) -> None:
+    mark("sleep_in_loop")
+    time.sleep(600)
+
+
+def _misbehave(how):
+    match how:
+        case "exit":
+            sys.exit(3)
+        case "die":
+            os._exit(7)
+        case "kill":
+            os.kill(os.getpid(), signal.SIGKILL)
+        case "nan":
+            return [float("nan")]
+        case "huge":
+            return "x" * 2_000_000
+        case "surrogate":
+            return "\ud800"
+        case "object":
+            return object()
+    raise {
+        "error": ValueError("out of stock"),
+        "odd_text": ValueError("nul \0 lone \ud800 grüße"),
+        "long": ValueError("x" * 3_000_000),
+        "interrupt": KeyboardInterrupt(),
+        "cancelled": asyncio.CancelledError(),
+        "fail": Fail("card declined"),
+        "skip": Skip("already shipped"),
+    }[how]
+
+
+@app.job(attempts=2, backoff=0)
+async def misbehave(ctx: Context, how: str, in_a_task: bool = False) -> Any:
+    async def work():
+        return _misbehave(how)
+
+    return await (asyncio.create_task(work()) if in_a_task else work())
+
+
+@app.job(attempts=2, backoff=0)
+def misbehave_plain(ctx: Context, how: str) -> Any:
+    return _misbehave(how)
+
+
+@app.job(attempts=1)
+async def doze(ctx: Context, times: int) -> int:
+    mark("doze")
+    if len(Path(os.environ["SHOP_FOLDER"], "doze.marks").read_text().split()) <= times:
+        raise Snooze("50ms")
+    return ctx.attempt
+
+
+def _chatter(lines, size):
+    for number in range(lines):
+        log.info("%d %s", number, "x" * size)
+    log.warning("nul \0 lone \ud800 grüße")
+
+
+@app.job
+async def chatter(ctx: Context, lines: int, size: int = 0) -> None:
+    _chatter(lines, size)
+
+
+@app.job
+def chatter_plain(ctx: Context, lines: int, size: int = 0) -> None:
+    _chatter(lines, size)
+
+
+@app.job
+async def spawn(ctx: Context) -> int:
+    return (await echo.enqueue()).id
+
+
+@app.job
+def spawn_plain(ctx: Context) -> int:
+    return echo.enqueue_sync().id
+
+
+@app.job(on_lost="fail")
+async def charge(ctx: Context) -> None: ...
+
+
+@app.job(on_lost="hold")
+async def transfer(ctx: Context) -> None: ...
+
+
+@app.job(cancelable=False, priority="low")
+async def print_labels(ctx: Context) -> None: ...
+
+
+@app.job(system=True)
+async def vacuum(ctx: Context) -> None: ...

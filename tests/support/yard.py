@@ -1,0 +1,199 @@
+"""A whole installation for one test. The three shared services run in the test's own event loop."""
+
+import asyncio
+import json
+import os
+from contextlib import AsyncExitStack
+from datetime import timedelta
+
+import aiohttp
+import asyncpg
+import nats
+
+from jobyard.bus import Bus
+from jobyard.messages import subjects
+from jobyard.messages.events import STREAM
+from jobyard_overview.service import OverviewApi
+from jobyard_scheduler.service import Scheduler
+from jobyard_settings.service import SettingsService
+from tests.support import shop
+from tests.support.processes import Process, free_port
+from tests.support.puppet import Puppet
+from tests.support.waiting import until
+
+ADMIN_TOKEN = "the-first-admin-token"
+
+
+class Running:
+    """A service in this event loop."""
+
+    def __init__(self, service):
+        self.service, self._task = service, asyncio.create_task(service.run())
+
+    async def ready(self):
+        await until(lambda: self._task.done() or not self.service.unready())
+        assert not self._task.done(), self._task.result()
+        return self
+
+    async def stop(self):
+        self._task.cancel()
+        await asyncio.wait([self._task], timeout=10)
+        assert self._task.cancelled()
+
+
+class Yard(AsyncExitStack):
+    def __init__(self, database_url, nats_server, folder, monkeypatch):
+        super().__init__()
+        self.database_url, self.nats, self.folder = database_url, nats_server, folder
+        self.lease = timedelta(seconds=15)
+        self.expects_faults = False
+        self.port = free_port()
+        for name, value in {
+            "JOBYARD_NATS_URL": nats_server.url,
+            "JOBYARD_URL": f"http://127.0.0.1:{self.port}",
+            "JOBYARD_TOKEN": ADMIN_TOKEN,
+            "SHOP_FOLDER": str(folder),
+        }.items():
+            monkeypatch.setenv(name, value)
+
+    async def __aenter__(self):
+        self._tasks_before = asyncio.all_tasks()
+        self.bus = await self.enter_async_context(Bus(self.nats.url, "test"))
+        self.http = await self.enter_async_context(aiohttp.ClientSession())
+        self.push_async_callback(shop.app.close)
+        return self
+
+    async def __aexit__(self, *error):
+        await super().__aexit__(*error)
+        await until(lambda: not asyncio.all_tasks() - self._tasks_before - {asyncio.current_task()}, 5)
+
+    # Services
+
+    async def start_services(self):
+        self.settings, self.scheduler, self.api = await asyncio.gather(
+            self.start_settings(), self.start_scheduler(), self.start_api()
+        )
+        await self.register(shop.app)
+
+    async def start_settings(self):
+        return await self._start(SettingsService(self.database_url, self.nats.url, ADMIN_TOKEN))
+
+    async def start_scheduler(self):
+        return await self._start(Scheduler(self.database_url, self.nats.url, self.lease))
+
+    async def start_api(self):
+        return await self._start(OverviewApi(self.database_url, self.nats.url, None, "127.0.0.1", self.port))
+
+    async def shorten_lease(self, seconds):
+        self.lease = timedelta(seconds=seconds)
+        await self.scheduler.stop()
+        self.scheduler = await self.start_scheduler()
+
+    async def _start(self, service):
+        running = Running(service)
+        self.push_async_callback(running.stop)
+        return await running.ready()
+
+    async def register(self, app):
+        self.push_async_callback(app.close)
+        await self.bus.request(subjects.settings(app.name, "declare"), app.declaration().pack(), bool)
+
+    def process(self, *arguments, probed=True, **variables):
+        """`jobyard ARGUMENTS` as a real process."""
+        if arguments[0] != "executor":
+            variables = {"JOBYARD_DATABASE_URL": self.database_url, **variables}
+        process = Process(arguments, os.environ | variables, self.folder, probed)
+        self.callback(process.destroy)
+        return process
+
+    async def executor(self, *options, target="tests.support.shop:app", **variables):
+        return await self.process("executor", target, *options, **variables).ready()
+
+    async def command(self, *arguments, **variables):
+        """Runs a command to its end, and returns its exit code and output."""
+        process = self.process(*arguments, probed=False, **variables)
+        return await process.exit_code(), process.output
+
+    async def puppet(self, app=shop.app, **server):
+        puppet = Puppet(self.bus, app, **server)
+        await puppet.open()
+        return puppet
+
+    # Looking in
+
+    async def connect(self):
+        connection = await asyncpg.connect(self.database_url)
+        self.callback(connection.terminate)
+        return connection
+
+    async def sql(self, query, *values):
+        connection = await asyncpg.connect(self.database_url)
+        try:
+            return await connection.fetchval(query, *values)
+        finally:
+            await connection.close()
+
+    async def call(self, method, path, body=None, *, token=ADMIN_TOKEN, headers=None, **query):
+        """Returns the status and the parsed body. `body` is sent as it is if it is bytes."""
+        headers = ({"Authorization": f"Bearer {token}"} if token else {}) | (headers or {})
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        url = f"http://127.0.0.1:{self.port}/api/v1{path}"
+        async with self.http.request(method, url, data=data, params=query, headers=headers) as response:
+            return response.status, json.loads(await response.read() or "null")
+
+    async def ok(self, method, path, body=None, **options):
+        status, answer = await self.call(method, path, body, **options)
+        assert status < 300, answer
+        return answer
+
+    async def get(self, path, **query):
+        return await self.ok("GET", path, **query)
+
+    async def job(self, job):
+        return await self.get(f"/jobs/{getattr(job, 'id', job)}")
+
+    async def wait(self, job, state, **fields):
+        """The job, once it has this state and these fields."""
+        wanted, last = {"state": state, **fields}, {}
+
+        async def matches():
+            last.update(await self.job(job))
+            return wanted.items() <= last.items()
+
+        try:
+            await until(matches)
+        except AssertionError as error:
+            raise AssertionError(f"never {wanted}: {last}") from error
+        return last
+
+    async def events(self, subject="jobyard.events.>"):
+        """All that the stream holds, once the outbox is empty."""
+        await until(lambda: self.sql("SELECT count(*) = 0 FROM jobyard.outbox"), 60)
+        async with await nats.connect(self.nats.url) as client:
+            reader = await client.jetstream().pull_subscribe(subject, stream=STREAM)
+            left, events = (await reader.consumer_info()).num_pending, []
+            while len(events) < left:
+                batch = await reader.fetch(min(left - len(events), 500), timeout=10)
+                events += [json.loads(message.data) for message in batch]
+                for message in batch:
+                    await message.ack()
+        return events
+
+    async def event_names(self, job):
+        subject = str(getattr(job, "id", job))
+        return [
+            event["type"].rpartition(".")[2] for event in await self.events() if event["subject"] == subject
+        ]
+
+    # The shop's handlers talk through files
+
+    def marks(self, name):
+        path = self.folder / f"{name}.marks"
+        return path.read_text().splitlines() if path.exists() else []
+
+    async def marked(self, name, times=1):
+        await until(lambda: len(self.marks(name)) >= times)
+        return self.marks(name)
+
+    def release(self, name):
+        (self.folder / f"{name}.released").touch()
