@@ -15,6 +15,7 @@ from jobyard.names import unknown
 
 T = TypeVar("T")
 
+_LONE_SURROGATE = "JSON cannot carry text with a lone surrogate"
 _AT_PATH = re.compile(r"(.*?)(?: - at (`key` in )?`\$\.?(.*)`)?", re.DOTALL)
 _UNKNOWN_FIELD = re.compile(r"Object contains unknown field `(.*)`", re.DOTALL)
 
@@ -38,7 +39,14 @@ def describe_custom(kind: type) -> dict[str, Any]:
     raise NotImplementedError
 
 
-encode = msgspec.json.Encoder(enc_hook=_write_custom).encode
+_encoder = msgspec.json.Encoder(enc_hook=_write_custom)
+
+
+def encode(value: object) -> bytes:
+    try:
+        return _encoder.encode(value)
+    except UnicodeError:
+        raise Invalid(_LONE_SURROGATE) from None
 
 
 @cache
@@ -66,7 +74,7 @@ def convert(value: object, kind: type[T], noun: str = "field", *, strict: bool =
     except msgspec.ValidationError as error:
         raise _explained(error, kind, noun) from None
     except UnicodeError:
-        raise Invalid("JSON cannot carry text with a lone surrogate") from None
+        raise Invalid(_LONE_SURROGATE) from None
 
 
 def as_dict(value: msgspec.Struct) -> dict[str, Any]:

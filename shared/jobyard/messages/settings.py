@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from jobyard.durations import Duration
 from jobyard.errors import Invalid
@@ -11,12 +11,18 @@ from jobyard.messages.fields import Attempts, Priority, priority_number
 OnLost = Literal["retry", "fail", "hold"]
 
 
+def _span(text: str) -> Duration:
+    """A default, given by a factory because msgspec cannot write a `Duration` into a schema."""
+    span = Duration.parse(text)
+    return field(default_factory=lambda: span)
+
+
 class Settings(Struct, forbid_unknown_fields=True, kw_only=True):
     """The values in force for one definition."""
 
 
 class AppSettings(Settings, kw_only=True):
-    cycle: Duration = Duration(seconds=1)
+    cycle: Duration = _span("1s")
     fair: bool = True
 
     def __post_init__(self) -> None:
@@ -27,10 +33,10 @@ class AppSettings(Settings, kw_only=True):
 class TypeSettings(Settings, kw_only=True):
     priority: Priority = 50
     attempts: Attempts = 10
-    backoff: Duration = Duration(seconds=5)
-    max_backoff: Duration = Duration(hours=1)
+    backoff: Duration = _span("5s")
+    max_backoff: Duration = _span("1h")
     timeout: Duration | None = None
-    retention: Duration = Duration(days=30)
+    retention: Duration = _span("30 days")
     on_lost: OnLost = "retry"
     cancelable: bool = True
     system: bool = False

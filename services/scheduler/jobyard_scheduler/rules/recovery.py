@@ -6,6 +6,8 @@ from typing import NamedTuple
 from jobyard_scheduler.rules.changes import Changes
 from jobyard_scheduler.rules.transitions import interrupt, take_back
 
+_GONE = ("lost", "stopped")
+
 
 class RollCall(NamedTuple):
     """How the servers stood at one moment."""
@@ -24,10 +26,13 @@ class Undelivered(NamedTuple):
 
 
 def recover(changes: Changes, roll: RollCall) -> None:
+    for server_id, offer in changes.board.offers.items():
+        if offer.open and offer.at < roll.at and roll.states.get(server_id) in _GONE:
+            changes.note_offer(server_id, offer.sequence, is_open=False)
     for server_id, held in list(changes.board.by_server.items()):
         state = roll.states.get(server_id)
         # An attempt that began after the roll call shows that its server has come back.
-        before = roll.at if state in ("lost", "stopped") else roll.silent_since if state is None else None
+        before = roll.at if state in _GONE else roll.silent_since if state is None else None
         if before:
             for job in list(held.values()):
                 if job.state == "running" and job.started_at and job.started_at < before:

@@ -1,0 +1,60 @@
+import json
+
+import pytest
+
+from tests.support import shop
+
+
+async def test_enqueue_prints_the_id_or_waits_for_the_result(yard):
+    await yard.executor()
+    code, output = await yard.command("enqueue", "shop", "add", "--args", '{"a": 1}')
+    assert (code, (await yard.wait(int(output), "completed"))["result"]) == (0, 2)
+    assert await yard.command("enqueue", "shop", "add", "--args", f'{{"a": {2**70}}}', "--wait") == (
+        0,
+        f"{2**70 + 1}\n",
+    )
+    code, output = await yard.command("enqueue", "shop", "misbehave", "--args", '{"how": "fail"}', "--wait")
+    assert (code, "ended as failed (error): card declined" in output) == (1, True)
+    code, output = await yard.command("enqueue", "shop", "add", "--args", "{a: 1}")
+    assert (code, output.startswith("Error: --args: the JSON is broken")) == (1, True)
+
+
+async def test_the_overview_shows_users_text_as_text(yard):
+    hostile = "[red]a\x1b[2Jb\x9b\u202e"
+    await shop.echo.options(description=hostile).enqueue()
+    code, output = await yard.command("overview")
+    assert (code, r"[red]a\x1b[2Jb\x9b\u202e" in output, "no_server" in output) == (0, True, True)
+    code, output = await yard.command("overview", "--json")
+    assert output.isascii()
+    assert json.loads(output)["waiting"][0]["description"] == hostile
+
+
+async def test_tokens_are_made_listed_and_revoked(yard):
+    _, secret = await yard.command("tokens", "create", "billing", "--role", "viewer", "--app", "shop")
+    assert (await yard.command("overview", JOBYARD_TOKEN=secret))[0] == 0
+    assert "billing" in (await yard.command("tokens", "list"))[1]
+    assert await yard.command("tokens", "revoke", "billing") == (0, "")
+    assert [token["name"] for token in json.loads((await yard.command("tokens", "list", "--json"))[1])] == [
+        "admin"
+    ]
+
+
+async def test_register_declares_an_app_without_running_it(yard):
+    assert (await yard.command("register", "examples.archive:app"))[0] == 0
+    assert (await yard.get("/apps/archive/types/compress"))["settings"]["attempts"] == 3
+
+
+@pytest.mark.parametrize(
+    ("service", "variable", "value"),
+    [
+        ("scheduler", "JOBYARD_DATABASE_URL", "mysql://user:secret@host"),
+        ("scheduler", "JOBYARD_NATS_URL", "user:secret@host"),
+        ("scheduler", "JOBYARD_LEASE", "15"),
+        ("settings-service", "JOBYARD_ADMIN_TOKEN", "secret"),
+    ],
+)
+async def test_a_malformed_variable_stops_a_service_and_is_named_without_its_secret(
+    bare_yard, service, variable, value
+):
+    code, output = await bare_yard.command(service, **{variable: value})
+    assert (code, output.startswith(f"Error: {variable}"), "secret" in output) == (1, True, False)

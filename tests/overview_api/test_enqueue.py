@@ -1,0 +1,95 @@
+import asyncio
+import json
+
+import pytest
+
+ECHO = {"app": "shop", "type": "echo"}
+ORDER = {
+    "id": "0b0e2f0e-6d55-4f0c-9a55-1f1f1f1f1f1f",
+    "at": "2030-01-31T09:00:00Z",
+    "colour": "red",
+    "scan": "AP8=",
+    "lines": [{"price": 0.1}, {"price": "0.10", "shipped": "2030-01-31T09:00:00"}],
+}
+
+
+def order(**changes):
+    return {"app": "shop", "type": "copy_order", "args": {"order": ORDER | changes}}
+
+
+async def test_a_job_comes_back_as_it_was_sent_by_id_and_by_uuid(yard):
+    given = {
+        "args": {"value": [2**63 + 1, "a\0b"]},
+        "tenant": "<b>'; --",
+        "owner": "crm",
+        "description": "Invoice 7",
+        "labels": {"batch": "7"},
+        "content": {"name": "Q3", "link": "https://example.com/q3"},
+    }
+    status, job = await yard.call("POST", "/jobs", ECHO | given | {"delay": "1h"})
+    assert (status, job["state"], job["started_by"]) == (201, "waiting", "admin")
+    assert given.items() <= job.items()
+    assert await yard.job(job["id"]) == await yard.job(job["uuid"]) == job
+    assert (await yard.call("GET", f"/jobs/{'0' * 8}{job['uuid'][8:]}"))[0] == 404
+
+
+async def test_a_twin_or_a_repeat_answers_200_with_the_existing_job(yard):
+    for body, headers in ((ECHO | {"unique": "u"}, {}), (ECHO, {"Idempotency-Key": "k"})):
+        first, again = [await yard.call("POST", "/jobs", body, headers=headers) for _ in range(2)]
+        assert (first[0], again[0], again[1]["id"]) == (201, 200, first[1]["id"])
+
+
+async def test_bad_input_gets_a_problem_that_names_the_cause_and_stores_nothing(yard):
+    with_args = lambda args: b'{"app": "shop", "type": "echo", "args": {"value": %b}}' % args  # noqa: E731
+    for body, status, message in [
+        (b'{"app": ', 400, "the JSON is broken"),
+        (with_args(b"NaN"), 400, "the JSON is broken"),
+        (with_args(b'"\\ud800 text"'), 400, "the JSON is broken"),
+        (with_args(b'"\xff"'), 422, "not UTF-8"),
+        (with_args(b"1e999"), 422, "out of range"),
+        (with_args(b"[" * 64 + b"]" * 64), 413, "limit of 64"),
+        (with_args(b"[" * 10**6), 413, "limit of 64"),
+        (with_args(b'"%b"' % (b"x" * 2**18)), 413, "limit of 256 KiB"),
+        (with_args(b'"%b"' % (b"x" * 2**23)), 413, "limit of 8 MiB"),
+        ([], 422, "Expected `object`"),
+        (ECHO | {"app": "shpo"}, 422, 'the nearest is "shop"'),
+        (ECHO | {"type": "ecko"}, 422, 'the nearest is "echo"'),
+        (ECHO | {"dealy": "1h"}, 422, 'the nearest is "delay"'),
+        (ECHO | {"run_at": "2030-01-01T00:00:00"}, 422, "needs a zone"),
+        (ECHO | {"args": [1]}, 422, "args: give an object"),
+        (ECHO | {"args": {"valeu": 1}}, 422, 'unknown argument "valeu": the nearest is "value"'),
+        (ECHO | {"type": "add"}, 422, "'a' is a required property"),
+        (ECHO | {"type": "add", "args": {"a": 1.0}}, 422, "a: 1.0 is not of type 'integer'"),
+        (order(at="soon"), 422, "order.at: Invalid RFC3339"),
+        (order(id="7"), 422, "order.id: Invalid UUID"),
+        (order(scan="*"), 422, "order.scan: Invalid base64"),
+        (order(colour="blue"), 422, "order.colour"),
+        (order(lines=[{"price": "1", "shipped": "soon"}]), 422, "order.lines.0.shipped"),
+    ]:
+        got, problem = await yard.call("POST", "/jobs", body)
+        assert (got, problem["status"], message in problem["detail"]) == (status, status, True), problem
+    assert await yard.sql("SELECT count(*) FROM jobyard.all_jobs") == 0
+    await yard.ok("POST", "/jobs", order())
+
+
+@pytest.mark.parametrize("size", [10, 2_000], ids=["one message", "the inbox"])
+async def test_a_batch_is_all_or_nothing_and_safe_to_repeat(yard, size):
+    jobs = [ECHO | {"args": {"value": f"{number}\0{'x' * size}"}} for number in range(1_000)]
+    status, problem = await yard.call("POST", "/jobs/batch", {"jobs": [*jobs, ECHO | {"type": "ecko"}]})
+    assert (status, problem["detail"].startswith("jobs[1000]: unknown type")) == (422, True)
+    assert await yard.sql("SELECT count(*) FROM jobyard.all_jobs") == 0
+    sends = [
+        yard.ok("POST", "/jobs/batch", {"jobs": jobs}, headers={"Idempotency-Key": "k"}) for _ in range(3)
+    ]
+    answers = await asyncio.gather(*sends)
+    assert answers == [answers[0]] * 3
+    assert await yard.sql("SELECT count(*) FROM jobyard.all_jobs") == 1_000
+    last = await yard.job(answers[0]["ids"][-1])
+    assert (last["args"], last["started_by"]) == (jobs[-1]["args"], "admin")
+
+
+async def test_a_batch_holds_ten_thousand_jobs_and_no_more(yard):
+    body = json.dumps({"jobs": [ECHO] * 10_001}).encode()
+    status, problem = await yard.call("POST", "/jobs/batch", body)
+    assert (status, "10000" in problem["detail"]) == (413, True)
+    assert len(set((await yard.ok("POST", "/jobs/batch", {"jobs": [ECHO] * 10_000}))["ids"])) == 10_000

@@ -1,0 +1,85 @@
+import asyncio
+import shutil
+from datetime import UTC, datetime
+from uuid import uuid4
+
+import jobyard
+from jobyard.messages.codec import decode, encode
+from jobyard.messages.events import STREAM, Event
+from jobyard.messages.outbox import PendingEvent
+from jobyard_scheduler.duties.relay import waves
+from tests.support import shop
+from tests.support.waiting import until
+
+
+async def test_each_change_of_state_is_a_cloud_event_without_arguments_or_results(yard):
+    await yard.executor()
+    job = await shop.echo.options(tenant="a.b *", labels={"batch": "7"}).enqueue("secret")
+    await job.result(30)
+    events = await yard.events("jobyard.events.shop.job.echo.*")
+    assert [event["type"] for event in events] == [
+        f"jobyard.job.{name}" for name in ("queued", "started", "completed")
+    ]
+    assert len({decode(encode(event), Event).id for event in events}) == 3
+    assert (events[2]["specversion"], events[2]["subject"]) == ("1.0", str(job.id))
+    assert events[2]["data"] == {
+        "id": job.id,
+        "app": "shop",
+        "type": "echo",
+        "state": "completed",
+        "attempt": 1,
+        "sequence": 3,
+        "tenant": "a.b *",
+        "labels": {"batch": "7"},
+    }
+
+
+async def test_a_subscriber_that_was_away_gets_what_it_missed(yard):
+    jobs = [await shop.echo.enqueue() for _ in range(3)]
+    for job in jobs:
+        await job.cancel()
+    seen = []
+    subscription = jobyard.subscribe("billing", app="shop", events=["canceled"])
+    async with asyncio.timeout(30):
+        while len(seen) < 3:
+            seen.append((await anext(subscription)).data["id"])
+    await subscription.aclose()
+    assert seen == [job.id for job in jobs]
+
+
+async def test_the_stream_is_made_again_and_no_job_is_lost_when_the_nats_data_is(yard):
+    job = await shop.echo.enqueue()
+    await yard.events()
+    yard.nats.kill()
+    shutil.rmtree(next((yard.folder / "nats").rglob(STREAM)))
+    by_sql = await yard.sql("SELECT jobyard.enqueue('shop', 'echo')")
+    yard.nats.start()
+    await yard.executor()
+    await yard.wait(by_sql, "completed")
+    assert await yard.event_names(job) == ["started", "completed"]
+    assert await yard.event_names(by_sql) == ["queued", "started", "completed"]
+
+
+async def test_events_that_jetstream_refuses_wait_in_the_outbox_and_keep_their_order(yard, caplog):
+    await shop.echo.enqueue()
+    await yard.events()
+    jetstream = (await yard.bus.client()).jetstream()
+    config = (await jetstream.stream_info(STREAM)).config
+    await jetstream.update_stream(config.evolve(max_msgs=6, discard="new"))
+    await shop.app.enqueue_many(shop.echo.prepare() for _ in range(9))
+    server = await yard.puppet()
+    await server.finish(*await server.claim())
+    assert (await yard.get("/overview"))["last_24h"]["completed"] == 10
+    await until(lambda: "events wait in the outbox" in caplog.text)
+    await jetstream.update_stream(config)
+    sequences = {}
+    for event in await yard.events():
+        sequences.setdefault(event["subject"], []).append(event["data"]["sequence"])
+    assert list(sequences.values()) == [[1, 2, 3]] * 10
+
+
+def test_no_wave_holds_two_events_of_one_job():
+    events = [PendingEvent("job", "echo", "queued", subject, {}) for subject in "1231244"]
+    rows = [{"uuid": uuid4(), "at": datetime.now(UTC), "events": encode(events)}]
+    found = [[decode(body, Event).subject for _, _, body in wave] for wave in waves("shop", rows)]
+    assert found == [["1", "2", "3"], ["1", "2", "4"], ["4"]]

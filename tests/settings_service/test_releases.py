@@ -1,0 +1,78 @@
+import pytest
+
+from jobyard import App, Invalid
+from jobyard.messages import subjects
+from jobyard.messages.declarations import Declaration, Declared
+from tests.support.waiting import until
+
+
+def release(version, attempts, extra=None):
+    app = App("billing", version=version)
+
+    @app.job(attempts=attempts)
+    async def invoice(ctx, order: int): ...
+
+    if extra:
+        app.job(name=extra)(invoice.handler)
+    return app
+
+
+async def start(yard, app):
+    await yard.register(app)
+    server = await yard.puppet(app)
+    await server.offer()
+    await until(
+        lambda: yard.sql("SELECT bool_and(awaited_until IS NULL) FROM jobyard.releases WHERE app = 'billing'")
+    )
+    return server
+
+
+async def attempts(yard):
+    return (await yard.get("/apps/billing/types/invoice"))["settings"]["attempts"]
+
+
+@pytest.mark.parametrize("versions", [(None, None), ("1.9", "1.10"), ("zeta", "alpha")])
+async def test_the_newest_running_release_gives_the_defaults_and_a_rollback_restores_the_old(yard, versions):
+    old, new = release(versions[0], 3), release(versions[1], 7, extra="refund")
+    await start(yard, old)
+    newer_server = await start(yard, new)
+    await start(yard, old)
+    assert await attempts(yard) == 7
+    await newer_server.crash()
+    await until(
+        lambda: yard.sql(
+            "SELECT defaults @> '{\"attempts\": 3}' FROM jobyard.definitions WHERE name = 'invoice'"
+        )
+    )
+    assert (await yard.job(await old.types["invoice"].enqueue(1)))["attempts"] == 3
+    await yard.wait(await new.types["refund"].enqueue(1), "waiting", reason="no_server")
+
+
+async def test_what_was_declared_stays_known_with_no_server(yard):
+    app = release("1", 3)
+    await (await start(yard, app)).crash()
+    job = await yard.ok("POST", "/jobs", {"app": "billing", "type": "invoice", "args": {"order": 1}})
+    await yard.wait(job["id"], "waiting", reason="no_server", attempts=3)
+    await yard.register(release("2", 5))
+    assert await attempts(yard) == 5
+    await yard.register(app)
+    assert await attempts(yard) == 3
+
+
+async def test_an_older_server_hands_back_a_job_that_does_not_fit_and_is_not_given_it_again(yard):
+    old, new = release("1", 3), release("2", 3)
+    older, newer = await start(yard, old), await start(yard, new)
+    job = await new.types["invoice"].enqueue(1)
+    await older.finish(await older.take(), kind="unfit", error="unknown argument")
+    assert await older.claim() == []
+    lease = await newer.take()
+    assert (lease.attempt, len((await yard.job(job))["history"])) == (1, 1)
+    await newer.finish(lease, kind="unfit", error="unknown argument")
+    await yard.wait(job, "failed", reason="arguments")
+
+
+async def test_a_declaration_with_a_wrong_setting_is_refused_whole(yard):
+    declaration = Declaration.of(None, [Declared(kind="type", name="invoice", defaults={"atempts": 3})])
+    with pytest.raises(Invalid, match='type invoice: unknown setting "atempts": the nearest is "attempts"'):
+        await yard.bus.request(subjects.settings("billing", "declare"), declaration.pack(), bool)
+    assert (await yard.call("GET", "/apps/billing"))[0] == 404

@@ -1,0 +1,83 @@
+import subprocess
+import sys
+
+import pytest
+
+from jobyard import App, Invalid
+from jobyard.messages.proto import schemas
+from tests.support.processes import ROOT
+
+
+async def handler(ctx): ...
+
+
+@pytest.mark.parametrize(
+    ("declare", "message"),
+    [
+        (lambda app: App("my shop"), "1 to 64 letters"),
+        (lambda app: App("shop\n"), "1 to 64 letters"),
+        (lambda app: app.job(name="x" * 65)(handler), "1 to 64 letters"),
+        (lambda app: app.job(atempts=3)(handler), 'unknown setting "atempts": the nearest is "attempts"'),
+        (lambda app: app.job(attempts=0)(handler), "type handler: attempts: .* >= 1"),
+        (lambda app: app.job(timeout=30)(handler), 'timeout: "30" is ambiguous'),
+        (lambda app: app.job(name="a")(lambda: None), "takes the context first"),
+        (lambda app: app.job(name="a")(lambda ctx, *rest: None), "stored by name"),
+        (lambda app: [app.job(handler), app.job(handler)], 'named "handler" already'),
+    ],
+)
+def test_a_wrong_declaration_is_refused_where_it_is_written(declare, message):
+    with pytest.raises(Invalid, match=message):
+        declare(App("shop"))
+
+
+def test_a_parameter_that_json_cannot_carry_is_named_when_the_app_is_declared():
+    app = App("shop")
+
+    @app.job
+    def send(ctx, connection: subprocess.Popen): ...
+
+    with pytest.raises(Invalid, match="send has a parameter that JSON cannot carry"):
+        app.declaration()
+
+
+def test_defaults_and_extra_keywords_reach_the_handler_as_python_would_pass_them():
+    @App("shop").job
+    def tag(ctx: "OnlyForTypeCheckers", name: "str", colours: list[str] | None = None, **rest): ...  # noqa: F821
+
+    assert tag.signature.decode_args(b'{"name": "a", "size": 3}') == {"name": "a", "size": 3}
+
+
+def test_importing_jobyard_loads_no_server_code_and_no_database_driver():
+    program = "import sys, jobyard; print(*{name.partition('.')[0] for name in sys.modules})"
+    loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
+    assert {name for name in loaded if name.startswith("jobyard")} == {"jobyard"}
+    assert not loaded & {"asyncpg", "psycopg", "sqlalchemy", "aiohttp"}
+
+
+def test_a_type_checker_sees_the_handlers_arguments_and_result(tmp_path):
+    (tmp_path / "program.py").write_text("""
+from jobyard import App, Context
+app = App("shop")
+@app.job(attempts=3)
+async def send(ctx: Context, order_id: int) -> str: return ""
+@app.job
+def count(ctx: Context, word: str) -> int: return 1
+async def main() -> None:
+    text: str = await (await send.options(delay="1h").enqueue(order_id=7)).result()
+    number: int = count.enqueue_sync(word="a").result_sync()
+    await send.enqueue(order_id="7")  # wrong
+    send.options(priority="high").prepare(order=7)  # wrong
+    send.options(dealy="1h")  # wrong
+    number = await (await send.enqueue(7)).result()  # wrong
+""")
+    run = subprocess.run(
+        [sys.executable, "-m", "mypy", "--strict", "program.py"], cwd=tmp_path, capture_output=True
+    )
+    blamed = {int(line.split(":")[1]) for line in run.stdout.decode().splitlines() if ": error:" in line}
+    assert blamed == {11, 12, 13, 14}, run.stdout
+
+
+def test_the_schemas_in_proto_are_those_of_the_structs():
+    folder = ROOT / "proto"
+    on_disk = {str(path.relative_to(folder)): path.read_text() for path in folder.glob("*/*.json")}
+    assert on_disk == schemas(), "run `make proto`"

@@ -1,0 +1,169 @@
+import asyncio
+import subprocess
+import sys
+from datetime import datetime
+
+import psycopg
+import pytest
+import sqlalchemy
+from psycopg.rows import dict_row
+from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
+from sqlalchemy.orm import Session
+
+from jobyard import App, Conflict, Invalid, JobFailed, NotFound, TooLarge, Unauthorized, Unavailable
+from jobyard.bus import Bus
+from tests.support import shop
+from tests.support.processes import ROOT
+
+VALUE = "100% :a $1 \0 \\u0000"
+
+
+async def stored(yard):
+    return [job["args"]["value"] for job in (await yard.get("/jobs"))["items"]]
+
+
+async def test_enqueue_joins_an_asyncpg_transaction_and_a_refusal_leaves_it_usable(yard):
+    connection = await yard.connect()
+    await connection.execute("BEGIN")
+    await shop.echo.options(conn=connection).enqueue("undone")
+    await connection.execute("ROLLBACK")
+    async with connection.transaction():
+        job = await shop.echo.options(conn=connection).enqueue(VALUE)
+        waiting = asyncio.create_task(job.result(30))
+        with pytest.raises(Invalid, match=r'^unknown type "ecko"'):
+            await App("shop").job(name="ecko")(shop.echo.handler).options(conn=connection).enqueue()
+        assert await stored(yard) == []
+    await yard.executor()
+    assert (await waiting, await stored(yard)) == (VALUE, [VALUE])
+
+
+async def test_enqueue_joins_a_psycopg_transaction(yard):
+    async with await psycopg.AsyncConnection.connect(yard.database_url, row_factory=dict_row) as connection:
+        await shop.echo.options(conn=connection).enqueue("undone")
+        await connection.rollback()
+        await shop.app.enqueue_many([shop.echo.options(conn=connection).prepare(VALUE)])
+        with pytest.raises(Invalid, match="async connection"):
+            shop.echo.options(conn=connection).enqueue_sync()
+    with psycopg.connect(yard.database_url, row_factory=dict_row) as connection:
+        shop.echo.options(conn=connection).enqueue_sync("undone")
+        connection.rollback()
+        shop.echo.options(conn=connection).enqueue_sync(VALUE)
+    assert await stored(yard) == [VALUE, VALUE]
+
+
+async def test_enqueue_joins_a_sqlalchemy_transaction(yard):
+    for driver in ("asyncpg", "psycopg"):
+        engine = create_async_engine(yard.database_url.replace("://", f"+{driver}://"))
+        async with AsyncSession(engine) as session:
+            await shop.echo.options(conn=session).enqueue("undone")
+        async with engine.begin() as connection:
+            await shop.echo.options(conn=connection).enqueue(VALUE)
+        await engine.dispose()
+    engine = sqlalchemy.create_engine(yard.database_url.replace("://", "+psycopg://"))
+    with engine.connect() as connection:
+        shop.echo.options(conn=connection).enqueue_sync("undone")
+    with Session(engine) as session, session.begin():
+        shop.echo.options(conn=session).enqueue_sync(VALUE)
+    engine.dispose()
+    assert await stored(yard) == [VALUE] * 3
+
+
+@pytest.mark.parametrize("route", ["nats", "http"])
+async def test_the_client_enqueues_awaits_cancels_and_retries_by_either_route(yard, monkeypatch, route):
+    await yard.executor()
+    if route == "http":
+        monkeypatch.delenv("JOBYARD_NATS_URL")
+    job = await shop.add.enqueue(a=2, b=3)
+    assert await job.result(30) == await shop.add.job(job.id).result(30) == 5
+    assert (await yard.job(job))["started_by"] == {"nats": "shop", "http": "admin"}[route]
+    with pytest.raises(Conflict, match="is completed"):
+        await job.cancel()
+    later = await shop.echo.options(delay="1h", unique="u").enqueue()
+    assert (await shop.echo.options(unique="u").enqueue()).existing
+    with pytest.raises(TimeoutError):
+        await later.result(0.05)
+    await later.cancel()
+    with pytest.raises(JobFailed) as failure:
+        await later.result(30)
+    assert (failure.value.job_id, failure.value.state) == (later.id, "canceled")
+    await later.retry()
+    await yard.wait(later, "waiting", reason="scheduled")
+    with pytest.raises(NotFound):
+        await shop.add.job(10**9).result(30)
+    assert await shop.app.enqueue_many(shop.add.prepare(n) for n in range(3)) == 3
+
+
+async def test_a_synchronous_program_enqueues_and_exits_cleanly_even_after_a_fork(yard):
+    await yard.executor()
+    program = (
+        "import os; from tests.support.shop import add, app\n"
+        "print(add.enqueue_sync(1).result_sync(30), flush=True)\n"
+        "if os.fork(): os.wait()\n"
+        "else: print(app.enqueue_many_sync(add.prepare(n) for n in range(5)), flush=True)"
+    )
+    run = await asyncio.to_thread(
+        subprocess.run, [sys.executable, "-c", program], cwd=ROOT, capture_output=True
+    )
+    assert (run.stdout, run.stderr) == (b"2\n5\n", b"")
+
+
+async def test_enqueue_many_takes_any_number_in_order_and_says_how_far_it_got(yard):
+    async def rows():
+        for number in range(4_500):
+            yield shop.add.prepare(number)
+        yield shop.add.prepare("many")
+
+    with pytest.raises(Invalid, match="the first 4,000 jobs are stored"):
+        await shop.app.enqueue_many(rows())
+    assert await shop.app.enqueue_many(shop.echo.prepare("x" * 200_000) for _ in range(12)) == 12
+    numbers = await yard.sql(
+        "SELECT array_agg((args ->> 'a')::int ORDER BY id) FROM jobyard.jobs WHERE type = 'add'"
+    )
+    assert numbers == list(range(4_000))
+
+
+async def test_an_enqueue_outlasts_an_outage_and_is_stored_once(yard):
+    await shop.add.enqueue(0)
+    yard.nats.kill()
+    sent = asyncio.create_task(shop.add.enqueue(1))
+    await asyncio.sleep(0)
+    await asyncio.to_thread(yard.nats.start)
+    await sent
+    assert await yard.sql("SELECT count(*) FROM jobyard.jobs") == 2
+
+
+async def test_a_request_that_cannot_succeed_says_why(bare_yard):
+    with pytest.raises(Unavailable, match=r"scheduler service after 0\.5 s: none is running"):
+        await bare_yard.bus.client()
+        await bare_yard.bus.request("jobyard.scheduler.shop.enqueue", b"", bool, patience=0.5)
+    async with Bus(f"nats://nobody:wrong@{bare_yard.nats.url.rpartition('@')[2]}", "test") as bus:
+        with pytest.raises(Unauthorized, match="refused the credentials"):
+            await bus.request("jobyard.scheduler.shop.enqueue", b"", bool)
+
+
+@pytest.mark.parametrize(
+    ("options", "args", "message"),
+    [
+        ({}, {"a": 1, "c": 2}, 'unknown argument "c": the nearest is'),
+        ({}, {}, "missing required field `a`"),
+        ({}, {"a": "1"}, "a: Expected `int`, got `str`"),
+        ({}, {"a": float("nan")}, "cannot carry NaN"),
+        ({"priorty": 1}, {"a": 1}, 'unknown option "priorty": the nearest is "priority"'),
+        ({"priority": 101}, {"a": 1}, "from 0 to 100"),
+        ({"delay": "15:00"}, {"a": 1}, "is ambiguous"),
+        ({"run_at": datetime(2030, 1, 1)}, {"a": 1}, "needs a zone"),  # noqa: DTZ001
+        ({"tenant": "x" * 257}, {"a": 1}, "tenant: .* <= 256"),
+        ({"tenant": "\ud800"}, {"a": 1}, "lone surrogate"),
+        ({"labels": {"a": "\0"}}, {"a": 1}, "cannot hold NUL"),
+        ({"content": {"nme": "x"}}, {"a": 1}, 'content: unknown option "nme": the nearest is "name"'),
+    ],
+    ids=lambda value: ascii(value)[:20],
+)
+def test_wrong_input_is_refused_before_anything_is_sent(options, args, message):
+    with pytest.raises(Invalid, match=message):
+        shop.add.options(**options).prepare(**args)
+
+
+def test_arguments_past_the_limit_are_refused():
+    with pytest.raises(TooLarge, match="256 KiB"):
+        shop.echo.prepare("x" * 2**18)

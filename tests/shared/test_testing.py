@@ -1,0 +1,40 @@
+import subprocess
+import sys
+from datetime import timedelta
+
+import pytest
+
+from jobyard import Invalid
+from jobyard.testing import Enqueued, TestContext, recording
+from tests.support import shop
+
+
+async def test_a_handler_is_called_with_a_test_context(tmp_path, monkeypatch):
+    monkeypatch.setenv("SHOP_FOLDER", str(tmp_path))
+    (tmp_path / "work.released").touch()
+    ctx = TestContext(tenant="acme", state={"pool": 1})
+    assert await shop.hold(ctx, "work") == "work"
+    assert ctx.reports == [(0.5, "holding")]
+    assert (await shop.describe(ctx)).items() >= {"tenant": "acme", "state": {"pool": 1}}.items()
+
+
+async def test_what_code_enqueues_is_checked_and_recorded():
+    with recording(shop.app) as jobs:
+        await shop.add.options(delay="1h").enqueue(a=1)
+        shop.spawn_plain(TestContext())
+        with pytest.raises(Invalid):
+            await shop.add.enqueue(a="1")
+    assert jobs == [Enqueued("add", {"a": 1}, {"delay": timedelta(hours=1)}), Enqueued("echo", {}, {})]
+
+
+def test_the_fixture_runs_a_users_app_on_real_services(tmp_path):
+    (tmp_path / "pytest.ini").write_text("[pytest]\njobyard_app = jobs:app\npythonpath = .")
+    (tmp_path / "jobs.py").write_text(
+        "import jobyard\napp = jobyard.App('sums')\n@app.job\ndef double(ctx, n: int) -> int: return 2 * n"
+    )
+    (tmp_path / "test_jobs.py").write_text(
+        "from jobs import double\n"
+        "def test_it(jobyard_services): assert double.enqueue_sync(n=21).result_sync(30) == 42"
+    )
+    run = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True, text=True)
+    assert "1 passed" in run.stdout, run.stdout
