@@ -63,10 +63,12 @@ class Stack:
         self._executors = [Service("executor", self._for_executors, app, *size)] if app else []
         self._services = [*self._core, *self._executors]
         self._parts: list[LocalServer | Service] = [self._postgres, self._nats, *self._services]
+        self._up: list[LocalServer | Service] = []
 
     def start(self) -> None:
         for server in (self._postgres, self._nats):
             server.start()
+            self._up.append(server)
             self._record()
             self._sleep(0)
         self._choose_port()
@@ -132,6 +134,7 @@ class Stack:
         try:
             while migration.running:
                 self._sleep(None)
+                self._check_started([])
         finally:
             migration.kill()
         if migration.process.returncode:
@@ -149,9 +152,14 @@ class Stack:
                 if time.monotonic() > slow:
                     say(f"Still waiting for {service.name} to become ready")
                     slow += _SLOW_START_SECONDS
+        self._up += services
 
     def _check_started(self, services: list[Service]) -> None:
         """Fail if something has ended, unless another program merely got to its port first."""
+        for part in self._up:
+            if not part.running:
+                log = part.log if isinstance(part, LocalServer) else "the output above"
+                raise JobyardError(f"{part.name} ended during start-up: see {log}")
         for service in services:
             if service.running:
                 continue
