@@ -1,0 +1,111 @@
+"""`python -m tests.benchmarks`: figures go to standard output, and progress to standard error."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from itertools import chain, product, zip_longest
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
+
+import click
+import uvloop
+
+from jobyard_cli.dev.postgres import LocalPostgres
+from tests.benchmarks import report
+from tests.benchmarks.contender import Contender
+from tests.benchmarks.drain import measure_drain
+from tests.benchmarks.idle import measure_idle
+from tests.benchmarks.jobyard_side import jobyard
+from tests.benchmarks.latency import measure_latency
+from tests.benchmarks.machine import describe_machine
+from tests.benchmarks.pgqueuer_side import pgqueuer
+from tests.benchmarks.processes import BrokenRun
+from tests.benchmarks.subscribing import LIFE, measure_subscribing
+
+Case = TypeVar("Case")
+Figure = TypeVar("Figure")
+
+USUAL = ("drain", "latency", "idle")
+SYSTEMS = ("jobyard", "pgqueuer")
+COUNT = click.IntRange(min=1)
+
+
+@dataclass(frozen=True)
+class Plan:
+    only: Sequence[str]
+    system: Sequence[str]
+    jobs: int
+    latency_jobs: int
+    repeats: int
+    slots: Sequence[int]
+    batch_size: Sequence[int]
+    idle_seconds: int
+
+    def alternated(self, ours: list[Contender], theirs: list[Contender]) -> list[Contender]:
+        turns = chain.from_iterable(zip_longest(ours, theirs))
+        return [each for each in turns if each and each.system.lower() in self.system]
+
+
+async def repeated(
+    cases: Sequence[Case], repeats: int, measure: Callable[[Case], Awaitable[Figure]]
+) -> dict[Case, list[Figure]]:
+    """Round after round of every case, so that a slow spell of the machine falls on all alike."""
+    figures: dict[Case, list[Figure]] = {case: [] for case in cases}
+    for round_, case in product(range(1, repeats + 1), cases):
+        figures[case].append(await measure(case))
+        click.echo(f"  round {round_} of {repeats}, {case}: {figures[case][-1]}", err=True)
+    return figures
+
+
+async def reports(plan: Plan, url: str) -> AsyncIterator[str]:
+    if "drain" in plan.only:
+        # PgQueuer drains faster on a pool, and starts a single job sooner on one connection.
+        contenders = plan.alternated(
+            [jobyard(slots) for slots in plan.slots], [pgqueuer(size, "pool") for size in plan.batch_size]
+        )
+        drains = await repeated(contenders, plan.repeats, lambda each: measure_drain(each, url, plan.jobs))
+        yield report.drain_report(drains)
+    if "latency" in plan.only:
+        jobs = plan.latency_jobs
+        contenders = plan.alternated([jobyard(8)], [pgqueuer(10, "connection")])
+        latencies = await repeated(contenders, plan.repeats, lambda each: measure_latency(each, url, jobs))
+        yield report.latency_report(latencies, jobs)
+    if "idle" in plan.only and "jobyard" in plan.system:
+        yield report.idle_report(await measure_idle(jobyard(8), url, plan.idle_seconds), plan.idle_seconds)
+    if "subscribe" in plan.only:
+        cases = list(product((1, 100), (LIFE, ("completed",))))
+        rates = await repeated(cases, plan.repeats, lambda case: measure_subscribing(5000, *case))
+        yield report.subscribing_report(rates)
+
+
+async def run(plan: Plan, url: str) -> None:
+    async for text in reports(plan, url):
+        click.echo(f"\n{text}")
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--only", type=click.Choice([*USUAL, "subscribe"]), multiple=True, default=USUAL)
+@click.option("--system", type=click.Choice(SYSTEMS), multiple=True, default=SYSTEMS)
+@click.option(
+    "--jobs", type=COUNT, default=50_000, help="The backlog; at most 1,000 for each of Jobyard's slots."
+)
+@click.option("--latency-jobs", type=click.IntRange(min=2), default=200, help="Jobs in each latency run.")
+@click.option("--repeats", type=COUNT, default=3, help="Runs behind each median.")
+@click.option("--slots", type=COUNT, multiple=True, default=(8, 100, 1000, 2000), help="Jobyard's, to drain.")
+@click.option("--batch-size", type=COUNT, multiple=True, default=(100, 500, 1000, 2000), help="PgQueuer's.")
+@click.option("--idle-seconds", type=COUNT, default=20)
+def main(**options: Any) -> None:
+    """Measures Jobyard beside PgQueuer, on one PostgreSQL of its own. Repeat an option to give it a list."""
+    plan = Plan(**options)
+    click.echo(
+        f"{describe_machine()}\nRuns alternate between the systems; figures are medians of {plan.repeats}."
+    )
+    with TemporaryDirectory(prefix="jobyard-bench-") as folder, LocalPostgres(Path(folder)) as postgres:
+        try:
+            uvloop.run(run(plan, postgres.url))
+        except BrokenRun as error:
+            raise click.ClickException(str(error)) from None
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,74 @@
+"""The Python processes of one run."""
+
+import asyncio
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+PATIENCE_SECONDS = 600
+
+
+class BrokenRun(Exception):
+    """A run whose figures would mean nothing."""
+
+
+class Processes:
+    """Starts modules by name, keeps their output, and ends a wait as soon as one of them dies."""
+
+    def __init__(self, folder: Path, environment: Mapping[str, str]) -> None:
+        self._folder = folder
+        self._environment = {**os.environ, **environment}
+        self.running: dict[str, subprocess.Popen[bytes]] = {}
+
+    def start(self, name: str, *arguments: str) -> None:
+        with self._log(name).open("wb") as log:
+            self.running[name] = subprocess.Popen(
+                [sys.executable, "-m", *arguments],
+                cwd=ROOT,
+                env=self._environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+            )
+
+    async def run(self, name: str, *arguments: str) -> None:
+        self.start(name, *arguments)
+        if await asyncio.to_thread(self.running[name].wait):
+            raise self._ended(name)
+        del self.running[name]
+
+    async def until(self, what: str, check: Callable[[], Awaitable[bool]]) -> float:
+        """The moment at which `check` was first seen to hold."""
+        give_up = time.monotonic() + PATIENCE_SECONDS
+        while not await check():
+            self.check_alive()
+            if time.monotonic() > give_up:
+                raise BrokenRun(f"waited {PATIENCE_SECONDS} s in vain for {what}")
+            await asyncio.sleep(0.01)
+        return time.monotonic()
+
+    def check_alive(self) -> None:
+        for name, process in self.running.items():
+            if process.poll() is not None:
+                raise self._ended(name)
+
+    def close(self) -> None:
+        # Last started, first stopped: a worker's shutdown needs the services that it reports to.
+        for process in reversed(self.running.values()):
+            process.terminate()
+            try:
+                process.wait(10)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+
+    def _log(self, name: str) -> Path:
+        return self._folder / f"{name}.log"
+
+    def _ended(self, name: str) -> BrokenRun:
+        output = self._log(name).read_text(errors="replace")[-3000:]
+        return BrokenRun(f"{name} ended with status {self.running[name].returncode}:\n{output}")
