@@ -57,6 +57,11 @@ class Bus:
     def connected(self) -> bool:
         return self._client is not None and self._client.is_connected
 
+    @property
+    def url(self) -> str:
+        """Of the server that it is connected to, or tried last."""
+        return self._servers[-1]
+
     async def client(self) -> Client:
         """The current connection, once there is one."""
         while not self.connected:

@@ -22,7 +22,7 @@ from jobyard.messages import subjects
 from jobyard.messages.codec import convert
 from jobyard.messages.leases import Server
 from jobyard.names import unknown
-from jobyard.service.process import ProbeAddress, start_logging, start_probes
+from jobyard.service.process import ProbeAddress, collect_garbage_less_often, start_logging, start_probes
 from jobyard_executor.attempts import Roster
 from jobyard_executor.calls import lifespan_of
 from jobyard_executor.capacity import Cgroups, LoadMeter, default_slots
@@ -90,6 +90,7 @@ class Executor:
         return None if self._offers and self._offers.latest else "a scheduler"
 
     def run_until_stopped(self) -> None:
+        collect_garbage_less_often()
         loop = uvloop.new_event_loop()
         asyncio.set_event_loop(loop)
         # Not the loop's own signal handlers: these run even while a coroutine blocks it.

@@ -37,7 +37,7 @@ async def whole_jobs(connection: Connection, rows: list[Record], situation: Situ
     jobs: list[Job] = []
     size = 0
     by_id = {row["id"]: row for row in rows}
-    async for heavy in connection.cursor(sql.heavy_parts.sql, list(by_id), prefetch=50):
+    async for heavy in sql.heavy_parts.stream(connection, ids=list(by_id)):
         row, result = by_id[heavy["id"]], heavy["result"] or b"null"
         history = _history(row, heavy["attempts"])
         jobs.append(

@@ -1,44 +1,53 @@
-"""Publishes many messages to JetStream at once, and counts every acknowledgement."""
+"""Publishes many messages to JetStream at once, and counts every acknowledgement.
+
+It speaks the few lines of the NATS protocol that this takes, on a connection of its own. Through nats-py, a
+message and its acknowledgement cost 11 µs, which with two events a job was a third of a scheduler's work.
+"""
 
 import asyncio
 import logging
 import secrets
-from dataclasses import dataclass
-from itertools import count
+import ssl
+import time
+from urllib.parse import urlsplit
 
-from nats.aio.msg import Msg
+import msgspec
 
 from jobyard.bus import LINK_ERRORS, Bus
 from jobyard.errors import Unavailable
+from jobyard.loops import repeat
 from jobyard.messages.stream import ensure_stream
 
 log = logging.getLogger(__name__)
 
-Message = tuple[str, str, bytes]
-"""The subject, the id by which JetStream drops a repeat, and the body."""
-
 _PATIENCE_SECONDS = 3
+# Nobody answers the server's pings between waves, so a connection that has been idle is not trusted.
+_IDLE_SECONDS = 20
 
-
-@dataclass
-class _Wave:
-    missing: int
-    done: asyncio.Future[str | None]
-    """None once all is stored, or else JetStream's complaint."""
+_Link = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
 class Publisher:
-    """`publish_async` costs twice as much, and its futures never resolve when an acknowledgement is lost."""
-
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
-        self._inbox = f"_INBOX.{secrets.token_hex(8)}"
-        self._numbers = count()
-        self._waves: dict[str, _Wave] = {}
+        self._inbox = f"_INBOX.{secrets.token_hex(6)}"
+        self._lock = asyncio.Lock()
+        self._link: _Link | None = None
+        self._last_used = (0, 0.0)
         self._complaint: str | None = None
 
-    async def open(self) -> None:
-        await self._bus.listen(f"{self._inbox}.*", self._acknowledged)
+    async def run(self) -> None:
+        """The stream exists before the first event, and is made again if it goes."""
+        try:
+            await repeat("making the event stream", self.ensure_stream, 30)
+        finally:
+            self.close()
+
+    def frame(self, subject: str, message_id: str, body: bytes) -> bytes:
+        """JetStream drops a message whose id it has seen lately."""
+        headers = f"NATS/1.0\r\nNats-Msg-Id: {message_id}\r\n\r\n"
+        head = f"HPUB {subject} {self._inbox} {len(headers)} {len(headers) + len(body)}\r\n{headers}"
+        return b"%b%b\r\n" % (head.encode(), body)
 
     def check_connected(self) -> None:
         if not self._bus.connected:
@@ -46,41 +55,69 @@ class Publisher:
 
     async def ensure_stream(self) -> None:
         try:
-            async with asyncio.timeout(1.5):
+            async with asyncio.timeout(1):
                 await ensure_stream((await self._bus.client()).jetstream())
         except LINK_ERRORS as error:
-            raise self._trouble(repr(error)) from None
+            raise self._trouble(error) from None
 
-    async def publish(self, messages: list[Message]) -> None:
+    async def publish(self, frames: list[bytes]) -> None:
         """Returns when all of them are stored. If it raises, any of them may be."""
-        reply = f"{self._inbox}.{next(self._numbers)}"
-        wave = self._waves[reply] = _Wave(len(messages), asyncio.get_running_loop().create_future())
         try:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
-                client = await self._bus.client()
-                for subject, message_id, body in messages:
-                    await client.publish(subject, body, reply, {"Nats-Msg-Id": message_id})
-                complaint = await wave.done
-        except LINK_ERRORS as error:
-            complaint = repr(error)
-        finally:
-            del self._waves[reply]
-        if complaint:
+            async with asyncio.timeout(_PATIENCE_SECONDS), self._lock:
+                await self._publish(frames)
+        except (*LINK_ERRORS, ValueError) as error:
             await self.ensure_stream()
-            raise self._trouble(complaint)
+            raise self._trouble(error) from None
         self._complaint = None
 
-    async def _acknowledged(self, message: Msg) -> None:
-        wave = self._waves.get(message.subject)
-        if wave and not wave.done.done():
-            wave.missing -= 1
-            if not message.data or b'"error"' in message.data:
-                wave.done.set_result(message.data.decode(errors="replace") or "the stream is missing")
-            elif not wave.missing:
-                wave.done.set_result(None)
+    def close(self) -> None:
+        if self._link:
+            self._link[1].transport.abort()
+        self._link = None
 
-    def _trouble(self, complaint: str) -> Unavailable:
-        if complaint != self._complaint:
+    async def _publish(self, frames: list[bytes]) -> None:
+        connections, at = self._last_used
+        if connections != self._bus.connections or time.monotonic() - at > _IDLE_SECONDS:
+            self.close()
+        try:
+            reader, writer = self._link or await self._connect()
+            writer.write(b"".join(frames))
+            await _count_acknowledgements(reader, writer, len(frames))
+        except BaseException:
+            # Late acknowledgements must not be counted for the next wave.
+            self.close()
+            raise
+        self._last_used = self._bus.connections, time.monotonic()
+
+    async def _connect(self) -> _Link:
+        url = urlsplit(self._bus.url)
+        reader, writer = self._link = await asyncio.open_connection(url.hostname, url.port or 4222)
+        info = msgspec.json.decode((await reader.readline()).removeprefix(b"INFO"))
+        if url.scheme == "tls" or info.get("tls_required"):
+            await writer.start_tls(ssl.create_default_context(), server_hostname=url.hostname)
+        login = {"user": url.username, "pass": url.password} if url.password else {"auth_token": url.username}
+        options = {"name": "jobyard relay", "verbose": False, "headers": True, "no_responders": True, **login}
+        writer.write(b"CONNECT %b\r\nSUB %b 1\r\n" % (msgspec.json.encode(options), self._inbox.encode()))
+        return reader, writer
+
+    def _trouble(self, error: Exception) -> Unavailable:
+        if (complaint := repr(error)) != self._complaint:
             log.warning("events wait in the outbox, because JetStream does not take them: %s", complaint)
         self._complaint = complaint
         return Unavailable(complaint)
+
+
+async def _count_acknowledgements(
+    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, missing: int
+) -> None:
+    rest = b""
+    while missing > 0:
+        if not (received := await reader.read(1 << 20)):
+            raise ConnectionError("NATS closed the connection")
+        lines, _, rest = (rest + received).rpartition(b"\n")
+        for sign in (b'{"error"', b"NATS/1.0 503", b"-ERR"):
+            if (at := lines.find(sign)) >= 0:
+                raise ConnectionError(lines[at:].partition(b"\r")[0].decode(errors="replace"))
+        if b"PING\r" in lines:
+            writer.write(b"PONG\r\n")
+        missing -= lines.count(b'{"stream":')

@@ -5,7 +5,6 @@ import secrets
 from datetime import timedelta
 
 from jobyard.bus import Bus
-from jobyard.loops import repeat
 from jobyard.service.storing import StoringService
 from jobyard_scheduler.desk import Desk
 from jobyard_scheduler.desks import Desks
@@ -35,9 +34,8 @@ class Scheduler(StoringService):
 
         desks = Desks(database, open_desk)
         watch = Watch(database, bus, desks, self._lease)
-        await publisher.open()
         await Reception(scheduler_id, database, bus, desks, watch).open()
         tasks.create_task(watch.run())
         tasks.create_task(listen_for_inbox_notices(database, desks))
         tasks.create_task(keep_house(database, desks))
-        tasks.create_task(repeat("making the event stream", publisher.ensure_stream, 30))
+        tasks.create_task(publisher.run())

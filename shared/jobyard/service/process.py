@@ -1,6 +1,7 @@
 """A service as a process: its log, its probes, and its end on SIGTERM."""
 
 import asyncio
+import gc
 import logging
 import signal
 from contextlib import AsyncExitStack
@@ -31,6 +32,12 @@ def start_logging(name: str) -> logging.Handler:
     return handler
 
 
+def collect_garbage_less_often() -> None:
+    """A batch makes thousands of short-lived objects, which the default threshold would scan many times."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
 async def start_probes(stack: AsyncExitStack, service: Service, address: ProbeAddress) -> None:
     if address.port is not None:
         # aiohttp costs a process 15 MB, so only those with a port load it.
@@ -51,4 +58,5 @@ def run_service(service: Service, probes: ProbeAddress) -> None:
                 work.result()
 
     start_logging(service.name)
+    collect_garbage_less_often()
     uvloop.run(main())

@@ -4,48 +4,63 @@ A statement follows a line `-- name: its_name`, and its parameters are written `
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import AsyncIterable, Sequence
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from asyncpg import Connection, Record
 
 _PARAMETER = re.compile(r"\$([a-z_]+)")
-
-
-def numbered(sql: str) -> tuple[str, list[str]]:
-    """The SQL with `$1` in place of names, and the names in that order."""
-    names = list(dict.fromkeys(_PARAMETER.findall(sql)))
-    return _PARAMETER.sub(lambda match: f"${names.index(match[1]) + 1}", sql), names
+# Arrays of whole numbers go as text, which is ten times as fast as asyncpg's encoding of each element.
+_NUMBERS = re.compile(r"\$([a-z_]+)::(?:bigint|integer|smallint)\[\]")
 
 
 class Statement:
     def __init__(self, source: str) -> None:
         self._source = source
-        self.sql, self._names = numbered(source)
+        self._names = list(dict.fromkeys(_PARAMETER.findall(source)))
+        self._numbers = set(_NUMBERS.findall(source))
+        self.sql = _PARAMETER.sub(self._placeholder, source)
+
+    def _placeholder(self, match: re.Match[str]) -> str:
+        return f"${self._names.index(match[1]) + 1}" + ("::text" if match[1] in self._numbers else "")
 
     def filled(self, **parts: str) -> "Statement":
         """A copy with each `{part}` replaced. Parts are SQL from the source code, never from a user."""
         return Statement(re.sub(r"\{(\w+)\}", lambda match: parts.get(match[1], match[0]), self._source))
 
     async def rows(self, connection: Connection, **values: object) -> list[Record]:
-        return await connection.fetch(self.sql, *self.arguments(values))
+        return await connection.fetch(self.sql, *self._arguments(values))
 
     async def row(self, connection: Connection, **values: object) -> Record | None:
-        return await connection.fetchrow(self.sql, *self.arguments(values))
+        return await connection.fetchrow(self.sql, *self._arguments(values))
 
     async def value(self, connection: Connection, **values: object) -> Any:
-        return await connection.fetchval(self.sql, *self.arguments(values))
+        return await connection.fetchval(self.sql, *self._arguments(values))
 
-    async def over(self, connection: Connection, items: Iterable[object], **values: object) -> list[Record]:
-        """Runs once for all items: each parameter not in `values` is the array of that attribute."""
-        names = [name for name in self._names if name not in values]
-        columns = zip(*map(attrgetter(*names), items), strict=True)
-        return await self.rows(connection, **values, **dict(zip(names, columns, strict=True)))
+    def stream(self, connection: Connection, **values: object) -> AsyncIterable[Record]:
+        """Reads a few rows at a time, within a transaction."""
+        return connection.cursor(self.sql, *self._arguments(values), prefetch=50)
 
-    def arguments(self, values: dict[str, Any]) -> list[object]:
-        return [values[name] for name in self._names]
+    async def over(self, connection: Connection, items: Sequence[object], **values: object) -> list[Record]:
+        """Runs once for all items: each parameter not in `values` is the array of that attribute.
+
+        The SQL must unnest the arrays side by side, because one that holds only nulls is sent empty.
+        """
+        for name in self._names:
+            if name not in values:
+                column = list(map(attrgetter(name), items))
+                values[name] = [] if column[0] is None and column.count(None) == len(column) else column
+        return await self.rows(connection, **values)
+
+    def _arguments(self, values: dict[str, Any]) -> list[object]:
+        return [_literal(values[name]) if name in self._numbers else values[name] for name in self._names]
+
+
+def _literal(numbers: Sequence[int | None]) -> str:
+    return "{" + msgspec.json.encode(numbers).decode()[1:-1] + "}"
 
 
 class Statements:

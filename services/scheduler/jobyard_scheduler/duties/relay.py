@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import msgspec
 from asyncpg import Connection, Record
@@ -12,7 +12,7 @@ from jobyard.messages.events import event_subject
 from jobyard.messages.outbox import PendingEvent
 from jobyard.service.database import Database, Lock
 from jobyard.service.statements import Statements
-from jobyard_scheduler.publisher import Message, Publisher
+from jobyard_scheduler.publisher import Publisher
 
 sql = Statements(__file__)
 
@@ -23,12 +23,6 @@ _MOST_IN_FLIGHT = 5_000
 _GATHER_SECONDS = 0.01
 
 _decode_events = msgspec.json.Decoder(list[PendingEvent[msgspec.Raw]]).decode
-
-# Every value put in here is a checked name, an id, a time or JSON.
-_CLOUD_EVENT = (
-    '{"specversion":"1.0","id":"%s","source":"/jobyard/%s","type":"jobyard.%s.%s","subject":"%s","time":"%s",'
-    '"datacontenttype":"application/json","data":'
-)
 
 
 class Relay:
@@ -58,7 +52,7 @@ class Relay:
 
     async def _publish(self, connection: Connection, rows: list[Record]) -> None:
         last_statement = time.monotonic()
-        for wave in waves(self._app, rows):
+        for wave in waves(self._app, rows, self._publisher.frame):
             await self._publisher.publish(wave)
             # The session is ended if it stays idle, as that of a frozen relay should be.
             if time.monotonic() - last_statement > 1:
@@ -66,13 +60,13 @@ class Relay:
                 last_statement = time.monotonic()
 
 
-def waves(app: str, rows: list[Record]) -> Iterator[list[Message]]:
+def waves(app: str, rows: list[Record], frame: Callable[[str, str, bytes], bytes]) -> Iterator[list[bytes]]:
     """The events in order, cut into runs that hold no two events of one job.
 
     A wave is sent only when all of the one before is stored. So however a wave fails, a job's later event
     is never stored before an earlier one.
     """
-    wave: list[Message] = []
+    wave: list[bytes] = []
     seen: set[str] = set()
     for row in rows:
         prefix, at = row["uuid"].hex, row["at"].isoformat().replace("+00:00", "Z")
@@ -82,7 +76,12 @@ def waves(app: str, rows: list[Record]) -> Iterator[list[Message]]:
                 wave, seen = [], set()
             seen.add(event.subject)
             event_id = f"{prefix}-{number}"
-            head = _CLOUD_EVENT % (event_id, app, event.kind, event.event, event.subject, at)
-            body = b"%b%b}" % (head.encode(), event.data)
-            wave.append((event_subject(app, event.kind, event.name, event.event), event_id, body))
+            # Each value here is a checked name, an id or a time, so none needs escaping.
+            head = (
+                f'{{"specversion":"1.0","id":"{event_id}","source":"/jobyard/{app}",'
+                f'"type":"jobyard.{event.kind}.{event.event}","subject":"{event.subject}","time":"{at}",'
+                '"datacontenttype":"application/json","data":'
+            )
+            subject = event_subject(app, event.kind, event.name, event.event)
+            wave.append(frame(subject, event_id, b"%b%b}" % (head.encode(), event.data)))
     yield wave

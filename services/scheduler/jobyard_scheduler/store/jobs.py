@@ -7,7 +7,7 @@ from operator import attrgetter
 from asyncpg import Connection, Record
 
 from jobyard.messages.jobs import Accepted
-from jobyard.service.statements import Statements
+from jobyard.service.statements import Statement, Statements
 from jobyard_scheduler.rules.admission import TwinKey
 from jobyard_scheduler.rules.changes import Changes, Payload, ReceiptKey
 from jobyard_scheduler.rules.job import Bucket, Group, Job, Position
@@ -81,10 +81,20 @@ async def write(connection: Connection, changes: Changes) -> dict[int, bytes]:
     """Writes the jobs changed since the last call. Returns the arguments of those handed to a server."""
     app, jobs = changes.catalog.app, list(changes.unwritten.values())
     args: dict[int, bytes] = {}
+    by_statement: dict[Statement, list[Job]] = {
+        sql.complete: [],
+        sql.update: [],
+        sql.start: [],
+        sql.insert: [],
+    }
+    for job in jobs:
+        by_statement[_statement_for(job)].append(job)
+    new = by_statement.pop(sql.insert)
     # Updates go first: a job that ends may free the unique key of a new one.
-    if stored := [job for job in jobs if job.stored_state]:
-        args.update(await sql.update.over(connection, stored))  # type: ignore[arg-type]
-    if new := [job for job in jobs if not job.stored_state]:
+    for statement, changed in by_statement.items():
+        if changed:
+            args.update(await statement.over(connection, changed, now=changes.now))  # type: ignore[arg-type]
+    if new:
         payloads = [changes.payloads.pop(job.id) for job in new]
         fields = Payload.__struct_fields__
         columns = dict(zip(fields, zip(*map(attrgetter(*fields), payloads), strict=True), strict=True))
@@ -94,3 +104,12 @@ async def write(connection: Connection, changes: Changes) -> dict[int, bytes]:
     changes.unwritten.clear()
     changes.line_changed = False
     return args
+
+
+def _statement_for(job: Job) -> Statement:
+    """The two changes that every job goes through write only their own columns, at half the cost."""
+    if job.stored_state == "running" and job.state == "completed":
+        return sql.complete
+    if job.stored_state == "waiting" and job.state == "running":
+        return sql.start
+    return sql.update if job.stored_state else sql.insert

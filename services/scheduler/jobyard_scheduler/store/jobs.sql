@@ -159,3 +159,26 @@ WITH updated AS (
     RETURNING j.id, CASE WHEN u.handed_over THEN j.args END AS args
 )
 SELECT id, args FROM updated WHERE args IS NOT NULL
+
+-- name: start
+UPDATE jobyard.live_jobs j SET
+    state = 'running', reason = NULL, started_at = $now, progress = NULL, progress_message = NULL,
+    sequence = u.sequence, attempt = u.attempt, token = u.token, server_id = u.server_id, server = u.server,
+    offer = u.offer
+FROM unnest(
+    $id::bigint[], $sequence::integer[], $attempt::integer[], $token::bigint[], $server_id::text[], $server::text[],
+    $offer::bigint[]
+) u (id, sequence, attempt, token, server_id, server, offer)
+WHERE j.id = u.id
+RETURNING j.id, j.args
+
+-- name: complete
+UPDATE jobyard.jobs j SET
+    state = 'completed', finished_at = $now, token = NULL, stop = NULL, cancel = NULL, error = NULL,
+    sequence = u.sequence, result = u.result, progress = u.progress, progress_message = u.progress_message,
+    log_bytes = u.log_bytes
+FROM unnest(
+    $id::bigint[], $sequence::integer[], $result::json[], $progress::float8[], $progress_message::text[],
+    $log_bytes::integer[]
+) u (id, sequence, result, progress, progress_message, log_bytes)
+WHERE j.id = u.id AND j.state = 'running'
