@@ -87,12 +87,12 @@ async def run(plan: Plan, url: str) -> None:
 @click.option("--only", type=click.Choice([*USUAL, "subscribe"]), multiple=True, default=USUAL)
 @click.option("--system", type=click.Choice(SYSTEMS), multiple=True, default=SYSTEMS)
 @click.option(
-    "--jobs", type=COUNT, default=50_000, help="The backlog; at most 1,000 for each of Jobyard's slots."
+    "--jobs", type=COUNT, default=100_000, help="The backlog; at most 1,000 for each of Jobyard's slots."
 )
 @click.option("--latency-jobs", type=click.IntRange(min=2), default=200, help="Jobs in each latency run.")
 @click.option("--repeats", type=COUNT, default=3, help="Runs behind each median.")
-@click.option("--slots", type=COUNT, multiple=True, default=(8, 100, 1000, 2000), help="Jobyard's, to drain.")
-@click.option("--batch-size", type=COUNT, multiple=True, default=(100, 500, 1000, 2000), help="PgQueuer's.")
+@click.option("--slots", type=COUNT, multiple=True, default=(8, 100, 2000, 4000), help="Jobyard's, to drain.")
+@click.option("--batch-size", type=COUNT, multiple=True, default=(100, 1000, 2000, 5000), help="PgQueuer's.")
 @click.option("--idle-seconds", type=COUNT, default=20)
 def main(**options: Any) -> None:
     """Measures Jobyard beside PgQueuer, on one PostgreSQL of its own. Repeat an option to give it a list."""

@@ -81,8 +81,6 @@ async def test_events_that_jetstream_refuses_wait_in_the_outbox_and_keep_their_o
 def test_no_wave_holds_two_events_of_one_job():
     events = [PendingEvent("job", "echo", "queued", subject, {}) for subject in "1231244"]
     rows = [{"uuid": uuid4(), "at": datetime.now(UTC), "events": encode(events)}]
-    found = [
-        [decode(body, Event).subject for body in wave]
-        for wave in waves("shop", rows, lambda *parts: parts[2])
-    ]
+    bodies = [[frame.split(b"\r\n")[-2] for frame in wave] for wave in waves("shop", rows, "inbox")]
+    found = [[decode(body, Event).subject for body in wave] for wave in bodies]
     assert found == [["1", "2", "3"], ["1", "2", "4"], ["4"]]

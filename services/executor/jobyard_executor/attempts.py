@@ -29,7 +29,6 @@ class Attempt:
         self.outcome: Outcome | None = None
         self.progress: tuple[float, str | None] | None = None
         self.buffer: LogBuffer | None = None
-        self.task = asyncio.create_task(self._run())
 
     @property
     def state(self) -> Any:
@@ -51,6 +50,9 @@ class Attempt:
             self.buffer = self.buffer or LogBuffer(self.lease.log_bytes)
             self.buffer.add(line)
             self._roster.with_news[self.lease.token] = self
+
+    def launch(self) -> None:
+        self.task = asyncio.create_task(self._run())
 
     def stop(self, verdict: Verdict) -> None:
         if not self.verdict:
@@ -108,11 +110,18 @@ class Roster:
         self.with_news: dict[int, Attempt] = {}
         """Those with progress or log lines to report. All three are by token."""
         self.changed = asyncio.Event()
+        self._unlaunched: list[Attempt] = []
 
-    def start(self, leases: Iterable[Lease]) -> None:
+    def hold(self, leases: Iterable[Lease]) -> None:
         for lease in leases:
-            self.running[lease.token] = Attempt(self, lease)
+            self.running[lease.token] = attempt = Attempt(self, lease)
+            self._unlaunched.append(attempt)
             self.free -= lease.slots
+
+    def launch(self) -> None:
+        for attempt in self._unlaunched:
+            attempt.launch()
+        self._unlaunched = []
 
     def stop(self, tokens: Iterable[int]) -> None:
         for token in tokens:

@@ -1,5 +1,6 @@
 """The executor's hold on the process that sends its heartbeats."""
 
+import asyncio
 import os
 import subprocess
 import sys
@@ -10,17 +11,24 @@ from jobyard.messages.leases import Server
 from jobyard_executor.pipes import close_lifeline, open_lifeline
 from jobyard_executor.pulse import Update
 
+# nats-py loads aiohttp, for WebSockets, if it can. Without it the process takes half the memory and time.
+_PROGRAM = "import sys; sys.modules['aiohttp'] = None; from jobyard_executor.pulse import main; main()"
+
 
 class Heartbeat:
     def __init__(self, app: str, server: Server) -> None:
-        self._command = [sys.executable, "-P", "-m", "jobyard_executor.pulse", app, encode(server).decode()]
+        self._command = [sys.executable, "-P", "-c", _PROGRAM, app, encode(server).decode()]
         self._start()
 
     def _start(self) -> None:
         read_end, self._pipe = open_lifeline()
         os.set_blocking(self._pipe, False)
-        self._process = subprocess.Popen(self._command, stdin=read_end)
+        self._process = subprocess.Popen(self._command, stdin=read_end, stdout=subprocess.PIPE)
         os.close(read_end)
+
+    async def started(self) -> None:
+        assert self._process.stdout
+        await asyncio.to_thread(self._process.stdout.readline)
 
     def restart_if_ended(self) -> None:
         if self._process.poll() is not None:

@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _RENEW_SECONDS = 1
 _REPORT_SECONDS = 0.25
+_LARGE_LOT = 200
 
 
 class Offers:
@@ -52,6 +53,7 @@ class Offers:
         while not task.cancelling():
             await self._bus.client()
             statement = await self._offer()
+            asyncio.get_running_loop().call_soon(self._roster.launch)
             await wait_for(self._answered, patience)
             if self._statement:
                 self.latest = None
@@ -107,7 +109,10 @@ class Offers:
             self._open = False
             # Leases that come too late are not held, so the next offer gives them back.
             if not self._roster.stopping:
-                self._roster.start(assignment.leases)
+                self._roster.hold(assignment.leases)
+            # If there is more to say, that goes out first, so the scheduler works while a large lot runs.
+            if len(assignment.leases) < _LARGE_LOT or not (self._roster.free or self._roster.finished):
+                self._roster.launch()
             self._roster.changed.set()
         self._answered.set()
 

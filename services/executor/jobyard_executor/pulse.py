@@ -62,9 +62,11 @@ async def _beat(app: str, server: Server, executor: psutil.Process) -> None:
                 await client.flush()
 
 
-if __name__ == "__main__":
+def main() -> None:
     for signum in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(signum, signal.SIG_IGN)
     # The executor logs the same outages.
     logging.disable()
+    # The executor takes no job before it has read this.
+    os.write(sys.stdout.fileno(), b"\n")
     asyncio.run(_beat(sys.argv[1], decode(sys.argv[2], Server), psutil.Process(os.getppid())))

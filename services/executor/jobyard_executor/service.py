@@ -118,6 +118,7 @@ class Executor:
             )
             stack.push_async_callback(roster.children.close)
             self._heartbeat = Heartbeat(app.name, self._server)
+            await self._heartbeat.started()
             self._offers = Offers(bus, roster, lambda: self._server)
             await self._offers.open()
             log.info("%s runs %s with %d slots", self._server.name, app.name, self._server.slots)

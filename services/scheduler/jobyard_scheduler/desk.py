@@ -13,6 +13,8 @@ from jobyard.messages.replies import Reply
 from jobyard.service.catalog import Catalog
 from jobyard.service.database import Database, Lock
 from jobyard_scheduler.agenda import Agenda
+from jobyard_scheduler.rules.offers import lease_of
+from jobyard_scheduler.steps import take_turn
 from jobyard_scheduler.turn import Memory, Turn
 
 
@@ -41,7 +43,7 @@ class Desk:
     async def _attempt(self, agenda: Agenda) -> None:
         try:
             async with self._database.locked(Lock.APP, self.app) as connection:
-                turn = await Turn.take(connection, self._memory, agenda)
+                turn = await take_turn(connection, self._memory, agenda)
         except Exception as error:
             self._memory = Memory(Catalog(self.app))
             await self._recover(agenda, error)
@@ -77,8 +79,12 @@ class Desk:
 
     async def _send(self, turn: Turn) -> None:
         changes, bus = turn.changes, self._bus
-        for server_id in {*turn.leases, *changes.stops}:
-            offer, leases = turn.leases.get(server_id, (None, []))
+        handouts = {handout.offer.server.id: handout for handout in turn.handouts}
+        for server_id in {*handouts, *changes.stops}:
+            offer, jobs = (
+                (handouts[server_id].offer, handouts[server_id].jobs) if server_id in handouts else (None, [])
+            )
+            leases = [lease_of(job, turn.args[job.id]) for job in jobs]
             sequence = offer.sequence if offer else None
             assignment = Assignment(
                 sequence=sequence,

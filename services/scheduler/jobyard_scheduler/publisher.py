@@ -30,7 +30,7 @@ _Link = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 class Publisher:
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
-        self._inbox = f"_INBOX.{secrets.token_hex(6)}"
+        self.inbox = f"_INBOX.{secrets.token_hex(6)}"
         self._lock = asyncio.Lock()
         self._link: _Link | None = None
         self._last_used = (0, 0.0)
@@ -42,12 +42,6 @@ class Publisher:
             await repeat("making the event stream", self.ensure_stream, 30)
         finally:
             self.close()
-
-    def frame(self, subject: str, message_id: str, body: bytes) -> bytes:
-        """JetStream drops a message whose id it has seen lately."""
-        headers = f"NATS/1.0\r\nNats-Msg-Id: {message_id}\r\n\r\n"
-        head = f"HPUB {subject} {self._inbox} {len(headers)} {len(headers) + len(body)}\r\n{headers}"
-        return b"%b%b\r\n" % (head.encode(), body)
 
     def check_connected(self) -> None:
         if not self._bus.connected:
@@ -61,7 +55,7 @@ class Publisher:
             raise self._trouble(error) from None
 
     async def publish(self, frames: list[bytes]) -> None:
-        """Returns when all of them are stored. If it raises, any of them may be."""
+        """Sends HPUB frames that reply to `inbox`, until all are stored. If it raises, any may be."""
         try:
             async with asyncio.timeout(_PATIENCE_SECONDS), self._lock:
                 await self._publish(frames)
@@ -97,7 +91,7 @@ class Publisher:
             await writer.start_tls(ssl.create_default_context(), server_hostname=url.hostname)
         login = {"user": url.username, "pass": url.password} if url.password else {"auth_token": url.username}
         options = {"name": "jobyard relay", "verbose": False, "headers": True, "no_responders": True, **login}
-        writer.write(b"CONNECT %b\r\nSUB %b 1\r\n" % (msgspec.json.encode(options), self._inbox.encode()))
+        writer.write(b"CONNECT %b\r\nSUB %b 1\r\n" % (msgspec.json.encode(options), self.inbox.encode()))
         return reader, writer
 
     def _trouble(self, error: Exception) -> Unavailable:

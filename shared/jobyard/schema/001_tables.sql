@@ -132,7 +132,7 @@ CREATE TABLE jobyard.finished_jobs PARTITION OF jobyard.jobs (
 CREATE INDEX live_jobs_line ON jobyard.live_jobs
     (app, type, coalesce(queue, ''), slots, priority, newest_only, coalesce(tenant, ''), due_at, id)
     WHERE state = 'waiting' AND due_at IS NOT NULL;
-CREATE INDEX jobs_leased ON jobyard.jobs (app) WHERE token IS NOT NULL;
+CREATE INDEX jobs_leased ON jobyard.jobs (app, id) WHERE token IS NOT NULL;
 CREATE UNIQUE INDEX live_jobs_unique ON jobyard.live_jobs (app, type, coalesce(tenant, ''), unique_key)
     WHERE unique_key IS NOT NULL;
 CREATE INDEX live_jobs_deadline ON jobyard.live_jobs (app, deadline) WHERE deadline IS NOT NULL;

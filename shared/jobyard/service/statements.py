@@ -45,18 +45,18 @@ class Statement:
         return connection.cursor(self.sql, *self._arguments(values), prefetch=50)
 
     async def over(self, connection: Connection, items: Sequence[object], **values: object) -> list[Record]:
-        """Runs once for all items: each parameter not in `values` is the array of that attribute.
-
-        The SQL must unnest the arrays side by side, because one that holds only nulls is sent empty.
-        """
-        for name in self._names:
-            if name not in values:
-                column = list(map(attrgetter(name), items))
-                values[name] = [] if column[0] is None and column.count(None) == len(column) else column
-        return await self.rows(connection, **values)
+        """Runs once for all items: each parameter not in `values` is the column of that attribute."""
+        columns = {name: column_of(items, name) for name in self._names if name not in values}
+        return await self.rows(connection, **values, **columns)
 
     def _arguments(self, values: dict[str, Any]) -> list[object]:
         return [_literal(values[name]) if name in self._numbers else values[name] for name in self._names]
+
+
+def column_of(items: Sequence[object], attribute: str) -> list[object]:
+    """For SQL that unnests several columns side by side, where an empty one stands for all nulls."""
+    column = list(map(attrgetter(attribute), items))
+    return [] if column[0] is None and column.count(None) == len(column) else column
 
 
 def _literal(numbers: Sequence[int | None]) -> str:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import msgspec
 from asyncpg import Connection, Record
@@ -52,7 +52,7 @@ class Relay:
 
     async def _publish(self, connection: Connection, rows: list[Record]) -> None:
         last_statement = time.monotonic()
-        for wave in waves(self._app, rows, self._publisher.frame):
+        for wave in waves(self._app, rows, self._publisher.inbox):
             await self._publisher.publish(wave)
             # The session is ended if it stays idle, as that of a frozen relay should be.
             if time.monotonic() - last_statement > 1:
@@ -60,7 +60,7 @@ class Relay:
                 last_statement = time.monotonic()
 
 
-def waves(app: str, rows: list[Record], frame: Callable[[str, str, bytes], bytes]) -> Iterator[list[bytes]]:
+def waves(app: str, rows: list[Record], reply_to: str) -> Iterator[list[bytes]]:
     """The events in order, cut into runs that hold no two events of one job.
 
     A wave is sent only when all of the one before is stored. So however a wave fails, a job's later event
@@ -69,19 +69,32 @@ def waves(app: str, rows: list[Record], frame: Callable[[str, str, bytes], bytes
     wave: list[bytes] = []
     seen: set[str] = set()
     for row in rows:
-        prefix, at = row["uuid"].hex, row["at"].isoformat().replace("+00:00", "Z")
-        for number, event in enumerate(_decode_events(row["events"])):
-            if event.subject in seen or len(wave) == _MOST_IN_FLIGHT:
+        templates: dict[tuple[str, str, str], tuple[bytes, int]] = {}
+        for number, pending in enumerate(_decode_events(row["events"])):
+            if pending.subject in seen or len(wave) == _MOST_IN_FLIGHT:
                 yield wave
                 wave, seen = [], set()
-            seen.add(event.subject)
-            event_id = f"{prefix}-{number}"
-            # Each value here is a checked name, an id or a time, so none needs escaping.
-            head = (
-                f'{{"specversion":"1.0","id":"{event_id}","source":"/jobyard/{app}",'
-                f'"type":"jobyard.{event.kind}.{event.event}","subject":"{event.subject}","time":"{at}",'
-                '"datacontenttype":"application/json","data":'
-            )
-            subject = event_subject(app, event.kind, event.name, event.event)
-            wave.append(frame(subject, event_id, b"%b%b}" % (head.encode(), event.data)))
+            seen.add(pending.subject)
+            if (key := (pending.kind, pending.name, pending.event)) not in templates:
+                templates[key] = _template(app, row, pending, reply_to)
+            template, size = templates[key]
+            subject, data = pending.subject.encode(), pending.data
+            wave.append(template % (size + len(subject) + len(data), number, number, subject, data))
     yield wave
+
+
+def _template(app: str, row: Record, like: PendingEvent[msgspec.Raw], reply_to: str) -> tuple[bytes, int]:
+    """A NATS message for the row's events of this kind, and the size of all in it but subject and data.
+
+    It takes the total size, the event's number twice, its subject and its data. Every value here is a checked
+    name, an id or a time, so none needs escaping. JetStream drops a message whose id it has seen lately.
+    """
+    event_id, at = f"{row['uuid'].hex}-%06d", row["at"].isoformat().replace("+00:00", "Z")
+    headers = f"NATS/1.0\r\nNats-Msg-Id: {event_id}\r\n\r\n"
+    body = (
+        f'{{"specversion":"1.0","id":"{event_id}","source":"/jobyard/{app}",'
+        f'"type":"jobyard.{like.kind}.{like.event}","subject":"%s","time":"{at}",'
+        '"datacontenttype":"application/json","data":%s}'
+    )
+    line = f"HPUB {event_subject(app, like.kind, like.name, like.event)} {reply_to} {len(headers % 0)} %d"
+    return f"{line}\r\n{headers}{body}\r\n".encode(), len((headers + body) % (0, 0, "", ""))

@@ -107,6 +107,11 @@ class Changes:
             self.board.line.land(bucket, position)
             self._landed[bucket] = min(position, self._landed.get(bucket, position))
 
+    def take_unwritten(self) -> list[Job]:
+        jobs = list(self.unwritten.values())
+        self.unwritten, self.line_changed = {}, False
+        return jobs
+
     def note_offer(self, server_id: str, sequence: int, *, is_open: bool) -> None:
         self._offers[server_id] = self.board.offers[server_id] = LatestOffer(sequence, is_open, self.now)
 

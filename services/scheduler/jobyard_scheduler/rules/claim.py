@@ -51,6 +51,7 @@ class Claim:
         priority = parties[0][1][0]
         # Serving a tenant changes its rank at other priorities too, so those wait for a new front.
         parties = [entry for entry in parties if entry[1][0] == priority]
+        served = None
         while parties:
             party = parties[0][1]
             heap = members[party]
@@ -61,7 +62,8 @@ class Claim:
             job = jobs.popleft()
             head = self._head_after(job, bucket, jobs)
             line.advance(bucket, head)
-            line.serve(bucket.tenant)
+            if bucket.tenant != served:
+                line.serve(served := bucket.tenant)
             if head and head[0] <= now:
                 heapq.heapreplace(heap, (head, bucket))
             else:

@@ -58,7 +58,12 @@ class Handout:
         )
 
     def has_room_for(self, job: Job) -> bool:
-        if job.slots <= self.room and _lease_bytes(job) <= self.bytes_left:
+        """Once a job does not fit, the handout is full: nothing may overtake it."""
+        # JSON writes a character in up to six bytes.
+        self.bytes_left -= (
+            job.args_bytes + 400 + 6 * len(job.started_by + (job.tenant or "") + (job.owner or ""))
+        )
+        if job.slots <= self.room and self.bytes_left >= 0:
             return True
         self.room = 0
         return False
@@ -83,7 +88,6 @@ class Handout:
         job.handed_over = True
         self.jobs.append(job)
         self.room -= job.slots
-        self.bytes_left -= _lease_bytes(job)
 
 
 def lease_of(job: Job, args: bytes) -> Lease:
@@ -92,9 +96,3 @@ def lease_of(job: Job, args: bytes) -> Lease:
         job.id, job.token, job.type, Raw(args), job.attempt, job.attempts, job.started_by, job.tenant,
         job.owner, job.traceparent, job.timeout_seconds, job.losses >= ISOLATED_AFTER_LOSSES, job.log_bytes,
     )  # fmt: skip
-
-
-def _lease_bytes(job: Job) -> int:
-    """At least the size of its lease. JSON writes a character in up to six bytes."""
-    texts = len(job.started_by) + len(job.tenant or "") + len(job.owner or "")
-    return job.args_bytes + len(job.type) + 6 * texts + 320

@@ -1,6 +1,6 @@
 """Takes back the attempts of servers that are gone."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from jobyard_scheduler.rules.changes import Changes
@@ -26,6 +26,7 @@ class Undelivered(NamedTuple):
 
 
 def recover(changes: Changes, roll: RollCall) -> None:
+    changes.board.forget_offers(before=changes.now - timedelta(minutes=1))
     for server_id, offer in changes.board.offers.items():
         if offer.open and offer.at < roll.at and roll.states.get(server_id) in _GONE:
             changes.note_offer(server_id, offer.sequence, is_open=False)

@@ -2,12 +2,11 @@
 
 from collections.abc import Collection, Iterable
 from datetime import datetime
-from operator import attrgetter
 
 from asyncpg import Connection, Record
 
 from jobyard.messages.jobs import Accepted
-from jobyard.service.statements import Statement, Statements
+from jobyard.service.statements import Statement, Statements, column_of
 from jobyard_scheduler.rules.admission import TwinKey
 from jobyard_scheduler.rules.changes import Changes, Payload, ReceiptKey
 from jobyard_scheduler.rules.job import Bucket, Group, Job, Position
@@ -77,33 +76,29 @@ async def receipts(
     return {(caller, key): Accepted(ids, existing) for caller, key, ids, existing in rows}
 
 
-async def write(connection: Connection, changes: Changes) -> dict[int, bytes]:
-    """Writes the jobs changed since the last call. Returns the arguments of those handed to a server."""
-    app, jobs = changes.catalog.app, list(changes.unwritten.values())
+async def write(connection: Connection, jobs: list[Job], changes: Changes) -> dict[int, bytes]:
+    """Returns the arguments of those that are handed to a server."""
     args: dict[int, bytes] = {}
+    # Inserts go last: a job that ends may free the unique key of a new one.
     by_statement: dict[Statement, list[Job]] = {
-        sql.complete: [],
-        sql.update: [],
-        sql.start: [],
-        sql.insert: [],
+        each: [] for each in (sql.complete, sql.update, sql.start, sql.insert)
     }
     for job in jobs:
         by_statement[_statement_for(job)].append(job)
-    new = by_statement.pop(sql.insert)
-    # Updates go first: a job that ends may free the unique key of a new one.
-    for statement, changed in by_statement.items():
-        if changed:
-            args.update(await statement.over(connection, changed, now=changes.now))  # type: ignore[arg-type]
-    if new:
-        payloads = [changes.payloads.pop(job.id) for job in new]
-        fields = Payload.__struct_fields__
-        columns = dict(zip(fields, zip(*map(attrgetter(*fields), payloads), strict=True), strict=True))
-        await sql.insert.over(connection, new, app=app, **columns)
+    for statement, group in by_statement.items():
+        if group:
+            extra = _payloads(group, changes) if statement is sql.insert else {}
+            args.update(await statement.over(connection, group, now=changes.now, **extra))  # type: ignore[arg-type]
     for job in jobs:
         job.stored_state, job.handed_over = job.state, False
-    changes.unwritten.clear()
-    changes.line_changed = False
     return args
+
+
+def _payloads(new: list[Job], changes: Changes) -> dict[str, object]:
+    payloads = [changes.payloads.pop(job.id) for job in new]
+    return {"app": changes.catalog.app} | {
+        name: column_of(payloads, name) for name in Payload.__struct_fields__
+    }
 
 
 def _statement_for(job: Job) -> Statement:

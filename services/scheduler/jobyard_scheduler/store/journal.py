@@ -59,34 +59,37 @@ async def current_board(
     return board
 
 
-async def close_turn(connection: Connection, changes: Changes) -> None:
-    """Writes all that the turn decided besides the jobs' own rows."""
-    app, now, board = changes.catalog.app, changes.now, changes.board
-    if changes.attempts:
-        await sql.add_attempts.over(connection, changes.attempts, now=now)
-    if changes.log_lines:
-        await sql.add_log_lines.over(connection, changes.log_lines)
-    if changes.receipts:
-        receipts = [(*key, accepted.ids, accepted.existing) for key, accepted in changes.receipts.items()]
-        await connection.executemany(sql.add_receipt.sql, [(app, now, *receipt) for receipt in receipts])
-    if changes.totals or changes.queue_seconds:
-        totals = [(*key, count) for key, count in changes.totals.items()]
-        averages = [
-            (name, _step(changes.queue_seconds[name]), _step(changes.run_seconds[name]))
-            for name in {*changes.queue_seconds, *changes.run_seconds}
-        ]
-        await sql.add_figures.rows(connection, app=app, now=now, totals=totals, averages=averages)
-    if entry := changes.journal_entry():
-        board.mark = (board.mark[0] + 1 if board.mark else 1, now)
-        events = msgspec.json.encode(changes.events) if changes.events else None
-        await sql.close.rows(
-            connection,
-            app=app,
-            serial=board.mark[0],
-            now=now,
-            entry=msgspec.msgpack.encode(entry),
-            events=events,
-        )
+class Closing:
+    """All that a turn decided besides the jobs' own rows. It is encoded while those are being written."""
+
+    def __init__(self, changes: Changes) -> None:
+        self._changes = changes
+        entry = changes.journal_entry()
+        self._entry = msgspec.msgpack.encode(entry) if entry else None
+        self._events = msgspec.json.encode(changes.events) if changes.events else None
+
+    async def write(self, connection: Connection) -> None:
+        changes = self._changes
+        app, now, board = changes.catalog.app, changes.now, changes.board
+        if changes.attempts:
+            await sql.add_attempts.over(connection, changes.attempts, now=now)
+        if changes.log_lines:
+            await sql.add_log_lines.over(connection, changes.log_lines)
+        if changes.receipts:
+            receipts = [(app, now, *key, each.ids, each.existing) for key, each in changes.receipts.items()]
+            await connection.executemany(sql.add_receipt.sql, receipts)
+        if changes.totals or changes.queue_seconds:
+            totals = [(*key, count) for key, count in changes.totals.items()]
+            averages = [
+                (name, _step(changes.queue_seconds[name]), _step(changes.run_seconds[name]))
+                for name in {*changes.queue_seconds, *changes.run_seconds}
+            ]
+            await sql.add_figures.rows(connection, app=app, now=now, totals=totals, averages=averages)
+        if self._entry:
+            board.mark = (board.mark[0] + 1 if board.mark else 1, now)
+            await sql.close.rows(
+                connection, app=app, serial=board.mark[0], now=now, entry=self._entry, events=self._events
+            )
 
 
 def _step(values: list[float]) -> tuple[float, float, float] | None:
