@@ -18,7 +18,11 @@ def health_routes(unready: Unready) -> list[web.RouteDef]:
 
     async def ready(_: web.Request) -> web.Response:
         missing = unready()
-        return web.Response(status=503, text=f"waiting for {missing}\n") if missing else web.Response(text="ok\n")
+        return (
+            web.Response(status=503, text=f"waiting for {missing}\n")
+            if missing
+            else web.Response(text="ok\n")
+        )
 
     return [web.get("/healthz", alive), web.get("/readyz", ready)]
 
