@@ -6,8 +6,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from jobyard.schema.migrate import migrate_when_reachable
+from jobyard.service.database import Database
+from jobyard.service.system_app import SYSTEM_DECLARATION
 from jobyard_cli.dev.nats import LocalNats
 from jobyard_cli.dev.postgres import LocalPostgres
+from jobyard_settings.releases import declare
 from tests.support.yard import Yard
 
 settings.register_profile(
@@ -16,11 +19,23 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+async def prepare(url):
+    """The built-in tasks are switched off, so that a test sees no jobs but its own."""
+    await migrate_when_reachable(url)
+    database = Database(url, "test")
+    await declare(database, "system", SYSTEM_DECLARATION)
+    async with database.connection() as connection:
+        await connection.execute(
+            """UPDATE jobyard.definitions SET overrides = '{"enabled": false}' WHERE kind = 'task'"""
+        )
+    database.close()
+
+
 @pytest.fixture(scope="session")
 def postgres(tmp_path_factory):
     """A server whose database `jobyard` has the schema, and is the template for each test's own."""
     with LocalPostgres(tmp_path_factory.mktemp("postgres")) as server:
-        asyncio.run(migrate_when_reachable(server.url))
+        asyncio.run(prepare(server.url))
         yield server
 
 

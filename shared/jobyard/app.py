@@ -1,19 +1,20 @@
-"""An app: a named set of job types."""
+"""An app: a named set of job types and tasks."""
 
+import inspect
 from collections.abc import AsyncIterable, Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, Unpack, overload
 
+from jobyard import layers
 from jobyard.client.batches import Prepared, enqueue_all, enqueue_all_sync
 from jobyard.client.client import Client
 from jobyard.context import Context
 from jobyard.errors import Invalid
 from jobyard.job_type import JobType
-from jobyard.keywords import AppKeywords, TypeKeywords
-from jobyard.messages.codec import as_dict, convert
+from jobyard.keywords import AppKeywords, TaskKeywords, TypeKeywords
 from jobyard.messages.declarations import Declaration, Declared
-from jobyard.messages.settings import SETTINGS_OF, Kind
-from jobyard.names import check_name
+from jobyard.messages.settings import Kind, TypeSettings, settings_class
+from jobyard.names import check_name, unknown
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -74,6 +75,37 @@ class App:
 
         return decorate(handler) if handler else decorate
 
+    @overload
+    def task(
+        self, handler: Callable[Concatenate[Context, P], Coroutine[Any, Any, R]], /
+    ) -> JobType[P, R]: ...
+    @overload
+    def task(self, handler: Callable[Concatenate[Context, P], R], /) -> JobType[P, R]: ...
+    @overload
+    def task(self, /, *, name: str | None = None, **settings: Unpack[TaskKeywords]) -> Decorator: ...
+    def task(
+        self, handler: Any = None, /, *, name: str | None = None, **settings: Unpack[TaskKeywords]
+    ) -> Any:
+        """Makes a function a task, and a job type of the same name. To enqueue that is to run it now."""
+
+        def decorate(function: Callable[..., Any]) -> JobType[..., Any]:
+            given: dict[str, Any] = {
+                "description": (inspect.getdoc(function) or "").partition("\n\n")[0],
+                **settings,
+            }
+            of_type: Any = {
+                key: value for key, value in given.items() if key in TypeSettings.__struct_fields__
+            }
+            job_type = self.job(name=name, **of_type)(function)
+            if required := job_type.signature.required:
+                raise Invalid(
+                    f"task {job_type.name}: a schedule gives no arguments, so `{required[0]}` needs a default"
+                )
+            self._declare("task", job_type.name, given)
+            return job_type
+
+        return decorate(handler) if handler else decorate
+
     async def enqueue_many(self, jobs: Iterable[Prepared] | AsyncIterable[Prepared]) -> int:
         """Enqueues any number of prepared jobs, in order and in batches. Returns how many."""
         return await enqueue_all(jobs, self.client.enqueue)
@@ -88,6 +120,15 @@ class App:
     def declaration(self) -> Declaration:
         for name, job_type in self.types.items():
             self._declared["type", name].args_schema = job_type.signature.args_schema
+        afters = {
+            name: each.defaults.get("after")
+            for (kind, name), each in self._declared.items()
+            if kind == "task"
+        }
+        for name, after in afters.items():
+            if after and after not in afters:
+                raise Invalid(f"task {name}: after: {unknown('task', after, afters)}")
+            layers.check_after(name, afters.get)
         return Declaration.of(self.version, [self._declared[key] for key in sorted(self._declared)])
 
     def _declare(self, kind: Kind, name: str, settings: Mapping[str, object]) -> None:
@@ -95,10 +136,10 @@ class App:
             raise Invalid(
                 f'app {self.name} has a {kind} named "{name}" already: give one of them another `name`'
             )
+        # A setting that names another definition may be given as that definition.
+        values = {key: value.name if isinstance(value, JobType) else value for key, value in settings.items()}
         try:
-            checked = as_dict(convert(settings, SETTINGS_OF[kind], "setting"))
+            defaults = layers.tidied(values, settings_class(self.name, kind))
         except Invalid as error:
             raise Invalid(f"{kind} {name}: {error}") from None
-        self._declared[kind, name] = Declared(
-            kind=kind, name=name, defaults={key: checked[key] for key in settings}
-        )
+        self._declared[kind, name] = Declared(kind=kind, name=name, defaults=defaults)

@@ -11,11 +11,11 @@ _FORMATS = {inspect.DateTimeType: "date-time", inspect.TimeType: "time"}
 
 def schema_of(arguments: type[msgspec.Struct]) -> dict[str, Any]:
     schema = msgspec.json.schema(arguments)
-    _add_formats(inspect.type_info(arguments), schema, schema["$defs"], set())
+    _tighten(inspect.type_info(arguments), schema, schema["$defs"], set())
     return schema
 
 
-def _add_formats(info: inspect.Type, schema: Any, components: dict[str, Any], seen: set[str]) -> None:
+def _tighten(info: inspect.Type, schema: Any, components: dict[str, Any], seen: set[str]) -> None:
     """Walks a type and its schema side by side."""
     if not isinstance(schema, dict):
         return
@@ -40,6 +40,9 @@ def _add_formats(info: inspect.Type, schema: Any, components: dict[str, Any], se
     elif isinstance(info, inspect.TupleType):
         pairs = list(zip(info.item_types, schema.get("prefixItems", ()), strict=False))
     elif fields := getattr(info, "fields", ()):
+        # msgspec would drop a nested object's misspelt field in silence.
+        if len(seen) > 1:
+            schema.setdefault("additionalProperties", False)
         pairs = [(field.type, schema.get("properties", {}).get(field.encode_name)) for field in fields]
     for inner, part in pairs:
-        _add_formats(inner, part, components, seen)
+        _tighten(inner, part, components, seen)

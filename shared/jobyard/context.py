@@ -13,6 +13,7 @@ class Host(Protocol):
     """Whatever runs one attempt: an executor, its child process, or a test."""
 
     lease: Lease
+    wants_more: bool
 
     @property
     def state(self) -> Any: ...
@@ -73,6 +74,10 @@ class Context:
             raise Invalid(f"progress is a fraction from 0 to 1, not {fraction!r}")
         text = None if message is None else storable(str(message), limits.NOTE_CHARS)
         self._host.show_progress(float(fraction), text)
+
+    def more(self) -> None:
+        """Says that work is left. If this run of a task completes, the next one follows at once."""
+        self._host.wants_more = True
 
 
 class Running:

@@ -56,7 +56,7 @@ class Duration(timedelta):
 def in_words(seconds: float) -> str:
     """A span rounded for people: `0.2 s`, `45 s`, `3 min 20 s`, `2 h 5 min`, `40 d 1 h`."""
     if seconds < 10:
-        return f"{seconds:.1f} s"
+        return f"{round(seconds, 1):g} s"
     for size, unit, smaller, smaller_unit in (
         (86400, "d", 3600, "h"),
         (3600, "h", 60, "min"),

@@ -4,7 +4,7 @@ from datetime import timedelta
 from typing import ClassVar, Literal
 
 ErrorCode = Literal[
-    "invalid", "too_large", "unauthorized", "forbidden", "not_found", "conflict", "unavailable"
+    "invalid", "too_large", "unauthorized", "forbidden", "not_found", "conflict", "outdated", "unavailable"
 ]
 
 
@@ -67,6 +67,13 @@ class Conflict(Refused):
     status = 409
 
 
+class Outdated(Refused):
+    """A save that was based on an older revision."""
+
+    code = "outdated"
+    status = 412
+
+
 class Unavailable(Refused):
     """A service did not answer in time. The request may still have been carried out."""
 
@@ -75,7 +82,8 @@ class Unavailable(Refused):
 
 
 REFUSALS: dict[ErrorCode, type[Refused]] = {
-    kind.code: kind for kind in (Invalid, TooLarge, Unauthorized, Forbidden, NotFound, Conflict, Unavailable)
+    kind.code: kind
+    for kind in (Invalid, TooLarge, Unauthorized, Forbidden, NotFound, Conflict, Outdated, Unavailable)
 }
 
 

@@ -1,11 +1,14 @@
-"""The keywords of `.options()` and `@app.job`, for type checkers. The messages check them at run time."""
+"""The keywords of `.options()` and the decorators, for type checkers. The messages check them at run time."""
 
 from datetime import datetime
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from jobyard.durations import DurationLike
 from jobyard.messages.fields import PriorityLike
-from jobyard.messages.settings import OnLost
+from jobyard.messages.settings import OnLost, TaskGroup
+
+if TYPE_CHECKING:
+    from jobyard.job_type import JobType
 
 
 class ContentKeywords(TypedDict, total=False):
@@ -45,6 +48,25 @@ class TypeKeywords(TypedDict, total=False):
     system: bool
 
 
+class TaskKeywords(TypeKeywords, total=False):
+    title: str
+    description: str
+    group: TaskGroup
+    enabled: bool
+    every: DurationLike
+    cron: str
+    timezone: str
+    after: "str | JobType[..., Any]"
+    run_timeout: DurationLike
+    auto_pause: bool
+    failure_threshold: float
+    min_runs: int
+    error_window: DurationLike
+    error_pause: DurationLike
+    suspend_after: int
+
+
 class AppKeywords(TypedDict, total=False):
     cycle: DurationLike
     fair: bool
+    allow_run_now: bool

@@ -12,7 +12,7 @@ from msgspec import NODEFAULT, UNSET, Raw
 from jobyard.args_schema import schema_of
 from jobyard.errors import Invalid, JobyardError
 from jobyard.messages.codec import decode
-from jobyard.values import encode_value
+from jobyard.values import check_unchanged, encode_value
 
 _Parameter = inspect.Parameter
 
@@ -35,6 +35,10 @@ class Signature:
             else:
                 self._named.append(parameter)
 
+    @property
+    def required(self) -> list[str]:
+        return [parameter.name for parameter in self._named if parameter.default is _Parameter.empty]
+
     def encode_args(self, args: tuple[object, ...], kwargs: dict[str, object]) -> bytes:
         if args:
             names = [parameter.name for parameter in self._named[: len(args)]]
@@ -42,7 +46,8 @@ class Signature:
                 raise Invalid(f"the arguments of {self._name}: too many are given by position")
             kwargs = dict(zip(names, args, strict=True)) | kwargs
         encoded = encode_value(kwargs, f"the arguments of {self._name}")
-        self.decode_args(encoded)
+        for name, arrives in self.decode_args(encoded).items():
+            check_unchanged(kwargs[name], arrives, f"the arguments of {self._name}: {name}")
         return encoded
 
     def decode_args(self, encoded: bytes | Raw) -> dict[str, Any]:

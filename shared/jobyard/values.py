@@ -1,5 +1,6 @@
 """Arguments and results as JSON: what cannot be carried is refused, never changed."""
 
+import dataclasses
 import math
 import re
 from itertools import accumulate
@@ -8,8 +9,11 @@ import msgspec
 
 from jobyard import limits
 from jobyard.errors import Invalid, TooLarge
+from jobyard.names import unknown
 
+_BYTES = (bytes, bytearray, memoryview)
 _encode = msgspec.json.Encoder().encode
+_check_json = msgspec.json.Decoder(msgspec.Raw).decode
 _ALL_BUT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[^"\[\]{}]++')
 
 
@@ -24,8 +28,13 @@ def encode_value(value: object, what: str) -> bytes:
     except (TypeError, ValueError, OverflowError, msgspec.EncodeError) as error:
         raise Invalid(f"{what}: {error}") from None
     check_value(encoded, what)
+    try:
+        # The text of a `msgspec.Raw` is copied in unchecked, and would break the message that carries it.
+        _check_json(encoded)
+    except msgspec.DecodeError as error:
+        raise Invalid(f"{what}: {error}") from None
     # msgspec writes NaN and infinity as null, so only a value with a null can hide one.
-    if b"null" in encoded and not _is_finite(msgspec.to_builtins(value)):
+    if b"null" in encoded and not _is_finite(msgspec.to_builtins(value, enc_hook=lambda _: None)):
         raise Invalid(f"{what}: JSON cannot carry NaN or infinity")
     return encoded
 
@@ -55,6 +64,39 @@ def storable(text: str, most: int) -> str:
 
 def _too_deep(what: str) -> TooLarge:
     return TooLarge(f"{what}: nested deeper than the limit of {limits.VALUE_DEPTH}")
+
+
+def check_unchanged(sent: object, arrives: object, path: str) -> None:
+    """Refuses a value that would reach its handler as something else, though its JSON fits the annotation."""
+    if sent == arrives:
+        return
+    given, read = _members(sent), _members(arrives)
+    if given is not None and read is not None:
+        if isinstance(sent, dict) and len(given) < len(sent):
+            raise Invalid(f"{path}: two of its keys are the same once they are text")
+        for name, value in given.items():
+            if name in read:
+                check_unchanged(value, read[name], f"{path}.{name}")
+            elif not isinstance(arrives, dict):
+                raise Invalid(f"{path}: {unknown('field', name, read)}")
+    elif isinstance(sent, list | tuple) and isinstance(arrives, list | tuple):
+        for index, pair in enumerate(zip(sent, arrives, strict=False)):
+            check_unchanged(*pair, f"{path}[{index}]")
+    elif isinstance(sent, _BYTES) != isinstance(arrives, _BYTES):
+        raise Invalid(f"{path}: bytes must be sent as bytes, to a parameter that is annotated as bytes")
+
+
+def _members(value: object) -> dict[str, object] | None:
+    """By their names in JSON, if it is written as an object."""
+    if isinstance(value, dict):
+        return {str(msgspec.to_builtins(key)): member for key, member in value.items()}
+    if isinstance(value, msgspec.Struct):
+        config, fields = value.__struct_config__, msgspec.structs.fields(value)
+        tag: dict[str, object] = {config.tag_field: config.tag} if config.tag_field else {}
+        return tag | {field.encode_name: getattr(value, field.name) for field in fields}
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+    return None
 
 
 def _is_finite(value: object) -> bool:

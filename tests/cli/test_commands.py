@@ -58,3 +58,21 @@ async def test_a_malformed_variable_stops_a_service_and_is_named_without_its_sec
 ):
     code, output = await bare_yard.command(service, **{variable: value})
     assert (code, output.startswith(f"Error: {variable}"), "secret" in output) == (1, True, False)
+
+
+async def test_a_task_is_made_tuned_run_and_shown(yard):
+    async def tasks(*arguments):
+        code, output = await yard.command("tasks", *arguments)
+        assert code == 0, output
+        return output
+
+    await tasks("create", "shop", "nightly", "--type", "add", "--args", '{"a": 1}', "cron=@yearly")
+    assert "Every 2 h" in await tasks("set", "shop", "nightly", "every=2h", "auto-pause=no")
+    run = (await tasks("run", "shop", "nightly")).strip()
+    await tasks("disable", "shop", "nightly")
+    assert ["shop", "nightly", "disabled", "Every", "2", "h"] in map(
+        str.split, (await tasks("list")).splitlines()
+    )
+    rows = [line.split()[:4] for line in (await tasks("show", "shop", "nightly")).splitlines()]
+    assert ["enabled", "true", "false", "false"] in rows
+    assert [run, "skipped"] in [row[:2] for row in rows]

@@ -53,6 +53,7 @@ async def test_whatever_a_handler_does_fails_only_its_own_attempts(yard, plain):
         "nan": (1, "the result: JSON cannot carry NaN"),
         "huge": (1, "past the limit of 256 KiB"),
         "surrogate": (1, "lone surrogate"),
+        "raw": (1, "the result: JSON is malformed"),
         "object": (1, "object is unsupported"),
     } | ({"die": (2, "exited with code 7"), "kill": (2, "was killed")} if plain else {})
     jobs = {how: await job_type.enqueue(how) for how in expected}
@@ -193,3 +194,30 @@ async def test_a_server_takes_only_the_types_that_it_is_told_to(yard):
     await yard.executor("--types", "add,count")
     await (await shop.add.enqueue(1)).result(30)
     await yard.wait(other, "waiting", reason="no_server")
+
+
+async def test_a_plain_handlers_timeout_is_exact_while_a_coroutine_blocks_the_loop(yard):
+    await yard.executor()
+    jobs = [
+        await shop.hold_plain.options(timeout="3s", attempts=1).enqueue(name) for name in ("quick", "slow")
+    ]
+    await asyncio.gather(yard.marked("quick"), yard.marked("slow"))
+    await shop.block_loop.enqueue(seconds=5)
+    await yard.marked("block_loop")
+    yard.release("quick")
+    await until(lambda: not is_alive(yard.marks("slow")[0]))
+    assert [(await yard.job(job))["state"] for job in jobs] == ["running", "running"]
+    await yard.wait(jobs[0], "completed")
+    assert "in hold_plain" in (await yard.wait(jobs[1], "timed_out"))["history"][0]["traceback"]
+
+
+async def test_a_coroutines_thread_keeps_its_slot_and_its_arguments_stay_out_of_the_services_log(yard):
+    executor = await yard.executor()
+    job = await shop.use_threads.options(timeout="100ms").enqueue("SECRET")
+    await yard.marked("middleware")
+    await until(lambda: yard.sql("SELECT count(*) FROM jobyard.log_lines WHERE message = 'paying SECRET'"))
+    assert (await yard.job(job))["state"] == "running"
+    yard.release("thread")
+    await yard.wait(job, "timed_out")
+    assert yard.marks("thread")
+    assert "SECRET" not in executor.output

@@ -60,6 +60,9 @@ async def test_a_role_allows_only_its_own_part(yard):
         ("PATCH", f"/jobs/{job.id}", {"priority": 1}, [403, 403, 200]),
         ("POST", f"/jobs/{job.id}/cancel", None, [404, 403, 200]),
         ("GET", "/tokens", None, [403, 403, 403]),
+        ("GET", "/audit", None, [403, 403, 403]),
+        ("GET", "/apps/system/tasks", None, [404, 404, 404]),
+        ("PATCH", "/apps/shop/settings", {}, [403, 403, 403]),
     ]:
         assert [(await yard.call(method, path, body, token=token))[0] for token in tokens] == statuses, path
     assert len((await yard.get("/jobs", token=tokens[0]))["items"]) == 1

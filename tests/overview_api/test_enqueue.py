@@ -63,6 +63,7 @@ async def test_bad_input_gets_a_problem_that_names_the_cause_and_stores_nothing(
         (order(at="soon"), 422, "order.at: Invalid RFC3339"),
         (order(id="7"), 422, "order.id: Invalid UUID"),
         (order(scan="*"), 422, "order.scan: Invalid base64"),
+        (order(lines=[{"price": "1", "shiped": None}]), 422, 'the nearest is "shipped"'),
         (order(colour="blue"), 422, "order.colour"),
         (order(lines=[{"price": "1", "shipped": "soon"}]), 422, "order.lines.0.shipped"),
     ]:
@@ -86,6 +87,13 @@ async def test_a_batch_is_all_or_nothing_and_safe_to_repeat(yard, size):
     assert await yard.sql("SELECT count(*) FROM jobyard.all_jobs") == 1_000
     last = await yard.job(answers[0]["ids"][-1])
     assert (last["args"], last["started_by"]) == (jobs[-1]["args"], "admin")
+
+
+async def test_a_batch_says_which_unique_jobs_existed(yard):
+    answer = await yard.ok(
+        "POST", "/jobs/batch", {"jobs": [ECHO | {"unique": "u"}, ECHO, ECHO | {"unique": "u"}]}
+    )
+    assert (answer["existing"], answer["ids"][2]) == ([2], answer["ids"][0])
 
 
 async def test_a_batch_holds_ten_thousand_jobs_and_no_more(yard):

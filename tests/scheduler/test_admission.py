@@ -6,7 +6,8 @@ import pytest
 from jobyard import App, Conflict, Invalid
 from jobyard.messages import subjects
 from jobyard.messages.codec import encode
-from jobyard.messages.jobs import Accepted, Cancel, Enqueue, NewJob, Origin
+from jobyard.messages.commands import Cancel
+from jobyard.messages.jobs import Accepted, Enqueue, NewJob, Origin
 from tests.support import shop
 
 ORIGIN = Origin(caller="nats:test", started_by="nats:test")

@@ -13,6 +13,6 @@ async def test_records_go_once_they_have_served_and_not_before(yard):
     await yard.sql("UPDATE jobyard.receipts SET created_at = now() - interval '23 h' WHERE key = 'young'")
     await yard.start_scheduler()
     await until(lambda: yard.sql("SELECT count(*) = 0 FROM jobyard.totals"))
-    assert await yard.sql("SELECT count(*) FROM jobyard.journal") == 1
+    assert await yard.sql("SELECT count(*) FROM jobyard.journal WHERE app = 'shop'") == 1
     assert not (await shop.echo.options(idempotency_key="old").enqueue()).existing
     assert (await shop.echo.options(idempotency_key="young").enqueue()).existing

@@ -96,6 +96,16 @@ async def test_a_retry_by_hand_keeps_the_id_and_history_and_gives_fresh_attempts
         await job.retry()
 
 
+async def test_a_new_scheduler_finds_the_jobs_of_more_tenants_than_it_reads_at_once(yard):
+    await shop.app.enqueue_many(
+        shop.echo.options(tenant=f"t{n}", delay="1d").prepare() for n in range(10_100)
+    )
+    last = await shop.echo.options(tenant="z").enqueue()
+    await yard.scheduler.stop()
+    await yard.start_scheduler()
+    assert (await (await yard.puppet()).take()).job_id == last.id
+
+
 async def test_a_new_scheduler_finds_every_bucket_and_attempt_in_the_tables(yard):
     options = [{"tenant": tenant, "priority": priority} for tenant in (None, "a", "b") for priority in (1, 2)]
     jobs = [

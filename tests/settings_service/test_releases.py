@@ -18,11 +18,13 @@ def release(version, attempts, extra=None):
 
 
 async def start(yard, app):
-    await yard.register(app)
+    await yard.register(app, "declare")
     server = await yard.puppet(app)
     await server.offer()
     await until(
-        lambda: yard.sql("SELECT bool_and(awaited_until IS NULL) FROM jobyard.releases WHERE app = 'billing'")
+        lambda: yard.sql(
+            "SELECT awaited_until IS NULL FROM jobyard.releases WHERE release = $1", server.server.release
+        )
     )
     return server
 
@@ -76,3 +78,9 @@ async def test_a_declaration_with_a_wrong_setting_is_refused_whole(yard):
     with pytest.raises(Invalid, match='type invoice: unknown setting "atempts": the nearest is "attempts"'):
         await yard.bus.request(subjects.settings("billing", "declare"), declaration.pack(), bool)
     assert (await yard.call("GET", "/apps/billing"))[0] == 404
+
+
+async def test_a_registered_release_stays_in_force_when_an_older_executor_restarts(yard):
+    await yard.register(release("2", 7))
+    await start(yard, release("1", 3))
+    assert await attempts(yard) == 7

@@ -18,7 +18,7 @@ async def handler(ctx): ...
         (lambda app: App("shop\n"), "1 to 64 letters"),
         (lambda app: app.job(name="x" * 65)(handler), "1 to 64 letters"),
         (lambda app: app.job(atempts=3)(handler), 'unknown setting "atempts": the nearest is "attempts"'),
-        (lambda app: app.job(attempts=0)(handler), "type handler: attempts: .* >= 1"),
+        (lambda app: app.job(attempts=0)(handler), "type handler: attempts: give a whole number from 1"),
         (lambda app: app.job(timeout=30)(handler), 'timeout: "30" is ambiguous'),
         (lambda app: app.job(name="a")(lambda: None), "takes the context first"),
         (lambda app: app.job(name="a")(lambda ctx, *rest: None), "stored by name"),

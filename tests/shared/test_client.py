@@ -1,7 +1,8 @@
 import asyncio
 import subprocess
 import sys
-from datetime import datetime
+from datetime import UTC, datetime
+from uuid import uuid4
 
 import psycopg
 import pytest
@@ -80,6 +81,7 @@ async def test_the_client_enqueues_awaits_cancels_and_retries_by_either_route(ya
         await job.cancel()
     later = await shop.echo.options(delay="1h", unique="u").enqueue()
     assert (await shop.echo.options(unique="u").enqueue()).existing
+    assert len({(await shop.echo.options(idempotency_key="k").enqueue()).id for _ in range(2)}) == 1
     with pytest.raises(TimeoutError):
         await later.result(0.05)
     await later.cancel()
@@ -162,6 +164,21 @@ async def test_a_request_that_cannot_succeed_says_why(bare_yard):
 def test_wrong_input_is_refused_before_anything_is_sent(options, args, message):
     with pytest.raises(Invalid, match=message):
         shop.add.options(**options).prepare(**args)
+
+
+def test_a_value_that_would_arrive_as_something_else_is_refused():
+    order = {"id": uuid4(), "at": datetime.now(UTC), "colour": "red", "scan": b"", "lines": [{"price": 1}]}
+    shop.copy_order.prepare(order)
+    shop.echo.prepare({1: (2, 3)})
+    for job_type, value, message in [
+        (shop.hold, b"ann", "name: bytes must be sent as bytes"),
+        (shop.echo, [b"ann"], r"value\[0\]: bytes must"),
+        (shop.echo, {1: "a", "1": "b"}, "two of its keys"),
+        (shop.copy_order, order | {"scan": "abcd"}, "order.scan: bytes must"),
+        (shop.copy_order, order | {"lines": [{"price": 1, "shiped": None}]}, 'the nearest is "shipped"'),
+    ]:
+        with pytest.raises(Invalid, match=message):
+            job_type.prepare(value)
 
 
 def test_arguments_past_the_limit_are_refused():

@@ -68,6 +68,15 @@ async def test_twins_from_transactions_that_could_not_see_each_other_run_once(ya
     assert f"job {ids[0]}" in twin["detail"]
 
 
+async def test_a_twin_that_has_ended_since_the_callers_snapshot_does_not_stand_in(yard):
+    twin, connection = await shop.echo.options(unique="report").enqueue(), await yard.connect()
+    async with connection.transaction(isolation="repeatable_read"):
+        await connection.execute("SELECT")
+        await (server := await yard.puppet()).run()
+        job_id = await enqueue(connection, unique="report")
+    assert (await server.run()).job_id == job_id != twin.id
+
+
 async def test_a_key_that_was_answered_with_a_twin_keeps_that_answer(yard):
     twin = await shop.echo.options(unique="report").enqueue()
     connection = await yard.connect()
@@ -120,6 +129,7 @@ async def test_bad_input_is_refused_with_its_cause(yard):
         ("shop", "echo", "[]", "args: give an object"),
         ("shop", "echo", '{"value": "\\ud800"}', "lone surrogate"),
         ("shop", "echo", nested(65), "limit of 64"),
+        ("shop", "echo", nested(2_000)[:-1] + ', "value": 1}', "limit of 64"),
         ("shop", "echo", json.dumps({"value": "x" * 2**18}), "limit of 256 KiB"),
     ]:
         with pytest.raises(asyncpg.PostgresError, match=message):
@@ -127,7 +137,7 @@ async def test_bad_input_is_refused_with_its_cause(yard):
     with pytest.raises(asyncpg.PostgresError, match="limit of 10000 jobs"):
         await yard.sql("SELECT jobyard.enqueue_many($1)", json.dumps([{}] * 10_001))
     assert await yard.sql("SELECT count(*) FROM jobyard.all_jobs") == 0
-    for args in (nested(64), '{"value": "\\\\ud800 \\ud83c\\udf89"}', json.dumps({"value": "[" * 100})):
+    for args in (nested(64), '{"value": "\\\\ud800 \\ud83c\\udf89"}', json.dumps({"value": '"[\\' * 100})):
         await yard.sql(ENQUEUE, "shop", "echo", args, "{}")
 
 
@@ -154,6 +164,7 @@ TIMES = st.sampled_from(
         "2030-01-31 09:00:00.5+01:00",
         "2030-01-31T09:00:00",
         "2030-02-30T09:00:00Z",
+        "8999-12-31T23:00:00-05:00",
         "now",
     ]
 )

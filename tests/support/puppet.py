@@ -71,6 +71,12 @@ class Puppet:
     async def finish(self, *leases, kind="completed", **details):
         await self.offer(outcomes=[Outcome(lease.job_id, lease.token, kind, **details) for lease in leases])
 
+    async def run(self, kind="completed", **details):
+        """Waits for one lease, and ends it."""
+        lease = await self.take()
+        await self.finish(lease, kind=kind, **details)
+        return lease
+
     async def beat(self):
         await self._bus.publish(subjects.heartbeats(self._app), encode(self.server))
 

@@ -161,6 +161,8 @@ def _misbehave(how):
             return "x" * 2_000_000
         case "surrogate":
             return "\ud800"
+        case "raw":
+            return msgspec.Raw(b'{"total": NaN}')
         case "object":
             return object()
     raise {
@@ -219,6 +221,27 @@ async def spawn(ctx: Context) -> int:
 @app.job
 def spawn_plain(ctx: Context) -> int:
     return echo.enqueue_sync().id
+
+
+@app.job(attempts=1)
+async def use_threads(ctx: Context, secret: str) -> None:
+    async def stray():
+        int(secret)
+
+    def work():
+        log.info("paying %s", secret)
+        while not is_released("thread"):
+            time.sleep(0.02)
+        mark("thread")
+
+    asyncio.create_task(stray())  # noqa: RUF006
+    await asyncio.get_running_loop().run_in_executor(None, work)
+
+
+@app.job
+def leave_more(ctx: Context) -> None:
+    if not is_released("more"):
+        ctx.more()
 
 
 @app.job(on_lost="fail")

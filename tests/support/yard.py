@@ -10,6 +10,7 @@ import aiohttp
 import asyncpg
 import nats
 
+from jobyard import App
 from jobyard.bus import Bus
 from jobyard.messages import subjects
 from jobyard.messages.events import STREAM
@@ -94,9 +95,9 @@ class Yard(AsyncExitStack):
         self.push_async_callback(running.stop)
         return await running.ready()
 
-    async def register(self, app):
+    async def register(self, app, verb="register"):
         self.push_async_callback(app.close)
-        await self.bus.request(subjects.settings(app.name, "declare"), app.declaration().pack(), bool)
+        await self.bus.request(subjects.settings(app.name, verb), app.declaration().pack(), bool)
 
     def process(self, *arguments, probed=True, **variables):
         """`jobyard ARGUMENTS` as a real process."""
@@ -165,6 +166,28 @@ class Yard(AsyncExitStack):
         except AssertionError as error:
             raise AssertionError(f"never {wanted}: {last}") from error
         return last
+
+    async def with_task(self, version=None, app_settings=None, **settings):
+        """Declares the app `office` with the task `sync`, and returns it with a server for it."""
+        app = App("office", version=version, **{"cycle": "50ms"} | (app_settings or {}))
+        app.task(name="sync", **settings)(shop.echo.handler)
+        app.job(name="report")(shop.add.handler)
+        await self.register(app)
+        return app, await self.puppet(app)
+
+    async def runs(self, task="sync", app="office"):
+        """Oldest first."""
+        return (await self.get("/jobs", app=app, task=task, system="true", limit=1000))["items"][::-1]
+
+    async def while_schedulers_are_away(self, span):
+        """Moves the tasks' past back, as if this much time went by with no scheduler."""
+        await self.scheduler.stop()
+        times = ("ticks_from", "next_run_at", "last_end_at", "paused_at", "last_failure_at", "window_from")
+        await self.sql(
+            f"UPDATE jobyard.task_states SET {', '.join(f'{t} = {t} - $1::interval' for t in times)}", span
+        )
+        await self.sql("UPDATE jobyard.task_tallies SET ended_at = ended_at - $1::interval", span)
+        self.scheduler = await self.start_scheduler()
 
     async def events(self, subject="jobyard.events.>"):
         """All that the stream holds, once the outbox is empty."""

@@ -5,8 +5,8 @@ from collections import Counter
 import pytest
 
 import jobyard
-from jobyard.schema.migrate import migrate_when_reachable
 from jobyard_cli.dev.postgres import LocalPostgres
+from tests.conftest import prepare
 from tests.support import shop
 from tests.support.waiting import until
 
@@ -22,7 +22,7 @@ def own_postgres(tmp_path):
 
 @pytest.fixture
 async def database_url(own_postgres):
-    await migrate_when_reachable(own_postgres.url)
+    await prepare(own_postgres.url)
     return own_postgres.url
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import quote
 
 from msgspec import Raw
 
@@ -25,18 +26,22 @@ def with_api(work: "Callable[[Api], Awaitable[T]]") -> T:
     return asyncio.run(run())
 
 
-def call(method: str, path: str, body: object = None, **query: Any) -> bytes:
+def path(*parts: object) -> str:
+    return "".join(f"/{quote(str(part), safe='', errors='replace')}" for part in parts)
+
+
+def call(method: str, route: str, body: object = None, **query: Any) -> bytes:
     given = {name: str(value) for name, value in query.items() if value}
     return with_api(
-        lambda api: api.call(method, path, None if body is None else encode(body), query=given)
+        lambda api: api.call(method, route, None if body is None else encode(body), query=given)
     ).body
 
 
-def all_items(path: str) -> bytes:
+def all_items(route: str) -> bytes:
     """Every page of a list, as one JSON array."""
     items: list[Raw] = []
     page: Page[Raw] | None = None
     while page is None or page.next:
-        page = decode(call("GET", path, limit=1000, cursor=page and page.next), Page[Raw])
+        page = decode(call("GET", route, limit=1000, cursor=page and page.next), Page[Raw])
         items += page.items
     return encode(items)

@@ -30,14 +30,10 @@ def enqueue(app: str, type_name: str, args: str, options: str, wait: bool, as_js
     named = {
         "app": check_name("app", app),
         "type": check_name("type", type_name),
-        "args": _object("--args", args),
+        "args": json_object("--args", args),
     }
-    body = encode(_object("--options", options) | named)
-    answer = with_api(
-        lambda api: api.call(
-            "POST", "/jobs", body, key=None if "idempotency_key" in options else secrets.token_hex(12)
-        )
-    )
+    body = encode(json_object("--options", options) | named)
+    answer = with_api(lambda api: api.call("POST", "/jobs", body, key=secrets.token_hex(12)))
     job = decode(answer.body, Standing)
     if answer.status == 200:
         click.echo(f"Job {job.id} exists already.", err=True)
@@ -51,7 +47,7 @@ def enqueue(app: str, type_name: str, args: str, options: str, wait: bool, as_js
         raise JobFailed(job.id, ending.state, ending.reason, ending.error)
 
 
-def _object(option: str, text: str) -> dict[str, Raw]:
+def json_object(option: str, text: str) -> dict[str, Raw]:
     try:
         return decode(os.fsencode(text), dict[str, Raw])
     except Invalid as error:

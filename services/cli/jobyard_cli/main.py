@@ -5,11 +5,20 @@ import sys
 import click
 
 from jobyard.errors import JobyardError
-from jobyard_cli import enqueue, overview, services, tokens
+from jobyard_cli import enqueue, overview, services, settings, tasks, tokens
 from jobyard_cli.output import printable
 
 
-@click.group(commands=[*services.COMMANDS, enqueue.enqueue, overview.overview, tokens.tokens])
+@click.group(
+    commands=[
+        *services.COMMANDS,
+        enqueue.enqueue,
+        overview.overview,
+        tasks.tasks,
+        settings.settings,
+        tokens.tokens,
+    ]
+)
 @click.version_option(package_name="jobyard")
 def jobyard() -> None:
     """Durable background jobs and recurring tasks."""

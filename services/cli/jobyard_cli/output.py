@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
 import click
@@ -48,11 +48,18 @@ def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[obje
     console.print()
 
 
-def _cell(value: object) -> str:
+def print_facts(facts: Mapping[str, object]) -> None:
+    """One to a line, leaving out those that are empty."""
+    cells = {name.replace("_", " ").capitalize(): _cell(value, 2000) for name, value in facts.items()}
+    width = max(map(len, cells))
+    click.echo("".join(f"{name:{width}}  {cell}\n" for name, cell in cells.items() if cell))
+
+
+def _cell(value: object, most: int = 100) -> str:
     if isinstance(value, datetime):
         local, now = value.astimezone(), datetime.now().astimezone()
         return f"{local:%H:%M:%S}" if local.date() == now.date() else f"{local:%Y-%m-%d %H:%M:%S}"
     if isinstance(value, list):
         return ", ".join(map(printable, value))
-    text = "" if value is None else printable(value)
-    return text if len(text) <= 100 else f"{text[:99]}…"
+    text = "" if value is None else str(value).lower() if isinstance(value, bool) else printable(value)
+    return text if len(text) <= most else f"{text[: most - 1]}…"

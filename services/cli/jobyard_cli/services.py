@@ -59,7 +59,7 @@ def migrate() -> None:
 @click.command()
 @click.argument("target", metavar="MODULE:APP")
 def register(target: str) -> None:
-    """Declare an app's job types without running it, before a deploy."""
+    """Declare an app's job types and tasks without running it, before a deploy."""
     from jobyard.bus import Bus
     from jobyard.client.addresses import addresses
     from jobyard.messages import subjects
@@ -70,7 +70,7 @@ def register(target: str) -> None:
     async def declare() -> None:
         async with Bus(url, "jobyard register") as bus:
             await bus.request(
-                subjects.settings(app.name, "declare"), app.declaration().pack(), bool, patience=60
+                subjects.settings(app.name, "register"), app.declaration().pack(), bool, patience=60
             )
 
     asyncio.run(declare())

@@ -1,13 +1,12 @@
 """`jobyard tokens`."""
 
 from typing import get_args
-from urllib.parse import quote
 
 import click
 
 from jobyard.messages.codec import decode
 from jobyard.messages.tokens import IssuedToken, Role, Token
-from jobyard_cli.api import all_items, call
+from jobyard_cli.api import all_items, call, path
 from jobyard_cli.output import json_option, print_json, print_table
 
 
@@ -49,4 +48,4 @@ def list_tokens(as_json: bool) -> None:
 @click.argument("name")
 def revoke(name: str) -> None:
     """Make a token stop working."""
-    call("DELETE", f"/tokens/{quote(name, safe='')}")
+    call("DELETE", path("tokens", name))

@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import Iterable
+from concurrent.futures import Future
 from typing import Any, Literal
 
 from jobyard import App
 from jobyard.context import Running
-from jobyard.durations import Duration
 from jobyard.messages.leases import Lease, LogLine, Outcome
-from jobyard_executor.calls import call_coroutine, ended
+from jobyard_executor.calls import call_coroutine, ended, timed_out
 from jobyard_executor.children import Children
 from jobyard_executor.job_log import LogBuffer
 
@@ -19,12 +19,25 @@ _CANCEL_AGAIN_SECONDS = 5
 
 
 class Attempt:
-    __slots__ = ("_roster", "_timer", "begun", "buffer", "lease", "outcome", "progress", "task", "verdict")
+    __slots__ = (
+        "_roster",
+        "_timer",
+        "begun",
+        "buffer",
+        "lease",
+        "outcome",
+        "progress",
+        "task",
+        "threads",
+        "verdict",
+        "wants_more",
+    )
 
     def __init__(self, roster: "Roster", lease: Lease) -> None:
         self._roster, self.lease = roster, lease
         self._timer: asyncio.TimerHandle | None = None
-        self.begun = False
+        self.begun = self.wants_more = False
+        self.threads: set[Future[Any]] | None = None
         self.verdict: Verdict | None = None
         self.outcome: Outcome | None = None
         self.progress: tuple[float, str | None] | None = None
@@ -69,6 +82,11 @@ class Attempt:
         if self.lease.timeout_seconds:
             self._set_timer(self.lease.timeout_seconds, self.stop, "timeout")
 
+    def _back_up_the_childs_clock(self) -> None:
+        """For a handler that holds the child's interpreter lock. The second wait lets an outcome be read."""
+        if self.lease.timeout_seconds:
+            self._set_timer(self.lease.timeout_seconds, self._set_timer, 0.3, self.stop, "timeout")
+
     def _set_timer(self, seconds: float, *call: Any) -> None:
         if self._timer:
             self._timer.cancel()
@@ -85,14 +103,15 @@ class Attempt:
                 self._start_the_clock()
                 outcome = await call_coroutine(roster.app, self)
             else:
-                outcome = await roster.children.run(self, self._start_the_clock)
+                outcome = await roster.children.run(self, self._back_up_the_childs_clock)
         except BaseException as error:
             outcome = ended(lease, "error", f"the executor could not run it: {error!r}")
         if self._timer:
             self._timer.cancel()
+        while self.verdict and self.threads:
+            await asyncio.sleep(0.02)
         if self.verdict == "timeout":
-            limit = Duration(seconds=lease.timeout_seconds or 0)
-            outcome = ended(lease, "timeout", f"it ran past its timeout of {limit}", outcome.traceback)
+            outcome = timed_out(lease, outcome.traceback)
         elif self.verdict:
             outcome = ended(lease, "stopped")
         self.outcome = outcome

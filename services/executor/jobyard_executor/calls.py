@@ -5,7 +5,7 @@ import traceback
 from contextlib import AbstractAsyncContextManager, ExitStack, nullcontext
 from typing import Any
 
-from msgspec import Raw
+from msgspec import UNSET, Raw
 
 from jobyard import App, Context, limits
 from jobyard.context import Host
@@ -27,7 +27,7 @@ async def call_coroutine(app: App, host: Host) -> Outcome:
             result = await handler(ctx, **args)
     except BaseException as error:
         return _raised(host.lease, error)
-    return _returned(host.lease, result)
+    return _returned(host, result)
 
 
 def call_plain(app: App, host: Host) -> Outcome:
@@ -38,7 +38,7 @@ def call_plain(app: App, host: Host) -> Outcome:
             result = handler(ctx, **args)
     except BaseException as error:
         return _raised(host.lease, error)
-    return _returned(host.lease, result)
+    return _returned(host, result)
 
 
 def lifespan_of(app: App) -> AbstractAsyncContextManager[object]:
@@ -59,6 +59,12 @@ def ended(lease: Lease, kind: OutcomeKind, error: str | None = None, trace: str 
     )
 
 
+def timed_out(lease: Lease, trace: str | None) -> Outcome:
+    return ended(
+        lease, "timeout", f"it ran past its timeout of {Duration(seconds=lease.timeout_seconds or 0)}", trace
+    )
+
+
 def _prepare(app: App, host: Host) -> tuple[Any, Context, dict[str, Any]]:
     job_type = app.types[host.lease.type]
     try:
@@ -74,11 +80,11 @@ def _middleware(app: App, ctx: Context) -> ExitStack:
         return stack.pop_all()
 
 
-def _returned(lease: Lease, result: object) -> Outcome:
-    if result is None:
-        return Outcome(lease.job_id, lease.token, "completed")
+def _returned(host: Host, result: object) -> Outcome:
+    lease = host.lease
     try:
-        return Outcome(lease.job_id, lease.token, "completed", Raw(encode_value(result, "the result")))
+        encoded = UNSET if result is None else Raw(encode_value(result, "the result"))
+        return Outcome(lease.job_id, lease.token, "completed", encoded, more=host.wants_more)
     except Exception as error:
         # Another attempt would repeat the handler's effects, and end the same way.
         return ended(lease, "fail", _text(error))

@@ -8,6 +8,7 @@ import signal
 import socket
 import sys
 import threading
+import traceback
 from typing import Any, ClassVar
 
 from jobyard import App
@@ -15,9 +16,10 @@ from jobyard.context import Running
 from jobyard.messages.codec import decode
 from jobyard.messages.leases import Lease, LogLine, Outcome
 from jobyard.service.process import start_logging
-from jobyard_executor.calls import call_coroutine, call_plain, lifespan_of
+from jobyard_executor.calls import call_coroutine, call_plain, lifespan_of, timed_out
 from jobyard_executor.frames import LENGTH_BYTES, FromChild, frame
 from jobyard_executor.job_log import capture_job_logs
+from jobyard_executor.killing import kill_family
 from jobyard_executor.loading import load_app
 
 
@@ -47,6 +49,27 @@ class _Attempt:
     def __init__(self, parent: _Parent, lease: Lease) -> None:
         self._parent, self.lease = parent, lease
         self.state: Any = None
+        self.wants_more = False
+        self._unsettled = threading.Lock()
+        # Timed here, because the executor's loop may be blocked by a coroutine when the time is up.
+        self._timer = (
+            threading.Timer(lease.timeout_seconds, self._time_out) if lease.timeout_seconds else None
+        )
+        if self._timer:
+            self._timer.start()
+
+    def end(self, outcome: Outcome) -> None:
+        # If the time was up first, this waits for the kill.
+        self._unsettled.acquire()
+        if self._timer:
+            self._timer.cancel()
+        self._parent.send(FromChild(outcome=outcome))
+
+    def _time_out(self) -> None:
+        if self._unsettled.acquire(blocking=False):
+            main = sys._current_frames()[threading.main_thread().ident or 0]
+            self._parent.send(FromChild(outcome=timed_out(self.lease, "".join(traceback.format_stack(main)))))
+            kill_family(os.getpid())
 
     def show_progress(self, fraction: float, message: str | None) -> None:
         self._send(FromChild(progress=(fraction, message)))
@@ -100,7 +123,7 @@ def main(target: str, channel: int, lifeline: int) -> None:
         outcome = asyncio.run(_call_alone(app, attempt)) if is_coroutine else call_plain(app, attempt)
         Running.in_process = None
         sys.stdout.flush()
-        parent.send(FromChild(outcome=outcome))
+        attempt.end(outcome)
 
 
 if __name__ == "__main__":

@@ -10,13 +10,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
 from jobyard.context import Host
 from jobyard.messages.codec import decode
 from jobyard.messages.leases import Outcome
 from jobyard_executor.calls import ended
 from jobyard_executor.frames import LENGTH_BYTES, FromChild, frame
+from jobyard_executor.killing import kill_family, kill_group
 from jobyard_executor.pipes import close_lifeline, open_lifeline
 
 _IDLE_SECONDS = 300
@@ -78,21 +77,12 @@ class Child:
         return message.outcome
 
     def kill(self) -> None:
-        """Kills it with all that it started, those too that have left its process group."""
         if self.process.returncode is None:
-            with suppress(psutil.Error):
-                for descendant in psutil.Process(self.process.pid).children(recursive=True):
-                    with suppress(psutil.Error):
-                        descendant.kill()
-            self._kill_group()
-
-    def _kill_group(self) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.process.pid, signal.SIGKILL)
+            kill_family(self.process.pid)
 
     async def _clean_up_after_exit(self, lifeline: int) -> int:
         code = await self.process.wait()
-        self._kill_group()
+        kill_group(self.process.pid)
         close_lifeline(lifeline)
         # A moment later, so that its last words are read. This ends the reader whoever else has the socket.
         asyncio.get_running_loop().call_later(0.5, self._writer.close)
@@ -126,7 +116,7 @@ class Children:
                     child.process.terminate()
             begin()
             outcome = await child.run(host)
-            reusable = not lease.isolated
+            reusable = not lease.isolated and outcome.kind != "timeout"
         except (asyncio.IncompleteReadError, OSError) as error:
             if not child:
                 return ended(lease, "error", f"no process could be started for it: {error}")

@@ -32,6 +32,7 @@ from jobyard_executor.job_log import capture_job_logs
 from jobyard_executor.loading import load_app
 from jobyard_executor.offers import Offers
 from jobyard_executor.pulse import Update
+from jobyard_executor.threads import adopt
 
 log = logging.getLogger(__name__)
 
@@ -93,6 +94,7 @@ class Executor:
         collect_garbage_less_often()
         loop = uvloop.new_event_loop()
         asyncio.set_event_loop(loop)
+        adopt(loop)
         # Not the loop's own signal handlers: these run even while a coroutine blocks it.
         for signum in (signal.SIGTERM, signal.SIGINT):
             signal.signal(signum, lambda *_: self._begin_shutdown(loop))

@@ -3,13 +3,15 @@
 import hmac
 import time
 from dataclasses import dataclass
+from typing import Any
 
-from jobyard.errors import NotFound, Unauthorized
+from jobyard.errors import Forbidden, NotFound, Unauthorized
 from jobyard.messages.codec import convert
 from jobyard.messages.jobs import NewJob, Origin
-from jobyard.messages.settings import TypeSettings
+from jobyard.messages.settings import SYSTEM
 from jobyard.messages.tokens import FIRST_ADMIN, Role, Token, token_hash
 from jobyard.names import quoted
+from jobyard.service.catalog import Defined, Task
 from jobyard.service.database import Database
 from jobyard.service.filters import Where
 
@@ -33,13 +35,27 @@ class Caller:
     @property
     def origin(self) -> Origin:
         identity = f"http:{self.token.name}"
-        return Origin(caller=identity, started_by=identity)
+        return Origin(caller=identity, started_by=identity, admin=self.is_admin)
 
     def sees_app(self, app: str) -> bool:
-        return (self.token.apps is None or app in self.token.apps) and (self.is_admin or app != "system")
+        return (self.token.apps is None or app in self.token.apps) and (self.is_admin or app != SYSTEM)
 
-    def sees_type(self, settings: TypeSettings) -> bool:
-        return self.is_admin or not settings.system
+    def sees(self, defined: Defined[Any]) -> bool:
+        """Within an app that the caller sees."""
+        if not self.is_admin and getattr(defined.settings, "system", False):
+            return False
+        if not isinstance(defined, Task):
+            return True
+        is_own = self.token.role != "user" or defined.creator == self.origin.started_by
+        return is_own and (self.token.tenants is None or defined.tenant in self.token.tenants)
+
+    def check_may_change(self, defined: Defined[Any]) -> None:
+        if self.token.tenants is not None and not isinstance(defined, Task):
+            raise Forbidden(f"this holds for every tenant, and the token is limited to {self._tenants}")
+
+    @property
+    def _tenants(self) -> str:
+        return ", ".join(map(quoted, (self.token.tenants or [])[:5]))
 
     def jobs(self) -> Where:
         """The jobs, and the totals, that the caller may see."""
@@ -61,7 +77,7 @@ class Caller:
         if job.tenant is None and len(tenants) == 1:
             job.tenant = tenants[0]
         if job.tenant not in tenants:
-            raise NotFound(f"tenant: this token is limited to {', '.join(map(quoted, tenants[:5]))}")
+            raise NotFound(f"tenant: this token is limited to {self._tenants}")
 
     def covers(self, apps: list[str] | None, tenants: list[str] | None) -> bool:
         """Whether a token with these limits reaches no further than the caller's."""

@@ -1,6 +1,7 @@
 """A route, and one call of it."""
 
 import hashlib
+import re
 import secrets
 import typing
 from collections.abc import Awaitable, Callable
@@ -16,10 +17,10 @@ from jobyard.errors import Invalid, Malformed, TooLarge
 from jobyard.messages.codec import convert, decode, encode
 from jobyard.messages.fields import Text
 from jobyard.messages.tokens import Role
+from jobyard.service.catalog import Catalog, Catalogs
 from jobyard.service.database import Database
 from jobyard.values import storable
 from jobyard_overview.access import Caller
-from jobyard_overview.catalogs import Catalogs
 
 T = TypeVar("T")
 H = TypeVar("H", bound=Callable[..., Awaitable[object]])
@@ -40,6 +41,7 @@ class Call:
     caller: Caller
     backend: Backend
     status: int
+    headers: dict[str, str] = field(default_factory=dict)
 
     def path(self, name: str) -> str:
         return storable(self.request.match_info[name], limits.NOTE_CHARS)
@@ -57,6 +59,19 @@ class Call:
         """Makes a command safe to send twice: from here, and with an Idempotency-Key, from the caller."""
         key = self.idempotency_key
         return digest(self.request.method, self.request.path, key) if key else secrets.token_hex(12)
+
+    @property
+    def revision(self) -> int | None:
+        """From If-Match. A tag that is none of Jobyard's matches no revision."""
+        tag = self.request.headers.get("If-Match", "*").strip()
+        number = re.fullmatch(r'(?:W/)?"?([0-9]{1,18})"?', tag)
+        return None if tag == "*" else int(number[1]) if number else -1
+
+    async def catalogs(self) -> dict[str, Catalog]:
+        """Of the apps that the caller sees."""
+        async with self.backend.database.connection() as connection:
+            catalogs = await self.backend.catalogs.current(connection)
+        return {app: catalog for app, catalog in catalogs.items() if self.caller.sees_app(app)}
 
     async def ask(self, subject: str, message: object, answer: type[T]) -> T:
         return await self.backend.bus.request(subject, encode(message), answer, _PATIENCE_SECONDS)
@@ -82,7 +97,9 @@ class Route:
         value = await self.handler(call, **given)
         if value is None:
             return web.Response(status=call.status)
-        return web.Response(status=call.status, body=encode(value), content_type="application/json")
+        return web.Response(
+            status=call.status, body=encode(value), content_type="application/json", headers=call.headers
+        )
 
 
 class Routes(list[Route]):

@@ -5,12 +5,12 @@ SELECT id FROM jobyard.all_jobs WHERE {where} ORDER BY id DESC LIMIT $most
 SELECT j.*, a.queue_seconds AS average_queue_seconds, a.run_seconds AS average_run_seconds
 FROM unnest($ids::bigint[]) WITH ORDINALITY wanted (id, number)
 CROSS JOIN LATERAL (
-    SELECT id, uuid, app, type, task, queue, key, tenant, unique_key, started_by, owner, parent, description, labels,
+    SELECT id, uuid, app, type, task, task_id, queue, key, tenant, unique_key, started_by, owner, parent, description, labels,
         content, slots, attempts, deadline, state, reason, priority, created_at, run_at, due_at, newest_only, attempt,
         server, started_at, finished_at, progress, progress_message, stop, cancel, duplicate_of, error
     FROM jobyard.all_jobs WHERE id = wanted.id LIMIT 1
 ) j
-LEFT JOIN jobyard.averages a ON a.app = j.app AND a.name = coalesce(j.task, j.type)
+LEFT JOIN jobyard.averages a ON a.app = j.app AND a.name = coalesce('#' || j.task_id, j.type)
 ORDER BY wanted.number
 
 -- name: heavy_parts

@@ -6,9 +6,9 @@ from datetime import datetime
 from asyncpg import Connection, Record
 
 from jobyard.durations import in_words
+from jobyard.messages.settings import SYSTEM
 from jobyard.service.catalog import Catalog
 from jobyard.service.statements import Statements
-from jobyard_overview.catalogs import Catalogs
 
 sql = Statements(__file__)
 
@@ -26,15 +26,19 @@ class Situation:
     servers: list[Record]
 
     @classmethod
-    async def read(cls, connection: Connection, catalogs: Catalogs) -> "Situation":
-        current, servers = await catalogs.current(connection), await sql.servers.rows(connection)
-        return cls(await connection.fetchval("SELECT clock_timestamp()"), current, servers)
+    async def read(cls, connection: Connection, catalogs: dict[str, Catalog]) -> "Situation":
+        servers = await sql.servers.rows(connection)
+        return cls(await connection.fetchval("SELECT clock_timestamp()"), catalogs, servers)
 
     def reason(self, job: Record) -> str | None:
         if job["state"] != "waiting" or job["due_at"] is None or job["due_at"] > self.now:
             stored: str | None = job["reason"]
             return stored
-        return "no_slot" if any(self._takes(server, job) for server in self.servers) else "no_server"
+        return (
+            "no_slot"
+            if job["app"] == SYSTEM or any(self._takes(server, job) for server in self.servers)
+            else "no_server"
+        )
 
     def queue_seconds(self, job: Record) -> float | None:
         """From when it was due until its latest start, or until now."""
@@ -63,7 +67,13 @@ class Situation:
         when = f"at {_time(job['finished_at'])}" + (f" after {in_words(ran)}" if ran is not None else "")
         if job["state"] == "canceled":
             return _sentence(f"Canceled by {job['cancel']['by']} {when}", job["cancel"]["note"])
-        why = {"duplicate": f"a duplicate of job {job['duplicate_of']}", "deadline": "its deadline passed"}
+        why = {
+            "duplicate": f"a duplicate of job {job['duplicate_of']}",
+            "deadline": "its deadline passed",
+            "overlap": f"the last run, job {job['duplicate_of']}, was unfinished",
+            "run_timeout": "it passed its task's run timeout",
+            "disabled": job["error"] or "its task was disabled or deleted",
+        }
         ending = job["state"].replace("_", " ").capitalize()
         return _sentence(f"{ending} {when}", why.get(reason or "", job["error"]))
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
 from jobyard import limits
-from jobyard.messages.jobs import AnyCommand, Enqueue
+from jobyard.messages.commands import AnyCommand
+from jobyard.messages.jobs import Enqueue
 from jobyard.messages.leases import Offer
 from jobyard_scheduler.rules.recovery import RollCall, Undelivered
 
@@ -29,7 +30,6 @@ class Agenda:
     commands: list[Request[AnyCommand]] = field(default_factory=list)
     undelivered: list[Undelivered] = field(default_factory=list)
     roll_call: RollCall | None = None
-    abort_overdue: bool = False
 
     def __bool__(self) -> bool:
         return any(vars(self).values())
@@ -54,22 +54,20 @@ class Agenda:
     def take(self) -> "Agenda":
         """Removes and returns as much as one turn should do."""
         taken = Agenda(
-            _take(self.offers), _take(self.enqueues), _take(self.commands), self.undelivered, self.roll_call,
-            self.abort_overdue,
-        )  # fmt: skip
-        self.undelivered, self.roll_call, self.abort_overdue = [], None, False
+            _take(self.offers), _take(self.enqueues), _take(self.commands), self.undelivered, self.roll_call
+        )
+        self.undelivered, self.roll_call = [], None
         return taken
 
     def put_back(self, deferred: "Agenda") -> None:
         self.enqueues[:0] = deferred.enqueues
         self.commands[:0] = deferred.commands
-        self.abort_overdue |= deferred.abort_overdue
 
     def singly(self) -> Iterator["Agenda"]:
         yield from (Agenda(offers=[offer]) for offer in self.offers)
         yield from (Agenda(enqueues=[enqueue]) for enqueue in self.enqueues)
         yield from (Agenda(commands=[command]) for command in self.commands)
-        if rest := Agenda([], [], [], self.undelivered, self.roll_call, self.abort_overdue):
+        if rest := Agenda([], [], [], self.undelivered, self.roll_call):
             yield rest
 
 

@@ -27,8 +27,9 @@ class Desk:
         self.wake = asyncio.Event()
         """Set this after adding to the agenda, or to make the desk look at the tables."""
         self.has_events = asyncio.Event()
+        self.has_due_jobs = asyncio.Event()
         self._id, self._database, self._bus, self._lease = scheduler_id, database, bus, lease
-        self._memory = Memory(Catalog(app))
+        self._memory: Memory | None = None
         self._rest = 0.0
 
     async def run(self) -> None:
@@ -41,13 +42,16 @@ class Desk:
                 await wait_for(self.wake, self._rest)
 
     async def _attempt(self, agenda: Agenda) -> None:
+        memory = self._memory or Memory(Catalog(self.app))
         try:
             async with self._database.locked(Lock.APP, self.app) as connection:
-                turn = await take_turn(connection, self._memory, agenda)
+                # From here on the memory runs ahead of the tables, so it is kept only if the turn commits.
+                self._memory = None
+                turn = await take_turn(connection, memory, agenda)
         except Exception as error:
-            self._memory = Memory(Catalog(self.app))
             await self._recover(agenda, error)
         else:
+            self._memory = memory
             self.agenda.put_back(turn.deferred)
             self._rest = 0 if turn.unfinished else self._seconds_until_needed(turn)
             await self._send(turn)
@@ -73,8 +77,10 @@ class Desk:
     def _seconds_until_needed(self, turn: Turn) -> float:
         changes = turn.changes
         rest: timedelta = changes.catalog.settings.cycle
-        if self._memory.open_offers and (due := changes.board.line.next_due(changes.now)):
+        if turn.memory.open_offers and (due := changes.board.line.next_due(changes.now)):
             rest = min(rest, due - changes.now)
+        if alarm := changes.board.alarms.first():
+            rest = min(rest, alarm - changes.now)
         return rest.total_seconds()
 
     async def _send(self, turn: Turn) -> None:
@@ -100,6 +106,8 @@ class Desk:
             await bus.publish(subject, encode(Reply.of(answer)))
         if changes.ended:
             await bus.publish(subjects.ended(self.app), encode(changes.ended))
+        if changes.board.line.has_due(changes.now):
+            self.has_due_jobs.set()
         if changes.events:
             self.has_events.set()
             if changes.board.line.heads and self._is_an_offer_open_elsewhere(turn):
@@ -107,6 +115,6 @@ class Desk:
 
     def _is_an_offer_open_elsewhere(self, turn: Turn) -> bool:
         return any(
-            offer.is_open(turn.changes.now) and server_id not in self._memory.open_offers
+            offer.is_open(turn.changes.now) and server_id not in turn.memory.open_offers
             for server_id, offer in turn.changes.board.offers.items()
         )

@@ -8,7 +8,8 @@ from jobyard.bus import Bus
 from jobyard.errors import Invalid, Unavailable
 from jobyard.messages import subjects
 from jobyard.messages.codec import decode
-from jobyard.messages.jobs import AnyCommand, Enqueue, Lookup, Standings, naming_entry
+from jobyard.messages.commands import AnyCommand
+from jobyard.messages.jobs import Enqueue, Lookup, Standings, naming_entry
 from jobyard.messages.leases import Offer
 from jobyard.names import quoted
 from jobyard.service.database import Database
@@ -65,7 +66,7 @@ class Reception:
         desk = await self._desks.of(app)
         if len(desk.agenda.commands) > _MOST_WAITING_REQUESTS:
             raise Unavailable("it has too many requests waiting")
-        desk.agenda.commands.append(Request(command, message.reply, len(message.data), jobs=10))
+        desk.agenda.commands.append(Request(command, message.reply, len(message.data), jobs=50))
         desk.wake.set()
 
     async def _lookup(self, app: str, message: Msg) -> Standings:

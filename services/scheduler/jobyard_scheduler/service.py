@@ -5,7 +5,10 @@ import secrets
 from datetime import timedelta
 
 from jobyard.bus import Bus
+from jobyard.messages.settings import SYSTEM
 from jobyard.service.storing import StoringService
+from jobyard_scheduler.builtin.chores import Chores
+from jobyard_scheduler.builtin.server import BuiltInServer
 from jobyard_scheduler.desk import Desk
 from jobyard_scheduler.desks import Desks
 from jobyard_scheduler.duties.housekeeping import keep_house
@@ -30,6 +33,8 @@ class Scheduler(StoringService):
             desk = Desk(app, scheduler_id, database, bus, self._lease)
             tasks.create_task(desk.run())
             tasks.create_task(Relay(app, database, publisher).run(desk.has_events))
+            if app == SYSTEM:
+                tasks.create_task(BuiltInServer(bus, Chores(database, bus).by_name()).run(desk.has_due_jobs))
             return desk
 
         desks = Desks(database, open_desk)
@@ -37,5 +42,5 @@ class Scheduler(StoringService):
         await Reception(scheduler_id, database, bus, desks, watch).open()
         tasks.create_task(watch.run())
         tasks.create_task(listen_for_inbox_notices(database, desks))
-        tasks.create_task(keep_house(database, desks))
+        tasks.create_task(keep_house(database))
         tasks.create_task(publisher.run())

@@ -49,11 +49,13 @@ class Turn:
         """The connection must hold the app's lock."""
         catalog = memory.catalog
         opening = await journal.open_turn(connection, catalog.app, memory.inbox_cursor)
-        await catalog.load(connection, opening.version)
-        memory.board = await journal.current_board(
+        redefined = await catalog.load(connection, opening.version)
+        board = await journal.current_board(
             connection, catalog.app, memory.board, opening, catalog.settings.fair
         )
-        return cls(connection, memory, Changes(catalog, memory.board, opening.now))
+        board.tasks_to_review.update(redefined if board is memory.board else catalog.tasks_by_id)
+        memory.board = board
+        return cls(connection, memory, Changes(catalog, board, opening.now))
 
     async def close(self) -> None:
         await self.write_meanwhile()

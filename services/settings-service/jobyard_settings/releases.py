@@ -1,27 +1,35 @@
 """Keeps what each release of an app declares, and the definitions that follow from those in force."""
 
+import logging
 import re
 from collections.abc import Sequence
 from typing import Any
 
 from asyncpg import Connection, Record
 
+from jobyard import layers
 from jobyard.errors import Invalid
-from jobyard.messages.codec import as_dict, convert, decode, encode
+from jobyard.messages.codec import decode, encode
 from jobyard.messages.declarations import Declaration, Declared
-from jobyard.messages.settings import SETTINGS_OF
+from jobyard.messages.settings import settings_class
 from jobyard.names import check_name
 from jobyard.service.database import Database, Lock
 from jobyard.service.statements import Statements
 
+log = logging.getLogger(__name__)
 sql = Statements(__file__)
 
 
-async def declare(database: Database, app: str, declaration: Declaration) -> None:
+async def declare(database: Database, app: str, declaration: Declaration, *, ahead: bool = True) -> None:
+    """`ahead` of a deploy, it takes the place of any other awaited release. An executor's start does not."""
     check_name("app", app)
     for declared in declaration.definitions:
-        _complete_defaults(declared)
+        _checked_defaults(app, declared)
     types = [declared.name for declared in declaration.definitions if declared.kind == "type"]
+    type_names = set(types)
+    for declared in declaration.definitions:
+        if declared.kind == "task" and declared.name not in type_names:
+            raise Invalid(f"task {declared.name}: a task from code needs a type of the same name")
     async with database.locked(Lock.APP, app) as connection:
         await sql.add_app.rows(connection, app=app)
         await sql.add_release.rows(
@@ -30,6 +38,7 @@ async def declare(database: Database, app: str, declaration: Declaration) -> Non
             release=declaration.release,
             version=declaration.version,
             types=types,
+            ahead=ahead,
             declaration=encode(declaration),
         )
         await _put_in_force(connection, app)
@@ -64,16 +73,22 @@ async def _put_in_force(connection: Connection, app: str) -> None:
                 "kind": declared.kind,
                 "name": declared.name,
                 "release": row["release"],
-                "defaults": _complete_defaults(declared),
+                "defaults": _checked_defaults(app, declared),
                 # As text, because jsonb would refuse a default value that holds NUL.
                 "args_schema": declared.args_schema and encode(declared.args_schema).decode(),
             }
     version = await sql.raise_version.value(connection, app=app)
     await sql.define.rows(connection, app=app, version=version, definitions=list(definitions.values()))
+    if running:
+        declared_tasks = dict.fromkeys(name for kind, name in definitions if kind == "task")
+        for row in await sql.retire.rows(connection, app=app, version=version, declared=declared_tasks):
+            log.warning(
+                "task %s of %s was made through the API, so the one in code is ignored", row["name"], app
+            )
 
 
-def _complete_defaults(declared: Declared) -> dict[str, Any]:
+def _checked_defaults(app: str, declared: Declared) -> dict[str, Any]:
     try:
-        return as_dict(convert(declared.defaults, SETTINGS_OF[declared.kind], "setting"))
+        return layers.tidied(declared.defaults, settings_class(app, declared.kind))
     except Invalid as error:
         raise Invalid(f"{declared.kind} {declared.name}: {error}") from None

@@ -3,10 +3,13 @@ INSERT INTO jobyard.apps (name) VALUES ($app) ON CONFLICT DO NOTHING
 
 -- name: add_release
 WITH superseded AS (
-    UPDATE jobyard.releases SET awaited_until = NULL WHERE app = $app AND release <> $release AND awaited_until > now()
+    UPDATE jobyard.releases SET awaited_until = NULL WHERE app = $app AND release <> $release AND awaited_until > now() AND $ahead
 )
 INSERT INTO jobyard.releases (app, release, version, types, declaration, awaited_until)
-VALUES ($app, $release, $version, $types, $declaration, now() + interval '15 minutes')
+VALUES (
+    $app, $release, $version, $types, $declaration,
+    now() + CASE WHEN $ahead THEN interval '15 minutes' ELSE interval '10 seconds' END
+)
 ON CONFLICT (app, release) DO UPDATE SET awaited_until = excluded.awaited_until
 
 -- name: out_of_step
@@ -28,10 +31,20 @@ SELECT release, rank, version, declaration FROM marked WHERE in_force
 UPDATE jobyard.apps SET version = version + 1 WHERE name = $app RETURNING version
 
 -- name: define
-INSERT INTO jobyard.definitions AS old (app, kind, name, release, defaults, args_schema, changed_in)
+INSERT INTO jobyard.definitions AS old (app, kind, name, release, defaults, args_schema, revision)
 SELECT $app, kind, name, release, defaults, args_schema::json, $version
 FROM jsonb_to_recordset($definitions) d (kind text, name text, release text, defaults jsonb, args_schema text)
 ON CONFLICT (app, kind, name) DO UPDATE
 SET release = excluded.release, defaults = excluded.defaults, args_schema = excluded.args_schema,
-    changed_in = excluded.changed_in
-WHERE old.release IS DISTINCT FROM excluded.release
+    revision = excluded.revision, changed_at = excluded.changed_at, retired = false, deleted = false,
+    id = CASE WHEN old.deleted THEN excluded.id ELSE old.id END
+WHERE (old.release IS DISTINCT FROM excluded.release OR old.retired) AND old.creator IS NULL
+
+-- name: retire
+-- Returns the names that code declares but that are taken.
+WITH retired AS (
+    UPDATE jobyard.definitions SET retired = true, revision = $version
+    WHERE app = $app AND kind = 'task' AND creator IS NULL AND NOT (retired OR deleted) AND NOT $declared::jsonb ? name
+        AND EXISTS (SELECT FROM jobyard.release_states WHERE app = $app AND has_server)
+)
+SELECT name FROM jobyard.definitions WHERE app = $app AND kind = 'task' AND creator IS NOT NULL AND $declared ? name

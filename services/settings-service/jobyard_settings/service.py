@@ -1,18 +1,31 @@
 """Puts the settings-service together."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TypeVar
 
 from nats.aio.msg import Msg
 
 from jobyard.bus import Bus
+from jobyard.errors import Invalid
 from jobyard.loops import repeat
 from jobyard.messages import subjects
+from jobyard.messages.changes import ChangeSettings, DeleteTask, Edit, SaveTask
 from jobyard.messages.codec import decode
 from jobyard.messages.declarations import Declaration
+from jobyard.messages.settings import SYSTEM
 from jobyard.messages.tokens import CreateToken, RevokeToken, Token
+from jobyard.service.catalog import Catalogs
 from jobyard.service.requests import answering
 from jobyard.service.storing import StoringService
+from jobyard.service.system_app import SYSTEM_DECLARATION
 from jobyard_settings import releases, tokens
+from jobyard_settings.overrides import change_settings
+from jobyard_settings.saving import Save, saving
+from jobyard_settings.tasks import delete_task, save_task
+
+E = TypeVar("E", bound=Edit)
 
 
 class SettingsService(StoringService):
@@ -20,26 +33,51 @@ class SettingsService(StoringService):
 
     def __init__(self, database_url: str, nats_url: str, admin_token: str | None) -> None:
         super().__init__(database_url, nats_url)
-        self._admin_token_to_store = admin_token
+        self._admin_token = admin_token
+        self._catalogs = Catalogs()
+        self._settled_in = False
+
+    def unready(self) -> str | None:
+        return super().unready() or (None if self._settled_in else "PostgreSQL")
 
     async def work(self, bus: Bus, tasks: asyncio.TaskGroup) -> None:
-        for subject, handle in (
-            (subjects.settings("*", "declare"), self._declare),
-            (subjects.settings("system", "create_token"), self._create_token),
-            (subjects.settings("system", "revoke_token"), self._revoke_token),
-        ):
+        handlers: dict[str, Callable[[str, Msg], Awaitable[object]]] = {
+            subjects.settings("*", "declare"): partial(self._declare, bus, False),
+            subjects.settings("*", "register"): partial(self._declare, bus, True),
+            subjects.settings("*", "change"): partial(self._save, bus, ChangeSettings, change_settings),
+            subjects.settings("*", "save_task"): partial(self._save, bus, SaveTask, save_task),
+            subjects.settings("*", "delete_task"): partial(self._save, bus, DeleteTask, delete_task),
+            subjects.settings(SYSTEM, "create_token"): self._create_token,
+            subjects.settings(SYSTEM, "revoke_token"): self._revoke_token,
+        }
+        for subject, handle in handlers.items():
             await bus.listen(subject, answering(bus, handle), queue="settings-services")
         tasks.create_task(repeat("following deploys", self._round, 0.5))
 
     async def _round(self) -> None:
-        if self._admin_token_to_store:
-            await tokens.store_first_admin(self.database, self._admin_token_to_store)
-            self._admin_token_to_store = None
+        if not self._settled_in:
+            if self._admin_token:
+                await tokens.store_first_admin(self.database, self._admin_token)
+            await releases.declare(self.database, SYSTEM, SYSTEM_DECLARATION)
+            self._settled_in = True
         await releases.follow_servers(self.database)
 
-    async def _declare(self, app: str, message: Msg) -> bool:
-        await releases.declare(self.database, app, Declaration.unpack(message.data))
+    async def _declare(self, bus: Bus, ahead: bool, app: str, message: Msg) -> bool:
+        declaration = Declaration.unpack(message.data)
+        if app == SYSTEM:
+            raise Invalid(f'the app "{SYSTEM}" is Jobyard\'s own: choose another name')
+        await releases.declare(self.database, app, declaration, ahead=ahead)
+        await bus.publish(subjects.wake(app))
         return True
+
+    async def _save(
+        self, bus: Bus, kind: type[E], apply: Callable[[Save, E], Awaitable[object]], app: str, message: Msg
+    ) -> object:
+        edit = decode(message.data, kind)
+        async with saving(self.database, self._catalogs, app, edit) as save:
+            answer = await apply(save, edit)
+        await bus.publish(subjects.wake(app))
+        return answer or True
 
     async def _create_token(self, _: str, message: Msg) -> Token:
         return await tokens.create(self.database, decode(message.data, CreateToken))

@@ -31,6 +31,7 @@ async def create(database: Database, request: CreateToken) -> Token:
             tenants=new.tenants,
             email=new.email,
             expires_at=new.expires_at,
+            by=request.by,
         )
     if not row:
         raise Conflict(f"a token named {quoted(new.name)} exists: revoke it first, or choose another name")
@@ -41,4 +42,4 @@ async def revoke(database: Database, request: RevokeToken) -> None:
     if request.name == FIRST_ADMIN:
         raise Conflict(_RESERVED)
     async with database.connection() as connection:
-        await sql.revoke.rows(connection, name=request.name, hash=request.hash)
+        await sql.revoke.rows(connection, name=request.name, hash=request.hash, by=request.by)

@@ -3,12 +3,22 @@ INSERT INTO jobyard.tokens (name, hash, role) VALUES ($name, $hash, 'admin')
 ON CONFLICT (name) DO UPDATE SET hash = excluded.hash
 
 -- name: create
+WITH created AS (
+    INSERT INTO jobyard.tokens (name, hash, role, apps, tenants, email, expires_at)
+    VALUES ($name, $hash, $role, $apps, $tenants, $email, $expires_at)
+    ON CONFLICT (name) DO NOTHING
+    RETURNING *
+), audited AS (
+    INSERT INTO jobyard.audit (by, action, kind, name, after)
+    SELECT $by, 'create_token', 'token', name, to_jsonb(created) - 'hash' FROM created
+)
+SELECT * FROM created
+UNION ALL
 -- A repeat of the same request has the same hash, and gets the row back.
-INSERT INTO jobyard.tokens AS old (name, hash, role, apps, tenants, email, expires_at)
-VALUES ($name, $hash, $role, $apps, $tenants, $email, $expires_at)
-ON CONFLICT (name) DO UPDATE SET hash = old.hash WHERE old.hash = excluded.hash
-RETURNING *
+SELECT * FROM jobyard.tokens WHERE name = $name AND hash = $hash
 
 -- name: revoke
 -- The hash keeps a late repeat from revoking a newer token of the same name.
-DELETE FROM jobyard.tokens WHERE name = $name AND hash = $hash
+WITH revoked AS (DELETE FROM jobyard.tokens WHERE name = $name AND hash = $hash RETURNING *)
+INSERT INTO jobyard.audit (by, action, kind, name, before)
+SELECT $by, 'revoke_token', 'token', name, to_jsonb(revoked) - 'hash' FROM revoked

@@ -10,7 +10,8 @@ from jobyard.client.batches import Prepared
 from jobyard.client.endings import Endings
 from jobyard.messages import subjects
 from jobyard.messages.codec import encode
-from jobyard.messages.jobs import Accepted, AnyCommand, Cancel, Enqueue, Origin, Retry, Standing
+from jobyard.messages.commands import AnyCommand, Cancel, Retry
+from jobyard.messages.jobs import Accepted, Enqueue, Origin, Standing
 
 
 class NatsRoute:

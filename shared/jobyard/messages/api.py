@@ -1,7 +1,7 @@
 """The bodies of the HTTP API."""
 
 from datetime import datetime
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Generic, Literal, TypeVar
 from uuid import UUID
 
 from msgspec import Meta, Raw, Struct
@@ -31,8 +31,11 @@ class Batch(Strict, kw_only=True):
     jobs: Annotated[list[NewJob], Meta(max_length=limits.BATCH_JOBS)]
 
 
-class BatchIds(Struct):
+class BatchIds(Struct, omit_defaults=True):
     ids: list[int]
+    existing: Annotated[
+        list[int], Meta(description="Positions of jobs whose own `unique` or idempotency key existed")
+    ] = []
 
 
 class CancelBody(Strict, kw_only=True):
@@ -162,18 +165,6 @@ class Overview(Struct):
     last_24h: Totals
 
 
-class Definition(Struct, kw_only=True):
-    """An app or a job type: what its code gives, what admins changed, and the settings in force."""
-
-    app: str
-    name: str
-    version: str | None
-    defaults: dict[str, Any]
-    overrides: dict[str, Any]
-    settings: dict[str, Any]
-    args_schema: dict[str, Any] | None
-
-
 class Paging(Strict, kw_only=True):
     limit: Annotated[int, Meta(ge=1, le=limits.PAGE_ROWS)] = 100
     cursor: Note | None = None
@@ -185,5 +176,13 @@ class OverviewQuery(Strict, kw_only=True):
 
 
 class JobQuery(JobFilter, kw_only=True):
+    limit: Annotated[int, Meta(ge=1, le=limits.PAGE_ROWS)] = 100
+    cursor: Id | None = None
+
+
+class AuditQuery(Strict, kw_only=True):
+    app: Text | None = None
+    kind: Text | None = None
+    name: Text | None = None
     limit: Annotated[int, Meta(ge=1, le=limits.PAGE_ROWS)] = 100
     cursor: Id | None = None

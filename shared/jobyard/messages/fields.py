@@ -1,6 +1,6 @@
 """The kinds of field that several messages share, with their allowed ranges."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -57,5 +57,5 @@ def check_time(field: str, time: datetime | None) -> None:
         return
     if time.utcoffset() is None:
         raise Invalid(f'{field}: a time needs a zone, as in "2030-01-31T09:00:00+01:00"')
-    if not 1970 <= time.year <= 8999:
+    if not datetime(1970, 1, 1, tzinfo=UTC) <= time < datetime(9000, 1, 1, tzinfo=UTC):
         raise Invalid(f"{field}: the year must be from 1970 to 8999")

@@ -83,6 +83,7 @@ class Origin(Strict, kw_only=True):
     caller: Identity
     started_by: Identity
     parent: Id | None = None
+    admin: bool = False
 
 
 class Enqueue(Strict, kw_only=True):
@@ -98,29 +99,6 @@ class Accepted(Struct):
 
     ids: list[int]
     existing: list[int]
-
-
-class Command(Strict, kw_only=True, tag_field="action"):
-    """An action on one job. A repeat with the same `key` does nothing more."""
-
-    origin: Origin
-    key: Text
-    job_id: Id
-
-
-class Cancel(Command, kw_only=True, tag="cancel"):
-    note: Note | None = None
-
-
-class Retry(Command, kw_only=True, tag="retry"):
-    pass
-
-
-class SetPriority(Command, kw_only=True, tag="set_priority"):
-    priority: Annotated[int, Meta(ge=0, le=100)]
-
-
-AnyCommand = Cancel | Retry | SetPriority
 
 
 class JobFilter(Strict, kw_only=True):

@@ -47,6 +47,7 @@ class Outcome(Struct, omit_defaults=True, gc=False):
     error: str | None = None
     traceback: str | None = None
     delay: Duration | None = None
+    more: Annotated[bool, Meta(description="A task's run has left work for the next one")] = False
 
 
 class LogLine(Struct, gc=False):

@@ -8,11 +8,35 @@ from pathlib import Path
 
 import msgspec
 
-from jobyard.messages import api, declarations, events, jobs, leases, replies, settings, tokens
+from jobyard.messages import (
+    api,
+    changes,
+    commands,
+    declarations,
+    definitions,
+    events,
+    jobs,
+    leases,
+    replies,
+    settings,
+    tokens,
+)
 from jobyard.messages.codec import describe_custom
 
-_MODULES = (api, declarations, events, jobs, leases, replies, settings, tokens)
-_BASES = (jobs.Command, settings.Settings)
+_MODULES = (
+    api,
+    changes,
+    commands,
+    declarations,
+    definitions,
+    events,
+    jobs,
+    leases,
+    replies,
+    settings,
+    tokens,
+)
+_BASES = (commands.Command, commands.JobCommand, commands.TaskCommand, changes.Edit, settings.Settings)
 
 
 def schemas() -> dict[str, str]:

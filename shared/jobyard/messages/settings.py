@@ -1,14 +1,19 @@
-"""The settings of apps and job types, with Jobyard's own defaults and the allowed ranges."""
+"""The settings of each kind of definition, with Jobyard's own defaults and the allowed ranges."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from jobyard.durations import Duration
 from jobyard.errors import Invalid
-from jobyard.messages.fields import Attempts, Priority, priority_number
+from jobyard.messages.fields import Attempts, Note, Priority, Text, priority_number
+from jobyard.names import Name
 
 OnLost = Literal["retry", "fail", "hold"]
+TaskGroup = Literal["scheduled", "maintenance"]
+
+SYSTEM = "system"
+"""The app of Jobyard's own tasks."""
 
 
 def _span(text: str) -> Duration:
@@ -24,13 +29,20 @@ class Settings(Struct, forbid_unknown_fields=True, kw_only=True):
 class AppSettings(Settings, kw_only=True):
     cycle: Duration = _span("1s")
     fair: bool = True
+    allow_run_now: bool = True
 
     def __post_init__(self) -> None:
         if not Duration(milliseconds=50) <= self.cycle <= Duration(hours=1):
-            raise Invalid('cycle: must be from "50ms" to "1h"')
+            raise Invalid('cycle: give a duration from "50ms" to "1h", like "1s"')
 
 
-class TypeSettings(Settings, kw_only=True):
+class SystemSettings(AppSettings, kw_only=True):
+    audit_retention: Duration = _span("365 days")
+
+
+class RunSettings(Settings, kw_only=True):
+    """What a task can set for its runs, as a type does for its jobs."""
+
     priority: Priority = 50
     attempts: Attempts = 10
     backoff: Duration = _span("5s")
@@ -45,5 +57,63 @@ class TypeSettings(Settings, kw_only=True):
         self.priority = priority_number(self.priority)
 
 
-Kind = Literal["app", "type"]
-SETTINGS_OF: dict[Kind, type[Settings]] = {"app": AppSettings, "type": TypeSettings}
+class TypeSettings(RunSettings, kw_only=True):
+    pass
+
+
+class TaskSettings(RunSettings, kw_only=True):
+    """Some defaults depend on the task: see `jobyard.layers`."""
+
+    title: Text | None = None
+    description: Note | None = None
+    group: TaskGroup = "scheduled"
+    enabled: bool = True
+    every: Duration | None = None
+    cron: Text | None = None
+    timezone: Text = "UTC"
+    after: Name | None = None
+    run_timeout: Duration = _span("1h")
+    auto_pause: bool = False
+    failure_threshold: Annotated[int | float, Meta(description="A percentage")] = 50
+    min_runs: Annotated[int, Meta(ge=2, le=1_000_000)] = 3
+    error_window: Duration = _span("4h")
+    error_pause: Duration = _span("15m")
+    suspend_after: Annotated[int, Meta(ge=0, le=1_000_000)] = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.every is not None and self.cron:
+            raise Invalid('every: give it or cron, not both, as in every "15m" or cron "0 9 * * *"')
+        if not 0 < self.failure_threshold <= 100:
+            raise Invalid(f"failure_threshold: give {ALLOWED['failure_threshold']}")
+        for name in ("error_window", "error_pause"):
+            if getattr(self, name) < Duration(milliseconds=500):
+                raise Invalid(f'{name}: give a duration of 0.5 s or more, like "00:15:00"')
+        if self.cron or self.timezone != "UTC":
+            # Handlers' processes load this module, and most apps have no use for the zone files.
+            from jobyard.cron import Cron
+
+            Cron(self.cron or "@daily", self.timezone)
+
+
+Kind = Literal["app", "type", "task"]
+_CLASSES: dict[Kind, type[Settings]] = {"type": TypeSettings, "task": TaskSettings}
+
+ALLOWED = {
+    "priority": '0 to 100, or "high", "medium" or "low", like 50',
+    "attempts": "a whole number from 1 to 1000000, like 10",
+    "on_lost": '"retry", "fail" or "hold"',
+    "group": '"scheduled" or "maintenance"',
+    "failure_threshold": "a percentage above 0 and at most 100, like 50",
+    "min_runs": "a whole number from 2 to 1000000, like 3",
+    "suspend_after": "a whole number up to 1000000, like 5, or 0 for never",
+    "cron": 'five fields, like "0 9 * * MON-FRI"',
+    "timezone": 'an IANA zone, like "Europe/Berlin"',
+}
+"""What to tell someone who gave a wrong value, where the type alone does not say it."""
+
+
+def settings_class(app: str, kind: Kind) -> type[Settings]:
+    if kind == "app":
+        return SystemSettings if app == SYSTEM else AppSettings
+    return _CLASSES[kind]

@@ -3,7 +3,9 @@
 from typing import Literal
 
 SchedulerVerb = Literal["enqueue", "command", "lookup", "offer"]
-SettingsVerb = Literal["declare", "create_token", "revoke_token"]
+SettingsVerb = Literal[
+    "declare", "register", "change", "save_task", "delete_task", "create_token", "revoke_token"
+]
 
 
 def scheduler(app: str, verb: SchedulerVerb | Literal["*"]) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from jobyard.messages.fields import Strict, Text, Time, check_time
+from jobyard.messages.fields import Identity, Strict, Text, Time, check_time
 from jobyard.names import Name
 
 Role = Literal["user", "viewer", "operator", "admin"]
@@ -48,12 +48,12 @@ class IssuedToken(Token, kw_only=True):
 
 
 class CreateToken(Strict, kw_only=True):
-    by: Text
+    by: Identity
     token: NewToken
     hash: Text
 
 
 class RevokeToken(Strict, kw_only=True):
-    by: Text
+    by: Identity
     name: Text
     hash: Text

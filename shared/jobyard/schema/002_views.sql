@@ -1,15 +1,17 @@
--- Every accepted job, those still in the inbox too.
+-- Every accepted job, those still in the inbox too. A deleted task's runs show neither it nor its content.
 CREATE VIEW jobyard.all_jobs AS
-SELECT id, uuid, app, type, task, queue, key, tenant, unique_key, system, started_by, owner, parent,
-       description, labels, content, args, slots, attempts, deadline, state, reason, priority, created_at,
+SELECT j.id, uuid, j.app, j.type, t.name AS task, t.id AS task_id, queue, key, j.tenant, unique_key, system, started_by,
+       CASE WHEN task_id IS NULL OR t.id IS NOT NULL THEN owner END AS owner, parent, description, labels,
+       CASE WHEN task_id IS NULL OR t.id IS NOT NULL THEN j.content END AS content,
+       j.args, slots, attempts, deadline, state, reason, priority, created_at,
        run_at, due_at, newest_only, attempt, token, server_id, server, started_at, finished_at, progress,
        progress_message, stop, cancel, duplicate_of, error, result
-FROM jobyard.jobs
+FROM jobyard.jobs j LEFT JOIN jobyard.definitions t ON t.id = j.task_id AND NOT t.deleted
 UNION ALL
-SELECT i.id, i.uuid, i.app, i.type, NULL, NULL, NULL, (i.options ->> 'tenant') COLLATE "C", i.unique_key,
+SELECT i.id, i.uuid, i.app, i.type, NULL, NULL, NULL, NULL, (i.options ->> 'tenant') COLLATE "C", i.unique_key,
        coalesce((s.settings -> 'system')::boolean, false), i.started_by, i.options ->> 'owner', i.parent,
        i.options ->> 'description', i.options -> 'labels', i.options -> 'content', i.args, 1,
-       coalesce(i.options -> 'attempts', s.settings -> 'attempts')::integer,
+       coalesce(i.options -> 'attempts', s.settings -> 'attempts', '10')::integer,
        (i.options ->> 'deadline')::timestamptz, 'waiting' COLLATE "C",
        CASE WHEN i.options ? 'run_at' THEN 'scheduled' END,
        coalesce(i.options -> 'priority', s.settings -> 'priority', '50')::smallint, i.created_at,

@@ -94,10 +94,11 @@ BEGIN
         fits := jobyard.is_whole(value, 1, 1000000);
         wanted := 'a whole number from 1 to 1000000';
     WHEN name IN ('run_at', 'deadline') THEN
-        fits := value #>> '{}' ~ '^(19[7-9][0-9]|[2-8][0-9]{3})-[0-9]{2}-[0-9]{2}[Tt ]([01][0-9]|2[0-3])'
+        fits := value #>> '{}' ~ '^[0-9]{4}-[0-9]{2}-[0-9]{2}[Tt ]([01][0-9]|2[0-3])'
             '(:[0-5][0-9]){2}([.][0-9]+)?([Zz]|[+-][0-9]{2}:?[0-9]{2})$';
         wanted := 'a time with its zone, from 1970 to 8999, as in "2030-01-31T09:00:00+01:00"';
         value := CASE WHEN fits THEN to_jsonb((value #>> '{}')::timestamptz) END;
+        fits := (value #>> '{}')::timestamptz <@ '[1970-01-01Z, 9000-01-01Z)'::tstzrange;
     WHEN name IN ('delay', 'timeout') THEN
         value := to_jsonb(extract(epoch FROM jobyard.duration(name, value)) || 's');
     WHEN name = 'traceparent' THEN
@@ -142,11 +143,38 @@ BEGIN
         spelled, E'\\\\\\\\|\\\\ud[89ab]..\\\\ud[c-f]..', '', 'gi') ~* E'\\\\ud[89a-f]'
     THEN
         PERFORM jobyard.refuse('args: JSON cannot carry text with a lone surrogate');
-    ELSIF spelled ~ '^([^[{]*[[{]){65}' AND jsonb_path_exists(
-        replace(spelled, E'\\u0000', E'\\u0001')::jsonb,
-        'strict $.**{64} ? (@.type() == "object" || @.type() == "array")')
+    -- Counted in the text, because jsonb would drop a member whose key comes twice.
+    ELSIF length(spelled) - length(translate(spelled, '[{', '')) > 64 AND EXISTS (
+        SELECT FROM (
+            SELECT sum(CASE WHEN bracket IN ('[', '{') THEN 1 ELSE -1 END) OVER (ROWS UNBOUNDED PRECEDING) AS depth
+            FROM string_to_table(
+                regexp_replace(spelled, E'"([^"\\\\]|\\\\.)*"|[^]"[{}]+', '', 'g'), NULL) bracket
+        ) running WHERE depth > 64)
     THEN
         PERFORM jobyard.refuse('args: nested deeper than the limit of 64', 'program_limit_exceeded');
+    END IF;
+END $$;
+
+CREATE FUNCTION jobyard.task_from_code(app text, type text) RETURNS SETOF jobyard.definitions LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM jobyard.definitions d
+    WHERE d.app = task_from_code.app COLLATE "C" AND d.kind = 'task' AND d.name = task_from_code.type COLLATE "C"
+        AND d.creator IS NULL AND NOT d.retired AND NOT d.deleted;
+END;
+
+-- To enqueue the type of a task from code is to run that task now.
+CREATE FUNCTION jobyard.check_run_now(app text, type text) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    why text := (
+        SELECT CASE
+            WHEN t.defaults || t.overrides @> '{"enabled": false}' THEN 'is disabled: enable it'
+            WHEN (SELECT suspended FROM jobyard.task_states WHERE task_id = t.id) THEN 'is suspended: resume it'
+            WHEN (SELECT a.defaults || a.overrides @> '{"allow_run_now": false}' FROM jobyard.definitions a
+                WHERE a.app = t.app AND a.kind = 'app') THEN 'cannot be run now: its app has allow_run_now turned off'
+        END FROM jobyard.task_from_code(app, type) t);
+BEGIN
+    IF why IS NOT NULL THEN
+        PERFORM jobyard.refuse(format('task %s %s', type, why));
     END IF;
 END $$;
 
@@ -161,7 +189,7 @@ BEGIN
         PERFORM jobyard.refuse('a job needs an app and a type');
     ELSIF NOT EXISTS (
         SELECT FROM jobyard.definitions d
-        WHERE d.app = checked_entry.app COLLATE "C" AND d.kind = 'type' AND d.name = type COLLATE "C"
+        WHERE d.app = checked_entry.app COLLATE "C" AND d.kind = 'type' AND d.name = checked_entry.type COLLATE "C"
     ) THEN
         IF NOT EXISTS (SELECT FROM jobyard.apps WHERE name = app COLLATE "C") THEN
             PERFORM jobyard.refuse_unknown('app', app, ARRAY(SELECT name FROM jobyard.apps));
@@ -171,6 +199,7 @@ BEGIN
     ELSIF json_typeof(options) <> 'object' THEN
         PERFORM jobyard.refuse('options: give an object');
     END IF;
+    PERFORM jobyard.check_run_now(app, type);
     PERFORM jobyard.check_args(args);
     IF options::text <> '{}' THEN
         SELECT coalesce(jsonb_strip_nulls(jsonb_object_agg(key, jobyard.checked_option(key, value))), '{}')

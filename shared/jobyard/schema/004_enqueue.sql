@@ -12,6 +12,8 @@ DECLARE
     repeated bigint;
     twin bigint;
     new_id bigint;
+    -- An older snapshot may show a twin as unfinished that has since ended.
+    sees_the_present boolean := current_setting('transaction_isolation') = 'read committed';
 BEGIN
     ids := '{}';
     existing := '{}';
@@ -31,13 +33,18 @@ BEGIN
         IF repeated IS NULL AND twin_key IS NOT NULL THEN
             SELECT j.id INTO twin FROM jobyard.live_jobs j
             WHERE j.app = entry.app AND j.type = entry.type AND j.unique_key = twin_key
-                AND coalesce(j.tenant, '') = coalesce(entry.options ->> 'tenant', '')
+                AND coalesce(j.tenant, '') = coalesce(entry.options ->> 'tenant', '') AND sees_the_present
             UNION ALL
             -- The || keeps the planner from the index on app, which holds every entry of a large batch.
             SELECT i.id FROM jobyard.inbox i
             WHERE i.unique_key = twin_key AND i.app || '' = entry.app AND i.type = entry.type
                 AND i.options -> 'tenant' IS NOT DISTINCT FROM entry.options -> 'tenant' AND i.existing_id IS NULL
+                AND (sees_the_present OR i.transaction = pg_current_xact_id())
             LIMIT 1;
+        END IF;
+        IF repeated IS NULL AND twin IS NULL AND sees_the_present THEN
+            SELECT s.run_id INTO twin
+            FROM jobyard.task_from_code(entry.app, entry.type) t JOIN jobyard.task_states s ON s.task_id = t.id;
         END IF;
         IF repeated IS NULL AND (twin IS NULL OR repeat_key IS NOT NULL) THEN
             new_id := nextval('jobyard.job_ids');

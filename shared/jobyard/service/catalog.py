@@ -1,44 +1,104 @@
-"""An app's definitions with the settings in force, as the scheduler and the API read them."""
+"""An app's definitions with the settings in force, as every service reads them."""
 
-from collections.abc import Collection
+import asyncio
+import logging
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from datetime import datetime
+from typing import Any, Generic, TypeVar
 
 from asyncpg import Connection, Record
 
+from jobyard import layers
 from jobyard.errors import Invalid
 from jobyard.messages.codec import convert
-from jobyard.messages.settings import AppSettings, Settings, TypeSettings
+from jobyard.messages.jobs import Content
+from jobyard.messages.settings import AppSettings, Kind, Settings, TaskSettings, TypeSettings, settings_class
 from jobyard.names import unknown
 from jobyard.service.statements import Statements
 
 S = TypeVar("S", bound=Settings)
 
+log = logging.getLogger(__name__)
 sql = Statements(__file__)
 
 HOW_TO_DECLARE = "To declare it, start its executor or run `jobyard register`"
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, kw_only=True)
 class Defined(Generic[S]):
+    """`defaults` and `overrides` hold only the fields that were set."""
+
+    id: int = 0
+    kind: Kind
+    name: str
     settings: S
+    defaults: dict[str, Any] = field(default_factory=dict)
+    overrides: dict[str, Any] = field(default_factory=dict)
+    revision: int = 0
     release: str | None = None
     args_schema: bytes | None = None
+    problem: str | None = None
+    """Why the stored settings cannot be used. A task is then skipped; others run on their defaults."""
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return self.defaults | self.overrides
 
 
-@dataclass
+@dataclass(slots=True, kw_only=True)
+class Task(Defined[TaskSettings]):
+    type: str
+    args: bytes
+    tenant: str | None
+    content: Content | None
+    creator: str | None
+    """None for a task from code."""
+    retired: bool
+    changed_at: datetime
+
+
 class Catalog:
-    app: str
-    version: int = 0
-    settings: AppSettings = field(default_factory=AppSettings)
-    types: dict[str, Defined[TypeSettings]] = field(default_factory=dict)
-    releases: dict[str, frozenset[str]] = field(default_factory=dict)
-    """The types that each release has."""
+    def __init__(self, app: str) -> None:
+        self.app, self.version = app, 0
+        self.own: Defined[AppSettings] = Defined(kind="app", name=app, settings=AppSettings())
+        self.types: dict[str, Defined[TypeSettings]] = {}
+        self.tasks: dict[str, Task] = {}
+        self.tasks_by_id: dict[int, Task] = {}
+        self.followers: dict[str, set[str]] = {}
+        """For each task, those that run after it."""
+        self.releases: dict[str, frozenset[str]] = {}
+        """The types that each release has."""
+
+    def __iter__(self) -> Iterator[Defined[Any]]:
+        return iter([self.own, *self.types.values(), *self.tasks.values()])
+
+    @property
+    def settings(self) -> AppSettings:
+        return self.own.settings
+
+    def of_kind(self, kind: Kind) -> Mapping[str, Defined[Any]]:
+        everything: dict[Kind, Mapping[str, Defined[Any]]] = {
+            "app": {self.app: self.own},
+            "type": self.types,
+            "task": self.tasks,
+        }
+        return everything[kind]
 
     def type(self, name: str) -> Defined[TypeSettings]:
         if name not in self.types:
             raise Invalid(unknown("type", name, self.types, HOW_TO_DECLARE))
         return self.types[name]
+
+    def revision_of(self, task: Task) -> int:
+        """Rises whenever anything that the task's schedule depends on may have changed."""
+        return self.version if task.settings.after else max(task.revision, self.own.revision)
+
+    def task_from_code(self, type: str) -> Task | None:
+        """To enqueue such a task's type is to run it now."""
+        task = self.tasks.get(type)
+        return task if task and not task.creator and not task.retired else None
 
     def may_run(self, type: str, release: str, only: Collection[str] | None, *, newest_only: bool) -> bool:
         """Whether a server of this release, which takes `only` these types if any, may run such a job."""
@@ -46,26 +106,124 @@ class Catalog:
             return False
         return not newest_only or release == self.types[type].release
 
-    async def load(self, connection: Connection, version: int) -> None:
-        """Catches up with the app's version, reading only what changed."""
+    def settings_with(self, defined: Defined[S], overrides: layers.Values) -> S:
+        """What would be in force with these overrides. Raises `Invalid`."""
+        settings: Any
+        if isinstance(defined, Task):
+            of_type = self.types[defined.type].given if not self.types[defined.type].problem else {}
+            settings = layers.task_settings(
+                defined.name, of_type, defined.defaults, overrides, from_code=not defined.creator
+            )
+        else:
+            settings = layers.checked(
+                {**defined.defaults, **overrides}, settings_class(self.app, defined.kind)
+            )
+        return settings  # type: ignore[no-any-return]
+
+    async def load(self, connection: Connection, version: int) -> set[int]:
+        """Catches up with the app's version, reading only what changed. Returns the tasks affected."""
         if version == self.version:
-            return
+            return set()
         # A lower version means that the database has been restored.
         since = self.version if version > self.version else 0
         rows = await sql.changed_definitions.rows(connection, app=self.app, since=since)
         releases = await sql.other_releases.rows(connection, app=self.app, known=list(self.releases))
-        for row in rows:
-            if row["kind"] == "app":
-                self.settings = _defined(row, AppSettings).settings
-            else:
-                self.types[row["name"]] = _defined(row, TypeSettings)
+        affected = set(self.tasks_by_id) if not since else set()
+        if not since:
+            self.types, self.tasks, self.tasks_by_id, self.followers = {}, {}, {}, {}
         self.releases.update((release, frozenset(types)) for release, types in releases)
         self.version = version
+        return affected | self._apply(rows)
+
+    def _apply(self, rows: list[Record]) -> set[int]:
+        cycle, affected = self.settings.cycle, set()
+        for row in rows:
+            if row["kind"] == "app":
+                self.own = self._resolved(self._defined(row))
+            elif row["kind"] == "type":
+                self.types[row["name"]] = self._resolved(self._defined(row))
+            elif row["kind"] == "task":
+                affected |= self._replace_task(row)
+        if types := {row["name"] for row in rows if row["kind"] == "type"}:
+            affected.update(task.id for task in self.tasks.values() if task.type in types)
+        if self.settings.cycle != cycle:
+            affected.update(self.tasks_by_id)
+        # A task in a circle may be freed by a change to another.
+        affected.update(
+            task.id for name in self.followers for task in [self.tasks.get(name)] if task and task.problem
+        )
+        tasks = [self._resolved(self.tasks_by_id[each]) for each in affected if each in self.tasks_by_id]
+        for task in tasks:
+            if task.settings.after:
+                self.followers.setdefault(task.settings.after, set()).add(task.name)
+                self._check_after(task)
+        return affected
+
+    def _replace_task(self, row: Record) -> set[int]:
+        affected = {row["id"]}
+        if old := self.tasks.pop(row["name"], None):
+            affected.add(self.tasks_by_id.pop(old.id).id)
+            self.followers.get(old.settings.after or "", set()).discard(old.name)
+        if not row["deleted"]:
+            self.tasks[row["name"]] = self.tasks_by_id[row["id"]] = Task(
+                **self._facts(row),
+                **{name: row[name] for name in ("tenant", "creator", "retired", "changed_at")},
+                type=row["type"] or row["name"],
+                args=row["args"] or b"{}",
+                content=row["content"] and convert(row["content"], Content),
+            )
+        return affected
+
+    def _facts(self, row: Record) -> dict[str, Any]:
+        names = ("id", "kind", "name", "defaults", "overrides", "revision", "release", "args_schema")
+        return {name: row[name] for name in names} | {"settings": settings_class(self.app, row["kind"])()}
+
+    def _defined(self, row: Record) -> Defined[Any]:
+        return Defined(**self._facts(row))
+
+    def _resolved(self, defined: "D") -> "D":
+        try:
+            defined.settings, defined.problem = self.settings_with(defined, defined.overrides), None
+        except Invalid as error:
+            self._note_problem(defined, error)
+            with suppress(Invalid):
+                defined.settings = self.settings_with(defined, {})
+        return defined
+
+    def _check_after(self, task: Task) -> None:
+        try:
+            layers.check_after(task.name, self.after_of)
+        except Invalid as error:
+            self._note_problem(task, error)
+
+    def after_of(self, name: str) -> str | None:
+        return self.tasks[name].settings.after if name in self.tasks else None
+
+    def _note_problem(self, defined: Defined[Any], error: Invalid) -> None:
+        defined.problem = f"its stored settings are invalid: {error}"
+        log.warning("%s %s of %s: %s", defined.kind, defined.name, self.app, defined.problem)
 
 
-def _defined(row: Record, kind: type[S]) -> Defined[S]:
-    return Defined(convert(row["defaults"] | row["overrides"], kind), row["release"], row["args_schema"])
+D = TypeVar("D", bound=Defined[Any])
 
 
 async def app_versions(connection: Connection) -> dict[str, int]:
     return {row["name"]: row["version"] for row in await sql.apps.rows(connection)}
+
+
+class Catalogs:
+    """Every app's catalog, each as fresh as the call that asks for it."""
+
+    def __init__(self) -> None:
+        self._catalogs: dict[str, Catalog] = {}
+        self._loading = asyncio.Lock()
+
+    async def current(self, connection: Connection) -> dict[str, Catalog]:
+        """Call it before any snapshot is taken, or the catalogs may be set back to that moment."""
+        if await app_versions(connection) != {app: each.version for app, each in self._catalogs.items()}:
+            async with self._loading:
+                for app, version in (await app_versions(connection)).items():
+                    catalog = self._catalogs.get(app) or Catalog(app)
+                    await catalog.load(connection, version)
+                    self._catalogs[app] = catalog
+        return dict(self._catalogs)

@@ -2,7 +2,7 @@
 SELECT name, version FROM jobyard.apps
 
 -- name: changed_definitions
-SELECT * FROM jobyard.definitions WHERE app = $app AND changed_in > $since
+SELECT * FROM jobyard.definitions WHERE app = $app AND revision > $since AND NOT (deleted AND $since = 0)
 
 -- name: other_releases
 SELECT release, types FROM jobyard.releases WHERE app = $app AND release <> ALL ($known::text[])

@@ -14,6 +14,7 @@ class _Bench:
     lease: Lease
     state: Any
     stopping: bool
+    wants_more: bool = False
     reports: list[tuple[float, str | None]] = field(default_factory=list)
 
     def show_progress(self, fraction: float, message: str | None) -> None:
@@ -48,6 +49,11 @@ class TestContext(Context):
     def reports(self) -> list[tuple[float, str | None]]:
         """Each call of `progress`, as its fraction and message."""
         return self._bench.reports
+
+    @property
+    def wants_more(self) -> bool:
+        """Whether the handler has called `more`."""
+        return self._bench.wants_more
 
     def stop(self) -> None:
         """Makes `stopping` true, as a shutdown would."""

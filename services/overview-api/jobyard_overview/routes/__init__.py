@@ -1,5 +1,9 @@
 """The API's routes, one subject a file."""
 
-from jobyard_overview.routes import actions, apps, enqueue, jobs, overview, tokens
+from jobyard_overview.routes import actions, apps, audit, enqueue, jobs, overview, settings, tasks, tokens
 
-ROUTES = [route for module in (enqueue, jobs, actions, overview, apps, tokens) for route in module.routes]
+ROUTES = [
+    route
+    for module in (enqueue, jobs, actions, overview, apps, tasks, settings, tokens, audit)
+    for route in module.routes
+]

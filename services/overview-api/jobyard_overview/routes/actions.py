@@ -5,7 +5,8 @@ from typing import Any
 
 from jobyard.messages import subjects
 from jobyard.messages.api import CancelBody, Job, JobPatch
-from jobyard.messages.jobs import Accepted, AnyCommand, Cancel, Retry, SetPriority
+from jobyard.messages.commands import Cancel, JobCommand, Retry, SetPriority
+from jobyard.messages.jobs import Accepted
 from jobyard_overview.access import OPERATORS, WRITERS
 from jobyard_overview.calls import Call, Routes
 from jobyard_overview.routes.jobs import get_job
@@ -37,7 +38,7 @@ async def change_job(call: Call, body: JobPatch) -> Job:
     return await _command(call, SetPriority, priority=body.priority)
 
 
-async def _command(call: Call, kind: type[AnyCommand], **details: Any) -> Job:
+async def _command(call: Call, kind: type[JobCommand], **details: Any) -> Job:
     job = await get_job(call)
     command = kind(origin=call.caller.origin, key=call.request_key, job_id=job.id, **details)
     await call.ask(subjects.scheduler(job.app, "command"), command, Accepted)

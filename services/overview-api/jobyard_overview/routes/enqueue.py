@@ -3,7 +3,7 @@
 import secrets
 
 from jobyard import limits
-from jobyard.errors import Conflict, Invalid, NotFound
+from jobyard.errors import Conflict, Forbidden, Invalid, NotFound
 from jobyard.messages import subjects
 from jobyard.messages.api import Batch, BatchIds, Job
 from jobyard.messages.codec import encode
@@ -28,7 +28,7 @@ _APPEND = """
 @routes.add("POST", "/jobs", WRITERS, 201)
 async def enqueue_job(call: Call, body: NewJob) -> Job:
     """Answers 200 with the existing job for a `unique` twin or a repeated Idempotency-Key."""
-    body.idempotency_key = call.idempotency_key or body.idempotency_key
+    body.idempotency_key = body.idempotency_key or call.idempotency_key
     accepted = await _enqueue(call, [body], count=1)
     if accepted.existing:
         call.status = 200
@@ -41,18 +41,22 @@ async def enqueue_job(call: Call, body: NewJob) -> Job:
 @routes.add("POST", "/jobs/batch", WRITERS, 201)
 async def enqueue_batch(call: Call, body: Batch) -> BatchIds:
     """Stores all of the jobs or none."""
+    keyed = {index for index, job in enumerate(body.jobs) if job.unique or job.idempotency_key}
     if key := call.idempotency_key:
         for index, job in enumerate(body.jobs):
             job.idempotency_key = job.idempotency_key or digest(key, index)
-    return BatchIds((await _enqueue(call, body.jobs, count=len(body.jobs) + 1)).ids if body.jobs else [])
+    accepted = await _enqueue(call, body.jobs, count=len(body.jobs) + 1) if body.jobs else Accepted([], [])
+    return BatchIds(accepted.ids, [index for index in accepted.existing if index in keyed])
 
 
 async def _enqueue(call: Call, jobs: list[NewJob], count: int) -> Accepted:
-    async with call.backend.database.connection() as connection:
-        catalogs = await call.backend.catalogs.current(connection)
+    catalogs = await call.catalogs()
     for index, job in enumerate(jobs):
         with naming_entry(index, count):
-            _check(call.caller, catalogs, job)
+            if job.app not in catalogs:
+                refusal = Invalid if call.caller.sees_app(job.app) else NotFound
+                raise refusal(unknown("app", job.app, catalogs, HOW_TO_DECLARE))
+            check_job(call.caller, catalogs[job.app], job)
     request = Enqueue(origin=call.caller.origin, key=secrets.token_hex(12), jobs=jobs)
     if len({job.app for job in jobs}) == 1 and len(encode(request)) <= limits.MESSAGE_BYTES:
         return await call.ask(subjects.scheduler(jobs[0].app, "enqueue"), request, Accepted)
@@ -65,13 +69,12 @@ async def _enqueue(call: Call, jobs: list[NewJob], count: int) -> Accepted:
     return Accepted(row["ids"], row["existing"])
 
 
-def _check(caller: Caller, catalogs: dict[str, Catalog], job: NewJob) -> None:
-    if not (job.app in catalogs and caller.sees_app(job.app)):
-        refusal = Invalid if caller.sees_app(job.app) else NotFound
-        raise refusal(unknown("app", job.app, filter(caller.sees_app, catalogs), HOW_TO_DECLARE))
-    types = catalogs[job.app].types
-    if not (job.type in types and caller.sees_type(types[job.type].settings)):
-        visible = [name for name, defined in types.items() if caller.sees_type(defined.settings)]
+def check_job(caller: Caller, catalog: Catalog, job: NewJob, *, as_task: bool = False) -> None:
+    defined = catalog.types.get(job.type)
+    if not (defined and caller.sees(defined)):
+        visible = [name for name, each in catalog.types.items() if caller.sees(each)]
         raise Invalid(unknown("type", job.type, visible, HOW_TO_DECLARE))
+    if not as_task and (task := catalog.task_from_code(job.type)) and not caller.sees(task):
+        raise Forbidden(f"to enqueue {job.type} is to run that task now, which this token may not")
     caller.claim_tenant(job)
-    check_arguments(job, types[job.type].args_schema)
+    check_arguments(job, defined.args_schema)

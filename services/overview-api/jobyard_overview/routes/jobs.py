@@ -25,8 +25,9 @@ async def list_jobs(call: Call, query: JobQuery) -> Page[Job]:
     if query.cursor:
         where.add("id < $cursor", cursor=query.cursor)
     most = _SCANNED_PER_PAGE if query.reason in READY_REASONS else query.limit + 1
+    catalogs = await call.catalogs()
     async with call.backend.database.snapshot() as connection:
-        situation = await Situation.read(connection, call.backend.catalogs)
+        situation = await Situation.read(connection, catalogs)
         ids = await job_views.newest_ids(connection, where, most)
         rows = await job_views.rows_by_id(connection, ids)
         if query.reason in READY_REASONS:
@@ -65,9 +66,10 @@ async def find_job(call: Call, name: str | int) -> Job:
             uuid = UUID(str(name))
             # A job's UUID ends with its id.
             where.add("uuid = $uuid", uuid=uuid, id=uuid.node)
+    catalogs = await call.catalogs()
     async with call.backend.database.snapshot() as connection:
         if ids := await job_views.newest_ids(connection, where, 1):
-            situation = await Situation.read(connection, call.backend.catalogs)
+            situation = await Situation.read(connection, catalogs)
             return (
                 await job_views.whole_jobs(connection, await job_views.rows_by_id(connection, ids), situation)
             )[0]

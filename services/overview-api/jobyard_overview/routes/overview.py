@@ -26,8 +26,9 @@ async def get_overview(call: Call, query: OverviewQuery) -> Overview:
         call.caller.jobs().matching(JobFilter(app=query.app, system=query.system)),
         call.caller.jobs(),
     )
+    catalogs = await call.catalogs()
     async with call.backend.database.snapshot() as connection:
-        situation = await Situation.read(connection, call.backend.catalogs)
+        situation = await Situation.read(connection, catalogs)
         counts = await sql.counts.filled(where=str(where)).row(connection, **where.values)
         totals = await sql.totals.filled(where=str(scope)).row(connection, **scope.values)
         busy = Counter({row["server_id"]: row["slots"] for row in await sql.active_slots.rows(connection)})
@@ -36,10 +37,8 @@ async def get_overview(call: Call, query: OverviewQuery) -> Overview:
     assert counts and totals
     servers = [
         ServerView(
-            **{
-                name: server[name]
-                for name in ("name", "app", "version", "state", "cpus", "slots", "cpu_load")
-            },
+            **{name: server[name] for name in ("name", "app", "version", "cpus", "slots", "cpu_load")},
+            state="lost" if server["state"] == "crashed" else server["state"],
             active_slots=busy[server["id"]],
             snapshot_at=server["seen_at"],
         )

@@ -21,7 +21,7 @@ async def create_token(call: Call, body: NewToken) -> IssuedToken:
     if not call.caller.covers(body.apps, body.tenants):
         raise Forbidden("a token cannot be given more apps or tenants than the one that makes it")
     secret = f"jy_{secrets.token_urlsafe(32)}"
-    request = CreateToken(by=call.caller.token.name, token=body, hash=token_hash(secret))
+    request = CreateToken(by=call.caller.origin.started_by, token=body, hash=token_hash(secret))
     token = await call.ask(subjects.settings("system", "create_token"), request, Token)
     return IssuedToken(**structs.asdict(token), token=secret)
 
@@ -42,5 +42,5 @@ async def revoke_token(call: Call) -> None:
         row = await connection.fetchrow("SELECT * FROM jobyard.tokens WHERE name = $1", call.path("name"))
     if not (row and call.caller.covers(row["apps"], row["tenants"])):
         raise NotFound(f"there is no token {quoted(call.path('name'))}")
-    request = RevokeToken(by=call.caller.token.name, name=row["name"], hash=row["hash"])
+    request = RevokeToken(by=call.caller.origin.started_by, name=row["name"], hash=row["hash"])
     await call.ask(subjects.settings("system", "revoke_token"), request, bool)

@@ -3,20 +3,17 @@
 from jobyard.loops import repeat
 from jobyard.service.database import Database
 from jobyard.service.statements import Statements
-from jobyard_scheduler.desks import Desks
 
 sql = Statements(__file__)
 
 _BATCH = 5_000
 
 
-async def keep_house(database: Database, desks: Desks) -> None:
+async def keep_house(database: Database) -> None:
     async def tidy() -> None:
         async with database.connection() as connection:
-            for statement in (sql.journal, sql.receipts, sql.totals, sql.servers):
+            for statement in (sql.journal, sql.receipts, sql.totals, sql.tallies, sql.servers):
                 while len(await statement.rows(connection, most=_BATCH)) == _BATCH:
                     pass
-        for desk in desks:
-            desk.agenda.abort_overdue = True
 
     await repeat("housekeeping", tidy, 15)

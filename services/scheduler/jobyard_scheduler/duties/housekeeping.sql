@@ -18,6 +18,11 @@ DELETE FROM jobyard.totals WHERE ctid = ANY (ARRAY(
 
 -- name: servers
 DELETE FROM jobyard.servers WHERE ctid = ANY (ARRAY(
-    SELECT ctid FROM jobyard.servers WHERE state IN ('lost', 'stopped') AND seen_at < now() - interval '10 minutes'
+    SELECT ctid FROM jobyard.servers WHERE state NOT IN ('active', 'draining') AND seen_at < now() - interval '10 minutes'
     LIMIT $most FOR UPDATE SKIP LOCKED
+)) RETURNING 1
+
+-- name: tallies
+DELETE FROM jobyard.task_tallies WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM jobyard.task_tallies WHERE needed_until < now() LIMIT $most FOR UPDATE SKIP LOCKED
 )) RETURNING 1

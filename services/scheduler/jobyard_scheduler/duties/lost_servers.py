@@ -93,10 +93,12 @@ class Watch:
             silent_since = now - self._lease if hearing_since and now - hearing_since >= self._lease else None
             states = await sql.mark_lost.rows(connection, silent_since=silent_since)
         self._heard = {key: latest for key, latest in self._heard.items() if heard.get(key) is not latest}
-        return RollCall(now, {row["id"]: row["state"] for row in states}, silent_since)
+        return RollCall(
+            now, self._lease, {row["id"]: row["state"] for row in states}, silent_since is not None
+        )
 
 
 def _state(server: Server) -> str:
     if server.exited:
-        return "stopped" if server.draining else "lost"
+        return "stopped" if server.draining else "crashed"
     return "draining" if server.draining else "active"

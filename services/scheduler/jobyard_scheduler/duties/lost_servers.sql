@@ -1,14 +1,13 @@
 -- name: record
-INSERT INTO jobyard.servers AS old (id, app, name, release, types, cpus, slots, cpu_load, state, exited, seen_at)
-SELECT s.id, heard.app, s.name, s.release, s.types, s.cpus, s.slots, coalesce(s.cpu_load, 0), heard.state,
-    coalesce(s.exited, false), now()
+INSERT INTO jobyard.servers AS old (id, app, name, release, types, cpus, slots, cpu_load, state, seen_at)
+SELECT s.id, heard.app, s.name, s.release, s.types, s.cpus, s.slots, coalesce(s.cpu_load, 0), heard.state, now()
 FROM jsonb_to_recordset($servers) heard (app text, state text, server jsonb),
     jsonb_populate_record(NULL::jobyard.servers, heard.server) s
 ORDER BY s.id
 ON CONFLICT (id) DO UPDATE
-SET cpu_load = excluded.cpu_load, state = excluded.state, exited = excluded.exited, seen_at = excluded.seen_at
+SET cpu_load = excluded.cpu_load, state = excluded.state, seen_at = excluded.seen_at
 -- A late message does not bring a process back.
-WHERE NOT old.exited
+WHERE old.state NOT IN ('crashed', 'stopped')
 
 -- name: mark_lost
 WITH lost AS (

@@ -5,9 +5,13 @@ from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
 
+from jobyard.errors import Refused
 from jobyard.messages.jobs import Accepted, Enqueue, NewJob, Origin, naming_entry
-from jobyard_scheduler.rules.changes import Changes, Payload, ReceiptKey
+from jobyard_scheduler.rules import tasks
+from jobyard_scheduler.rules.changes import Changes, ReceiptKey
 from jobyard_scheduler.rules.job import Job
+from jobyard_scheduler.rules.new_jobs import as_run, make_job
+from jobyard_scheduler.rules.runs import begin_run
 from jobyard_scheduler.rules.transitions import end, wait
 
 TwinKey = tuple[str, str, str]
@@ -26,7 +30,7 @@ class InboxEntry(NamedTuple):
     completed_twin: int | None
     """A twin that completed while the caller's transaction was open."""
     error: str | None
-    """Why its options cannot be read."""
+    """Why it cannot be read, though the SQL functions let it in."""
 
 
 def twin_key(type: str, tenant: str | None, unique: str | None) -> TwinKey | None:
@@ -50,17 +54,18 @@ class Admission:
         origin = request.origin
         if repeat := self._receipts.get((origin.caller, request.key)):
             return repeat
+        catalog = self._changes.catalog
         for index, new in enumerate(request.jobs):
-            if new.type not in self._changes.catalog.types:
+            if new.type not in catalog.types or new.type in catalog.tasks:
                 with naming_entry(index, len(request.jobs)):
-                    self._changes.catalog.type(new.type)
+                    self._check(new, origin)
         accepted = Accepted([], [])
         for index, new in enumerate(request.jobs):
             if job_id := self._earlier(new, origin):
                 accepted.existing.append(index)
             else:
                 job_id = next(self._ids)
-                self._admit(self._make(new, origin, job_id, None, self._changes.now))
+                self._admit(self._make(new, origin, job_id))
             self._keep_receipt(new, origin, job_id)
             accepted.ids.append(job_id)
         self._receipts[origin.caller, request.key] = self._changes.receipts[origin.caller, request.key] = (
@@ -74,19 +79,36 @@ class Admission:
         if not first:
             first = self._earlier(new, origin) or entry.completed_twin
             job = self._make(new, origin, entry.id, entry.uuid, entry.created_at)
-            if entry.error:
-                job.error = entry.error
-                end(self._changes, job, "failed", "arguments")
-            elif first:
-                job.duplicate_of = first
-                end(self._changes, job, "skipped", "duplicate")
-            else:
-                self._admit(job)
+            self._settle(job, entry, first)
         self._keep_receipt(new, origin, first or entry.id)
+
+    def _settle(self, job: Job, entry: InboxEntry, first: int | None) -> None:
+        """The caller has the job's id, so what would have been refused is recorded as its end."""
+        try:
+            self._check(entry.job, entry.origin)
+        except Refused as refusal:
+            job.error = str(refusal)
+            end(self._changes, job, "skipped", "disabled")
+            return
+        if entry.error:
+            job.error = entry.error
+            end(self._changes, job, "failed", "arguments")
+        elif first:
+            job.duplicate_of = first
+            end(self._changes, job, "skipped", "duplicate")
+        else:
+            self._admit(job)
+
+    def _check(self, new: NewJob, origin: Origin) -> None:
+        self._changes.catalog.type(new.type)
+        if task := self._changes.catalog.task_from_code(new.type):
+            tasks.check_run_now(self._changes, task, origin)
 
     def _earlier(self, new: NewJob, origin: Origin) -> int | None:
         if new.idempotency_key and (repeat := self._receipts.get((origin.caller, new.idempotency_key))):
             return repeat.ids[0]
+        if task := self._changes.catalog.task_from_code(new.type):
+            return tasks.state_of(self._changes, task).run_id
         key = twin_key(new.type, new.tenant, new.unique)
         return self._twins.get(key) if key else None
 
@@ -97,34 +119,26 @@ class Admission:
     def _admit(self, job: Job) -> None:
         if key := twin_key(job.type, job.tenant, job.unique_key):
             self._twins[key] = job.id
-        wait(self._changes, job)
+        if job.task_id:
+            begin_run(self._changes, self._changes.catalog.tasks_by_id[job.task_id], job)
+        else:
+            wait(self._changes, job)
 
-    def _make(self, new: NewJob, origin: Origin, job_id: int, uuid: UUID | None, created_at: datetime) -> Job:
-        settings = self._changes.catalog.types[new.type].settings
-        timeout = settings.timeout if new.timeout is None else new.timeout
-        self._changes.payloads[job_id] = Payload(uuid, new.args, origin.parent, new.description, new.content)
-        return Job(
-            id=job_id,
-            created_at=created_at,
-            type=new.type,
-            task=None,
-            queue=None,
-            key=None,
-            tenant=new.tenant,
-            unique_key=new.unique,
-            system=settings.system,
-            started_by=origin.started_by,
-            owner=new.owner,
-            traceparent=new.traceparent,
-            labels=new.labels or None,
-            args_bytes=len(new.args),
-            slots=1,
-            attempts=new.attempts or settings.attempts,
-            backoff_seconds=settings.backoff.total_seconds(),
-            max_backoff_seconds=settings.max_backoff.total_seconds(),
-            timeout_seconds=timeout.total_seconds() if timeout else None,
-            on_lost=settings.on_lost,
-            deadline=new.deadline,
-            priority=int(settings.priority if new.priority is None else new.priority),
-            run_at=new.run_at if new.delay is None else created_at + new.delay,
+    def _make(
+        self,
+        new: NewJob,
+        origin: Origin,
+        job_id: int,
+        uuid: UUID | None = None,
+        created_at: datetime | None = None,
+    ) -> Job:
+        task = self._changes.catalog.task_from_code(new.type)
+        return make_job(
+            self._changes,
+            as_run(self._changes, task, new) if task else new,
+            origin,
+            job_id,
+            task,
+            uuid,
+            created_at,
         )

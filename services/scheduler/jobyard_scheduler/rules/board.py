@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from jobyard_scheduler.rules.job import Bucket, Job, Position
 from jobyard_scheduler.rules.line import Line
+from jobyard_scheduler.rules.task_state import TaskState
+from jobyard_scheduler.rules.timetable import Timetable
 
 # A live server renews its offer every second.
 _OFFERS_LAPSE_AFTER = timedelta(seconds=3)
@@ -29,10 +31,11 @@ class JournalEntry(Struct, omit_defaults=True):
     released: list[int] = []
     served: list[str] = []
     offers: dict[str, LatestOffer] = {}
+    tasks: list[int] = []
 
 
 class Board:
-    """The line, the jobs that servers hold, and each server's latest offer.
+    """The line, the jobs that servers hold, each server's latest offer, and the tasks' states.
 
     The tables hold the truth. A board is trusted only while `mark` names the journal's last entry, and it
     is thrown away when a turn fails.
@@ -44,6 +47,9 @@ class Board:
         self.leased: dict[int, Job] = {}
         self.by_server: dict[str, dict[int, Job]] = {}
         self.offers: dict[str, LatestOffer] = {}
+        self.tasks: dict[int, TaskState] = {}
+        self.alarms = Timetable()
+        self.tasks_to_review: set[int] = set()
 
     def hold(self, job: Job) -> None:
         assert job.server_id

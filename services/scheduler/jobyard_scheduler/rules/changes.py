@@ -11,9 +11,11 @@ from jobyard.messages.events import JobEvent, JobEventData
 from jobyard.messages.fields import UNFINISHED, State
 from jobyard.messages.jobs import Accepted
 from jobyard.messages.outbox import PendingEvent
+from jobyard.service.audit import Audited
 from jobyard.service.catalog import Catalog
 from jobyard_scheduler.rules.board import Board, JournalEntry, LatestOffer
 from jobyard_scheduler.rules.job import Bucket, Job, Position
+from jobyard_scheduler.rules.task_state import TaskState
 
 ReceiptKey = tuple[str, str]
 """The caller and its idempotency key."""
@@ -67,6 +69,11 @@ class Changes:
         self.ended: list[int] = []
         self.stops: defaultdict[str, list[int]] = defaultdict(list)
         """For each server, the tokens of attempts that it must stop."""
+        self.tasks: dict[int, TaskState | None] = {}
+        self.tallies: list[tuple[int, int, int, datetime]] = []
+        self.audit: list[Audited] = []
+        self.moved_runs: dict[int, Job] = {}
+        """Runs whose state has changed, until their tasks have been told."""
         self.served: set[str] = set()
         self.line_changed = False
         self._landed: dict[Bucket, Position] = {}
@@ -85,6 +92,8 @@ class Changes:
             job.finished_at = self.now
             self.totals[job.tenant or "", job.started_by, job.system, state] += 1
             self.ended.append(job.id)
+        if job.task_id:
+            self.moved_runs[job.id] = job
         data = JobEventData(
             job.id, self.catalog.app, job.type, state, job.attempt, job.sequence,
             reason, job.task, job.tenant, job.queue, job.key, job.labels,
@@ -116,7 +125,7 @@ class Changes:
         self._offers[server_id] = self.board.offers[server_id] = LatestOffer(sequence, is_open, self.now)
 
     def journal_entry(self) -> JournalEntry | None:
-        if not (self.events or self._landed or self._leases or self._offers):
+        if not (self.events or self._landed or self._leases or self._offers or self.tasks):
             return None
         return JournalEntry(
             landed=list(self._landed.items()),
@@ -124,4 +133,5 @@ class Changes:
             released=[job_id for job_id, leased in self._leases.items() if not leased],
             served=sorted(self.served, key=self.board.line.last_served),
             offers=self._offers,
+            tasks=list(self.tasks),
         )

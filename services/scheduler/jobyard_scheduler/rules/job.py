@@ -30,12 +30,13 @@ class Bucket(NamedTuple):
 
 
 class Job(Struct, gc=False):
-    """Fields are named after the columns of `jobyard.jobs`, apart from the last two."""
+    """Fields are named after the columns of `jobyard.jobs`, apart from the last three."""
 
     id: int
     created_at: datetime
     type: str
     task: str | None
+    task_id: int | None
     queue: str | None
     key: str | None
     tenant: str | None
@@ -82,6 +83,12 @@ class Job(Struct, gc=False):
     """The state in its row, which says which partition holds it."""
     handed_over: bool = False
     """It is in a lease of this turn, so the write must bring back its arguments."""
+    more: bool = False
+    """It is a run that has just completed, and asked for the next one at once."""
+
+    @property
+    def average_key(self) -> str:
+        return f"#{self.task_id}" if self.task_id else self.type
 
     @property
     def in_line(self) -> bool:

@@ -61,6 +61,11 @@ class Line:
     def rank(self, bucket: Bucket) -> Rank:
         return bucket.group.priority, self._served.get(bucket.tenant, 0), self.heads[bucket]
 
+    def has_due(self, now: datetime) -> bool:
+        """May be true in vain, until a claim has looked."""
+        self._wake(now)
+        return bool(self._due and self.heads)
+
     def next_due(self, now: datetime) -> datetime | None:
         """When a job that is not due yet may become so."""
         self._wake(now)

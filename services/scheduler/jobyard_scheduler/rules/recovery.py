@@ -6,16 +6,15 @@ from typing import NamedTuple
 from jobyard_scheduler.rules.changes import Changes
 from jobyard_scheduler.rules.transitions import interrupt, take_back
 
-_GONE = ("lost", "stopped")
-
 
 class RollCall(NamedTuple):
     """How the servers stood at one moment."""
 
     at: datetime
+    lease: timedelta
     states: dict[str, str]
-    silent_since: datetime | None
-    """A server that was never recorded is lost if its attempts began before this."""
+    """`active` or `draining`; `lost` if silent; `crashed` or `stopped` if its process has ended."""
+    has_heard_a_lease: bool
 
 
 class Undelivered(NamedTuple):
@@ -28,16 +27,19 @@ class Undelivered(NamedTuple):
 def recover(changes: Changes, roll: RollCall) -> None:
     changes.board.forget_offers(before=changes.now - timedelta(minutes=1))
     for server_id, offer in changes.board.offers.items():
-        if offer.open and offer.at < roll.at and roll.states.get(server_id) in _GONE:
+        if offer.open and (before := _gone_before(roll, server_id)) and offer.at < before:
             changes.note_offer(server_id, offer.sequence, is_open=False)
     for server_id, held in list(changes.board.by_server.items()):
-        state = roll.states.get(server_id)
-        # An attempt that began after the roll call shows that its server has come back.
-        before = roll.at if state in _GONE else roll.silent_since if state is None else None
-        if before:
+        if before := _gone_before(roll, server_id):
             for job in list(held.values()):
                 if job.state == "running" and job.started_at and job.started_at < before:
-                    interrupt(changes, job, lost=state != "stopped")
+                    interrupt(changes, job, lost=roll.states.get(server_id) != "stopped")
+
+
+def _gone_before(roll: RollCall, server_id: str) -> datetime | None:
+    """What the server was given before this moment is lost. A silent one may just have come back for more."""
+    state = roll.states.get(server_id, "lost" if roll.has_heard_a_lease else "active")
+    return {"lost": roll.at - roll.lease, "crashed": roll.at, "stopped": roll.at}.get(state)
 
 
 def recall(changes: Changes, undelivered: Undelivered) -> None:

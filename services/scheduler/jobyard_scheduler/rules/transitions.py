@@ -15,7 +15,7 @@ Ending = Literal["completed", "failed", "timed_out", "canceled", "skipped"]
 ISOLATED_AFTER_LOSSES = 2
 MOST_LOSSES = 3
 
-_STOPPED_AS: dict[str, Ending] = {"canceled": "canceled", "deadline": "timed_out"}
+_STOPPED_AS: dict[str, Ending] = {"canceled": "canceled", "deadline": "timed_out", "run_timeout": "timed_out"}
 
 # Tokens are random, so a failover to a database that is behind cannot repeat one. They fit a double,
 # for executors in languages that have no other integers.
@@ -36,9 +36,7 @@ def start(changes: Changes, job: Job, server: Server, offer: int) -> None:
     job.started_at = now
     job.progress = job.progress_message = None
     changes.served.add(job.tenant or "")
-    changes.queue_seconds[job.task or job.type].append(
-        (now - max(job.due_at, job.created_at)).total_seconds()
-    )
+    changes.queue_seconds[job.average_key].append((now - max(job.due_at, job.created_at)).total_seconds())
     changes.move(job, "running", None, "started")
 
 

@@ -6,8 +6,9 @@ from jobyard_scheduler.agenda import Agenda
 from jobyard_scheduler.rules import recovery
 from jobyard_scheduler.rules.offers import hear
 from jobyard_scheduler.steps.admit import admit
-from jobyard_scheduler.steps.commands import abort_overdue, apply_commands
+from jobyard_scheduler.steps.commands import apply_commands
 from jobyard_scheduler.steps.serve import serve
+from jobyard_scheduler.steps.tasks import follow_runs, review_tasks, ring_alarms
 from jobyard_scheduler.turn import Memory, Turn
 
 
@@ -21,11 +22,13 @@ async def take_turn(connection: Connection, memory: Memory, agenda: Agenda) -> T
             hear(changes, offer)
         if agenda.roll_call:
             recovery.recover(changes, agenda.roll_call)
+        await review_tasks(turn)
+        await follow_runs(turn)
         await admit(turn, agenda.enqueues)
         await apply_commands(turn, agenda.commands)
-        if agenda.abort_overdue:
-            await abort_overdue(turn)
+        await ring_alarms(turn)
         await serve(turn, offers)
+        await follow_runs(turn)
         await turn.close()
     finally:
         turn.abandon()

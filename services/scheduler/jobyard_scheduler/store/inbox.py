@@ -50,9 +50,10 @@ def _entry(app: str, row: Record) -> InboxEntry:
     named = {"app": app, "type": row["type"]}
     try:
         job, error = convert(row["options"] | named, NewJob, "option"), None
+        job.args = Raw(row["args"])
+        job.check_args()
     except Invalid as refusal:
         job, error = NewJob(**named), str(refusal)
-    job.args = Raw(row["args"])
     origin = Origin(caller=row["caller"], started_by=row["started_by"], parent=row["parent"])
     return InboxEntry(
         row["id"],

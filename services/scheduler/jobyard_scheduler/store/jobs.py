@@ -1,6 +1,6 @@
 """Reads and writes jobs' rows."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import AsyncIterator, Collection, Iterable
 from datetime import datetime
 
 from asyncpg import Connection, Record
@@ -11,7 +11,7 @@ from jobyard_scheduler.rules.admission import TwinKey
 from jobyard_scheduler.rules.changes import Changes, Payload, ReceiptKey
 from jobyard_scheduler.rules.job import Bucket, Group, Job, Position
 
-_READ_AS = {"result": "NULL", "stored_state": "j.state", "handed_over": "false"}
+_READ_AS = {"result": "NULL", "stored_state": "j.state", "handed_over": "false", "more": "false"}
 sql = Statements(__file__, job=", ".join(_READ_AS.get(name, f"j.{name}") for name in Job.__struct_fields__))
 
 
@@ -31,9 +31,16 @@ async def overdue(connection: Connection, app: str, now: datetime, most: int) ->
     return _jobs(await sql.overdue.rows(connection, app=app, now=now, most=most))
 
 
-async def bucket_heads(connection: Connection, app: str) -> list[tuple[Bucket, Position]]:
-    rows = await sql.bucket_heads.rows(connection, app=app)
-    return [(Bucket(Group(*row[:5]), row[5]), (row[6], row[7])) for row in rows]
+async def bucket_heads(connection: Connection, app: str) -> AsyncIterator[tuple[Bucket, Position]]:
+    """A page at a time, so that no number of tenants makes a statement time out."""
+    bucket = Bucket(Group("", "", 0, 0, False), "")
+    while rows := await sql.bucket_heads.rows(
+        connection, app=app, most=10_000, tenant=bucket.tenant, **bucket.group._asdict()
+    ):
+        for row in rows:
+            group = Group(*row[:5])
+            bucket = Bucket(bucket.group if group == bucket.group else group, row[5])
+            yield bucket, (row[6], row[7])
 
 
 async def fronts(

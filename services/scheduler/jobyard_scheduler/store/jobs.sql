@@ -11,9 +11,10 @@ WHERE j.app = $app AND j.deadline <= $now AND j.stop IS NULL
 ORDER BY j.deadline LIMIT $most
 
 -- name: bucket_heads
--- Skips through the index from one bucket to the next.
+-- Skips through the index from one bucket to the next, after the given one.
 WITH RECURSIVE heads (type, queue, slots, priority, newest_only, tenant, due_at, id) AS (
-    SELECT '' COLLATE "C", '' COLLATE "C", 0, 0::smallint, false, '' COLLATE "C", NULL::timestamptz, NULL::bigint
+    SELECT $type::text COLLATE "C", $queue::text COLLATE "C", $slots::integer, $priority::smallint,
+        $newest_only::boolean, $tenant::text COLLATE "C", NULL::timestamptz, NULL::bigint
     UNION ALL
     SELECT next.* FROM heads, LATERAL (
         SELECT type, coalesce(queue, ''), slots, priority, newest_only, coalesce(tenant, ''), due_at, id
@@ -24,7 +25,7 @@ WITH RECURSIVE heads (type, queue, slots, priority, newest_only, tenant, due_at,
         ORDER BY 1, 2, 3, 4, 5, 6, 7, 8 LIMIT 1
     ) next
 )
-SELECT * FROM heads WHERE id IS NOT NULL
+SELECT * FROM heads WHERE id IS NOT NULL LIMIT $most
 
 -- name: fronts
 WITH line AS NOT MATERIALIZED (
@@ -69,12 +70,12 @@ LATERAL (SELECT ids, existing FROM jobyard.receipts WHERE app = $app AND caller 
 
 -- name: insert
 INSERT INTO jobyard.jobs (
-    app, uuid, id, created_at, type, task, queue, key, tenant, unique_key, system, started_by, owner, parent,
+    app, uuid, id, created_at, type, task, task_id, queue, key, tenant, unique_key, system, started_by, owner, parent,
     traceparent, description, labels, content, args, args_bytes, slots, attempts, backoff_seconds,
     max_backoff_seconds, timeout_seconds, on_lost, deadline, state, reason, priority, run_at, due_at, sequence,
     finished_at, cancel, duplicate_of, error
 )
-SELECT $app, coalesce(given.uuid, jobyard.uuid_for(given.id)), given.id, created_at, type, task, queue, key, tenant,
+SELECT $app, coalesce(given.uuid, jobyard.uuid_for(given.id)), given.id, created_at, type, task, task_id, queue, key, tenant,
     unique_key, system, started_by, owner, parent, traceparent, description, labels, content, args, args_bytes, slots,
     attempts, backoff_seconds, max_backoff_seconds, timeout_seconds, on_lost, deadline, state, reason, priority, run_at,
     due_at, sequence, finished_at, cancel, duplicate_of, error
@@ -84,6 +85,7 @@ FROM (SELECT
     unnest($created_at::timestamptz[]) AS created_at,
     unnest($type::text[]) AS type,
     unnest($task::text[]) AS task,
+    unnest($task_id::bigint[]) AS task_id,
     unnest($queue::text[]) AS queue,
     unnest($key::text[]) AS key,
     unnest($tenant::text[]) AS tenant,

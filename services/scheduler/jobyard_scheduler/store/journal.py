@@ -6,10 +6,11 @@ from typing import NamedTuple
 import msgspec
 from asyncpg import Connection
 
+from jobyard.service.audit import audit
 from jobyard.service.statements import Statements
 from jobyard_scheduler.rules.board import Board, JournalEntry
 from jobyard_scheduler.rules.changes import Changes
-from jobyard_scheduler.store import jobs
+from jobyard_scheduler.store import jobs, tasks
 from jobyard_scheduler.store.inbox import InboxCursor
 
 sql = Statements(__file__)
@@ -47,14 +48,20 @@ async def current_board(
     # The time tells this scheduler's last entry from one with the same serial after a restore.
     if board and board.line.fair == fair and rows and board.mark == (rows[0]["serial"], rows[0]["at"]):
         held = await jobs.by_ids(connection, app, board.replay(entries[1:]))
+        changed = {task_id for entry in entries[1:] for task_id in entry.tasks}
+        for task_id in changed:
+            board.tasks.pop(task_id, None)
+        states = await tasks.states(connection, app, changed) if changed else []
     else:
         board = Board(fair=fair)
         board.replay(JournalEntry(served=entry.served, offers=entry.offers) for entry in entries)
-        for bucket, head in await jobs.bucket_heads(connection, app):
+        async for bucket, head in jobs.bucket_heads(connection, app):
             board.line.land(bucket, head)
-        held = await jobs.leased(connection, app)
+        held, states = await jobs.leased(connection, app), await tasks.states(connection, app)
     for job in held:
         board.hold(job)
+    board.tasks.update((state.task_id, state) for state in states)
+    board.tasks_to_review.update(state.task_id for state in states)
     board.mark = opening.mark
     return board
 
@@ -78,6 +85,8 @@ class Closing:
         if changes.receipts:
             receipts = [(app, now, *key, each.ids, each.existing) for key, each in changes.receipts.items()]
             await connection.executemany(sql.add_receipt.sql, receipts)
+        await tasks.write(connection, changes)
+        await audit(connection, changes.audit)
         if changes.totals or changes.queue_seconds:
             totals = [(*key, count) for key, count in changes.totals.items()]
             averages = [

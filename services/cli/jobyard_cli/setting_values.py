@@ -1,0 +1,60 @@
+"""Settings as people write them, in a file or on the command line, where every value starts as text."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import inspect
+
+from jobyard.errors import Invalid
+from jobyard.messages.definitions import Definition
+from jobyard.messages.settings import Settings
+from jobyard.names import quoted
+from jobyard_cli.output import print_table
+
+_SWITCHES = dict.fromkeys(["true", "yes", "on", "y"], True) | dict.fromkeys(
+    ["false", "no", "off", "n"], False
+)
+
+
+def field_name(written: str) -> str:
+    return re.sub(r"[ -]+", "_", written.strip().lower())
+
+
+def typed(field: str, text: str, kind: type[Settings]) -> object:
+    """The value that the text stands for in this field. What fits nothing stays text, to be refused."""
+    info = inspect.type_info(kind)
+    assert isinstance(info, inspect.StructType)
+    kinds = {type(each) for known in info.fields if known.name == field for each in _members(known.type)}
+    word = text.strip().lower()
+    if inspect.BoolType in kinds and word in _SWITCHES:
+        return _SWITCHES[word]
+    if inspect.IntType in kinds and re.fullmatch(r"[+-]?[0-9]{1,18}(\.[0-9]+)?", word):
+        return int(number) if (number := float(word)).is_integer() else number
+    return word if inspect.LiteralType in kinds or field == "priority" else text
+
+
+def assignments(pairs: Iterable[str], kind: type[Settings]) -> dict[str, Any]:
+    values = {}
+    for pair in pairs:
+        field, has_value, text = pair.partition("=")
+        if not has_value:
+            raise Invalid(f"{quoted(pair)} is not FIELD=VALUE: write it like every=15m")
+        values[field_name(field)] = typed(field_name(field), text, kind)
+    return values
+
+
+def print_settings(definition: Definition) -> None:
+    layers = (definition.defaults, definition.overrides, definition.settings)
+    rows = [[field, *(layer.get(field) for layer in layers)] for field in definition.settings]
+    print_table("Settings", ["Field", "Default", "Override", "In force"], rows)
+
+
+def _members(info: inspect.Type) -> list[inspect.Type]:
+    if isinstance(info, inspect.Metadata):
+        return _members(info.type)
+    return (
+        [each for member in info.types for each in _members(member)]
+        if isinstance(info, inspect.UnionType)
+        else [info]
+    )

@@ -1,0 +1,114 @@
+"""Shapes definitions as the API shows them."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from asyncpg import Connection, Record
+from msgspec import Raw
+
+from jobyard.cron import Cron
+from jobyard.durations import in_words
+from jobyard.errors import Invalid
+from jobyard.messages.codec import as_dict, decode
+from jobyard.messages.definitions import Definition, TaskStatus, TaskView, TypeView
+from jobyard.messages.fields import name_in
+from jobyard.service.catalog import Catalog, Defined, Task
+from jobyard.service.statements import Statements
+
+sql = Statements(__file__)
+
+
+async def views(connection: Connection, catalog: Catalog, found: list[Defined[Any]]) -> list[Any]:
+    task_ids = [each.id for each in found if isinstance(each, Task)]
+    states = {row["id"]: row for row in await sql.task_states.rows(connection, app=catalog.app, ids=task_ids)}
+    shaped: list[Definition] = []
+    for defined in found:
+        if isinstance(defined, Task):
+            shaped.append(_task(catalog, defined, states[defined.id]))
+        elif defined.kind == "type":
+            schema = decode(defined.args_schema, dict) if defined.args_schema else None
+            shaped.append(TypeView(**_layers(catalog, defined), args_schema=schema))
+        else:
+            shaped.append(Definition(**_layers(catalog, defined)))
+    return shaped
+
+
+def _layers(catalog: Catalog, defined: Defined[Any]) -> dict[str, Any]:
+    defaults = defined.defaults
+    with suppress(Invalid):
+        defaults = as_dict(catalog.settings_with(defined, {}))
+    return {
+        "app": catalog.app,
+        "name": defined.name,
+        "revision": defined.revision,
+        "defaults": defaults,
+        "overrides": defined.overrides,
+        "settings": as_dict(defined.settings),
+        "warnings": [defined.problem] if defined.problem else [],
+    }
+
+
+def _task(catalog: Catalog, task: Task, state: Record) -> TaskView:
+    settings, status = task.settings, _status(task, state)
+    view = TaskView(
+        **_layers(catalog, task),
+        **{name: getattr(settings, name) for name in ("title", "description", "group", "priority")},
+        **{name: state[name] for name in ("last_success_at", "average_queue_seconds", "average_run_seconds")},
+        state=status,
+        type=task.type,
+        args=Raw(task.args),
+        tenant=task.tenant,
+        content=task.content,
+        creator=task.creator and name_in(task.creator),
+        schedule=_in_words(task),
+        run=state["run_id"],
+        next_run_at=state["next_run_at"] if status in ("active", "paused") else None,
+        paused_until=state["paused_at"] + settings.error_pause if status == "paused" else None,
+    )
+    if settings.auto_pause and not _window_can_fill(catalog, task):
+        view.warnings.append(
+            f"error_window is too short ever to hold {settings.min_runs} runs, so the task never pauses"
+        )
+    if settings.after and (settings.after not in catalog.tasks or catalog.tasks[settings.after].retired):
+        view.warnings.append(f"it runs after {settings.after}, which no longer runs")
+    return view
+
+
+def _status(task: Task, state: Record) -> TaskStatus:
+    conditions: dict[TaskStatus, object] = {
+        "retired": task.retired,
+        "invalid": task.problem,
+        "disabled": not task.settings.enabled,
+        "suspended": state["suspended"],
+        "paused": state["paused_at"] and task.settings.auto_pause,
+        "active": True,
+    }
+    return next(status for status, holds in conditions.items() if holds)
+
+
+def _in_words(task: Task) -> str:
+    settings, parts = task.settings, []
+    if settings.cron:
+        parts.append(Cron(settings.cron, settings.timezone).words)
+    elif settings.every is not None:
+        parts.append(f"Every {in_words(settings.every.total_seconds())}" if settings.every else "Every cycle")
+    if settings.after:
+        parts.append(f"{'after' if parts else 'After'} {settings.after}")
+    return ", and ".join(parts) or "Only when asked"
+
+
+def _window_can_fill(catalog: Catalog, task: Task) -> bool:
+    """By its schedule alone. For cron, it looks at the coming ticks."""
+    settings = task.settings
+    if settings.every is not None:
+        gap = max(settings.every, catalog.settings.cycle)
+        return gap.total_seconds() * (settings.min_runs - 1) < settings.error_window.total_seconds()
+    if not settings.cron or settings.min_runs > 100:
+        return True
+    cron, ticks = Cron(settings.cron, settings.timezone), [datetime.now(UTC)]
+    for count in range(1, settings.min_runs + 50):
+        ticks.append(cron.after(ticks[-1]))
+        if count >= settings.min_runs and ticks[-1] - ticks[-settings.min_runs] < settings.error_window:
+            return True
+    return False

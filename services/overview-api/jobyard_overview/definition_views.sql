@@ -1,0 +1,5 @@
+-- name: task_states
+SELECT wanted.id, s.*, a.queue_seconds AS average_queue_seconds, a.run_seconds AS average_run_seconds
+FROM unnest($ids::bigint[]) wanted (id)
+LEFT JOIN jobyard.task_states s ON s.task_id = wanted.id
+LEFT JOIN jobyard.averages a ON a.app = $app AND a.name = '#' || wanted.id

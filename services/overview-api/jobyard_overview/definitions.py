@@ -1,0 +1,70 @@
+"""Finds the definitions that a call's path names, within the caller's scope."""
+
+import heapq
+import secrets
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from jobyard.errors import NotFound, Unavailable
+from jobyard.messages import subjects
+from jobyard.messages.api import Page, Paging
+from jobyard.messages.codec import encode
+from jobyard.messages.commands import Sync
+from jobyard.messages.definitions import Definition
+from jobyard.messages.jobs import Accepted
+from jobyard.messages.settings import Kind
+from jobyard.names import unknown
+from jobyard.service.catalog import Catalog, Defined
+from jobyard_overview.calls import Call
+from jobyard_overview.definition_views import views
+
+D = TypeVar("D", bound=Definition)
+
+
+async def catalog_of(call: Call) -> Catalog:
+    catalogs = await call.catalogs()
+    if (app := call.path("app")) not in catalogs:
+        raise NotFound(unknown("app", app, catalogs))
+    return catalogs[app]
+
+
+async def find(call: Call, kind: Kind, name: str | None = None) -> tuple[Catalog, Defined[Any]]:
+    catalog = await catalog_of(call)
+    name = name or call.path("app" if kind == "app" else "name")
+    defined = catalog.of_kind(kind).get(name)
+    if not (defined and call.caller.sees(defined)):
+        raise NotFound(
+            unknown(
+                kind, name, (each.name for each in catalog.of_kind(kind).values() if call.caller.sees(each))
+            )
+        )
+    return catalog, defined
+
+
+async def show(call: Call, kind: Kind, shape: type[D], name: str | None = None) -> D:
+    catalog, defined = await find(call, kind, name)
+    async with call.backend.database.connection() as connection:
+        [view] = await views(connection, catalog, [defined])
+    assert isinstance(view, shape)
+    call.headers["ETag"] = f'"{view.revision}"'
+    return view
+
+
+async def show_after_change(call: Call, kind: Kind, shape: type[D], name: str | None = None) -> D:
+    """A task shows its next run, which a scheduler works out. The change stands even if none answers."""
+    if kind == "task":
+        sync = encode(Sync(origin=call.caller.origin, key=secrets.token_hex(12)))
+        with suppress(Unavailable):
+            await call.backend.bus.request(subjects.scheduler(call.path("app"), "command"), sync, Accepted, 1)
+    return await show(call, kind, shape, name)
+
+
+async def page_of(call: Call, kind: Kind, paging: Paging) -> Page[Any]:
+    catalog, after = await catalog_of(call), paging.cursor or ""
+    visible = (
+        each for each in catalog.of_kind(kind).values() if each.name > after and call.caller.sees(each)
+    )
+    found = heapq.nsmallest(paging.limit + 1, visible, key=lambda each: each.name)
+    async with call.backend.database.connection() as connection:
+        items = await views(connection, catalog, found[: paging.limit])
+    return Page(items, items[-1].name if len(found) > paging.limit else None)

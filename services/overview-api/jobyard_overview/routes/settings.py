@@ -1,0 +1,94 @@
+"""Overriding settings: of one definition, or of a whole app at once."""
+
+from typing import Any
+
+from msgspec import UNSET, Struct, structs
+
+from jobyard.errors import Invalid
+from jobyard.messages import subjects
+from jobyard.messages.changes import ChangeSettings, Differences, Override
+from jobyard.messages.definitions import (
+    SECTIONS,
+    AppPatch,
+    Definition,
+    DryRun,
+    Overrides,
+    TaskPatch,
+    TaskView,
+    TypePatch,
+    TypeView,
+)
+from jobyard.messages.settings import Kind
+from jobyard_overview.access import ADMINS
+from jobyard_overview.calls import Call, Route, Routes
+from jobyard_overview.definitions import catalog_of, find, show_after_change
+
+routes = Routes()
+
+
+def given(body: Struct) -> dict[str, Any]:
+    return {name: value for name, value in structs.asdict(body).items() if value is not UNSET}
+
+
+def _add_routes(kind: Kind, path: str, patch: type, view: type) -> None:
+    async def change(call: Call, body: Struct) -> Any:
+        """Merges into the overrides; null or "" clears a field. With If-Match, only on that revision."""
+        return await _override(call, kind, given(body), replace=False)
+
+    async def restore(call: Call) -> Any:
+        """Clears all of its overrides."""
+        return await _override(call, kind, {}, replace=True)
+
+    change.__name__, restore.__name__ = f"change_{kind}_settings", f"restore_{kind}_defaults"
+    routes.append(Route("PATCH", f"{path}/settings", ADMINS, 200, change, {"body": patch, "return": view}))
+    routes.append(Route("DELETE", f"{path}/settings", ADMINS, 200, restore, {"return": view}))
+
+
+_add_routes("app", "/apps/{app}", AppPatch, Definition)
+_add_routes("type", "/apps/{app}/types/{name}", TypePatch, TypeView)
+_add_routes("task", "/apps/{app}/tasks/{name}", TaskPatch, TaskView)
+
+
+@routes.add("GET", "/apps/{app}/overrides", ADMINS)
+async def export_overrides(call: Call) -> Overrides:
+    catalog = await catalog_of(call)
+    call.caller.check_may_change(catalog.own)
+    sections = {
+        section: {
+            name: each.overrides for name, each in sorted(catalog.of_kind(kind).items()) if each.overrides
+        }
+        for section, kind in SECTIONS.items()
+    }
+    return Overrides(app=catalog.app, settings=catalog.own.overrides, **sections)
+
+
+@routes.add("PUT", "/apps/{app}/overrides", ADMINS)
+async def apply_overrides(call: Call, query: DryRun, body: Overrides) -> Differences:
+    """Makes these the app's only overrides: all of them, or if one is invalid, none."""
+    catalog = await catalog_of(call)
+    call.caller.check_may_change(catalog.own)
+    if body.app not in (None, catalog.app):
+        raise Invalid(f"app: these are the settings of {body.app}, not of {catalog.app}")
+    overrides = [Override(kind="app", name=catalog.app, values=body.settings, replace=True)] + [
+        Override(kind=kind, name=name, values=values, replace=True)
+        for section, kind in SECTIONS.items()
+        for name, values in getattr(body, section).items()
+    ]
+    return await _ask(call, overrides=overrides, clear_others=True, dry_run=query.dry_run)
+
+
+async def _override(call: Call, kind: Kind, values: dict[str, Any], *, replace: bool) -> Any:
+    _, defined = await find(call, kind)
+    call.caller.check_may_change(defined)
+    await _ask(
+        call,
+        overrides=[
+            Override(kind=kind, name=defined.name, values=values, replace=replace, revision=call.revision)
+        ],
+    )
+    return await show_after_change(call, kind, Definition)
+
+
+async def _ask(call: Call, **request: Any) -> Differences:
+    change = ChangeSettings(by=call.caller.origin.started_by, key=call.request_key, **request)
+    return await call.ask(subjects.settings(call.path("app"), "change"), change, Differences)

@@ -1,0 +1,1 @@
+"""Jobyard's own tasks, and the small server in each scheduler that runs them."""

@@ -1,0 +1,98 @@
+"""Runs the jobs of the app `system`. It speaks the executors' protocol, but only while there is work."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable, Mapping
+
+from msgspec import Raw
+from nats.aio.msg import Msg
+
+from jobyard.bus import Bus
+from jobyard.errors import JobyardError
+from jobyard.loops import log_fault, wait_for
+from jobyard.messages import subjects
+from jobyard.messages.codec import decode, encode
+from jobyard.messages.leases import Assignment, Lease, Offer, Outcome, Server
+from jobyard.messages.settings import SYSTEM
+from jobyard.service.system_app import SYSTEM_DECLARATION
+
+Chore = Callable[[], Awaitable[int]]
+"""Returns how many things it ended or deleted."""
+
+
+class BuiltInServer:
+    def __init__(self, bus: Bus, chores: Mapping[str, Chore]) -> None:
+        self._bus, self._chores = bus, chores
+        self._server = Server(
+            id=secrets.token_hex(8),
+            name="scheduler",
+            release=SYSTEM_DECLARATION.release,
+            cpus=1,
+            slots=len(chores),
+        )
+        self._sequence = 0
+        self._running: dict[int, asyncio.Task[Outcome]] = {}
+        self._reported: list[int] = []
+        self._answered = asyncio.Event()
+        self._open = False
+
+    async def run(self, is_wanted: asyncio.Event) -> None:
+        await self._bus.listen(subjects.server(SYSTEM, self._server.id), self._assigned)
+        task = asyncio.current_task()
+        assert task
+        try:
+            while not task.cancelling():
+                if not self._running:
+                    await is_wanted.wait()
+                is_wanted.clear()
+                await self._offer()
+                await wait_for(self._answered, 2)
+                # Its offers are its heartbeats, so they come well within the shortest lease.
+                await asyncio.sleep(0.2)
+        finally:
+            for running in self._running.values():
+                running.cancel()
+
+    async def _offer(self) -> None:
+        self._reported = [token for token, running in self._running.items() if running.done()]
+        held = [token for token in self._running if token not in self._reported]
+        outcomes = [self._running[token].result() for token in self._reported]
+        self._sequence, self._open = self._sequence + 1, True
+        self._answered.clear()
+        offer = Offer(
+            server=self._server,
+            sequence=self._sequence,
+            free=self._server.slots - len(held),
+            held=held,
+            outcomes=outcomes,
+        )
+        await self._bus.publish(subjects.scheduler(SYSTEM, "offer"), encode(offer))
+
+    async def _assigned(self, message: Msg) -> None:
+        assignment = decode(message.data, Assignment)
+        for token in assignment.stop:
+            if token in self._running:
+                self._running[token].cancel()
+        if assignment.sequence == self._sequence and self._open:
+            self._open = not assignment.leases
+            while self._reported:
+                del self._running[self._reported.pop()]
+            for lease in assignment.leases:
+                self._running[lease.token] = asyncio.create_task(self._do(lease))
+            self._answered.set()
+
+    async def _do(self, lease: Lease) -> Outcome:
+        outcome = Outcome(lease.job_id, lease.token, "completed")
+        try:
+            async with asyncio.timeout(lease.timeout_seconds):
+                outcome.result = Raw(encode(await self._chores[lease.type]()))
+        except asyncio.CancelledError:
+            outcome.kind = "stopped"
+        except TimeoutError:
+            outcome.kind, outcome.error = "timeout", "it ran past its timeout"
+        except JobyardError as error:
+            outcome.kind, outcome.error = "error", str(error)
+        except Exception as error:
+            log_fault(lease.type, error)
+            outcome.kind, outcome.error = "error", f"{type(error).__name__}: see the scheduler's log"
+        return outcome

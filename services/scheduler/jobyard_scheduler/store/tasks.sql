@@ -1,0 +1,29 @@
+-- name: of_app
+SELECT {columns} FROM jobyard.task_states WHERE app = $app
+
+-- name: by_ids
+SELECT {columns} FROM unnest($ids::bigint[]) wanted (task_id) JOIN jobyard.task_states USING (task_id)
+
+-- name: oldest_in_windows
+SELECT w.task_id, t.runs, t.failures
+FROM unnest($ids::bigint[], $starts::timestamptz[]) w (task_id, start),
+LATERAL (
+    SELECT runs, failures FROM jobyard.task_tallies WHERE task_id = w.task_id AND ended_at > w.start
+    ORDER BY ended_at LIMIT 1
+) t
+
+-- name: write
+WITH tallies AS (
+    INSERT INTO jobyard.task_tallies (task_id, runs, failures, needed_until, ended_at)
+    SELECT (t -> 0)::bigint, (t -> 1)::bigint, (t -> 2)::bigint, (t ->> 3)::timestamptz, $now
+    FROM jsonb_array_elements($tallies) t
+)
+INSERT INTO jobyard.task_states (app, {columns})
+SELECT $app, {columns} FROM jsonb_populate_recordset(NULL::jobyard.task_states, $states)
+ON CONFLICT (task_id) DO UPDATE SET ({columns}) = ({excluded})
+
+-- name: delete
+WITH states AS (
+    DELETE FROM jobyard.task_states s USING unnest($ids::bigint[]) gone (id) WHERE s.task_id = gone.id RETURNING id
+)
+DELETE FROM jobyard.averages USING states WHERE app = $app AND name = '#' || id

@@ -1,0 +1,76 @@
+"""Checks and stores what admins override."""
+
+from typing import Any
+
+from jobyard import layers
+from jobyard.errors import Invalid
+from jobyard.messages.changes import ChangeSettings, Difference, Differences, Override
+from jobyard.messages.settings import Kind, Settings, TaskSettings, settings_class
+from jobyard.names import unknown
+from jobyard.service.catalog import Catalog, Defined, Task
+from jobyard.service.statements import Statements
+from jobyard_settings.references import check_references
+from jobyard_settings.saving import Save, check_revision
+
+sql = Statements(__file__)
+
+_MOST_DIFFERENCES_TOLD = 1_000
+
+
+async def change_settings(save: Save, request: ChangeSettings) -> Differences:
+    if save.is_repeat:
+        return Differences(0, [])
+    changed = _new_overrides(save.catalog, request)
+    differences = [
+        Difference(defined.kind, defined.name, field, defined.overrides.get(field), after.get(field))
+        for defined, after in changed
+        for field in sorted({*defined.overrides, *after})
+        if defined.overrides.get(field) != after.get(field)
+    ]
+    if changed and not request.dry_run:
+        rows = [
+            {"kind": defined.kind, "name": defined.name, "overrides": after} for defined, after in changed
+        ]
+        await sql.store.rows(save.connection, app=save.catalog.app, revision=save.revision, rows=rows)
+        for defined, after in changed:
+            action, tenant = (
+                "change_settings" if after else "restore_defaults",
+                defined.tenant if isinstance(defined, Task) else None,
+            )
+            save.record(action, defined.kind, defined.name, defined.overrides, after, tenant)
+    return Differences(len(differences), differences[:_MOST_DIFFERENCES_TOLD])
+
+
+def _new_overrides(catalog: Catalog, request: ChangeSettings) -> list[tuple[Defined[Any], dict[str, Any]]]:
+    """Each definition whose overrides would change, with the new ones. Raises if any is invalid."""
+    wanted = {(each.kind, each.name): each for each in request.overrides}
+    if request.clear_others:
+        cleared = (
+            Override(kind=each.kind, name=each.name, replace=True) for each in catalog if each.overrides
+        )
+        wanted = {(each.kind, each.name): each for each in cleared} | wanted
+    changed, settings = [], dict[tuple[Kind, str], Settings]()
+    for (kind, name), override in wanted.items():
+        if not (defined := catalog.of_kind(kind).get(name)):
+            raise Invalid(unknown(kind, name, catalog.of_kind(kind)))
+        check_revision(defined, override.revision)
+        try:
+            after = merged(
+                {} if override.replace else defined.overrides,
+                override.values,
+                settings_class(catalog.app, kind),
+            )
+            if after != defined.overrides:
+                settings[kind, name] = catalog.settings_with(defined, after)
+                changed.append((defined, after))
+        except Invalid as error:
+            raise Invalid(f"{kind} {name}: {error}" if request.clear_others else str(error)) from None
+    check_references(catalog, settings)
+    return changed
+
+
+def merged(old: layers.Values, new: layers.Values, kind: type[Settings]) -> dict[str, Any]:
+    """A new schedule takes the old one's place, whether either is `every` or `cron`."""
+    if kind is TaskSettings and any(new.get(field) not in (None, "") for field in layers.SCHEDULES):
+        old = {field: value for field, value in old.items() if field not in layers.SCHEDULES}
+    return layers.tidied({**old, **new}, kind)

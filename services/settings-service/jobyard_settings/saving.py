@@ -1,0 +1,90 @@
+"""One save: a transaction under the app's lock, which audits and announces what it changes."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from asyncpg import Connection
+
+from jobyard.errors import NotFound, Outdated
+from jobyard.messages.changes import Edit
+from jobyard.messages.codec import encode
+from jobyard.messages.fields import name_in
+from jobyard.messages.outbox import PendingEvent
+from jobyard.messages.settings import Kind
+from jobyard.names import unknown
+from jobyard.service.audit import Audited, audit
+from jobyard.service.catalog import Catalog, Catalogs, Defined
+from jobyard.service.database import Database, Lock
+from jobyard.service.statements import Statements
+
+sql = Statements(__file__)
+
+
+@dataclass
+class Save:
+    connection: Connection
+    catalog: Catalog
+    edit: Edit
+    is_repeat: bool
+    records: list[Audited] = field(default_factory=list)
+
+    @property
+    def revision(self) -> int:
+        """Of every definition that it changes."""
+        return self.catalog.version + 1
+
+    def record(
+        self, action: str, kind: Kind, name: str, before: Any, after: Any, tenant: str | None = None
+    ) -> None:
+        by, key, app = self.edit.by, self.edit.key, self.catalog.app
+        self.records.append(
+            Audited(
+                by=by,
+                action=action,
+                app=app,
+                kind=kind,
+                name=name,
+                tenant=tenant,
+                before=before,
+                after=after,
+                request_key=key,
+            )
+        )
+
+
+@asynccontextmanager
+async def saving(database: Database, catalogs: Catalogs, app: str, edit: Edit) -> AsyncIterator[Save]:
+    """The app's version rises with the save, so its next turn reads the change."""
+    async with database.locked(Lock.APP, app) as connection:
+        known = await catalogs.current(connection)
+        if app not in known:
+            raise NotFound(unknown("app", app, known))
+        save = Save(
+            connection, known[app], edit, await sql.is_repeat.value(connection, key=edit.key, by=edit.by)
+        )
+        yield save
+        if save.records:
+            await audit(connection, save.records)
+            events = [_event(record, save.revision) for record in save.records]
+            await sql.announce.rows(connection, app=app, version=save.revision, events=encode(events))
+
+
+def check_revision(defined: Defined[Any], revision: int | None) -> None:
+    if revision not in (None, defined.revision):
+        raise Outdated(
+            f"{defined.kind} {defined.name} has changed since revision {revision}:"
+            f" read it again, and save on revision {defined.revision}"
+        )
+
+
+def _event(record: Audited, revision: int) -> PendingEvent[dict[str, Any]]:
+    data = {name: getattr(record, name) for name in ("app", "kind", "name", "action", "before", "after")}
+    return PendingEvent(
+        "settings",
+        record.name,
+        "changed",
+        record.name,
+        data | {"by": name_in(record.by), "revision": revision},
+    )

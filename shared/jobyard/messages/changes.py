@@ -1,0 +1,73 @@
+"""Requests that change settings, or the tasks that are made through the API."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Raw, Struct
+
+from jobyard.messages.fields import Identity, Strict, Text
+from jobyard.messages.jobs import Content
+from jobyard.messages.settings import Kind
+from jobyard.names import Name
+
+Revision = Annotated[int | None, Meta(description="Refuse if the definition has changed since this one")]
+
+
+class Edit(Strict, kw_only=True):
+    """A repeat with the same `key` does nothing more."""
+
+    by: Identity
+    key: Text
+
+
+class Override(Strict, kw_only=True):
+    """Merges `values` into one definition's overrides, where null or empty text clears a field."""
+
+    kind: Kind
+    name: Text
+    values: dict[str, Any] = {}
+    replace: Annotated[bool, Meta(description="Clear the fields that are not given")] = False
+    revision: Revision = None
+
+
+class ChangeSettings(Edit, kw_only=True):
+    """Saves all of the overrides, or none."""
+
+    overrides: list[Override]
+    clear_others: bool = False
+    dry_run: bool = False
+
+
+class Difference(Struct):
+    """Null stands for no override."""
+
+    kind: Kind
+    name: str
+    field: str
+    before: Any
+    after: Any
+
+
+class Differences(Struct):
+    """`changes` holds the first thousand of `count`."""
+
+    count: int
+    changes: list[Difference]
+
+
+class SaveTask(Edit, kw_only=True):
+    """Makes a task, or with `task_id`, changes that one. `settings` are merged into its defaults."""
+
+    name: Name
+    task_id: int | None = None
+    revision: Revision = None
+    type: Name
+    args: Raw
+    tenant: Text | None = None
+    content: Content | None = None
+    settings: dict[str, Any] = {}
+
+
+class DeleteTask(Edit, kw_only=True):
+    name: Name
+    task_id: int
+    revision: Revision = None

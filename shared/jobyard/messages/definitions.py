@@ -1,0 +1,121 @@
+"""The HTTP API's bodies for definitions, their settings, and tasks."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType, defstruct
+
+from jobyard.messages.fields import Strict, Text, Time
+from jobyard.messages.jobs import Content
+from jobyard.messages.settings import ALLOWED, Settings, SystemSettings, TaskSettings, TypeSettings
+from jobyard.names import Name
+
+Values = dict[str, Any]
+TaskStatus = Literal["active", "disabled", "paused", "suspended", "retired", "invalid"]
+
+
+class Definition(Struct, kw_only=True):
+    """What the code gives, what admins have changed, and the settings in force. `revision` is its ETag."""
+
+    app: str
+    name: str
+    revision: int
+    defaults: Values
+    overrides: Values
+    settings: Values
+    warnings: list[str]
+
+
+class TypeView(Definition, kw_only=True):
+    args_schema: Values | None
+
+
+class TaskView(Definition, kw_only=True):
+    state: TaskStatus
+    title: str
+    description: str | None
+    group: str
+    type: str
+    args: Raw
+    tenant: str | None
+    content: Content | None
+    creator: Annotated[str | None, Meta(description="Null for a task from code")]
+    schedule: Annotated[str, Meta(description="In words, with its zone")]
+    priority: int
+    run: Annotated[int | None, Meta(description="Its unfinished run")]
+    next_run_at: datetime | None
+    last_success_at: datetime | None
+    paused_until: datetime | None
+    average_queue_seconds: float | None
+    average_run_seconds: float | None
+
+
+def _patch_of(name: str, kind: type[Settings]) -> type[Strict]:
+    """Any of the fields, each of which may be null. The settings-service checks the values."""
+    fields = [
+        (each, Annotated[Any, Meta(description=ALLOWED.get(each))], UNSET) for each in kind.__struct_fields__
+    ]
+    return defstruct(name, fields, bases=(Strict,), kw_only=True, module=__name__)  # type: ignore[return-value]
+
+
+if TYPE_CHECKING:
+    AppPatch = Strict
+    TypePatch = Strict
+    TaskPatch = Strict
+else:
+    AppPatch = _patch_of("AppPatch", SystemSettings)
+    TypePatch = _patch_of("TypePatch", TypeSettings)
+    TaskPatch = _patch_of("TaskPatch", TaskSettings)
+
+
+class TaskChange(TaskPatch, kw_only=True):
+    type: Name | UnsetType = UNSET
+    args: Raw | UnsetType = UNSET
+    tenant: Text | UnsetType | None = UNSET
+    content: Content | UnsetType | None = UNSET
+
+
+class NewTask(TaskChange, kw_only=True):
+    name: Name
+    type: Name
+
+
+class Overrides(Strict, kw_only=True, omit_defaults=False):
+    """All of an app's overrides: its own under `settings`, and the others by name."""
+
+    app: Name | None = None
+    settings: Values = {}
+    types: dict[str, Values] = {}
+    tasks: dict[str, Values] = {}
+
+
+SECTIONS: dict[str, Any] = {"types": "type", "tasks": "task"}
+"""The kind of definition that each part of `Overrides`, and each collection in a path, holds."""
+
+
+class DryRun(Strict, kw_only=True):
+    dry_run: bool = False
+
+
+class PreviewQuery(Strict, kw_only=True):
+    cron: Text
+    timezone: Text = "UTC"
+    after: Time | None = None
+    count: Annotated[int, Meta(ge=1, le=1000)] = 5
+
+
+class Preview(Struct):
+    times: list[datetime]
+    schedule: str
+
+
+class AuditRecord(Struct, kw_only=True):
+    id: int
+    at: datetime
+    by: str
+    action: str
+    app: str | None
+    kind: str
+    name: str
+    before: Any
+    after: Any

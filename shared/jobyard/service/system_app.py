@@ -1,0 +1,40 @@
+"""Jobyard's own tasks. The settings-service declares them, and the schedulers run them."""
+
+from jobyard.messages.declarations import Declaration, Declared
+from jobyard.messages.settings import SYSTEM
+
+_TASKS = {
+    "abort_overdue_jobs": {
+        "title": "Abort overdue jobs",
+        "description": "Ends the waiting and running jobs whose deadline has passed.",
+        "every": "00:10:00",
+        "error_window": "04:00:00",
+        "error_pause": "01:00:00",
+    },
+    "delete_old_jobs": {
+        "title": "Delete old jobs",
+        "description": "Deletes finished jobs, with their attempts and logs, after their retention.",
+        "every": "03:00:00",
+        "error_window": "12:00:00",
+        "error_pause": "1.00:00:00",
+    },
+    "delete_old_audit_records": {
+        "title": "Delete old audit records",
+        "description": "Deletes the audit records that are older than this app's audit_retention.",
+        "every": "06:00:00",
+        "error_window": "1.00:00:00",
+        "error_pause": "1.00:00:00",
+    },
+}
+
+SYSTEM_DECLARATION = Declaration.of(
+    None,
+    [
+        Declared(kind="app", name=SYSTEM),
+        *(Declared(kind="type", name=name, defaults={"system": True}) for name in _TASKS),
+        *(
+            Declared(kind="task", name=name, defaults=task | {"group": "maintenance"})
+            for name, task in _TASKS.items()
+        ),
+    ],
+)

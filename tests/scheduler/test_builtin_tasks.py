@@ -1,0 +1,73 @@
+from datetime import UTC, datetime, timedelta
+
+from jobyard.messages.leases import LogLine, Report
+from tests.support import shop
+from tests.support.waiting import until
+
+
+async def run(yard, name):
+    """Switched on, a task that has never run is due at once. Returns its result."""
+    await yard.ok("PATCH", f"/apps/system/tasks/{name}/settings", {"enabled": True})
+    await until(lambda: yard.runs(name, "system"))
+    return (await yard.wait((await yard.runs(name, "system"))[0]["id"], "completed"))["result"]
+
+
+async def test_the_built_in_tasks_have_ordinary_settings(yard):
+    tasks = (await yard.get("/apps/system/tasks"))["items"]
+    fields = ("enabled", "group", "every", "error_window", "error_pause")
+    assert {task["name"]: [task["defaults"][field] for field in fields] for task in tasks} == {
+        "abort_overdue_jobs": [True, "maintenance", "00:10:00", "04:00:00", "01:00:00"],
+        "delete_old_jobs": [True, "maintenance", "03:00:00", "12:00:00", "1.00:00:00"],
+        "delete_old_audit_records": [True, "maintenance", "06:00:00", "1.00:00:00", "1.00:00:00"],
+    }
+
+
+async def test_the_abort_task_ends_overdue_jobs_whether_they_wait_or_run(yard):
+    soon = datetime.now(UTC) + timedelta(seconds=2)
+    running = await shop.echo.options(deadline=soon).enqueue()
+    server = await yard.puppet()
+    lease = await server.take()
+    waiting = await shop.echo.options(deadline=soon, delay="1d").enqueue()
+    in_time = await shop.echo.options(deadline=soon + timedelta(days=1)).enqueue()
+    await until(lambda: yard.sql("SELECT now() > $1", soon))
+    assert await run(yard, "abort_overdue_jobs") == 2
+    assert server.stops == {lease.token}
+    await server.finish(lease, kind="stopped")
+    for job in (running, waiting):
+        await yard.wait(job, "timed_out", reason="deadline")
+    assert (await yard.job(in_time))["state"] == "waiting"
+    overview = await yard.get("/overview")
+    assert ([each["app"] for each in overview["servers"]], overview["last_24h"]["completed"]) == (["shop"], 1)
+    assert len((await yard.get("/jobs"))["items"]) == 3
+
+
+async def test_jobs_past_the_retention_in_force_are_deleted_with_their_attempts_and_logs(yard):
+    await shop.app.enqueue_many(shop.echo.prepare() for _ in range(1_200))
+    kept = [(await shop.add.enqueue(1)).id]
+    await yard.ok("POST", "/apps/shop/tasks", {"name": "keeps", "type": "echo", "retention": "90d"})
+    await yard.ok(
+        "POST", "/apps/shop/tasks", {"name": "drops", "type": "add", "args": {"a": 1}, "retention": "1d"}
+    )
+    kept.append((await yard.ok("POST", "/apps/shop/tasks/keeps/run"))["id"])
+    await yard.ok("POST", "/apps/shop/tasks/drops/run")
+    server = await yard.puppet(slots=2_000)
+    leases = await server.claim(2_000)
+    line = LogLine(0, datetime.now(UTC), "INFO", "shop", "hello")
+    await server.offer(reports=[Report(leases[0].job_id, leases[0].token, lines=[line])])
+    await server.finish(*leases, kind="fail")
+    kept.append((await shop.echo.enqueue()).id)
+    await yard.sql("UPDATE jobyard.finished_jobs SET finished_at = finished_at - interval '10 days'")
+    await yard.ok("PATCH", "/apps/shop/types/echo/settings", {"retention": "9d"})
+    assert await run(yard, "delete_old_jobs") == 1_201
+    assert [job["id"] for job in (await yard.get("/jobs"))["items"]] == kept[::-1]
+    assert await yard.sql("SELECT count(*) FROM jobyard.attempts") == 2
+    assert await yard.sql("SELECT count(*) FROM jobyard.log_lines") == 0
+    assert (await yard.get("/overview"))["last_24h"]["failed"] == 1_203
+
+
+async def test_audit_records_past_their_retention_are_deleted(yard):
+    await yard.ok("PATCH", "/apps/shop/settings", {"fair": False})
+    await yard.sql("UPDATE jobyard.audit SET at = at - interval '8 days'")
+    await yard.ok("PATCH", "/apps/system/settings", {"audit_retention": "7d"})
+    assert await run(yard, "delete_old_audit_records") == 1
+    assert {record["app"] for record in (await yard.get("/audit"))["items"]} == {"system"}
