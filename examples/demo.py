@@ -1,58 +1,87 @@
-"""Compresses every module of Python's standard library, a job each, and checks the results."""
+"""Runs the casework example on real services, changes a setting while it runs, and checks the effects."""
 
-import asyncio
-import gzip
-import hashlib
+import json
 import os
 import subprocess
 import sys
-import sysconfig
 import tempfile
 import time
 from pathlib import Path
+from random import Random
 
-from archive import app, compress
+from casework import generate
+from casework.database import read_sync
+from casework.folders import data_folder
 from jobyard.testing.services import dev_services
 
-LIBRARY = Path(sysconfig.get_path("stdlib"))
+HERE = Path(__file__).parent
+SECONDS = 15
 
 
-def show_overview() -> None:
-    subprocess.run([sys.executable, "-m", "jobyard_cli", "overview", "--rows", "5"], check=True)
+def rows(source: str) -> int:
+    return int(read_sync(f"SELECT count(*) AS n FROM {source}")[0]["n"])
 
 
-async def archive_library(folder: Path) -> int:
-    """Returns how many results do not match their files."""
-    sources = sorted(path for path in LIBRARY.rglob("*.py") if "site-packages" not in path.parts)
-    targets = [folder / f"{source.relative_to(LIBRARY)}.gz" for source in sources]
-    print(f"Enqueuing a job for each of the {len(sources):,} modules in {LIBRARY}\n", flush=True)
-    started = time.monotonic()
-    jobs = await asyncio.gather(
-        *(
-            compress.options(description=str(source.relative_to(LIBRARY))).enqueue(str(source), str(target))
-            for source, target in zip(sources, targets, strict=True)
-        )
-    )
-    await asyncio.to_thread(show_overview)
-    checksums = await asyncio.gather(*(job.result(timeout=300) for job in jobs))
-    print(f"\nAll {len(jobs):,} jobs completed in {time.monotonic() - started:.1f} s.\n", flush=True)
-    await app.close()
-    show_overview()
-    wrong = 0
-    for source, target, checksum in zip(sources, targets, checksums, strict=True):
-        data = source.read_bytes()
-        wrong += checksum != hashlib.sha256(data).hexdigest() or gzip.decompress(target.read_bytes()) != data
-    print(f"\n{len(sources) - wrong:,} of {len(sources):,} checksums and archives match their files.")
-    return wrong
+def files(pattern: str) -> int:
+    return len(list(data_folder().glob(pattern)))
 
 
-if __name__ == "__main__":
+def effects() -> dict[str, int]:
+    return {
+        "cases opened by mail": rows("cases WHERE mail_key IS NOT NULL"),
+        "cases escalated": rows("cases WHERE priority = 'high'"),
+        "cases made searchable": rows("cases_search"),
+        "workflows reported as under way": rows("instance_reports WHERE state = 'running'"),
+        "reminders mailed": files("mail/*/owner/new/*"),
+        "files copied to the replica": files("replica/*/*"),
+        "tenants upgraded": rows("tenants WHERE version = 2"),
+        "expired tenants deleted": 1 - rows("tenants WHERE expires_at IS NOT NULL"),
+        "forms exported since that task was switched on": files("xml/*/forms/*.xml"),
+    }
+
+
+def show(*arguments: str) -> None:
+    print(f"\n$ jobyard {' '.join(arguments)}", flush=True)
+    subprocess.run([sys.executable, "-m", "jobyard_cli", *arguments], check=True)
+
+
+def failed_jobs() -> int:
+    overview = subprocess.check_output([sys.executable, "-m", "jobyard_cli", "overview", "--json"])
+    return int(json.loads(overview)["last_24h"]["failed"])
+
+
+def demonstrate() -> bool:
+    print(f"Cases come in for {SECONDS} seconds. The XML export is off, as the code has it.", flush=True)
+    command = [sys.executable, "-m", "casework.generate", "--seed", "1", "--seconds", str(SECONDS)]
+    with subprocess.Popen(command, cwd=HERE) as generator:
+        time.sleep(SECONDS / 2)
+        show("tasks", "set", "casework", "xml_export_forms", "enabled=true", "every=2s")
+    show("tasks", "list", "casework")
+    show("overview", "--rows", "5")
+    # A busy machine may still be catching up.
+    give_up = time.monotonic() + 60
+    while not all((found := effects()).values()) and time.monotonic() < give_up:
+        time.sleep(0.5)
+    failed = failed_jobs()
+    print("\nIn casework's own data:")
+    for effect, count in found.items():
+        print(f"{count:5} {effect}")
+    print(f"\n{failed} jobs failed.")
+    return all(found.values()) and not failed and generator.returncode == 0
+
+
+def main() -> int:
     print(
         "Starting PostgreSQL, NATS and the four services, with their data in a temporary folder", flush=True
     )
-    with (
-        tempfile.TemporaryDirectory(prefix="jobyard-demo-") as folder,
-        dev_services("archive:app", Path(folder, "data"), cwd=Path(__file__).parent) as variables,
-    ):
-        os.environ.update(variables)
-        sys.exit(1 if asyncio.run(archive_library(Path(folder, "archives"))) else 0)
+    with tempfile.TemporaryDirectory(prefix="jobyard-demo-") as folder:
+        os.environ["CASEWORK_DATA"] = str(Path(folder, "casework"))
+        # First, because the clean-up tasks run once at the start and then not for hours.
+        generate.add_history(Random(0))
+        with dev_services("casework:app", Path(folder, "jobyard"), cwd=HERE) as variables:
+            os.environ.update(variables)
+            return 0 if demonstrate() else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

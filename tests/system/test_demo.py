@@ -5,10 +5,26 @@ import sys
 from tests.support.processes import ROOT
 
 
-def test_the_demo_completes_a_job_for_every_module_and_the_results_match():
-    run = subprocess.run([sys.executable, "examples/demo.py"], cwd=ROOT, capture_output=True, text=True)
+def output_of(script):
+    run = subprocess.run([sys.executable, script], cwd=ROOT, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
-    count = re.search(r"each of the ([\d,]+) modules", run.stdout)[1]
+    return run.stdout
+
+
+def test_the_demo_runs_casework_and_its_tasks_have_their_effects():
+    output = output_of("examples/demo.py")
+    assert re.search(r"xml_export_forms +active", output)
+    assert re.search(r"xml_export_instances +disabled", output)
+    assert re.search(r"Past 24 hours: [1-9][\d,]+ completed, 0 failed", output)
+    for effect in ("cases escalated", "expired tenants deleted", "forms exported"):
+        assert re.search(rf"[1-9]\d* {effect}", output)
+
+
+def test_the_archive_demo_completes_a_job_for_every_module_and_the_results_match():
+    output = output_of("examples/archive_demo.py")
+    count = re.search(r"each of the ([\d,]+) modules", output)[1]
     assert int(count.replace(",", "")) > 300
-    assert f"Past 24 hours: {count} completed, 0 failed" in run.stdout
-    assert f"{count} of {count} checksums and archives match" in run.stdout
+    # The total has the runs of the built-in tasks too.
+    completed = re.findall(r"Past 24 hours: ([\d,]+) completed, 0 failed", output)[1]
+    assert int(completed.replace(",", "")) >= int(count.replace(",", ""))
+    assert f"{count} of {count} checksums and archives match" in output

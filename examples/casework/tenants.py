@@ -1,0 +1,69 @@
+"""A tenant's upgrades, its scripts, and its end."""
+
+import shutil
+from typing import Literal, get_args
+
+from casework.application import app
+from casework.database import DAY, read_sync, write, write_sync
+from casework.folders import Area, tenant_folder
+from casework.mail import notify
+from casework.patterns import due, enqueue_due, enqueue_recurring
+from jobyard import Context, Skip
+
+_LATEST = "(SELECT {} FROM packages WHERE packages.package = tenants.package)"
+
+
+@app.task(title="Expired tenants", group="scheduled", every="6h", error_window="1d", error_pause="1d")
+async def delete_expired_tenants(ctx: Context) -> int:
+    """Has the data of tenants removed once their contract has run out."""
+    async with due(ctx, "tenants", "expires_at", where="state = 'active'", mark="state = 'expired'") as rows:
+        for row in rows:
+            await delete_tenant.options(unique=row["tenant"]).enqueue(row["tenant"])
+    return len(rows)
+
+
+@app.job(priority="low")
+def delete_tenant(ctx: Context, tenant: str) -> None:
+    write_sync(
+        "DELETE FROM tenants WHERE tenant = :tenant AND expires_at <= :now",
+        "UPDATE tenants SET state = 'active' WHERE tenant = :tenant",
+        tenant=tenant,
+    )
+    if read_sync("SELECT * FROM tenants WHERE tenant = :tenant", tenant=tenant):
+        raise Skip("the tenant has renewed")
+    for area in get_args(Area):
+        if (folder := tenant_folder(area, tenant)).exists():
+            shutil.rmtree(folder)
+
+
+@app.task(title="Tenant upgrades", group="scheduled", every="6h", error_window="1d", error_pause="1d")
+async def tenant_upgrades(ctx: Context) -> int:
+    """Brings tenants to the latest release of their package."""
+    return await enqueue_due(
+        ctx,
+        upgrade_tenant,
+        "tenants",
+        _LATEST.format("released_at"),
+        args=["tenant", "due"],
+        where=f"state = 'active' AND offered_version < {_LATEST.format('version')}",
+        mark=f"offered_version = {_LATEST.format('version')}",
+    )
+
+
+@app.job
+async def upgrade_tenant(ctx: Context, tenant: str, released_at: float) -> None:
+    await write(f"UPDATE tenants SET version = {_LATEST.format('version')} WHERE tenant = :name", name=tenant)
+    await notify(tenant, "admin", "Your package has been upgraded", released_at)
+
+
+@app.task(title="Maintenance scripts", group="scheduled", every=0, error_window="4h", error_pause="1d")
+async def maintenance_scripts(ctx: Context) -> int:
+    """Starts the daily scripts that each tenant has set up."""
+    return await enqueue_recurring(
+        ctx, run_script, "scripts", "run_at", args=["tenant", "script"], seconds=DAY
+    )
+
+
+@app.job(priority="low")
+async def run_script(ctx: Context, tenant: str, script: Literal["close_answered_cases"]) -> None:
+    await write("UPDATE cases SET state = 'closed' WHERE tenant = :name AND state = 'answered'", name=tenant)
