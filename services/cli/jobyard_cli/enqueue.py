@@ -1,7 +1,9 @@
 """`jobyard enqueue`."""
 
+import dataclasses
 import os
 import secrets
+from typing import Any
 
 import click
 from msgspec import Raw
@@ -13,18 +15,79 @@ from jobyard.names import check_name
 from jobyard_cli.api import call, with_api
 from jobyard_cli.output import json_option, print_json
 
+_FILE_OPTIONS = [
+    click.option("--key-field", metavar="F", help="The column that holds each job's lane key."),
+    click.option("--ignore", metavar="COLUMN", multiple=True, help="Leave this column out."),
+    click.option("--encoding", help="The file's, as in cp1252, if it is not UTF-8 or marked UTF-16."),
+    click.option("--decimal-mark", type=click.Choice([".", ","]), help="How to read 1.234 and 1,234."),
+    click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="How to read 01/02/2024."),
+    click.option(
+        "--skip", metavar="N", type=click.IntRange(0), default=0, help="Leave out the first N rows."
+    ),
+    click.option("--again", is_flag=True, help="Enqueue anew a file that was enqueued in the past 24 hours."),
+    click.option("--again-as", metavar="NAME", help="Like --again, but a repeat with this NAME resumes."),
+]
+
+
+def _file_options(command: Any) -> Any:
+    for option in reversed(_FILE_OPTIONS):
+        command = option(command)
+    return command
+
 
 @click.command()
 @click.argument("app")
 @click.argument("type_name", metavar="TYPE")
-@click.option("--args", metavar="JSON", default="{}", help="The arguments, as in '{\"order_id\": 7}'.")
+@click.option("--args", metavar="JSON", help="The arguments, as in '{\"order_id\": 7}'.")
+@click.option("--from", "file", metavar="FILE", help="CSV or JSON Lines, or - for standard input.")
 @click.option("--options", metavar="JSON", default="{}", help='As in \'{"delay": "1h", "tenant": "acme"}\'.')
 @click.option(
-    "--wait", is_flag=True, help="Wait for the job to end, and print its result. Exits 1 unless it completes."
+    "--wait", is_flag=True, help="Wait for the end, and print one job's result. Exits 1 unless all complete."
 )
+@_file_options
 @json_option
-def enqueue(app: str, type_name: str, args: str, options: str, wait: bool, as_json: bool) -> None:
-    """Enqueue a job, and print its id."""
+def enqueue(
+    app: str,
+    type_name: str,
+    args: str | None,
+    file: str | None,
+    options: str,
+    wait: bool,
+    as_json: bool,
+    **of_file: Any,
+) -> None:
+    """Enqueue a job and print its id, or enqueue one job for each row of a file.
+
+    Every row is checked first. If the command breaks off, run it again: it stores only the missing rows.
+    """
+    if file is None:
+        if given := [name for name, value in of_file.items() if value]:
+            raise click.UsageError(f"--{given[0].replace('_', '-')} needs --from FILE")
+        _enqueue_one(app, type_name, "{}" if args is None else args, options, wait, as_json)
+        return
+    if args is not None:
+        raise click.UsageError("give --args or --from, not both")
+    if of_file["again"] and of_file["again_as"]:
+        raise click.UsageError("give --again or --again-as, not both")
+    from jobyard_cli.fan_out.command import FanOut, fan_out
+    from jobyard_cli.fan_out.reading import Reading
+
+    reading = Reading(**{field.name: of_file.pop(field.name) for field in dataclasses.fields(Reading)})
+    fan_out(
+        FanOut(
+            app=check_name("app", app),
+            type=check_name("type", type_name),
+            file=file,
+            reading=reading,
+            options=json_object("--options", options),
+            wait=wait,
+            as_json=as_json,
+            **of_file,
+        )
+    )
+
+
+def _enqueue_one(app: str, type_name: str, args: str, options: str, wait: bool, as_json: bool) -> None:
     from jobyard.client.over_http import poll_until_ended
 
     named = {
