@@ -6,6 +6,7 @@ from jobyard.app import App
 from jobyard.context import Context
 from jobyard.errors import (
     Conflict,
+    Deadlock,
     Fail,
     Forbidden,
     Invalid,
@@ -39,6 +40,7 @@ __all__ = [
     "App",
     "Conflict",
     "Context",
+    "Deadlock",
     "Event",
     "Fail",
     "Forbidden",

@@ -1,4 +1,4 @@
-"""An app: a named set of job types and tasks."""
+"""An app: a named set of job types, tasks and queues."""
 
 import inspect
 from collections.abc import AsyncIterable, Callable, Coroutine, Iterable, Mapping, Sequence
@@ -11,10 +11,11 @@ from jobyard.client.client import Client
 from jobyard.context import Context
 from jobyard.errors import Invalid
 from jobyard.job_type import JobType
-from jobyard.keywords import AppKeywords, TaskKeywords, TypeKeywords
+from jobyard.keywords import AppKeywords, FilterKeywords, QueueKeywords, TaskKeywords, TypeKeywords
 from jobyard.messages.declarations import Declaration, Declared
-from jobyard.messages.settings import Kind, TypeSettings, settings_class
-from jobyard.names import check_name, unknown
+from jobyard.messages.jobs import JobFilter
+from jobyard.messages.settings import Kind, RunSettings, TypeSettings, settings_class
+from jobyard.names import Named, by_name, check_name, unknown
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -101,10 +102,30 @@ class App:
                 raise Invalid(
                     f"task {job_type.name}: a schedule gives no arguments, so `{required[0]}` needs a default"
                 )
-            self._declare("task", job_type.name, given)
+            only_of_type = of_type.keys() - set(RunSettings.__struct_fields__)
+            self._declare(
+                "task", job_type.name, {key: given[key] for key in given if key not in only_of_type}
+            )
             return job_type
 
         return decorate(handler) if handler else decorate
+
+    def queue(self, name: str, **settings: Unpack[QueueKeywords]) -> Named:
+        """A first-in, first-out line, which keys split into lanes. Give it to `@app.job(queue=...)`."""
+        self._declare("queue", name, settings)
+        return Named(name)
+
+    def limit(self, name: str, *, rate: str, per_tenant: bool = False) -> Named:
+        """A cap such as "100/1m" on the starts of all types that have `@app.job(limit=...)`."""
+        self._declare("limit", name, {"rate": rate, "per_tenant": per_tenant})
+        return Named(name)
+
+    async def cancel_jobs(self, **wanted: Unpack[FilterKeywords]) -> int:
+        """Cancels all of the app's waiting and running jobs that match. Returns how many."""
+        return await self.client.cancel_all(JobFilter.for_action(by_name(wanted) | {"app": self.name}))
+
+    def cancel_jobs_sync(self, **wanted: Unpack[FilterKeywords]) -> int:
+        return self.client.run_sync(self.cancel_jobs(**wanted))
 
     async def enqueue_many(self, jobs: Iterable[Prepared] | AsyncIterable[Prepared]) -> int:
         """Enqueues any number of prepared jobs, in order and in batches. Returns how many."""
@@ -119,7 +140,9 @@ class App:
 
     def declaration(self) -> Declaration:
         for name, job_type in self.types.items():
-            self._declared["type", name].args_schema = job_type.signature.args_schema
+            declared = self._declared["type", name]
+            declared.args_schema = job_type.signature.args_schema
+            self._check_references(declared)
         afters = {
             name: each.defaults.get("after")
             for (kind, name), each in self._declared.items()
@@ -131,15 +154,26 @@ class App:
             layers.check_after(name, afters.get)
         return Declaration.of(self.version, [self._declared[key] for key in sorted(self._declared)])
 
+    def _check_references(self, declared: Declared) -> None:
+        try:
+            for kind in ("queue", "limit"):
+                if (named := declared.defaults.get(kind)) and (kind, named) not in self._declared:
+                    known = [name for each, name in self._declared if each == kind]
+                    raise Invalid(
+                        f"{kind}: {unknown(kind, named, known, f'Declare it with app.{kind}(...)')}"
+                    )
+            if field := declared.defaults.get("key_field"):
+                layers.check_key_field(field, declared.args_schema or {})
+        except Invalid as error:
+            raise Invalid(f"type {declared.name}: {error}") from None
+
     def _declare(self, kind: Kind, name: str, settings: Mapping[str, object]) -> None:
         if (kind, check_name(kind, name)) in self._declared:
             raise Invalid(
                 f'app {self.name} has a {kind} named "{name}" already: give one of them another `name`'
             )
-        # A setting that names another definition may be given as that definition.
-        values = {key: value.name if isinstance(value, JobType) else value for key, value in settings.items()}
         try:
-            defaults = layers.tidied(values, settings_class(self.name, kind))
+            defaults = layers.tidied(by_name(settings), settings_class(self.name, kind))
         except Invalid as error:
             raise Invalid(f"{kind} {name}: {error}") from None
         self._declared[kind, name] = Declared(kind=kind, name=name, defaults=defaults)

@@ -105,7 +105,7 @@ class Bus:
                 async with asyncio.timeout(min(wait, left)):
                     client = await self.client()
                     self._check_size(client, data)
-                    message = await client.request(subject, data, timeout=patience)
+                    message = await client.request(subject, data, timeout=wait + 1)
                 return decode(message.data, Reply[answer]).unwrap()  # type: ignore[valid-type]
             except NoRespondersError:
                 why = "none is running"

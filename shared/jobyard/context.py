@@ -25,6 +25,10 @@ class Host(Protocol):
 
     def log(self, line: LogLine) -> None: ...
 
+    async def lend_slots(self) -> None: ...
+
+    async def reclaim_slots(self) -> None: ...
+
 
 class Context:
     """Every handler's first argument."""

@@ -103,6 +103,10 @@ class Snooze(Exception):
         self.delay = delay
 
 
+class Deadlock(JobyardError):
+    """A handler awaits a job that cannot start until that handler has ended."""
+
+
 class JobFailed(JobyardError):
     """An awaited job ended in any state but `completed`."""
 

@@ -1,11 +1,15 @@
 """A handle on one job."""
 
 import asyncio
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from jobyard.client.client import Client
+from jobyard.client.lending import check_can_end, lending_slots
+from jobyard.context import Running
 from jobyard.errors import JobFailed
+from jobyard.messages.fields import UNFINISHED
 from jobyard.signature import Signature
 
 R = TypeVar("R")
@@ -21,10 +25,20 @@ class Job(Generic[R]):
     _uncommitted: bool = field(default=False, repr=False)
 
     async def result(self, timeout: float | None = None) -> R:
-        """The handler's return value. Raises `JobFailed`, or `TimeoutError` after `timeout` seconds."""
+        """The handler's return value. Raises `JobFailed`, or `TimeoutError` after `timeout` seconds.
+
+        A handler that awaits this lends out its slots meanwhile.
+        """
         try:
-            async with asyncio.timeout(timeout):
-                ending = await self._client.ending(self.id, may_be_unknown=self._uncommitted)
+            async with AsyncExitStack() as after_the_wait, asyncio.timeout(timeout):
+                waiter = Running.host()
+                ending = await self._client.standing(self.id) if waiter else None
+                if not ending or ending.state in UNFINISHED:
+                    if waiter:
+                        if ending:
+                            check_can_end(self._client.app, ending, waiter)
+                        await after_the_wait.enter_async_context(lending_slots(waiter))
+                    ending = await self._client.ending(self.id, may_be_unknown=self._uncommitted)
         except TimeoutError:
             raise TimeoutError(f"job {self.id} has not ended after {timeout} s; it is not canceled") from None
         if ending.state != "completed":

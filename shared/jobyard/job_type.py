@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Generic, ParamSpec, Self, TypeVar, Unpack
 
 from msgspec import Raw, structs
@@ -14,6 +14,7 @@ from jobyard.job import Job
 from jobyard.keywords import JobKeywords
 from jobyard.messages.codec import convert, encode
 from jobyard.messages.jobs import Accepted, JobOptions, NewJob
+from jobyard.names import Named, by_name
 from jobyard.signature import Signature
 
 P = ParamSpec("P")
@@ -22,9 +23,10 @@ R = TypeVar("R")
 _INHERITED = ("tenant", "owner", "traceparent")
 
 
-class JobType(Generic[P, R]):
+class JobType(Named, Generic[P, R]):
     def __init__(self, client: Client, name: str, handler: Callable[..., Any]) -> None:
-        self.name, self.handler = name, handler
+        super().__init__(name)
+        self.handler = handler
         self.is_coroutine = inspect.iscoroutinefunction(handler)
         self.signature = Signature(name, handler)
         self.__doc__ = handler.__doc__
@@ -44,7 +46,11 @@ class JobType(Generic[P, R]):
         """A copy whose jobs have these options too. With `conn`, they join that connection's transaction."""
         changed = copy.copy(self)
         changed._conn = options.pop("conn", self._conn)
-        changed._given = {**self._given, **options}
+        changed._given = given = self._given | by_name(options)
+        if type(given.get("key")) is int:
+            given["key"] = str(given["key"])
+        if isinstance(parents := given.get("depends_on"), Iterable) and not isinstance(parents, str):
+            given["depends_on"] = [parent.id if isinstance(parent, Job) else parent for parent in parents]
         checked = structs.asdict(convert(changed._given, JobOptions, "option"))
         changed._template = NewJob(app=self._client.app, type=self.name, **checked)
         return changed

@@ -1,13 +1,16 @@
 """The keywords of `.options()` and the decorators, for type checkers. The messages check them at run time."""
 
+from collections.abc import Iterable
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from jobyard.durations import DurationLike
-from jobyard.messages.fields import PriorityLike
+from jobyard.messages.fields import PriorityLike, State
 from jobyard.messages.settings import OnLost, TaskGroup
+from jobyard.names import Named
 
 if TYPE_CHECKING:
+    from jobyard.job import Job
     from jobyard.job_type import JobType
 
 
@@ -34,6 +37,26 @@ class JobKeywords(TypedDict, total=False):
     description: str | None
     labels: dict[str, str] | None
     content: ContentKeywords | None
+    queue: str | Named | None
+    key: str | int | None
+    depends_on: "Iterable[int | Job[Any]] | None"
+    always: bool | None
+
+
+class FilterKeywords(TypedDict, total=False):
+    state: State | list[State]
+    type: "str | JobType[..., Any]"
+    task: "str | JobType[..., Any]"
+    tenant: str
+    queue: str | Named
+    key: str
+    reason: str
+    label: str | list[str]
+    content: str
+    q: str
+    since: datetime
+    until: datetime
+    system: bool
 
 
 class TypeKeywords(TypedDict, total=False):
@@ -46,6 +69,19 @@ class TypeKeywords(TypedDict, total=False):
     on_lost: OnLost
     cancelable: bool
     system: bool
+    slots: int | Literal["auto"]
+    max_slots: int
+    concurrency: int
+    tenant_concurrency: int
+    limit: str | Named
+    queue: str | Named
+    key_field: str
+
+
+class QueueKeywords(TypedDict, total=False):
+    block_on_failure: bool
+    block_on_timeout: bool
+    rate_limit: int | None
 
 
 class TaskKeywords(TypeKeywords, total=False):

@@ -7,6 +7,7 @@ from jobyard.durations import LONGEST, Duration
 from jobyard.errors import Invalid
 from jobyard.messages.codec import as_dict, convert
 from jobyard.messages.settings import ALLOWED, RunSettings, Settings, TaskSettings
+from jobyard.names import unknown
 
 S = TypeVar("S", bound=Settings)
 Values = Mapping[str, Any]
@@ -64,3 +65,9 @@ def check_after(name: str, after_of: Callable[[str], str | None]) -> None:
         raise Invalid(
             f"after: these tasks would run in a circle: {' after '.join([*list(chain)[:10], name])}"
         )
+
+
+def check_key_field(field: str, args_schema: Values) -> None:
+    arguments = args_schema.get("$defs", {}).get(args_schema.get("$ref", "").rpartition("/")[2], args_schema)
+    if field not in arguments.get("properties", {}) and arguments.get("additionalProperties") is False:
+        raise Invalid(f"key_field: {unknown('argument', field, arguments.get('properties', {}))}")

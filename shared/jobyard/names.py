@@ -2,8 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Iterable
-from typing import Annotated
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any
 
 from msgspec import Meta
 
@@ -13,6 +13,17 @@ _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 # The lookahead is there because Python's `$` also matches before a last newline.
 Name = Annotated[str, Meta(pattern=rf"^{_NAME.pattern}$(?!\n)")]
+
+
+class Named:
+    """A definition in code, which can be given wherever its name can."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+def by_name(values: Mapping[str, object]) -> dict[str, Any]:
+    return {key: value.name if isinstance(value, Named) else value for key, value in values.items()}
 
 
 def is_name(text: object) -> bool:

@@ -6,7 +6,7 @@ import pytest
 from jobyard import App, Conflict, Invalid
 from jobyard.messages import subjects
 from jobyard.messages.codec import encode
-from jobyard.messages.commands import Cancel
+from jobyard.messages.commands import Act
 from jobyard.messages.jobs import Accepted, Enqueue, NewJob, Origin
 from tests.support import shop
 
@@ -31,7 +31,7 @@ async def test_a_request_that_is_sent_again_gets_the_same_jobs(yard):
 
 async def test_a_command_that_is_sent_again_does_nothing_more(yard):
     job = await shop.echo.enqueue()
-    cancel = encode(Cancel(origin=ORIGIN, key="once", job_id=job.id))
+    cancel = encode(Act(verb="cancel", origin=ORIGIN, key="once", job_id=job.id))
     await yard.bus.request(subjects.scheduler("shop", "command"), cancel, Accepted)
     await job.retry()
     await yard.bus.request(subjects.scheduler("shop", "command"), cancel, Accepted)
@@ -84,7 +84,9 @@ async def test_malformed_messages_get_an_error_and_stop_nothing(yard):
     client = await yard.bus.client()
     deep = b'{"origin":{"caller":"a:b","started_by":"a:b"},"key":"k","jobs":[{"args":%b}]}' % (b"[" * 200_000)
     bodies = [b"", b"{", b"\xff\xfe", b"[]", b"null", b'{"nonsense": 1}', deep]
-    requests = [subjects.scheduler("shop", verb) for verb in ("enqueue", "command", "lookup", "offer")]
+    requests = [
+        subjects.scheduler("shop", verb) for verb in ("enqueue", "command", "lookup", "select", "offer")
+    ]
     requests += [subjects.settings("system", verb) for verb in ("declare", "create_token", "revoke_token")]
     for body in bodies:
         for subject in requests:

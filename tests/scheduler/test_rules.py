@@ -43,7 +43,7 @@ def claim_from(line, table, now, room, types):
                 rows.sort(key=lambda job: job.position)
                 claim.have_read(bucket, rows[: sum(job.due_at <= now for job in rows) + 1][:most], most)
             continue
-        for job in claim.take(front, lambda _: len(taken) < room):
+        for job in claim.take(front, lambda _: True, room - len(taken)):
             taken.append(job)
     return taken
 

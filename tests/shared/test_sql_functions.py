@@ -46,7 +46,7 @@ async def test_a_job_shows_before_any_scheduler_has_admitted_it(yard):
     )
     await yard.start_scheduler()
     await until(lambda: yard.sql("SELECT count(*) FROM jobyard.jobs"))
-    assert await yard.job(before["uuid"]) == before
+    assert await yard.job(before["uuid"]) == before | {"attempts": 10}
 
 
 @pytest.mark.parametrize("option", ["unique", "idempotency_key"])
@@ -172,7 +172,7 @@ NUMBERS = st.sampled_from([0, 1, 100, 101, -1, 1.0, 1.5, 10**6, 10**6 + 1, 10**3
 OBJECTS = st.dictionaries(st.sampled_from(["name", "link", "other", ""]), TEXT | NUMBERS, max_size=2)
 WORDS = st.sampled_from(["high", "HIGH", "7", f"00-{'a' * 32}-{'b' * 16}-01", [], [1]])
 OPTIONS = st.dictionaries(
-    st.sampled_from(JobOptions.__struct_fields__),
+    st.sampled_from(sorted({*JobOptions.__struct_fields__} - {"queue", "key", "depends_on"})),
     TEXT | TIMES | NUMBERS | OBJECTS | WORDS | SPELLINGS,
     max_size=2,
 )

@@ -71,6 +71,17 @@ class Puppet:
     async def finish(self, *leases, kind="completed", **details):
         await self.offer(outcomes=[Outcome(lease.job_id, lease.token, kind, **details) for lease in leases])
 
+    async def claim_ids(self, most=1000):
+        return [lease.job_id for lease in await self.claim(most)]
+
+    async def drain(self):
+        """Completes jobs until none can start. Returns their ids, in order."""
+        ids = []
+        while leases := await self.claim():
+            ids += [lease.job_id for lease in leases]
+            await self.finish(*leases)
+        return ids
+
     async def run(self, kind="completed", **details):
         """Waits for one lease, and ends it."""
         lease = await self.take()

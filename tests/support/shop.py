@@ -238,6 +238,45 @@ async def use_threads(ctx: Context, secret: str) -> None:
     await asyncio.get_running_loop().run_in_executor(None, work)
 
 
+ledger = app.queue("ledger", block_on_failure=True)
+mail = app.queue("mail")
+
+
+@app.job(queue=ledger, key_field="account")
+async def post(ctx: Context, account: str | int) -> None: ...
+
+
+@app.job(queue=mail)
+async def send(ctx: Context) -> None: ...
+
+
+@app.job(queue=mail)
+async def await_in_lane(ctx: Context, key: str) -> None:
+    await (await send.options(key=key).enqueue()).result()
+
+
+@app.job
+async def descend(ctx: Context, depth: int) -> int:
+    jobs = [await descend_plain.enqueue(depth - 1) for _ in range(2 if depth else 0)]
+    return 1 + sum(await asyncio.gather(*(job.result() for job in jobs)))
+
+
+@app.job
+def descend_plain(ctx: Context, depth: int) -> int:
+    return 1 + (descend.enqueue_sync(depth - 1).result_sync() if depth else 0)
+
+
+@app.job(slots=3)
+async def export(ctx: Context) -> int:
+    mark("export")
+    return ctx.slots
+
+
+@app.job(slots=0)
+async def poll(ctx: Context) -> int:
+    return ctx.slots
+
+
 @app.job
 def leave_more(ctx: Context) -> None:
     if not is_released("more"):

@@ -167,6 +167,17 @@ class Yard(AsyncExitStack):
             raise AssertionError(f"never {wanted}: {last}") from error
         return last
 
+    async def override(self, path, **settings):
+        return await self.ok("PATCH", f"/apps/shop/{path}/settings", settings)
+
+    async def act(self, verb, job):
+        path = f"/jobs/{getattr(job, 'id', job)}"
+        return await (self.ok("DELETE", path) if verb == "delete" else self.ok("POST", f"{path}/{verb}"))
+
+    async def facts(self, jobs, *fields):
+        found = [await self.job(job) for job in jobs]
+        return [tuple(job[field] for field in fields) if len(fields) > 1 else job[fields[0]] for job in found]
+
     async def with_task(self, version=None, app_settings=None, **settings):
         """Declares the app `office` with the task `sync`, and returns it with a server for it."""
         app = App("office", version=version, **{"cycle": "50ms"} | (app_settings or {}))

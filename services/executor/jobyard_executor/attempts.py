@@ -1,7 +1,7 @@
 """The attempts that a server holds, from their leases until their outcomes are stored."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Coroutine, Iterable
 from concurrent.futures import Future
 from typing import Any, Literal
 
@@ -11,6 +11,7 @@ from jobyard.messages.leases import Lease, LogLine, Outcome
 from jobyard_executor.calls import call_coroutine, ended, timed_out
 from jobyard_executor.children import Children
 from jobyard_executor.job_log import LogBuffer
+from jobyard_executor.slots import Slots
 
 Verdict = Literal["stopped", "timeout"]
 
@@ -19,29 +20,18 @@ _CANCEL_AGAIN_SECONDS = 5
 
 
 class Attempt:
-    __slots__ = (
-        "_roster",
-        "_timer",
-        "begun",
-        "buffer",
-        "lease",
-        "outcome",
-        "progress",
-        "task",
-        "threads",
-        "verdict",
-        "wants_more",
-    )
+    begun = wants_more = False
+    verdict: Verdict | None = None
+    outcome: Outcome | None = None
+    progress: tuple[float, str | None] | None = None
+    buffer: LogBuffer | None = None
+    threads: set[Future[Any]] | None = None
+    _timer: asyncio.TimerHandle | None = None
+    _lent = 0
 
     def __init__(self, roster: "Roster", lease: Lease) -> None:
         self._roster, self.lease = roster, lease
-        self._timer: asyncio.TimerHandle | None = None
-        self.begun = self.wants_more = False
-        self.threads: set[Future[Any]] | None = None
-        self.verdict: Verdict | None = None
-        self.outcome: Outcome | None = None
-        self.progress: tuple[float, str | None] | None = None
-        self.buffer: LogBuffer | None = None
+        self._ticket = roster.slots.request(lease.slots)
 
     @property
     def state(self) -> Any:
@@ -64,6 +54,35 @@ class Attempt:
             self.buffer.add(line)
             self._roster.with_news[self.lease.token] = self
 
+    # So may its threads' event loops call these two. Several awaits at once lend the same slots.
+
+    async def lend_slots(self) -> None:
+        await self._roster.on_own_loop(self._lend())
+
+    async def reclaim_slots(self) -> None:
+        await self._roster.on_own_loop(self._reclaim())
+
+    async def _lend(self) -> None:
+        self._lent += 1
+        if self._lent == 1 and not self.outcome:
+            self._release_slots()
+
+    async def _reclaim(self) -> None:
+        self._lent -= 1
+        if not (self._lent or self.outcome):
+            self._ticket = self._roster.slots.request(self.lease.slots)
+            self._roster.changed.set()
+            if self._ticket and not self.verdict:
+                await asyncio.shield(self._ticket)
+
+    def _release_slots(self) -> None:
+        self._roster.slots.release(self.lease.slots, self._ticket)
+        self._roster.changed.set()
+
+    @property
+    def is_claiming(self) -> bool:
+        return not self.begun and self._ticket is not None and not self._ticket.done()
+
     def launch(self) -> None:
         self.task = asyncio.create_task(self._run())
 
@@ -73,6 +92,13 @@ class Attempt:
             # A task that is cancelled before its first step never runs, and would report nothing.
             if self.begun:
                 self._cancel()
+            elif self.is_claiming:
+                self.give_up()
+
+    def give_up(self) -> None:
+        """For one that still waits for its slots. The scheduler takes back what a server no longer holds."""
+        del self._roster.running[self.lease.token]
+        self._release_slots()
 
     def _cancel(self) -> None:
         self.task.cancel()
@@ -94,7 +120,16 @@ class Attempt:
 
     async def _run(self) -> None:
         roster, lease = self._roster, self.lease
+        if self._ticket:
+            await asyncio.wait([self._ticket], timeout=lease.begin_within_seconds)
+            if self.is_claiming:
+                self.give_up()
+        if roster.running.get(lease.token) is not self:
+            return
         self.begun = True
+        if lease.claiming:
+            roster.with_news[lease.token] = self
+            roster.changed.set()
         try:
             if self.verdict:
                 outcome = ended(lease, "stopped")
@@ -115,7 +150,11 @@ class Attempt:
         elif self.verdict:
             outcome = ended(lease, "stopped")
         self.outcome = outcome
-        roster.finish(self)
+        roster.finished[lease.token] = roster.running.pop(lease.token)
+        # Its slots are free only now, when the handler has really stopped.
+        if not self._lent:
+            self._release_slots()
+        roster.changed.set()
 
 
 class Roster:
@@ -123,7 +162,7 @@ class Roster:
         self.app, self.children = app, children
         self.state: Any = None
         self.stopping = False
-        self.free = slots
+        self.slots = Slots(slots)
         self.running: dict[int, Attempt] = {}
         self.finished: dict[int, Attempt] = {}
         self.with_news: dict[int, Attempt] = {}
@@ -132,10 +171,10 @@ class Roster:
         self._unlaunched: list[Attempt] = []
 
     def hold(self, leases: Iterable[Lease]) -> None:
+        self._loop = asyncio.get_running_loop()
         for lease in leases:
             self.running[lease.token] = attempt = Attempt(self, lease)
             self._unlaunched.append(attempt)
-            self.free -= lease.slots
 
     def launch(self) -> None:
         for attempt in self._unlaunched:
@@ -147,8 +186,13 @@ class Roster:
             if attempt := self.running.get(token):
                 attempt.stop("stopped")
 
-    def finish(self, attempt: Attempt) -> None:
-        """A slot is free only now, when the handler has really stopped."""
-        self.finished[attempt.lease.token] = self.running.pop(attempt.lease.token)
-        self.free += attempt.lease.slots
-        self.changed.set()
+    def give_up_claims(self) -> None:
+        for attempt in list(self.running.values()):
+            if attempt.is_claiming:
+                attempt.give_up()
+
+    async def on_own_loop(self, work: Coroutine[Any, Any, None]) -> None:
+        if asyncio.get_running_loop() is self._loop:
+            await work
+        else:
+            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))

@@ -9,11 +9,13 @@ import socket
 import sys
 import threading
 import traceback
+from collections.abc import Callable
 from typing import Any, ClassVar
+
+import msgspec
 
 from jobyard import App
 from jobyard.context import Running
-from jobyard.messages.codec import decode
 from jobyard.messages.leases import Lease, LogLine, Outcome
 from jobyard.service.process import start_logging
 from jobyard_executor.calls import call_coroutine, call_plain, lifespan_of, timed_out
@@ -22,6 +24,8 @@ from jobyard_executor.job_log import capture_job_logs
 from jobyard_executor.killing import kill_family
 from jobyard_executor.loading import load_app
 
+_decode_lease: Callable[[bytes], Lease | None] = msgspec.json.Decoder(Lease | None).decode
+
 
 class _Parent:
     def __init__(self, descriptor: int) -> None:
@@ -29,12 +33,19 @@ class _Parent:
         self._socket.setblocking(True)
         self._socket.set_inheritable(False)
         self._reader = self._socket.makefile("rb")
-        self._lock = threading.RLock()
+        self._lock, self._asking = threading.RLock(), threading.Lock()
         self._pid = os.getpid()
 
     def receive(self) -> Lease | None:
         length = int.from_bytes(self._reader.read(LENGTH_BYTES))
-        return decode(self._reader.read(length), Lease) if length else None
+        return _decode_lease(self._reader.read(length)) if length else None
+
+    def ask(self, message: FromChild) -> None:
+        """Waits for the answer. While a handler runs, nothing else comes from the executor."""
+        with self._asking:
+            if os.getpid() == self._pid:
+                self.send(message)
+                self.receive()
 
     def send(self, message: FromChild) -> None:
         # A process that a handler forks must not write between this one's bytes.
@@ -76,6 +87,13 @@ class _Attempt:
 
     def log(self, line: LogLine) -> None:
         self._send(FromChild(line=line))
+
+    async def lend_slots(self) -> None:
+        self._send(FromChild(lending=True))
+
+    async def reclaim_slots(self) -> None:
+        if Running.in_process is self:
+            await asyncio.to_thread(self._parent.ask, FromChild(lending=False))
 
     def _send(self, message: FromChild) -> None:
         if Running.in_process is self:

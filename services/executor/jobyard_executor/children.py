@@ -31,6 +31,7 @@ class Child:
     ) -> None:
         self.process, self._reader, self._writer = process, reader, writer
         self.ready = False
+        self.loans = 0
         self.idle_since = 0.0
         self.exit = asyncio.create_task(self._clean_up_after_exit(lifeline))
 
@@ -74,6 +75,13 @@ class Child:
                 host.show_progress(*message.progress)
             elif message.line:
                 host.log(message.line)
+            elif message.lending:
+                self.loans += 1
+                await host.lend_slots()
+            else:
+                self.loans -= 1
+                await host.reclaim_slots()
+                self._writer.write(frame(None))
         return message.outcome
 
     def kill(self) -> None:
@@ -116,7 +124,7 @@ class Children:
                     child.process.terminate()
             begin()
             outcome = await child.run(host)
-            reusable = not lease.isolated and outcome.kind != "timeout"
+            reusable = not (lease.isolated or child.loans) and outcome.kind != "timeout"
         except (asyncio.IncompleteReadError, OSError) as error:
             if not child:
                 return ended(lease, "error", f"no process could be started for it: {error}")

@@ -14,6 +14,8 @@ class FromChild(Struct, omit_defaults=True):
     progress: tuple[float, str | None] | None = None
     line: LogLine | None = None
     outcome: Outcome | None = None
+    lending: bool | None = None
+    """True lends its slots. False asks for them back, which the executor answers when it has them."""
 
 
 def frame(message: object) -> bytes:

@@ -74,7 +74,7 @@ class Offers:
         offer = Offer(
             server=self._snapshot(),
             sequence=self._sequence,
-            free=max(roster.free, 0),
+            free=max(roster.slots.free, 0),
             held=statement.held,
             reports=statement.reports,
             outcomes=statement.outcomes,
@@ -111,7 +111,9 @@ class Offers:
             if not self._roster.stopping:
                 self._roster.hold(assignment.leases)
             # If there is more to say, that goes out first, so the scheduler works while a large lot runs.
-            if len(assignment.leases) < _LARGE_LOT or not (self._roster.free or self._roster.finished):
+            if len(assignment.leases) < _LARGE_LOT or not (
+                self._roster.slots.free > 0 or self._roster.finished
+            ):
                 self._roster.launch()
             self._roster.changed.set()
         self._answered.set()

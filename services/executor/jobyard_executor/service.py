@@ -22,7 +22,13 @@ from jobyard.messages import subjects
 from jobyard.messages.codec import convert
 from jobyard.messages.leases import Server
 from jobyard.names import unknown
-from jobyard.service.process import ProbeAddress, collect_garbage_less_often, start_logging, start_probes
+from jobyard.service.process import (
+    ProbeAddress,
+    Service,
+    collect_garbage_less_often,
+    start_logging,
+    start_probes,
+)
 from jobyard_executor.attempts import Roster
 from jobyard_executor.calls import lifespan_of
 from jobyard_executor.capacity import Cgroups, LoadMeter, default_slots
@@ -51,7 +57,7 @@ class Options:
     types: list[str] | None = None
 
 
-class Executor:
+class Executor(Service):
     name = "executor"
 
     def __init__(self, options: Options) -> None:
@@ -172,6 +178,7 @@ class Executor:
         await self._told_to_stop.wait()
         roster = self._roster
         log.info("stopping, with %d jobs running", len(roster.running))
+        roster.give_up_claims()
         roster.changed.set()
         await self._until(lambda: not (roster.running or roster.finished), after_grace=0)
         roster.stop(list(roster.running))

@@ -55,6 +55,7 @@ class Statement:
         """Returns whether all of its news fitted."""
         progress = attempt.progress
         report = Report(attempt.lease.job_id, attempt.lease.token, *(progress or ()))
+        report.active = attempt.lease.claiming
         if not self._fits(len(encode(report)) + 20):
             return False
         for line in list(attempt.buffer.lines) if attempt.buffer else ():

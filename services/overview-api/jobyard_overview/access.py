@@ -2,6 +2,7 @@
 
 import hmac
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +12,8 @@ from jobyard.messages.jobs import NewJob, Origin
 from jobyard.messages.settings import SYSTEM
 from jobyard.messages.tokens import FIRST_ADMIN, Role, Token, token_hash
 from jobyard.names import quoted
-from jobyard.service.catalog import Defined, Task
 from jobyard.service.database import Database
+from jobyard.service.defined import Defined, Task
 from jobyard.service.filters import Where
 
 ANYONE: tuple[Role, ...] = ("user", "viewer", "operator", "admin")
@@ -48,6 +49,12 @@ class Caller:
             return True
         is_own = self.token.role != "user" or defined.creator == self.origin.started_by
         return is_own and (self.token.tenants is None or defined.tenant in self.token.tenants)
+
+    def sees_job(self, job: Mapping[str, Any]) -> bool:
+        """The same as `jobs`, for a job of an app that the caller sees."""
+        is_own = self.token.role != "user" or job["started_by"] == self.origin.started_by
+        in_tenants = self.token.tenants is None or job["tenant"] in self.token.tenants
+        return is_own and in_tenants and (self.is_admin or not job["system"])
 
     def check_may_change(self, defined: Defined[Any]) -> None:
         if self.token.tenants is not None and not isinstance(defined, Task):

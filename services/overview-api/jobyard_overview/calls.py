@@ -61,6 +61,11 @@ class Call:
         return digest(self.request.method, self.request.path, key) if key else secrets.token_hex(12)
 
     @property
+    def edit(self) -> dict[str, Any]:
+        """What every request to the settings-service starts with."""
+        return {"by": self.caller.origin.started_by, "key": self.request_key}
+
+    @property
     def revision(self) -> int | None:
         """From If-Match. A tag that is none of Jobyard's matches no revision."""
         tag = self.request.headers.get("If-Match", "*").strip()

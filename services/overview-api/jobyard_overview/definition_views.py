@@ -11,9 +11,12 @@ from jobyard.cron import Cron
 from jobyard.durations import in_words
 from jobyard.errors import Invalid
 from jobyard.messages.codec import as_dict, decode
-from jobyard.messages.definitions import Definition, TaskStatus, TaskView, TypeView
+from jobyard.messages.definitions import Definition, Pausable, TaskStatus, TaskView, TypeView
 from jobyard.messages.fields import name_in
-from jobyard.service.catalog import Catalog, Defined, Task
+from jobyard.messages.settings import Settings
+from jobyard.service.catalog import Catalog
+from jobyard.service.defined import Defined, Task
+from jobyard.service.queueing import settings_in
 from jobyard.service.statements import Statements
 
 sql = Statements(__file__)
@@ -22,13 +25,16 @@ sql = Statements(__file__)
 async def views(connection: Connection, catalog: Catalog, found: list[Defined[Any]]) -> list[Any]:
     task_ids = [each.id for each in found if isinstance(each, Task)]
     states = {row["id"]: row for row in await sql.task_states.rows(connection, app=catalog.app, ids=task_ids)}
+    now = await connection.fetchval("SELECT now()")
     shaped: list[Definition] = []
     for defined in found:
         if isinstance(defined, Task):
             shaped.append(_task(catalog, defined, states[defined.id]))
         elif defined.kind == "type":
             schema = decode(defined.args_schema, dict) if defined.args_schema else None
-            shaped.append(TypeView(**_layers(catalog, defined), args_schema=schema))
+            shaped.append(TypeView(**_layers(catalog, defined), **_pause(defined, now), args_schema=schema))
+        elif defined.kind == "queue":
+            shaped.append(Pausable(**_layers(catalog, defined), **_pause(defined, now)))
         else:
             shaped.append(Definition(**_layers(catalog, defined)))
     return shaped
@@ -37,16 +43,25 @@ async def views(connection: Connection, catalog: Catalog, found: list[Defined[An
 def _layers(catalog: Catalog, defined: Defined[Any]) -> dict[str, Any]:
     defaults = defined.defaults
     with suppress(Invalid):
-        defaults = as_dict(catalog.settings_with(defined, {}))
+        defaults = _shown(catalog, defined, catalog.settings_with(defined, {}))
     return {
         "app": catalog.app,
         "name": defined.name,
         "revision": defined.revision,
         "defaults": defaults,
         "overrides": defined.overrides,
-        "settings": as_dict(defined.settings),
+        "settings": _shown(catalog, defined, defined.settings),
         "warnings": [defined.problem] if defined.problem else [],
     }
+
+
+def _shown(catalog: Catalog, defined: Defined[Any], settings: Settings) -> dict[str, Any]:
+    return as_dict(settings_in(catalog, getattr(settings, "queue", None), defined, settings))
+
+
+def _pause(defined: Defined[Any], now: datetime) -> dict[str, Any]:
+    pause = defined.pause if defined.pause and defined.pause.holds(now) else None
+    return {"paused": pause is not None, "pause": pause}
 
 
 def _task(catalog: Catalog, task: Task, state: Record) -> TaskView:

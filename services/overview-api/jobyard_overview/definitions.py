@@ -14,7 +14,8 @@ from jobyard.messages.definitions import Definition
 from jobyard.messages.jobs import Accepted
 from jobyard.messages.settings import Kind
 from jobyard.names import unknown
-from jobyard.service.catalog import Catalog, Defined
+from jobyard.service.catalog import Catalog
+from jobyard.service.defined import Defined
 from jobyard_overview.calls import Call
 from jobyard_overview.definition_views import views
 

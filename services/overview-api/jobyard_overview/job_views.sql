@@ -1,13 +1,11 @@
--- name: newest
-SELECT id FROM jobyard.all_jobs WHERE {where} ORDER BY id DESC LIMIT $most
-
 -- name: summaries
 SELECT j.*, a.queue_seconds AS average_queue_seconds, a.run_seconds AS average_run_seconds
 FROM unnest($ids::bigint[]) WITH ORDINALITY wanted (id, number)
 CROSS JOIN LATERAL (
     SELECT id, uuid, app, type, task, task_id, queue, key, tenant, unique_key, started_by, owner, parent, description, labels,
         content, slots, attempts, deadline, state, reason, priority, created_at, run_at, due_at, newest_only, attempt,
-        server, started_at, finished_at, progress, progress_message, stop, cancel, duplicate_of, error
+        server, started_at, finished_at, progress, progress_message, stop, cancel, duplicate_of, error,
+        slots_taken, claiming, paused, removed, lane_role, first_in_lane, depends_on, waits_for
     FROM jobyard.all_jobs WHERE id = wanted.id LIMIT 1
 ) j
 LEFT JOIN jobyard.averages a ON a.app = j.app AND a.name = coalesce('#' || j.task_id, j.type)

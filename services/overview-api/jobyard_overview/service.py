@@ -2,13 +2,16 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 
 from jobyard.bus import Bus
+from jobyard.errors import Unavailable
 from jobyard.loops import repeat
 from jobyard.service.probes import serving
 from jobyard.service.storing import StoringService
 from jobyard_overview.access import Callers
 from jobyard_overview.calls import Backend
+from jobyard_overview.gauges import backlog_gauges
 from jobyard_overview.web_app import web_app
 
 log = logging.getLogger(__name__)
@@ -22,10 +25,18 @@ class OverviewApi(StoringService):
     ) -> None:
         super().__init__(database_url, nats_url, patience=20)
         self._admin_token, self._host = admin_token, host
+        self._backend: Backend | None = None
         self.port = port
 
     async def work(self, bus: Bus, tasks: asyncio.TaskGroup) -> None:
-        tasks.create_task(self._serve(Backend(self.database, bus)))
+        self._backend = Backend(self.database, bus)
+        tasks.create_task(self._serve(self._backend))
+
+    async def metrics(self) -> bytes:
+        with suppress(Unavailable):
+            if self._backend and self.database.reachable:
+                return await backlog_gauges(self._backend)
+        return b""
 
     async def _serve(self, backend: Backend) -> None:
         async def refresh() -> None:

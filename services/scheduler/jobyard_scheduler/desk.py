@@ -76,12 +76,14 @@ class Desk:
 
     def _seconds_until_needed(self, turn: Turn) -> float:
         changes = turn.changes
-        rest: timedelta = changes.catalog.settings.cycle
-        if turn.memory.open_offers and (due := changes.board.line.next_due(changes.now)):
-            rest = min(rest, due - changes.now)
-        if alarm := changes.board.alarms.first():
-            rest = min(rest, alarm - changes.now)
-        return rest.total_seconds()
+        due = changes.board.line.next_due(changes.now) if turn.memory.open_offers else None
+        times = (
+            changes.now + changes.catalog.settings.cycle,
+            due,
+            turn.gate_opens_at,
+            changes.board.alarms.first(),
+        )
+        return (min(filter(None, times)) - changes.now).total_seconds()
 
     async def _send(self, turn: Turn) -> None:
         changes, bus = turn.changes, self._bus
@@ -90,7 +92,7 @@ class Desk:
             offer, jobs = (
                 (handouts[server_id].offer, handouts[server_id].jobs) if server_id in handouts else (None, [])
             )
-            leases = [lease_of(job, turn.args[job.id]) for job in jobs]
+            leases = [lease_of(changes, job, turn.args[job.id]) for job in jobs]
             sequence = offer.sequence if offer else None
             assignment = Assignment(
                 sequence=sequence,
@@ -106,15 +108,17 @@ class Desk:
             await bus.publish(subject, encode(Reply.of(answer)))
         if changes.ended:
             await bus.publish(subjects.ended(self.app), encode(changes.ended))
-        if changes.board.line.has_due(changes.now):
+        if changes.board.line.due_groups(changes.now):
             self.has_due_jobs.set()
         if changes.events:
             self.has_events.set()
-            if changes.board.line.heads and self._is_an_offer_open_elsewhere(turn):
-                await bus.publish(subjects.wake(self.app), self._id.encode())
+        if changes.may_have_freed_work and self._is_an_offer_open_elsewhere(turn):
+            await bus.publish(subjects.wake(self.app), self._id.encode())
 
     def _is_an_offer_open_elsewhere(self, turn: Turn) -> bool:
+        board, now = turn.changes.board, turn.changes.now
+        has_pollers = any(not group.slots for group in board.line.due_groups(now))
         return any(
-            offer.is_open(turn.changes.now) and server_id not in turn.memory.open_offers
-            for server_id, offer in turn.changes.board.offers.items()
+            offer.is_open(now) and (offer.free or has_pollers) and server_id not in turn.memory.open_offers
+            for server_id, offer in board.offers.items()
         )

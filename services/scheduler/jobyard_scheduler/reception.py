@@ -2,18 +2,22 @@
 
 from typing import cast
 
+from msgspec import structs
 from nats.aio.msg import Msg
 
 from jobyard.bus import Bus
 from jobyard.errors import Invalid, Unavailable
 from jobyard.messages import subjects
 from jobyard.messages.codec import decode
-from jobyard.messages.commands import AnyCommand
-from jobyard.messages.jobs import Enqueue, Lookup, Standings, naming_entry
+from jobyard.messages.commands import ActInBulk, AnyCommand
+from jobyard.messages.jobs import Accepted, Enqueue, Lookup, Select, Standings, in_entry
 from jobyard.messages.leases import Offer
 from jobyard.names import quoted
+from jobyard.service.catalog import Catalogs
 from jobyard.service.database import Database
+from jobyard.service.filters import Where
 from jobyard.service.requests import answering
+from jobyard.service.situation import Situation
 from jobyard_scheduler.agenda import Request
 from jobyard_scheduler.desks import Desks
 from jobyard_scheduler.duties.lost_servers import Watch
@@ -33,6 +37,7 @@ class Reception:
             desks,
             watch,
         )
+        self._catalogs = Catalogs()
 
     async def open(self) -> None:
         bus = self._bus
@@ -40,6 +45,7 @@ class Reception:
             (subjects.scheduler("*", "enqueue"), self._enqueue),
             (subjects.scheduler("*", "command"), self._command),
             (subjects.scheduler("*", "lookup"), self._lookup),
+            (subjects.scheduler("*", "select"), self._select),
             (subjects.scheduler("*", "offer"), self._offer),
         ):
             await bus.listen(subject, answering(bus, handle), queue="schedulers")
@@ -49,10 +55,12 @@ class Reception:
     async def _enqueue(self, app: str, message: Msg) -> None:
         request = decode(message.data, Enqueue, "option")
         for index, job in enumerate(request.jobs):
-            with naming_entry(index, len(request.jobs)):
+            try:
                 if job.app != app:
                     raise Invalid(f"app: {quoted(job.app)} is not the app that the subject names")
                 job.check_args()
+            except Invalid as refusal:
+                raise in_entry(refusal, index, len(request.jobs)) from None
         desk = await self._desks.of(app)
         waiting = desk.agenda.enqueues
         # A batch counts as if all that wait were as large, which bounds their memory without a tally.
@@ -66,13 +74,27 @@ class Reception:
         desk = await self._desks.of(app)
         if len(desk.agenda.commands) > _MOST_WAITING_REQUESTS:
             raise Unavailable("it has too many requests waiting")
-        desk.agenda.commands.append(Request(command, message.reply, len(message.data), jobs=50))
+        weight = len(command.job_ids) if isinstance(command, ActInBulk) else 0
+        desk.agenda.commands.append(Request(command, message.reply, len(message.data), jobs=50 + weight))
         desk.wake.set()
 
     async def _lookup(self, app: str, message: Msg) -> Standings:
         ids = decode(message.data, Lookup).ids
         async with self._database.connection() as connection:
             return await standings(connection, app, ids)
+
+    async def _select(self, app: str, message: Msg) -> Accepted:
+        request = decode(message.data, Select)
+        await self._desks.of(app)
+        wanted = structs.replace(request.filter, app=app)
+        where = Where().allowing("cancel", wanted).add("id < $below", below=request.below or 2**53)
+        async with self._database.connection() as connection:
+            catalogs = await self._catalogs.current(connection)
+        async with self._database.snapshot() as connection:
+            situation = await Situation.read(connection, {app: catalogs[app]})
+            return Accepted(
+                [each async for each in situation.matching(connection, where, wanted, "id DESC", 20_000)], []
+            )
 
     async def _offer(self, app: str, message: Msg) -> None:
         offer = decode(message.data, Offer)

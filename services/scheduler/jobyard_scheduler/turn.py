@@ -1,8 +1,9 @@
 """One turn: the transaction in which an app's jobs change. Its steps load, decide and write."""
 
 import asyncio
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from asyncpg import Connection
 
@@ -11,11 +12,12 @@ from jobyard.messages.jobs import Accepted
 from jobyard.messages.leases import Offer
 from jobyard.service.catalog import Catalog
 from jobyard_scheduler.agenda import Agenda
+from jobyard_scheduler.rules.admission import TwinKey, twin_key
 from jobyard_scheduler.rules.board import Board
 from jobyard_scheduler.rules.changes import Changes
 from jobyard_scheduler.rules.job import Job
 from jobyard_scheduler.rules.offers import Handout
-from jobyard_scheduler.store import inbox, jobs, journal
+from jobyard_scheduler.store import dependencies, inbox, jobs, journal
 
 
 @dataclass
@@ -34,6 +36,7 @@ class Turn:
     def __init__(self, connection: Connection, memory: Memory, changes: Changes) -> None:
         self._connection = connection
         self._writing: asyncio.Task[dict[int, bytes]] | None = None
+        self._unsettled: set[int] = set()
         self.app, self.memory, self.changes = memory.catalog.app, memory, changes
         self.answers: list[tuple[str, Accepted | Refused]] = []
         self.handouts: list[Handout] = []
@@ -41,6 +44,8 @@ class Turn:
         self.args: dict[int, bytes] = {}
         """The arguments of the jobs in the handouts."""
         self.deferred = Agenda()
+        self.dependencies_followed = 0
+        self.gate_opens_at: datetime | None = None
         self.unfinished = False
         """A step stopped at its bound, so the next turn should follow at once."""
 
@@ -55,12 +60,20 @@ class Turn:
         )
         board.tasks_to_review.update(redefined if board is memory.board else catalog.tasks_by_id)
         memory.board = board
-        return cls(connection, memory, Changes(catalog, board, opening.now))
+        turn = cls(connection, memory, Changes(catalog, board, opening.now))
+        turn._unsettled = set(opening.unsettled)
+        turn.changes.moved_parents.update(opening.unsettled)
+        return turn
 
     async def close(self) -> None:
         await self.write_meanwhile()
         closing = journal.Closing(self.changes)
         await closing.write(await self.connection())
+        if (left := self.changes.moved_parents) or self._unsettled:
+            await dependencies.replace_unsettled(
+                self._connection, self.app, self._unsettled - left, left - self._unsettled
+            )
+            self.unfinished = True
 
     def abandon(self) -> None:
         if self._writing and not self._writing.cancel():
@@ -95,8 +108,7 @@ class Turn:
         """A leased job is changed only through the board's copy."""
         return [self.changes.board.leased.get(job.id, job) for job in read]
 
-    def answer(self, reply_to: str, decide: Callable[[], Accepted]) -> None:
-        try:
-            self.answers.append((reply_to, decide()))
-        except Refused as refusal:
-            self.answers.append((reply_to, refusal))
+    async def twins_of(self, among: list[Job]) -> dict[TwinKey, int]:
+        """The unfinished jobs that have these jobs' unique keys."""
+        keys = {key for job in among if (key := twin_key(job.type, job.tenant, job.unique_key))}
+        return await jobs.twins(await self.written(), self.app, keys) if keys else {}

@@ -7,7 +7,8 @@ from jobyard.errors import Invalid
 from jobyard.messages.changes import ChangeSettings, Difference, Differences, Override
 from jobyard.messages.settings import Kind, Settings, TaskSettings, settings_class
 from jobyard.names import unknown
-from jobyard.service.catalog import Catalog, Defined, Task
+from jobyard.service.catalog import Catalog
+from jobyard.service.defined import Defined, Task
 from jobyard.service.statements import Statements
 from jobyard_settings.references import check_references
 from jobyard_settings.saving import Save, check_revision
@@ -18,8 +19,6 @@ _MOST_DIFFERENCES_TOLD = 1_000
 
 
 async def change_settings(save: Save, request: ChangeSettings) -> Differences:
-    if save.is_repeat:
-        return Differences(0, [])
     changed = _new_overrides(save.catalog, request)
     differences = [
         Difference(defined.kind, defined.name, field, defined.overrides.get(field), after.get(field))

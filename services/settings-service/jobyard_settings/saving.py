@@ -15,8 +15,9 @@ from jobyard.messages.outbox import PendingEvent
 from jobyard.messages.settings import Kind
 from jobyard.names import unknown
 from jobyard.service.audit import Audited, audit
-from jobyard.service.catalog import Catalog, Catalogs, Defined
+from jobyard.service.catalog import Catalog, Catalogs
 from jobyard.service.database import Database, Lock
+from jobyard.service.defined import Defined
 from jobyard.service.statements import Statements
 
 sql = Statements(__file__)
@@ -34,6 +35,11 @@ class Save:
     def revision(self) -> int:
         """Of every definition that it changes."""
         return self.catalog.version + 1
+
+    async def delete(self, kind: Kind, name: str) -> None:
+        await sql.delete.rows(
+            self.connection, app=self.catalog.app, kind=kind, name=name, revision=self.revision
+        )
 
     def record(
         self, action: str, kind: Kind, name: str, before: Any, after: Any, tenant: str | None = None

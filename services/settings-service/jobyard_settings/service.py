@@ -11,7 +11,16 @@ from jobyard.bus import Bus
 from jobyard.errors import Invalid
 from jobyard.loops import repeat
 from jobyard.messages import subjects
-from jobyard.messages.changes import ChangeSettings, DeleteTask, Edit, SaveTask
+from jobyard.messages.changes import (
+    ChangeSettings,
+    CreateQueue,
+    DeleteQueue,
+    DeleteTask,
+    Differences,
+    Edit,
+    SaveTask,
+    SetPause,
+)
 from jobyard.messages.codec import decode
 from jobyard.messages.declarations import Declaration
 from jobyard.messages.settings import SYSTEM
@@ -22,6 +31,7 @@ from jobyard.service.storing import StoringService
 from jobyard.service.system_app import SYSTEM_DECLARATION
 from jobyard_settings import releases, tokens
 from jobyard_settings.overrides import change_settings
+from jobyard_settings.queues import create_queue, delete_queue, set_pause
 from jobyard_settings.saving import Save, saving
 from jobyard_settings.tasks import delete_task, save_task
 
@@ -47,6 +57,9 @@ class SettingsService(StoringService):
             subjects.settings("*", "change"): partial(self._save, bus, ChangeSettings, change_settings),
             subjects.settings("*", "save_task"): partial(self._save, bus, SaveTask, save_task),
             subjects.settings("*", "delete_task"): partial(self._save, bus, DeleteTask, delete_task),
+            subjects.settings("*", "create_queue"): partial(self._save, bus, CreateQueue, create_queue),
+            subjects.settings("*", "delete_queue"): partial(self._save, bus, DeleteQueue, delete_queue),
+            subjects.settings("*", "set_pause"): partial(self._save, bus, SetPause, set_pause),
             subjects.settings(SYSTEM, "create_token"): self._create_token,
             subjects.settings(SYSTEM, "revoke_token"): self._revoke_token,
         }
@@ -75,9 +88,9 @@ class SettingsService(StoringService):
     ) -> object:
         edit = decode(message.data, kind)
         async with saving(self.database, self._catalogs, app, edit) as save:
-            answer = await apply(save, edit)
+            answer = await apply(save, edit) if not save.is_repeat else None
         await bus.publish(subjects.wake(app))
-        return answer or True
+        return answer or (Differences(0, []) if kind is ChangeSettings else True)
 
     async def _create_token(self, _: str, message: Msg) -> Token:
         return await tokens.create(self.database, decode(message.data, CreateToken))

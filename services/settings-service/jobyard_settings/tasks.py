@@ -7,7 +7,8 @@ from jobyard.errors import Conflict, Invalid, NotFound
 from jobyard.messages.changes import DeleteTask, SaveTask
 from jobyard.messages.jobs import NewJob
 from jobyard.messages.settings import SYSTEM, TaskSettings
-from jobyard.service.catalog import Catalog, Task
+from jobyard.service.catalog import Catalog
+from jobyard.service.defined import Task
 from jobyard.service.statements import Statements
 from jobyard_settings.overrides import merged
 from jobyard_settings.references import check_references
@@ -17,8 +18,6 @@ sql = Statements(__file__)
 
 
 async def save_task(save: Save, request: SaveTask) -> None:
-    if save.is_repeat:
-        return
     catalog, name = save.catalog, request.name
     old = _made_through_the_api(catalog, name, request.task_id, request.revision) if request.task_id else None
     if not old and name in catalog.tasks:
@@ -50,15 +49,13 @@ async def save_task(save: Save, request: SaveTask) -> None:
 
 
 async def delete_task(save: Save, request: DeleteTask) -> None:
-    if save.is_repeat:
-        return
     catalog = save.catalog
     task = _made_through_the_api(catalog, request.name, request.task_id, request.revision)
     if followers := [
         name for name in catalog.followers.get(task.name, ()) if catalog.after_of(name) == task.name
     ]:
         raise Conflict(f"task {followers[0]} runs after {task.name}: change or delete it first")
-    await sql.delete.rows(save.connection, app=catalog.app, name=task.name, revision=save.revision)
+    await save.delete("task", task.name)
     save.record("delete_task", "task", task.name, _facts(task), None, task.tenant)
 
 

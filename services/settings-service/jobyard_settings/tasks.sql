@@ -12,10 +12,3 @@ UPDATE jobyard.definitions
 SET type = $type, args = $args, tenant = $tenant, content = $content, defaults = $defaults, revision = $revision,
     changed_at = clock_timestamp()
 WHERE app = $app AND kind = 'task' AND name = $name
-
--- name: delete
--- The row stays, emptied, so that whoever reads only what has changed learns of the deletion.
-UPDATE jobyard.definitions
-SET deleted = true, type = NULL, args = NULL, tenant = NULL, content = NULL, creator = NULL, defaults = '{}',
-    overrides = '{}', revision = $revision
-WHERE app = $app AND kind = 'task' AND name = $name

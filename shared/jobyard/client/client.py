@@ -14,7 +14,7 @@ from jobyard.context import Running
 from jobyard.errors import Unavailable
 from jobyard.messages.codec import convert
 from jobyard.messages.fields import Note
-from jobyard.messages.jobs import Accepted, Origin, Standing
+from jobyard.messages.jobs import Accepted, JobFilter, Origin, Standing
 
 T = TypeVar("T")
 
@@ -23,6 +23,8 @@ class Route(Protocol):
     async def enqueue(self, origin: Origin, jobs: list[Prepared]) -> Accepted: ...
     async def cancel(self, origin: Origin, job_id: int, note: str | None) -> None: ...
     async def retry(self, origin: Origin, job_id: int) -> None: ...
+    async def cancel_all(self, origin: Origin, wanted: JobFilter) -> int: ...
+    async def standing(self, job_id: int) -> Standing | None: ...
     async def ending(self, job_id: int, may_be_unknown: bool) -> Standing: ...
     async def close(self) -> None: ...
 
@@ -52,6 +54,12 @@ class Client:
 
     async def retry(self, job_id: int) -> None:
         await self._route().retry(self._origin(), job_id)
+
+    async def cancel_all(self, wanted: JobFilter) -> int:
+        return await self._route().cancel_all(self._origin(), wanted)
+
+    async def standing(self, job_id: int) -> Standing | None:
+        return await self._route().standing(job_id)
 
     async def ending(self, job_id: int, *, may_be_unknown: bool) -> Standing:
         return await self._route().ending(job_id, may_be_unknown)

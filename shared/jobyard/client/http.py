@@ -32,7 +32,7 @@ class Api:
             raise Unauthorized("JOBYARD_TOKEN is not set to a token")
         self._url, self._patience = f"{url.rstrip('/')}/api/v1", patience
         self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-        self._session = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(sock_connect=5, sock_read=40))
+        self._session = aiohttp.ClientSession()
 
     async def __aenter__(self) -> Self:
         return self
@@ -71,9 +71,11 @@ class Api:
         query: Mapping[str, str] | None,
         headers: dict[str, str],
     ) -> Answer:
+        # A bulk action takes as long as its jobs are many.
+        timeout = aiohttp.ClientTimeout(sock_connect=5, sock_read=None if path == "/jobs/bulk" else 40)
         try:
             async with self._session.request(
-                method, self._url + path, data=body, params=query, headers=headers
+                method, self._url + path, data=body, params=query, headers=headers, timeout=timeout
             ) as response:
                 answer = Answer(response.status, await response.read())
         except (aiohttp.ClientError, TimeoutError) as error:

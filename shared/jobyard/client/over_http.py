@@ -2,14 +2,15 @@
 
 import asyncio
 import secrets
+from contextlib import suppress
 
 from jobyard.client.batches import Prepared
 from jobyard.client.http import Api
 from jobyard.errors import NotFound, Unavailable
-from jobyard.messages.api import BatchIds, CancelBody
-from jobyard.messages.codec import decode, encode
+from jobyard.messages.api import BatchIds, Bulk, BulkCount, NoteBody
+from jobyard.messages.codec import as_dict, decode, encode
 from jobyard.messages.fields import UNFINISHED
-from jobyard.messages.jobs import Accepted, Origin, Standing
+from jobyard.messages.jobs import Accepted, JobFilter, Origin, Standing
 
 
 class HttpRoute:
@@ -28,11 +29,22 @@ class HttpRoute:
 
     async def cancel(self, origin: Origin, job_id: int, note: str | None) -> None:
         await self._api.call(
-            "POST", f"/jobs/{job_id}/cancel", encode(CancelBody(note=note)), key=secrets.token_hex(12)
+            "POST", f"/jobs/{job_id}/cancel", encode(NoteBody(note=note)), key=secrets.token_hex(12)
         )
 
     async def retry(self, origin: Origin, job_id: int) -> None:
         await self._api.call("POST", f"/jobs/{job_id}/retry", key=secrets.token_hex(12))
+
+    async def cancel_all(self, origin: Origin, wanted: JobFilter) -> int:
+        answer = await self._api.call(
+            "POST", "/jobs/bulk", encode(Bulk(action="cancel", filter=as_dict(wanted)))
+        )
+        return decode(answer.body, BulkCount).count
+
+    async def standing(self, job_id: int) -> Standing | None:
+        with suppress(NotFound):
+            return decode((await self._api.call("GET", f"/jobs/{job_id}")).body, Standing)
+        return None
 
     async def ending(self, job_id: int, may_be_unknown: bool) -> Standing:
         return await poll_until_ended(self._api, job_id, may_be_unknown)

@@ -1,17 +1,19 @@
 """The client's requests over NATS."""
 
+import math
 import secrets
 from typing import Any
 
 from msgspec import Raw
 
+from jobyard import limits
 from jobyard.bus import Bus
 from jobyard.client.batches import Prepared
 from jobyard.client.endings import Endings
 from jobyard.messages import subjects
 from jobyard.messages.codec import encode
-from jobyard.messages.commands import AnyCommand, Cancel, Retry
-from jobyard.messages.jobs import Accepted, Enqueue, Origin, Standing
+from jobyard.messages.commands import Act, ActInBulk
+from jobyard.messages.jobs import Accepted, Enqueue, JobFilter, Lookup, Origin, Select, Standing, Standings
 
 
 class NatsRoute:
@@ -26,10 +28,31 @@ class NatsRoute:
         return await self._bus.request(subjects.scheduler(jobs[0].app, "enqueue"), encode(request), Accepted)
 
     async def cancel(self, origin: Origin, job_id: int, note: str | None) -> None:
-        await self._command(Cancel(origin=origin, key=secrets.token_hex(12), job_id=job_id, note=note))
+        await self._ask(
+            "command", Act(origin=origin, key=secrets.token_hex(12), verb="cancel", job_id=job_id, note=note)
+        )
 
     async def retry(self, origin: Origin, job_id: int) -> None:
-        await self._command(Retry(origin=origin, key=secrets.token_hex(12), job_id=job_id))
+        await self._ask("command", Act(origin=origin, key=secrets.token_hex(12), verb="retry", job_id=job_id))
+
+    async def cancel_all(self, origin: Origin, wanted: JobFilter) -> int:
+        """Newest first, so that no job moves up in its lane and starts between two batches."""
+        count, below = 0, None
+        while ids := (await self._ask("select", Select(filter=wanted, below=below))).ids:
+            below = ids[-1]
+            for start in range(0, len(ids), limits.PAGE_ROWS):
+                batch, key = ids[start : start + limits.PAGE_ROWS], secrets.token_hex(12)
+                command = ActInBulk(
+                    origin=origin, key=key, verb="cancel", job_ids=batch, states=wanted.states
+                )
+                count += len((await self._ask("command", command)).ids)
+        return count
+
+    async def standing(self, job_id: int) -> Standing | None:
+        answer = await self._bus.request(
+            subjects.scheduler(self._app, "lookup"), encode(Lookup(ids=[job_id])), Standings, math.inf
+        )
+        return next(iter(answer.jobs), None)
 
     async def ending(self, job_id: int, may_be_unknown: bool) -> Standing:
         return await self._endings.of(job_id, may_be_unknown)
@@ -38,5 +61,5 @@ class NatsRoute:
         await self._endings.close()
         await self._bus.close()
 
-    async def _command(self, command: AnyCommand) -> None:
-        await self._bus.request(subjects.scheduler(self._app, "command"), encode(command), Accepted)
+    async def _ask(self, verb: subjects.SchedulerVerb, request: object) -> Accepted:
+        return await self._bus.request(subjects.scheduler(self._app, verb), encode(request), Accepted)

@@ -1,12 +1,13 @@
 """The bodies of the HTTP API."""
 
 from datetime import datetime
-from typing import Annotated, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 from uuid import UUID
 
 from msgspec import Meta, Raw, Struct
 
 from jobyard import limits
+from jobyard.messages.commands import BulkVerb
 from jobyard.messages.fields import Id, Note, Priority, State, Strict, Text, priority_number
 from jobyard.messages.jobs import JobFilter, NewJob
 
@@ -38,7 +39,33 @@ class BatchIds(Struct, omit_defaults=True):
     ] = []
 
 
-class CancelBody(Strict, kw_only=True):
+class Bulk(Strict, kw_only=True):
+    action: BulkVerb
+    filter: Annotated[
+        dict[str, Any], Meta(description="The filters of GET /jobs. A null or empty one is refused.")
+    ]
+    dry_run: bool = False
+    note: Note | None = None
+
+
+class BulkCount(Struct):
+    count: int
+
+
+class BacklogQuery(Strict, kw_only=True):
+    type: Text | None = None
+
+
+class Backlog(Struct):
+    """Ready jobs could start right now: they are not delayed, held or blocked. Pollers take no slots."""
+
+    ready_slots: int = 0
+    running_slots: int = 0
+    oldest_ready_seconds: float = 0
+    ready_jobs: int = 0
+
+
+class NoteBody(Strict, kw_only=True):
     note: Note | None = None
 
 
@@ -98,11 +125,12 @@ class JobSummary(Struct, kw_only=True):
     attempts: int | None
     progress: Progress | None
     server: str | None
-    slots: int
+    slots: Annotated[int | None, Meta(description="Null until a job that takes one per CPU has started")]
     queue: str | None
     key: str | None
     queue_state: int | None
     depends_on: list[int]
+    waits_for: Annotated[list[int], Meta(description="Those of depends_on that are unfinished")]
     tenant: str | None
     started_by: str
     owner: str | None

@@ -1,10 +1,12 @@
-"""Requests that change settings, or the tasks that are made through the API."""
+"""Requests that change settings, pauses, and the tasks and queues that are made through the API."""
 
-from typing import Annotated, Any
+from datetime import datetime
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Raw, Struct
 
-from jobyard.messages.fields import Identity, Strict, Text
+from jobyard.durations import Duration
+from jobyard.messages.fields import Identity, Note, Strict, Text
 from jobyard.messages.jobs import Content
 from jobyard.messages.settings import Kind
 from jobyard.names import Name
@@ -71,3 +73,30 @@ class DeleteTask(Edit, kw_only=True):
     name: Name
     task_id: int
     revision: Revision = None
+
+
+class CreateQueue(Edit, kw_only=True):
+    name: Name
+    settings: dict[str, Any] = {}
+
+
+class DeleteQueue(Edit, kw_only=True):
+    name: Name
+
+
+class SetPause(Edit, kw_only=True):
+    kind: Literal["type", "queue"]
+    name: Name
+    paused: bool
+    span: Duration | None = None
+    note: Note | None = None
+
+
+class Pause(Struct, kw_only=True):
+    by: str
+    at: datetime
+    until: datetime | None
+    note: str | None
+
+    def holds(self, now: datetime) -> bool:
+        return self.until is None or now < self.until

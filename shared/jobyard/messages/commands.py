@@ -1,39 +1,45 @@
 """Commands to a scheduler. Each is answered with `Accepted`, which names the jobs that it touched."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from jobyard.messages.fields import Id, Note, Strict, Text
+from jobyard import limits
+from jobyard.messages.fields import Id, Label, Note, RateLimit, State, Strict, Text
 from jobyard.messages.jobs import Origin
 from jobyard.names import Name
 
+BulkVerb = Literal["retry", "cancel", "skip", "delete"]
+Verb = Literal[BulkVerb, "pause", "resume", "set_priority"]
 
-class Command(Strict, kw_only=True, tag_field="action"):
+
+class Command(Strict, kw_only=True, tag_field="command"):
     """A repeat with the same `key` does nothing more."""
 
     origin: Origin
     key: Text
 
-    @property
-    def action(self) -> str:
-        return str(self.__struct_config__.tag)
 
-
-class JobCommand(Command, kw_only=True):
+class Act(Command, kw_only=True, tag="act"):
+    verb: Verb
     job_id: Id
+    note: Note | None = None
+    priority: Annotated[int, Meta(ge=0, le=100)] | None = None
 
 
-class Cancel(JobCommand, kw_only=True, tag="cancel"):
+class ActInBulk(Command, kw_only=True, tag="act_in_bulk"):
+    """Acts, in this order, on the jobs that allow it and are in one of `states`, if any are given."""
+
+    verb: BulkVerb
+    job_ids: Annotated[list[Id], Meta(max_length=limits.PAGE_ROWS)]
+    states: list[State] = []
     note: Note | None = None
 
 
-class Retry(JobCommand, kw_only=True, tag="retry"):
-    pass
-
-
-class SetPriority(JobCommand, kw_only=True, tag="set_priority"):
-    priority: Annotated[int, Meta(ge=0, le=100)]
+class SetLaneRate(Command, kw_only=True, tag="set_lane_rate"):
+    queue: Name
+    lane: Label
+    rate_limit: RateLimit | None = None
 
 
 class TaskCommand(Command, kw_only=True):
@@ -56,4 +62,4 @@ class Sync(Command, kw_only=True, tag="sync"):
     """Does nothing. Its answer shows that a turn has seen all that was saved before it."""
 
 
-AnyCommand = Cancel | Retry | SetPriority | RunTask | ResumeTask | AbortOverdue | Sync
+AnyCommand = Act | ActInBulk | SetLaneRate | RunTask | ResumeTask | AbortOverdue | Sync

@@ -1,16 +1,28 @@
-"""The HTTP API's bodies for definitions, their settings, and tasks."""
+"""The HTTP API's bodies for definitions, their settings, tasks and lanes."""
 
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from msgspec import UNSET, Meta, Raw, Struct, UnsetType, defstruct
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType, defstruct, field
 
-from jobyard.messages.fields import Strict, Text, Time
+from jobyard.durations import Duration
+from jobyard.messages.api import Paging
+from jobyard.messages.changes import Pause
+from jobyard.messages.fields import Label, Note, RateLimit, Strict, Text, Time
 from jobyard.messages.jobs import Content
-from jobyard.messages.settings import ALLOWED, Settings, SystemSettings, TaskSettings, TypeSettings
+from jobyard.messages.settings import (
+    ALLOWED,
+    LimitSettings,
+    QueueSettings,
+    Settings,
+    SystemSettings,
+    TaskSettings,
+    TypeSettings,
+)
 from jobyard.names import Name
 
 Values = dict[str, Any]
+LaneStatus = Literal["empty", "waiting", "running", "paused", "error", "unknown"]
 TaskStatus = Literal["active", "disabled", "paused", "suspended", "retired", "invalid"]
 
 
@@ -26,7 +38,12 @@ class Definition(Struct, kw_only=True):
     warnings: list[str]
 
 
-class TypeView(Definition, kw_only=True):
+class Pausable(Definition, kw_only=True):
+    paused: bool
+    pause: Pause | None
+
+
+class TypeView(Pausable, kw_only=True):
     args_schema: Values | None
 
 
@@ -62,10 +79,14 @@ if TYPE_CHECKING:
     AppPatch = Strict
     TypePatch = Strict
     TaskPatch = Strict
+    QueuePatch = Strict
+    LimitPatch = Strict
 else:
     AppPatch = _patch_of("AppPatch", SystemSettings)
     TypePatch = _patch_of("TypePatch", TypeSettings)
     TaskPatch = _patch_of("TaskPatch", TaskSettings)
+    QueuePatch = _patch_of("QueuePatch", QueueSettings)
+    LimitPatch = _patch_of("LimitPatch", LimitSettings)
 
 
 class TaskChange(TaskPatch, kw_only=True):
@@ -80,6 +101,40 @@ class NewTask(TaskChange, kw_only=True):
     type: Name
 
 
+class NewQueue(QueuePatch, kw_only=True):
+    name: Name
+
+
+class PauseBody(Strict, kw_only=True):
+    """Without `for`, until it is resumed."""
+
+    span: Duration | None = field(default=None, name="for")
+    note: Note | None = None
+
+
+class Lane(Struct):
+    """`key` is null for the lane of the jobs that have none. `rate_limit` is the one in force."""
+
+    key: str | None
+    status: LaneStatus
+    length: int
+    first_job: int | None
+    rate_limit: int | None
+
+
+class LanesQuery(Paging, kw_only=True):
+    status: LaneStatus | None = None
+    key: Label | None = None
+
+
+class LaneQuery(Strict, kw_only=True):
+    key: Label = ""
+
+
+class LanePatch(Strict, kw_only=True):
+    rate_limit: RateLimit | Literal[""] | None
+
+
 class Overrides(Strict, kw_only=True, omit_defaults=False):
     """All of an app's overrides: its own under `settings`, and the others by name."""
 
@@ -87,9 +142,11 @@ class Overrides(Strict, kw_only=True, omit_defaults=False):
     settings: Values = {}
     types: dict[str, Values] = {}
     tasks: dict[str, Values] = {}
+    queues: dict[str, Values] = {}
+    limits: dict[str, Values] = {}
 
 
-SECTIONS: dict[str, Any] = {"types": "type", "tasks": "task"}
+SECTIONS: dict[str, Any] = {"types": "type", "tasks": "task", "queues": "queue", "limits": "limit"}
 """The kind of definition that each part of `Overrides`, and each collection in a path, holds."""
 
 

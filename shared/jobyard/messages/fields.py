@@ -25,6 +25,7 @@ Identity = Annotated[
 Id = Annotated[int, Meta(ge=1, le=2**53)]
 Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 Attempts = Annotated[int, Meta(ge=1, le=limits.ATTEMPTS)]
+RateLimit = Annotated[int, Meta(ge=0, le=1_000_000_000, description="Starts an hour in each lane")]
 Time = Annotated[datetime, Meta(extra_json_schema={"format": "date-time"})]
 
 PriorityLike = int | Literal["high", "medium", "low"]

@@ -1,14 +1,14 @@
 """Requests to the scheduler about jobs, and its answers."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
 
 from msgspec import Meta, Raw, Struct, field
 
 from jobyard import limits
 from jobyard.durations import Duration
 from jobyard.errors import Invalid, Refused
+from jobyard.messages.codec import convert
 from jobyard.messages.fields import (
     Attempts,
     Id,
@@ -23,6 +23,7 @@ from jobyard.messages.fields import (
     check_time,
     priority_number,
 )
+from jobyard.names import quoted
 from jobyard.values import check_value
 
 TRACEPARENT = r"^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$(?!\n)"
@@ -54,8 +55,13 @@ class JobOptions(Strict, kw_only=True):
     description: Note | None = None
     labels: Annotated[dict[Text, Label], Meta(max_length=limits.LABELS)] | None = None
     content: Content | None = None
+    queue: Text | None = None
+    key: Label | None = None
+    depends_on: Annotated[list[Id | Text], Meta(max_length=limits.DEPENDENCIES)] | None = None
+    always: Annotated[bool | None, Meta(description="Run however its dependencies end")] = None
 
     def __post_init__(self) -> None:
+        self.key = self.key or None
         if self.priority is not None:
             self.priority = priority_number(self.priority)
         if self.run_at or self.deadline:
@@ -69,6 +75,9 @@ class NewJob(JobOptions, kw_only=True):
     app: str
     type: str
     args: Raw = field(default_factory=lambda: Raw(b"{}"))
+    ref: Annotated[Text | None, Meta(description="What later entries of its batch call it in depends_on")] = (
+        None
+    )
 
     def check_args(self) -> None:
         args = bytes(self.args)
@@ -105,14 +114,15 @@ class JobFilter(Strict, kw_only=True):
     """Jobs match if they match every field given."""
 
     app: Text | None = None
-    state: list[State] | None = None
+    state: Annotated[list[State] | str | None, Meta(description="One, or several with commas")] = None
     type: Text | None = None
     task: Text | None = None
     tenant: Text | None = None
     queue: Text | None = None
     key: Text | None = None
     reason: Text | None = None
-    label: Annotated[list[Note] | None, Meta(description="name=value, or a name alone")] = None
+    blocking: bool | None = None
+    label: Annotated[list[Note] | Note | None, Meta(description="name=value, or a name alone")] = None
     content: Annotated[Text | None, Meta(description="The content's name")] = None
     q: Annotated[Text | None, Meta(description="Text in the type, description, content, tenant or error")] = (
         None
@@ -124,6 +134,31 @@ class JobFilter(Strict, kw_only=True):
     def __post_init__(self) -> None:
         check_time("since", self.since)
         check_time("until", self.until)
+        if isinstance(self.state, str):
+            self.state = convert(self.state.split(","), list[State])
+
+    @classmethod
+    def for_action(cls, given: Mapping[str, Any]) -> Self:
+        """A value that is missing by mistake must not widen an action to every job."""
+        for name, value in given.items():
+            if value is None or value in ("", []):
+                raise Invalid(f"{name}: an empty filter would match every job: give a value, or leave it out")
+        return convert(given, cls, "filter")
+
+    @property
+    def states(self) -> list[State]:
+        return self.state if isinstance(self.state, list) else []
+
+    @property
+    def labels(self) -> list[str]:
+        return [self.label] if isinstance(self.label, str) else self.label or []
+
+
+class Select(Strict, kw_only=True):
+    """Asks for the newest jobs, below an id, that match and could be canceled. The answer is `Accepted`."""
+
+    filter: JobFilter
+    below: Id | None = None
 
 
 class Lookup(Strict, kw_only=True):
@@ -137,6 +172,8 @@ class Standing(Struct, omit_defaults=True):
     state: State
     reason: str | None = None
     error: str | None = None
+    queue: str | None = None
+    key: str | None = None
     result: Raw = field(default_factory=lambda: Raw(b"null"))
 
 
@@ -147,10 +184,21 @@ class Standings(Struct):
     answered: int
 
 
-@contextmanager
-def naming_entry(index: int, count: int) -> Iterator[None]:
-    """Makes a refusal say which entry of a batch is at fault."""
-    try:
-        yield
-    except Refused as error:
-        raise (type(error)(f"jobs[{index}]: {error}") if count > 1 else error) from None
+def in_entry(refusal: Refused, index: int, count: int) -> Refused:
+    """The refusal, saying which entry of a batch is at fault."""
+    return type(refusal)(f"jobs[{index}]: {refusal}") if count > 1 else refusal
+
+
+def check_refs(jobs: list[NewJob]) -> None:
+    """An entry can depend only on earlier ones, so no cycle can form."""
+    refs: set[str] = set()
+    for index, job in enumerate(jobs):
+        for parent in job.depends_on or ():
+            if isinstance(parent, str) and parent not in refs:
+                raise in_entry(
+                    Invalid(f"depends_on: no earlier entry has the ref {quoted(parent)}"), index, len(jobs)
+                )
+        if job.ref:
+            if job.ref in refs:
+                raise in_entry(Invalid(f"ref: an earlier entry is also {quoted(job.ref)}"), index, len(jobs))
+            refs.add(job.ref)

@@ -73,6 +73,7 @@ class Report(Struct, omit_defaults=True):
     progress: Annotated[float, Meta(ge=0, le=1)] | None = None
     message: str | None = None
     lines: list[LogLine] = []
+    active: bool = False
 
 
 class Offer(Struct, kw_only=True, omit_defaults=True):
@@ -105,6 +106,13 @@ class Lease(Struct, omit_defaults=True, gc=False):
     isolated: Annotated[bool, Meta(description="Run it in a process of its own")] = False
     log_bytes: int = 0
     slots: int = 1
+    claiming: Annotated[
+        bool, Meta(description="It must wait for its slots. Report `active` when it has them.")
+    ] = False
+    begin_within_seconds: Annotated[
+        float | None, Meta(description="If it has waited longer, stop holding it")
+    ] = None
+    lane: Annotated[tuple[str, str, str] | None, Meta(description="App, queue and key")] = None
 
 
 class Assignment(Struct, kw_only=True, omit_defaults=True):

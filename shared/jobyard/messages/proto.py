@@ -36,7 +36,7 @@ _MODULES = (
     settings,
     tokens,
 )
-_BASES = (commands.Command, commands.JobCommand, commands.TaskCommand, changes.Edit, settings.Settings)
+_BASES = (commands.Command, commands.TaskCommand, changes.Edit, settings.Settings)
 
 
 def schemas() -> dict[str, str]:

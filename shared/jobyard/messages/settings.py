@@ -6,8 +6,10 @@ from msgspec import Meta, Struct, field
 
 from jobyard.durations import Duration
 from jobyard.errors import Invalid
-from jobyard.messages.fields import Attempts, Note, Priority, Text, priority_number
+from jobyard.messages.fields import Attempts, Count, Note, Priority, RateLimit, Text, priority_number
+from jobyard.messages.leases import MOST_SLOTS
 from jobyard.names import Name
+from jobyard.rates import parse_rate
 
 OnLost = Literal["retry", "fail", "hold"]
 TaskGroup = Literal["scheduled", "maintenance"]
@@ -52,13 +54,38 @@ class RunSettings(Settings, kw_only=True):
     on_lost: OnLost = "retry"
     cancelable: bool = True
     system: bool = False
+    slots: Annotated[int, Meta(ge=0, le=MOST_SLOTS)] | Literal["auto"] = 1
+    max_slots: Annotated[int, Meta(ge=1, le=MOST_SLOTS)] | None = None
+    queue: Name | None = None
 
     def __post_init__(self) -> None:
         self.priority = priority_number(self.priority)
 
 
 class TypeSettings(RunSettings, kw_only=True):
-    pass
+    key_field: Text | None = None
+    concurrency: Count | None = None
+    tenant_concurrency: Count | None = None
+    limit: Name | None = None
+
+
+class QueueSettings(Settings, kw_only=True):
+    block_on_failure: bool = False
+    block_on_timeout: Annotated[bool | None, Meta(description="By default, as block_on_failure")] = None
+    rate_limit: RateLimit | None = None
+
+    def __post_init__(self) -> None:
+        if self.block_on_timeout is None:
+            self.block_on_timeout = self.block_on_failure
+
+
+class LimitSettings(Settings, kw_only=True):
+    rate: Text | None = None
+    per_tenant: bool = False
+
+    def __post_init__(self) -> None:
+        if self.rate:
+            parse_rate(self.rate)
 
 
 class TaskSettings(RunSettings, kw_only=True):
@@ -96,13 +123,24 @@ class TaskSettings(RunSettings, kw_only=True):
             Cron(self.cron or "@daily", self.timezone)
 
 
-Kind = Literal["app", "type", "task"]
-_CLASSES: dict[Kind, type[Settings]] = {"type": TypeSettings, "task": TaskSettings}
+Kind = Literal["app", "type", "task", "queue", "limit"]
+_CLASSES: dict[Kind, type[Settings]] = {
+    "type": TypeSettings,
+    "task": TaskSettings,
+    "queue": QueueSettings,
+    "limit": LimitSettings,
+}
 
 ALLOWED = {
     "priority": '0 to 100, or "high", "medium" or "low", like 50',
     "attempts": "a whole number from 1 to 1000000, like 10",
     "on_lost": '"retry", "fail" or "hold"',
+    "slots": 'a whole number up to 10000, like 2, or 0 for a poller, or "auto"',
+    "max_slots": "a whole number from 1 to 10000, like 4",
+    "concurrency": "a whole number, like 10",
+    "tenant_concurrency": "a whole number, like 2",
+    "rate_limit": "a whole number of starts an hour, like 3600",
+    "rate": 'a number of starts in a period, like "100/1m"',
     "group": '"scheduled" or "maintenance"',
     "failure_threshold": "a percentage above 0 and at most 100, like 50",
     "min_runs": "a whole number from 2 to 1000000, like 3",

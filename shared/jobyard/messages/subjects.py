@@ -2,9 +2,18 @@
 
 from typing import Literal
 
-SchedulerVerb = Literal["enqueue", "command", "lookup", "offer"]
+SchedulerVerb = Literal["enqueue", "command", "lookup", "select", "offer"]
 SettingsVerb = Literal[
-    "declare", "register", "change", "save_task", "delete_task", "create_token", "revoke_token"
+    "declare",
+    "register",
+    "change",
+    "save_task",
+    "delete_task",
+    "create_queue",
+    "delete_queue",
+    "set_pause",
+    "create_token",
+    "revoke_token",
 ]
 
 

@@ -34,6 +34,7 @@ CREATE TABLE jobyard.definitions (
     -- Only the settings that were given.
     defaults jsonb NOT NULL,
     overrides jsonb NOT NULL DEFAULT '{}',
+    pause jsonb,
 
     -- For what comes from code.
     release text COLLATE "C",
@@ -111,6 +112,7 @@ CREATE TABLE jobyard.jobs (
     args_bytes integer NOT NULL,
 
     -- Copied from the settings when the job is enqueued.
+    -- Below zero: one for each CPU, up to that many.
     slots integer NOT NULL,
     attempts integer NOT NULL,
     backoff_seconds float8 NOT NULL,
@@ -146,7 +148,22 @@ CREATE TABLE jobyard.jobs (
     cancel jsonb,
     duplicate_of bigint,
     error text,
-    result json
+    result json,
+    -- Both only where `slots` is not 1. It is claiming while it waits on its server for them.
+    slots_taken integer,
+    claiming boolean,
+
+    paused boolean NOT NULL DEFAULT false,
+    -- Null once it has left its lane. It keeps its position, by which jobs that are retried together rejoin.
+    lane_role text CHECK (lane_role IN ('behind', 'first', 'blocking')),
+    lane_position bigint,
+    -- How a job that blocked its lane was taken out: 'skip' or 'delete'.
+    removed text,
+    -- How many of its dependencies are not met, and how many of those are broken.
+    unmet integer NOT NULL,
+    broken integer NOT NULL,
+    -- Other jobs depend on it.
+    awaited boolean NOT NULL
 ) PARTITION BY LIST (state);
 
 -- Unfinished jobs have a small table to themselves. An update that ends a job moves its row.
@@ -170,6 +187,7 @@ CREATE UNIQUE INDEX live_jobs_unique ON jobyard.live_jobs (app, type, coalesce(t
     WHERE unique_key IS NOT NULL;
 CREATE UNIQUE INDEX live_jobs_one_run ON jobyard.live_jobs (task_id) WHERE task_id IS NOT NULL;
 CREATE INDEX finished_jobs_runs ON jobyard.finished_jobs (task_id, finished_at) WHERE task_id IS NOT NULL;
+CREATE INDEX jobs_lane ON jobyard.jobs (app, queue, coalesce(key, ''), lane_position) WHERE lane_role IS NOT NULL;
 CREATE INDEX live_jobs_deadline ON jobyard.live_jobs (app, deadline) WHERE deadline IS NOT NULL;
 CREATE INDEX finished_jobs_unique ON jobyard.finished_jobs
     (app, type, coalesce(tenant, ''), unique_key, finished_at) WHERE unique_key IS NOT NULL;
@@ -188,6 +206,45 @@ CREATE TABLE jobyard.attempts (
     traceback text,
     PRIMARY KEY (job_id, sequence)
 );
+
+CREATE TABLE jobyard.dependencies (
+    job_id bigint NOT NULL,
+    parent_id bigint NOT NULL,
+    -- The parent's state, as the job has last heard of it.
+    standing text COLLATE "C" NOT NULL CHECK (standing IN ('open', 'met', 'broken')),
+    always boolean NOT NULL,
+    PRIMARY KEY (parent_id, standing, job_id)
+);
+CREATE INDEX ON jobyard.dependencies (job_id);
+
+-- Jobs with more dependents than one turn could tell of their new state.
+CREATE TABLE jobyard.unsettled (
+    app text COLLATE "C" NOT NULL,
+    job_id bigint NOT NULL,
+    PRIMARY KEY (app, job_id)
+);
+
+-- Only the lanes that have a rate limit of their own, or have lately started a job under any.
+CREATE TABLE jobyard.lanes (
+    app text COLLATE "C" NOT NULL,
+    queue text COLLATE "C" NOT NULL,
+    key text COLLATE "C" NOT NULL,
+    rate_limit integer,
+    last_start_at timestamptz,
+    PRIMARY KEY (app, queue, key)
+);
+
+-- Recent starts under shared limits.
+CREATE TABLE jobyard.starts (
+    app text COLLATE "C" NOT NULL,
+    limit_name text COLLATE "C" NOT NULL,
+    tenant text COLLATE "C" NOT NULL,
+    at timestamptz NOT NULL,
+    jobs integer NOT NULL,
+    needed_until timestamptz NOT NULL
+);
+CREATE INDEX ON jobyard.starts (app, limit_name, at);
+CREATE INDEX ON jobyard.starts (needed_until);
 
 CREATE TABLE jobyard.log_lines (
     job_id bigint NOT NULL,

@@ -72,7 +72,7 @@ RETURN CASE WHEN value::text ~ '^[0-9]+$' THEN value::numeric BETWEEN lowest AND
 CREATE FUNCTION jobyard.checked_option(name text, given json) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     known CONSTANT text[] := '{priority, run_at, delay, deadline, attempts, timeout, unique, idempotency_key,
-        traceparent, tenant, owner, description, labels, content}';
+        traceparent, tenant, owner, description, labels, content, queue, key, depends_on, always, ref}';
     value jsonb;
     fits boolean := true;
     wanted text;
@@ -107,6 +107,19 @@ BEGIN
     WHEN name = 'description' THEN
         fits := jobyard.is_text(value, 0, 2000);
         wanted := 'text of up to 2000 characters';
+    WHEN name = 'key' THEN
+        fits := jobyard.is_text(value, 0, 256);
+        wanted := 'text of up to 256 characters';
+        value := nullif(value, '""');
+    WHEN name = 'always' THEN
+        fits := jsonb_typeof(value) = 'boolean';
+        wanted := 'true or false';
+    WHEN name = 'depends_on' THEN
+        fits := CASE WHEN jsonb_typeof(value) = 'array' THEN (
+            SELECT count(*) <= 10000 AND bool_and(jobyard.is_whole(e, 1, 9007199254740992) OR jobyard.is_text(e, 1, 256))
+                IS NOT false
+            FROM jsonb_array_elements(value) e) END;
+        wanted := 'an array of up to 10000 job ids, or in a batch, refs of earlier entries';
     WHEN name = 'labels' THEN
         fits := CASE WHEN jsonb_typeof(value) = 'object' THEN (
             SELECT count(*) <= 32 AND bool_and(length(l.key) BETWEEN 1 AND 256 AND jobyard.is_text(l.value, 0, 256))
@@ -178,19 +191,53 @@ BEGIN
     END IF;
 END $$;
 
+-- The options with `queue` and `key` filled in from the type's settings.
+CREATE FUNCTION jobyard.with_lane(app text, type text, settings jsonb, args json, options jsonb) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    queue text := coalesce(options ->> 'queue', settings ->> 'queue');
+    queues text[];
+    argument json;
+BEGIN
+    IF queue IS NULL THEN
+        IF options ? 'key' THEN
+            PERFORM jobyard.refuse(format(
+                'key: a key picks a lane of a queue, and neither the job nor its type %s names one', type));
+        END IF;
+        RETURN options;
+    END IF;
+    queues := ARRAY(
+        SELECT name FROM jobyard.definitions d WHERE d.app = with_lane.app COLLATE "C" AND kind = 'queue' AND NOT deleted);
+    IF queue <> ALL (queues) THEN
+        PERFORM jobyard.refuse_unknown('queue', queue, queues);
+    END IF;
+    IF settings ? 'key_field' AND NOT options ? 'key' THEN
+        SELECT value INTO argument FROM jobyard.members(args) WITH ORDINALITY
+        WHERE key = settings ->> 'key_field' ORDER BY ordinality DESC LIMIT 1;
+        IF coalesce(argument::text !~ '^("|-?[0-9]+$)', true) THEN
+            PERFORM jobyard.refuse(format(
+                '%s: this argument is the job''s key, so give it as a whole number or text', settings ->> 'key_field'));
+        END IF;
+        argument := CASE json_typeof(argument) WHEN 'number' THEN to_json(argument::text) ELSE argument END;
+        options := options || jsonb_strip_nulls(jsonb_build_object('key', jobyard.checked_option('key', argument)));
+    END IF;
+    RETURN options || jsonb_build_object('queue', queue);
+END $$;
+
 CREATE TYPE jobyard.entry AS (app text, type text, args json, options jsonb);
 
 CREATE FUNCTION jobyard.checked_entry(app text, type text, args json, options json) RETURNS jobyard.entry
 LANGUAGE plpgsql AS $$
 DECLARE
     checked jsonb := '{}';
+    missing jsonb;
+    settings jsonb := (
+        SELECT defaults || overrides FROM jobyard.definitions d
+        WHERE d.app = checked_entry.app COLLATE "C" AND d.kind = 'type' AND d.name = checked_entry.type COLLATE "C");
 BEGIN
     IF app IS NULL OR type IS NULL THEN
         PERFORM jobyard.refuse('a job needs an app and a type');
-    ELSIF NOT EXISTS (
-        SELECT FROM jobyard.definitions d
-        WHERE d.app = checked_entry.app COLLATE "C" AND d.kind = 'type' AND d.name = checked_entry.type COLLATE "C"
-    ) THEN
+    ELSIF settings IS NULL THEN
         IF NOT EXISTS (SELECT FROM jobyard.apps WHERE name = app COLLATE "C") THEN
             PERFORM jobyard.refuse_unknown('app', app, ARRAY(SELECT name FROM jobyard.apps));
         END IF;
@@ -210,10 +257,41 @@ BEGIN
     ELSIF checked ? 'delay' THEN
         checked := checked - 'delay' || jsonb_build_object('run_at', clock_timestamp() + (checked ->> 'delay')::interval);
     END IF;
-    RETURN (app, type, args, checked);
+    IF checked ? 'depends_on' THEN
+        SELECT e INTO missing FROM jsonb_array_elements(checked -> 'depends_on') e
+        WHERE CASE WHEN jsonb_typeof(e) = 'number' THEN NOT EXISTS (
+            SELECT FROM jobyard.all_jobs j WHERE j.id = e::bigint AND j.app || '' = checked_entry.app OFFSET 0) END;
+        IF FOUND THEN
+            PERFORM jobyard.refuse(format('depends_on: app %s has no job %s', app, missing));
+        END IF;
+    END IF;
+    RETURN (app, type, args, jobyard.with_lane(app, type, settings, args, checked));
 END $$;
 
-CREATE FUNCTION jobyard.checked_entries(jobs json) RETURNS jobyard.entry[] LANGUAGE plpgsql AS $$
+-- Each entry's position by its ref. An entry can depend only on earlier ones, so no cycle can form.
+CREATE FUNCTION jobyard.checked_refs(entries jobyard.entry[]) RETURNS jsonb LANGUAGE plpgsql AS $$
+DECLARE
+    refs jsonb := (
+        SELECT jsonb_object_agg(options ->> 'ref', ordinality ORDER BY ordinality DESC)
+        FROM unnest(entries) WITH ORDINALITY WHERE options ? 'ref');
+    fault text;
+BEGIN
+    SELECT format('jobs[%s]: ref: an earlier entry is also %s', ordinality - 1, options -> 'ref') INTO fault
+    FROM unnest(entries) WITH ORDINALITY WHERE (refs -> (options ->> 'ref'))::bigint < ordinality
+    UNION ALL
+    SELECT format('jobs[%s]: depends_on: no earlier entry of its app has the ref %s', e.ordinality - 1, parent)
+    FROM unnest(entries) WITH ORDINALITY e CROSS JOIN jsonb_array_elements(e.options -> 'depends_on') parent
+    LEFT JOIN unnest(entries) WITH ORDINALITY p ON p.ordinality = (refs -> (parent #>> '{}'))::bigint
+    WHERE jsonb_typeof(parent) = 'string' AND (p.ordinality < e.ordinality AND p.app = e.app) IS NOT true
+    LIMIT 1;
+    IF FOUND THEN
+        PERFORM jobyard.refuse(fault);
+    END IF;
+    RETURN refs;
+END $$;
+
+-- The API has checked the size of what its caller sent, and adds to it.
+CREATE FUNCTION jobyard.checked_entries(jobs json, most_bytes integer DEFAULT 8388608) RETURNS jobyard.entry[] LANGUAGE plpgsql AS $$
 DECLARE
     entries jobyard.entry[] := '{}';
     job json;
@@ -221,7 +299,7 @@ DECLARE
 BEGIN
     IF json_typeof(jobs) IS DISTINCT FROM 'array' THEN
         PERFORM jobyard.refuse('jobs: give an array of jobs');
-    ELSIF octet_length(jobs::text) > 8388608 OR json_array_length(jobs) > 10000 THEN
+    ELSIF octet_length(jobs::text) > most_bytes OR json_array_length(jobs) > 10000 THEN
         PERFORM jobyard.refuse('the batch is past the limit of 10000 jobs and 8 MiB', 'program_limit_exceeded');
     END IF;
     BEGIN

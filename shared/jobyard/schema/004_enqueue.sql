@@ -12,6 +12,7 @@ DECLARE
     repeated bigint;
     twin bigint;
     new_id bigint;
+    refs jsonb := jobyard.checked_refs(entries);
     -- An older snapshot may show a twin as unfinished that has since ended.
     sees_the_present boolean := current_setting('transaction_isolation') = 'read committed';
 BEGIN
@@ -20,6 +21,11 @@ BEGIN
     FOREACH entry IN ARRAY entries LOOP
         repeat_key := entry.options ->> 'idempotency_key';
         twin_key := entry.options ->> 'unique';
+        IF entry.options ? 'depends_on' THEN
+            entry.options := entry.options || jsonb_build_object('depends_on', ARRAY(
+                SELECT CASE jsonb_typeof(e) WHEN 'string' THEN ids[(refs -> (e #>> '{}'))::integer] ELSE e::bigint END
+                FROM jsonb_array_elements(entry.options -> 'depends_on') e));
+        END IF;
         repeated := NULL;
         twin := NULL;
         IF repeat_key IS NOT NULL THEN
@@ -104,6 +110,7 @@ BEGIN
                 caller), 'insufficient_privilege');
         END IF;
         entries := jobyard.checked_entries(jobs::json);
+        PERFORM jobyard.checked_refs(entries);
     EXCEPTION WHEN data_exception OR program_limit_exceeded OR insufficient_privilege THEN
         RETURN json_build_object('error', json_build_object('message', SQLERRM, 'code',
             CASE left(SQLSTATE, 2) WHEN '42' THEN 'forbidden' WHEN '54' THEN 'too_large' ELSE 'invalid' END));

@@ -2,23 +2,32 @@
 
 import asyncio
 import logging
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
-from datetime import datetime
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar, get_args
 
 from asyncpg import Connection, Record
 
 from jobyard import layers
 from jobyard.errors import Invalid
+from jobyard.messages.changes import Pause
 from jobyard.messages.codec import convert
 from jobyard.messages.jobs import Content
-from jobyard.messages.settings import AppSettings, Kind, Settings, TaskSettings, TypeSettings, settings_class
+from jobyard.messages.settings import (
+    AppSettings,
+    Kind,
+    LimitSettings,
+    QueueSettings,
+    Settings,
+    TypeSettings,
+    settings_class,
+)
 from jobyard.names import unknown
+from jobyard.service.defined import Defined, Task
 from jobyard.service.statements import Statements
 
 S = TypeVar("S", bound=Settings)
+D = TypeVar("D", bound=Defined[Any])
 
 log = logging.getLogger(__name__)
 sql = Statements(__file__)
@@ -26,44 +35,15 @@ sql = Statements(__file__)
 HOW_TO_DECLARE = "To declare it, start its executor or run `jobyard register`"
 
 
-@dataclass(slots=True, kw_only=True)
-class Defined(Generic[S]):
-    """`defaults` and `overrides` hold only the fields that were set."""
-
-    id: int = 0
-    kind: Kind
-    name: str
-    settings: S
-    defaults: dict[str, Any] = field(default_factory=dict)
-    overrides: dict[str, Any] = field(default_factory=dict)
-    revision: int = 0
-    release: str | None = None
-    args_schema: bytes | None = None
-    problem: str | None = None
-    """Why the stored settings cannot be used. A task is then skipped; others run on their defaults."""
-
-    @property
-    def given(self) -> dict[str, Any]:
-        return self.defaults | self.overrides
-
-
-@dataclass(slots=True, kw_only=True)
-class Task(Defined[TaskSettings]):
-    type: str
-    args: bytes
-    tenant: str | None
-    content: Content | None
-    creator: str | None
-    """None for a task from code."""
-    retired: bool
-    changed_at: datetime
-
-
 class Catalog:
     def __init__(self, app: str) -> None:
         self.app, self.version = app, 0
         self.own: Defined[AppSettings] = Defined(kind="app", name=app, settings=AppSettings())
         self.types: dict[str, Defined[TypeSettings]] = {}
+        self.queues: dict[str, Defined[QueueSettings]] = {}
+        self.limits: dict[str, Defined[LimitSettings]] = {}
+        self.has_gates = False
+        """Whether any type has a limit, or any type or queue a pause."""
         self.tasks: dict[str, Task] = {}
         self.tasks_by_id: dict[int, Task] = {}
         self.followers: dict[str, set[str]] = {}
@@ -72,17 +52,19 @@ class Catalog:
         """The types that each release has."""
 
     def __iter__(self) -> Iterator[Defined[Any]]:
-        return iter([self.own, *self.types.values(), *self.tasks.values()])
+        return (defined for kind in get_args(Kind) for defined in self.of_kind(kind).values())
 
     @property
     def settings(self) -> AppSettings:
         return self.own.settings
 
-    def of_kind(self, kind: Kind) -> Mapping[str, Defined[Any]]:
-        everything: dict[Kind, Mapping[str, Defined[Any]]] = {
+    def of_kind(self, kind: Kind) -> dict[str, Any]:
+        everything: dict[Kind, dict[str, Any]] = {
             "app": {self.app: self.own},
             "type": self.types,
             "task": self.tasks,
+            "queue": self.queues,
+            "limit": self.limits,
         }
         return everything[kind]
 
@@ -90,6 +72,11 @@ class Catalog:
         if name not in self.types:
             raise Invalid(unknown("type", name, self.types, HOW_TO_DECLARE))
         return self.types[name]
+
+    def queue(self, name: str) -> Defined[QueueSettings]:
+        if name not in self.queues:
+            raise Invalid(unknown("queue", name, self.queues))
+        return self.queues[name]
 
     def revision_of(self, task: Task) -> int:
         """Rises whenever anything that the task's schedule depends on may have changed."""
@@ -130,7 +117,15 @@ class Catalog:
         releases = await sql.other_releases.rows(connection, app=self.app, known=list(self.releases))
         affected = set(self.tasks_by_id) if not since else set()
         if not since:
-            self.types, self.tasks, self.tasks_by_id, self.followers = {}, {}, {}, {}
+            for collection in (
+                self.types,
+                self.queues,
+                self.limits,
+                self.tasks,
+                self.tasks_by_id,
+                self.followers,
+            ):
+                collection.clear()
         self.releases.update((release, frozenset(types)) for release, types in releases)
         self.version = version
         return affected | self._apply(rows)
@@ -140,10 +135,16 @@ class Catalog:
         for row in rows:
             if row["kind"] == "app":
                 self.own = self._resolved(self._defined(row))
-            elif row["kind"] == "type":
-                self.types[row["name"]] = self._resolved(self._defined(row))
             elif row["kind"] == "task":
                 affected |= self._replace_task(row)
+            elif row["deleted"]:
+                self.of_kind(row["kind"]).pop(row["name"], None)
+            else:
+                self.of_kind(row["kind"])[row["name"]] = self._resolved(self._defined(row))
+        if any(row["kind"] in ("type", "queue") for row in rows):
+            self.has_gates = any(map(_is_gate, self.types.values())) or any(
+                map(_is_gate, self.queues.values())
+            )
         if types := {row["name"] for row in rows if row["kind"] == "type"}:
             affected.update(task.id for task in self.tasks.values() if task.type in types)
         if self.settings.cycle != cycle:
@@ -179,9 +180,9 @@ class Catalog:
         return {name: row[name] for name in names} | {"settings": settings_class(self.app, row["kind"])()}
 
     def _defined(self, row: Record) -> Defined[Any]:
-        return Defined(**self._facts(row))
+        return Defined(**self._facts(row), pause=row["pause"] and convert(row["pause"], Pause))
 
-    def _resolved(self, defined: "D") -> "D":
+    def _resolved(self, defined: D) -> D:
         try:
             defined.settings, defined.problem = self.settings_with(defined, defined.overrides), None
         except Invalid as error:
@@ -204,7 +205,11 @@ class Catalog:
         log.warning("%s %s of %s: %s", defined.kind, defined.name, self.app, defined.problem)
 
 
-D = TypeVar("D", bound=Defined[Any])
+def _is_gate(defined: Defined[Any]) -> bool:
+    limits = (
+        getattr(defined.settings, name, None) for name in ("concurrency", "tenant_concurrency", "limit")
+    )
+    return defined.pause is not None or any(limit is not None for limit in limits)
 
 
 async def app_versions(connection: Connection) -> dict[str, int]:

@@ -3,12 +3,32 @@
 from dataclasses import dataclass, field
 from typing import Self
 
+from jobyard.messages.commands import BulkVerb
 from jobyard.messages.jobs import JobFilter
 
-READY_REASONS = ("no_server", "no_slot")
-"""Why a job that is due waits. These depend on the moment, so they are not stored."""
+_DUE = "due_at <= now()"
+
+PASSING_REASONS = {
+    "no_server": _DUE,
+    "no_slot": _DUE,
+    "concurrency_limit": _DUE,
+    "rate_limit": f"({_DUE} OR reason = 'rate_limit')",
+    "paused": "true",
+    "blocked": "reason = 'queue'",
+    "queue": "reason = 'queue'",
+    "scheduled": "reason = 'scheduled'",
+    "retry": "reason = 'retry'",
+}
+"""The reasons to wait that depend on the moment, each with what its jobs' rows have in common."""
 
 _SEARCHED = "concat_ws(' ', type, description, content ->> 'name', tenant, key, error)"
+_BLOCKING = "lane_role = 'blocking'"
+_MAY: dict[BulkVerb, str] = {
+    "retry": "state IN ('failed', 'timed_out', 'canceled', 'skipped')",
+    "cancel": "state IN ('waiting', 'running') AND stop IS NULL",
+    "skip": f"state = 'waiting' OR {_BLOCKING}",
+    "delete": f"state IN ('waiting', 'running') OR {_BLOCKING}",
+}
 
 
 @dataclass
@@ -22,25 +42,32 @@ class Where:
         return " AND ".join(self.conditions) or "true"
 
     def add(self, condition: str, **values: object) -> Self:
-        self.conditions.append(condition)
+        self.conditions.append(f"({condition})")
         self.values.update(values)
         return self
 
+    def allowing(self, verb: BulkVerb, wanted: JobFilter) -> Self:
+        """To retry a job whose server was lost may repeat its effects, so those must be asked for by name."""
+        asks_for_held = verb == "retry" and wanted.reason == "unknown"
+        return self if asks_for_held else self.add(_MAY[verb])
+
     def matching(self, wanted: JobFilter) -> Self:
-        """For one of the `READY_REASONS`, this only narrows the jobs down to those that are due."""
-        for column in ("app", "type", "task", "tenant", "queue", "key"):
+        """For one of the `PASSING_REASONS`, this only narrows the jobs down."""
+        for column in ("app", "type", "tenant", "queue", "key"):
             if (value := getattr(wanted, column)) is not None:
                 self.add(f"{column} = ${column}", **{column: value})
-        if wanted.state:
-            self.add("state = ANY ($states)", states=wanted.state)
-        if wanted.reason in READY_REASONS:
-            self.add("state = 'waiting' AND due_at <= now()")
+        if wanted.task:
+            named = "SELECT id FROM jobyard.definitions WHERE kind = 'task' AND name = $task AND NOT deleted"
+            self.add(f"task_id = ANY (ARRAY({named}))", task=wanted.task)
+        if wanted.states:
+            self.add("state = ANY ($states)", states=wanted.states)
+        if wanted.reason in PASSING_REASONS:
+            self.add(f"state = 'waiting' AND {PASSING_REASONS[wanted.reason]}")
         elif wanted.reason:
-            self.add(
-                "reason = $reason AND (state <> 'waiting' OR due_at IS NULL OR due_at > now())",
-                reason=wanted.reason,
-            )
-        labels = [label.partition("=") for label in wanted.label or ()]
+            self.add("reason = $reason", reason=wanted.reason)
+        if wanted.blocking is not None:
+            self.add(_BLOCKING if wanted.blocking else f"({_BLOCKING}) IS NOT true")
+        labels = [label.partition("=") for label in wanted.labels]
         if names := [name for name, has_value, _ in labels if not has_value]:
             self.add("labels ?& $label_names", label_names=names)
         if pairs := [{name: value} for name, has_value, value in labels if has_value]:

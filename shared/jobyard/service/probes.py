@@ -1,6 +1,6 @@
 """`/healthz`, `/readyz` and `/metrics`."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from aiohttp import web
@@ -27,9 +27,11 @@ def health_routes(unready: Unready) -> list[web.RouteDef]:
     return [web.get("/healthz", alive), web.get("/readyz", ready)]
 
 
-def probe_app(unready: Unready) -> web.Application:
+def probe_app(unready: Unready, own_metrics: Callable[[], Awaitable[bytes]]) -> web.Application:
     async def metrics(_: web.Request) -> web.Response:
-        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        return web.Response(
+            body=generate_latest() + await own_metrics(), headers={"Content-Type": CONTENT_TYPE_LATEST}
+        )
 
     app = web.Application()
     app.add_routes([*health_routes(unready), web.get("/metrics", metrics)])

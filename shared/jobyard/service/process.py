@@ -19,6 +19,10 @@ class Service(Protocol):
     def unready(self) -> str | None:
         """What it is waiting for, or None."""
 
+    async def metrics(self) -> bytes:
+        """Its own, in Prometheus's text format."""
+        return b""
+
 
 class ProbeAddress(NamedTuple):
     host: str
@@ -43,7 +47,9 @@ async def start_probes(stack: AsyncExitStack, service: Service, address: ProbeAd
         # aiohttp costs a process 15 MB, so only those with a port load it.
         from jobyard.service.probes import probe_app, serving
 
-        await stack.enter_async_context(serving(probe_app(service.unready), address.host, address.port))
+        await stack.enter_async_context(
+            serving(probe_app(service.unready, service.metrics), address.host, address.port)
+        )
 
 
 def run_service(service: Service, probes: ProbeAddress) -> None:

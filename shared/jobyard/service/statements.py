@@ -40,9 +40,9 @@ class Statement:
     async def value(self, connection: Connection, **values: object) -> Any:
         return await connection.fetchval(self.sql, *self._arguments(values))
 
-    def stream(self, connection: Connection, **values: object) -> AsyncIterable[Record]:
+    def stream(self, connection: Connection, at_a_time: int, **values: object) -> AsyncIterable[Record]:
         """Reads a few rows at a time, within a transaction."""
-        return connection.cursor(self.sql, *self._arguments(values), prefetch=50)
+        return connection.cursor(self.sql, *self._arguments(values), prefetch=at_a_time)
 
     async def over(self, connection: Connection, items: Sequence[object], **values: object) -> list[Record]:
         """Runs once for all items: each parameter not in `values` is the column of that attribute."""

@@ -6,11 +6,10 @@ from abc import ABC, abstractmethod
 from jobyard.bus import Bus
 from jobyard.errors import JobyardError
 from jobyard.service.database import Database
+from jobyard.service.process import Service
 
 
-class StoringService(ABC):
-    name: str
-
+class StoringService(Service, ABC):
     def __init__(self, database_url: str, nats_url: str, patience: float = 8) -> None:
         self.database = Database(database_url, f"jobyard {self.name}", patience=patience)
         self._nats_url = nats_url

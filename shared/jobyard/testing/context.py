@@ -23,6 +23,12 @@ class _Bench:
     def log(self, line: LogLine) -> None:
         """Records go where the test's own logging sends them."""
 
+    async def lend_slots(self) -> None:
+        """A test has no slots."""
+
+    async def reclaim_slots(self) -> None:
+        """A test has no slots."""
+
 
 class TestContext(Context):
     """`await send_invoice(TestContext(tenant="acme"), order_id=7)` runs the handler, with no services."""

@@ -1,11 +1,14 @@
-"""Reading apps and their job types."""
+"""Reading apps, their job types and their backlog."""
 
-from jobyard.messages.api import Page, Paging
+from jobyard.messages.api import Backlog, BacklogQuery, Page, Paging
 from jobyard.messages.definitions import Definition, TypeView
-from jobyard_overview.access import ANYONE
+from jobyard.messages.jobs import JobFilter
+from jobyard.service.situation import Situation
+from jobyard_overview.access import ANYONE, READERS
+from jobyard_overview.backlog import backlogs
 from jobyard_overview.calls import Call, Routes
 from jobyard_overview.definition_views import views
-from jobyard_overview.definitions import page_of, show
+from jobyard_overview.definitions import find, page_of, show
 
 routes = Routes()
 
@@ -33,3 +36,19 @@ async def list_types(call: Call, query: Paging) -> Page[TypeView]:
 @routes.add("GET", "/apps/{app}/types/{name}", ANYONE)
 async def get_type(call: Call) -> TypeView:
     return await show(call, "type", TypeView)
+
+
+@routes.add("GET", "/apps/{app}/backlog", READERS)
+async def get_backlog(call: Call, query: BacklogQuery) -> Backlog:
+    """For autoscalers."""
+    catalog = (await find(call, "type", query.type) if query.type else await find(call, "app"))[0]
+    where = call.caller.jobs().matching(JobFilter(app=catalog.app, type=query.type, system=True))
+    async with call.backend.database.snapshot() as connection:
+        situation = await Situation.read(connection, {catalog.app: catalog})
+        parts = (await backlogs(connection, situation, where)).values()
+    return Backlog(
+        ready_slots=sum(part.ready_slots for part in parts),
+        running_slots=sum(part.running_slots for part in parts),
+        oldest_ready_seconds=max((part.oldest_ready_seconds for part in parts), default=0),
+        ready_jobs=sum(part.ready_jobs for part in parts),
+    )

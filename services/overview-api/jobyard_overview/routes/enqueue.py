@@ -2,15 +2,19 @@
 
 import secrets
 
+import asyncpg
+
 from jobyard import limits
-from jobyard.errors import Conflict, Forbidden, Invalid, NotFound
+from jobyard.errors import Conflict, Forbidden, Invalid, NotFound, Refused
 from jobyard.messages import subjects
 from jobyard.messages.api import Batch, BatchIds, Job
 from jobyard.messages.codec import encode
-from jobyard.messages.jobs import Accepted, Enqueue, NewJob, naming_entry
-from jobyard.names import unknown
+from jobyard.messages.jobs import Accepted, Enqueue, NewJob, check_refs, in_entry
+from jobyard.names import quoted, unknown
 from jobyard.service.catalog import HOW_TO_DECLARE, Catalog
 from jobyard.service.database import Lock
+from jobyard.service.queueing import assign_lane
+from jobyard.service.statements import Statement
 from jobyard_overview.access import WRITERS, Caller
 from jobyard_overview.arguments import check_arguments
 from jobyard_overview.calls import Call, Routes, digest
@@ -18,11 +22,8 @@ from jobyard_overview.routes.jobs import find_job
 
 routes = Routes()
 
-_APPEND = """
-    SELECT * FROM jobyard.append(
-        ARRAY(SELECT unnest(jobyard.checked_entries(part)) FROM unnest($1::json[]) part), $2
-    )
-"""
+_APPEND = "SELECT * FROM jobyard.append(jobyard.checked_entries($1, 2147483647), $2)"
+_VISIBLE = Statement("SELECT id, app FROM jobyard.all_jobs WHERE id = ANY ($ids) AND {where}")
 
 
 @routes.add("POST", "/jobs", WRITERS, 201)
@@ -51,22 +52,40 @@ async def enqueue_batch(call: Call, body: Batch) -> BatchIds:
 
 async def _enqueue(call: Call, jobs: list[NewJob], count: int) -> Accepted:
     catalogs = await call.catalogs()
+    check_refs(jobs)
+    parents, apps_by_ref = await _visible_parents(call, jobs), {job.ref: job.app for job in jobs if job.ref}
     for index, job in enumerate(jobs):
-        with naming_entry(index, count):
+        try:
             if job.app not in catalogs:
-                refusal = Invalid if call.caller.sees_app(job.app) else NotFound
-                raise refusal(unknown("app", job.app, catalogs, HOW_TO_DECLARE))
+                kind = Invalid if call.caller.sees_app(job.app) else NotFound
+                raise kind(unknown("app", job.app, catalogs, HOW_TO_DECLARE))
             check_job(call.caller, catalogs[job.app], job)
+            for parent in job.depends_on or ():
+                if (apps_by_ref[parent] if isinstance(parent, str) else parents.get(parent)) != job.app:
+                    raise Invalid(f"depends_on: app {job.app} has no job {quoted(parent)}")
+        except Refused as refusal:
+            raise in_entry(refusal, index, count) from None
     request = Enqueue(origin=call.caller.origin, key=secrets.token_hex(12), jobs=jobs)
     if len({job.app for job in jobs}) == 1 and len(encode(request)) <= limits.MESSAGE_BYTES:
         return await call.ask(subjects.scheduler(jobs[0].app, "enqueue"), request, Accepted)
     # No one turn could take these, so the inbox makes them atomic. The lock lets a repeat see the first.
     async with call.backend.database.locked(Lock.REQUEST, call.request_key) as connection:
-        # In parts, because keys and tenants that were added here must not take a batch past its limit.
-        parts = [encode(jobs[start : start + 20]) for start in range(0, len(jobs), 20)]
-        row = await connection.fetchrow(_APPEND, parts, request.origin.caller)
+        try:
+            row = await connection.fetchrow(_APPEND, encode(jobs), request.origin.caller)
+        except asyncpg.DataError as error:
+            raise Invalid(str(error)) from None
     assert row
     return Accepted(row["ids"], row["existing"])
+
+
+async def _visible_parents(call: Call, jobs: list[NewJob]) -> dict[int, str]:
+    """The app of each existing job that is depended on, if the caller may see it."""
+    if not (ids := {each for job in jobs for each in job.depends_on or () if isinstance(each, int)}):
+        return {}
+    scope = call.caller.jobs()
+    async with call.backend.database.snapshot() as connection:
+        rows = await _VISIBLE.filled(where=str(scope)).rows(connection, ids=list(ids), **scope.values)
+    return {row["id"]: row["app"] for row in rows}
 
 
 def check_job(caller: Caller, catalog: Catalog, job: NewJob, *, as_task: bool = False) -> None:
@@ -78,3 +97,4 @@ def check_job(caller: Caller, catalog: Catalog, job: NewJob, *, as_task: bool = 
         raise Forbidden(f"to enqueue {job.type} is to run that task now, which this token may not")
     caller.claim_tenant(job)
     check_arguments(job, defined.args_schema)
+    assign_lane(catalog, job)

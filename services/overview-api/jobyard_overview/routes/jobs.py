@@ -6,35 +6,26 @@ from uuid import UUID
 
 from jobyard.errors import Malformed, NotFound
 from jobyard.messages.api import Job, JobQuery, LogEntry, Page, Paging
+from jobyard.messages.jobs import JobFilter
 from jobyard.names import quoted
-from jobyard.service.filters import READY_REASONS
+from jobyard.service.filters import Where
+from jobyard.service.situation import Situation
 from jobyard_overview import job_views
 from jobyard_overview.access import ANYONE
 from jobyard_overview.calls import Call, Routes
-from jobyard_overview.situation import Situation
+from jobyard_overview.job_views import Viewer
 
 routes = Routes()
-
-_SCANNED_PER_PAGE = 5_000
 
 
 @routes.add("GET", "/jobs", ANYONE)
 async def list_jobs(call: Call, query: JobQuery) -> Page[Job]:
     """Newest first. A page of large jobs may be short: read on until `next` is null."""
-    where = call.caller.jobs().matching(query)
+    where = call.caller.jobs()
     if query.cursor:
         where.add("id < $cursor", cursor=query.cursor)
-    most = _SCANNED_PER_PAGE if query.reason in READY_REASONS else query.limit + 1
-    catalogs = await call.catalogs()
-    async with call.backend.database.snapshot() as connection:
-        situation = await Situation.read(connection, catalogs)
-        ids = await job_views.newest_ids(connection, where, most)
-        rows = await job_views.rows_by_id(connection, ids)
-        if query.reason in READY_REASONS:
-            rows = [row for row in rows if situation.reason(row) == query.reason]
-        jobs = await job_views.whole_jobs(connection, rows[: query.limit], situation)
-    last = jobs[-1].id if len(jobs) < len(rows) else ids[-1] if len(ids) == most else None
-    return Page(jobs, None if last is None else str(last))
+    jobs, is_all = await _read(call, where, query, query.limit)
+    return Page(jobs, None if is_all else str(jobs[-1].id))
 
 
 @routes.add("GET", "/jobs/{id}", ANYONE)
@@ -66,11 +57,19 @@ async def find_job(call: Call, name: str | int) -> Job:
             uuid = UUID(str(name))
             # A job's UUID ends with its id.
             where.add("uuid = $uuid", uuid=uuid, id=uuid.node)
+    jobs, _ = await _read(call, where, JobFilter(system=True), 1)
+    if not jobs:
+        raise NotFound(f"there is no job {quoted(name)}")
+    return jobs[0]
+
+
+async def _read(call: Call, where: Where, wanted: JobFilter, most: int) -> tuple[list[Job], bool]:
+    """The newest jobs that match, and whether those are all."""
     catalogs = await call.catalogs()
     async with call.backend.database.snapshot() as connection:
-        if ids := await job_views.newest_ids(connection, where, 1):
-            situation = await Situation.read(connection, catalogs)
-            return (
-                await job_views.whole_jobs(connection, await job_views.rows_by_id(connection, ids), situation)
-            )[0]
-    raise NotFound(f"there is no job {quoted(name)}")
+        viewer = Viewer(connection, await Situation.read(connection, catalogs), call.caller)
+        ids = [
+            each async for each in viewer.situation.matching(connection, where, wanted, "id DESC", most + 1)
+        ]
+        jobs = await viewer.whole_jobs(ids[:most])
+    return jobs, len(jobs) == len(ids)

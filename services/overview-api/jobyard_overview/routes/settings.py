@@ -12,7 +12,10 @@ from jobyard.messages.definitions import (
     AppPatch,
     Definition,
     DryRun,
+    LimitPatch,
     Overrides,
+    Pausable,
+    QueuePatch,
     TaskPatch,
     TaskView,
     TypePatch,
@@ -47,6 +50,8 @@ def _add_routes(kind: Kind, path: str, patch: type, view: type) -> None:
 _add_routes("app", "/apps/{app}", AppPatch, Definition)
 _add_routes("type", "/apps/{app}/types/{name}", TypePatch, TypeView)
 _add_routes("task", "/apps/{app}/tasks/{name}", TaskPatch, TaskView)
+_add_routes("queue", "/apps/{app}/queues/{name}", QueuePatch, Pausable)
+_add_routes("limit", "/apps/{app}/limits/{name}", LimitPatch, Definition)
 
 
 @routes.add("GET", "/apps/{app}/overrides", ADMINS)
@@ -90,5 +95,5 @@ async def _override(call: Call, kind: Kind, values: dict[str, Any], *, replace: 
 
 
 async def _ask(call: Call, **request: Any) -> Differences:
-    change = ChangeSettings(by=call.caller.origin.started_by, key=call.request_key, **request)
+    change = ChangeSettings(**call.edit, **request)
     return await call.ask(subjects.settings(call.path("app"), "change"), change, Differences)

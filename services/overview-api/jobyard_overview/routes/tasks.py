@@ -14,7 +14,8 @@ from jobyard.messages.commands import ResumeTask, RunTask
 from jobyard.messages.definitions import NewTask, Preview, PreviewQuery, TaskChange, TaskView
 from jobyard.messages.fields import check_time
 from jobyard.messages.jobs import Accepted, NewJob
-from jobyard.service.catalog import Catalog, Task
+from jobyard.service.catalog import Catalog
+from jobyard.service.defined import Task
 from jobyard_overview.access import ANYONE, WRITERS
 from jobyard_overview.calls import Call, Routes
 from jobyard_overview.definitions import catalog_of, find, page_of, show, show_after_change
@@ -55,8 +56,7 @@ async def change_task(call: Call, body: TaskChange) -> TaskView:
 async def delete_task(call: Call) -> None:
     """Its jobs stay, without the link to it or its content."""
     catalog, task = await _find(call)
-    by, key = call.caller.origin.started_by, call.request_key
-    request = DeleteTask(by=by, key=key, name=task.name, task_id=task.id, revision=call.revision)
+    request = DeleteTask(**call.edit, name=task.name, task_id=task.id, revision=call.revision)
     await call.ask(subjects.settings(catalog.app, "delete_task"), request, bool)
 
 
@@ -117,8 +117,7 @@ async def _save(call: Call, catalog: Catalog, name: str, body: TaskChange, old: 
         await _check_visible(call, after)
     request = SaveTask(
         **{field: getattr(job, field) for field in _OF_THE_JOB},
-        by=call.caller.origin.started_by,
-        key=call.request_key,
+        **call.edit,
         name=name,
         task_id=old.id if old else None,
         revision=call.revision,

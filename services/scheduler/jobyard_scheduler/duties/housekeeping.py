@@ -12,7 +12,15 @@ _BATCH = 5_000
 async def keep_house(database: Database) -> None:
     async def tidy() -> None:
         async with database.connection() as connection:
-            for statement in (sql.journal, sql.receipts, sql.totals, sql.tallies, sql.servers):
+            for statement in (
+                sql.journal,
+                sql.receipts,
+                sql.totals,
+                sql.tallies,
+                sql.starts,
+                sql.lanes,
+                sql.servers,
+            ):
                 while len(await statement.rows(connection, most=_BATCH)) == _BATCH:
                     pass
 

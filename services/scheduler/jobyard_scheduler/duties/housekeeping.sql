@@ -26,3 +26,17 @@ DELETE FROM jobyard.servers WHERE ctid = ANY (ARRAY(
 DELETE FROM jobyard.task_tallies WHERE ctid = ANY (ARRAY(
     SELECT ctid FROM jobyard.task_tallies WHERE needed_until < now() LIMIT $most FOR UPDATE SKIP LOCKED
 )) RETURNING 1
+
+-- name: starts
+DELETE FROM jobyard.starts WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM jobyard.starts WHERE needed_until < now() LIMIT $most FOR UPDATE SKIP LOCKED
+)) RETURNING 1
+
+-- name: lanes
+-- The slowest rate that starts anything is one an hour.
+DELETE FROM jobyard.lanes WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM jobyard.lanes l
+    WHERE rate_limit IS NULL AND (last_start_at > now() - interval '1 hour') IS NOT true
+        OR (SELECT deleted FROM jobyard.definitions WHERE app = l.app AND kind = 'queue' AND name = l.queue)
+    LIMIT $most FOR UPDATE SKIP LOCKED
+)) RETURNING 1

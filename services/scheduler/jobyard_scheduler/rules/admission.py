@@ -1,14 +1,17 @@
 """Makes jobs of what callers sent, by whichever route."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
 
-from jobyard.errors import Refused
-from jobyard.messages.jobs import Accepted, Enqueue, NewJob, Origin, naming_entry
-from jobyard_scheduler.rules import tasks
+from jobyard.errors import Conflict, Forbidden, Invalid, Refused
+from jobyard.messages.jobs import Accepted, Enqueue, NewJob, Origin, check_refs, in_entry
+from jobyard.service.queueing import assign_lane
+from jobyard_scheduler.rules import lanes, tasks
 from jobyard_scheduler.rules.changes import Changes, ReceiptKey
+from jobyard_scheduler.rules.dependencies import depend
 from jobyard_scheduler.rules.job import Job
 from jobyard_scheduler.rules.new_jobs import as_run, make_job
 from jobyard_scheduler.rules.runs import begin_run
@@ -37,92 +40,87 @@ def twin_key(type: str, tenant: str | None, unique: str | None) -> TwinKey | Non
     return (type, tenant or "", unique) if unique else None
 
 
+@dataclass
 class Admission:
-    """`receipts` and `twins` are what the tables hold for the jobs in question. `ids` are unused ids."""
+    """`receipts`, `twins` and `known` start as what the tables hold for the jobs in question."""
 
-    def __init__(
-        self,
-        changes: Changes,
-        receipts: dict[ReceiptKey, Accepted],
-        twins: dict[TwinKey, int],
-        ids: Iterator[int],
-    ) -> None:
-        self._changes, self._receipts, self._twins, self._ids = changes, receipts, twins, ids
+    changes: Changes
+    receipts: dict[ReceiptKey, Accepted]
+    twins: dict[TwinKey, int]
+    known: dict[int, Job]
+    """The jobs that may be depended on."""
+    unused_ids: Iterator[int]
 
     def accept(self, request: Enqueue) -> Accepted:
         """Admits all of the request's jobs, or raises and admits none."""
         origin = request.origin
-        if repeat := self._receipts.get((origin.caller, request.key)):
+        if repeat := self.receipts.get((origin.caller, request.key)):
             return repeat
-        catalog = self._changes.catalog
+        check_refs(request.jobs)
         for index, new in enumerate(request.jobs):
-            if new.type not in catalog.types or new.type in catalog.tasks:
-                with naming_entry(index, len(request.jobs)):
-                    self._check(new, origin)
-        accepted = Accepted([], [])
+            try:
+                self._check(new, origin)
+            except Refused as refusal:
+                raise in_entry(refusal, index, len(request.jobs)) from None
+        accepted, refs = Accepted([], []), dict[str, int]()
         for index, new in enumerate(request.jobs):
             if job_id := self._earlier(new, origin):
                 accepted.existing.append(index)
             else:
-                job_id = next(self._ids)
-                self._admit(self._make(new, origin, job_id))
+                job_id = next(self.unused_ids)
+                self._admit(self._make(new, origin, job_id), new, refs)
             self._keep_receipt(new, origin, job_id)
             accepted.ids.append(job_id)
-        self._receipts[origin.caller, request.key] = self._changes.receipts[origin.caller, request.key] = (
+            if new.ref:
+                refs[new.ref] = job_id
+        self.receipts[origin.caller, request.key] = self.changes.receipts[origin.caller, request.key] = (
             accepted
         )
         return accepted
 
     def accept_from_inbox(self, entry: InboxEntry) -> None:
-        new, origin = entry.job, entry.origin
-        first = entry.existing_id
+        """The caller has the job's id, so what would have been refused is recorded as its end."""
+        new, origin, first = entry.job, entry.origin, entry.existing_id
         if not first:
+            refusal: Refused | None = Invalid(entry.error) if entry.error else None
+            try:
+                self._check(new, origin)
+            except Refused as error:
+                refusal = error
             first = self._earlier(new, origin) or entry.completed_twin
             job = self._make(new, origin, entry.id, entry.uuid, entry.created_at)
-            self._settle(job, entry, first)
+            if first:
+                job.duplicate_of = first
+                end(self.changes, job, "skipped", "duplicate")
+            elif isinstance(refusal, Conflict | Forbidden):
+                job.error = str(refusal)
+                end(self.changes, job, "skipped", "disabled")
+            elif refusal:
+                job.error = str(refusal)
+                end(self.changes, job, "failed", "arguments")
+            else:
+                self._admit(job, new, {})
         self._keep_receipt(new, origin, first or entry.id)
 
-    def _settle(self, job: Job, entry: InboxEntry, first: int | None) -> None:
-        """The caller has the job's id, so what would have been refused is recorded as its end."""
-        try:
-            self._check(entry.job, entry.origin)
-        except Refused as refusal:
-            job.error = str(refusal)
-            end(self._changes, job, "skipped", "disabled")
-            return
-        if entry.error:
-            job.error = entry.error
-            end(self._changes, job, "failed", "arguments")
-        elif first:
-            job.duplicate_of = first
-            end(self._changes, job, "skipped", "duplicate")
-        else:
-            self._admit(job)
-
     def _check(self, new: NewJob, origin: Origin) -> None:
-        self._changes.catalog.type(new.type)
-        if task := self._changes.catalog.task_from_code(new.type):
-            tasks.check_run_now(self._changes, task, origin)
+        catalog = self.changes.catalog
+        assign_lane(catalog, new)
+        if task := catalog.task_from_code(new.type):
+            tasks.check_run_now(self.changes, task, origin)
+        if new.depends_on:
+            _check_parents(new, self.known, catalog.app)
 
     def _earlier(self, new: NewJob, origin: Origin) -> int | None:
-        if new.idempotency_key and (repeat := self._receipts.get((origin.caller, new.idempotency_key))):
+        if new.idempotency_key and (repeat := self.receipts.get((origin.caller, new.idempotency_key))):
             return repeat.ids[0]
-        if task := self._changes.catalog.task_from_code(new.type):
-            return tasks.state_of(self._changes, task).run_id
+        if task := self.changes.catalog.task_from_code(new.type):
+            return tasks.state_of(self.changes, task).run_id
         key = twin_key(new.type, new.tenant, new.unique)
-        return self._twins.get(key) if key else None
+        return self.twins.get(key) if key else None
 
     def _keep_receipt(self, new: NewJob, origin: Origin, job_id: int) -> None:
-        if new.idempotency_key and (key := (origin.caller, new.idempotency_key)) not in self._receipts:
-            self._receipts[key] = self._changes.receipts[key] = Accepted([job_id], [])
-
-    def _admit(self, job: Job) -> None:
-        if key := twin_key(job.type, job.tenant, job.unique_key):
-            self._twins[key] = job.id
-        if job.task_id:
-            begin_run(self._changes, self._changes.catalog.tasks_by_id[job.task_id], job)
-        else:
-            wait(self._changes, job)
+        if new.idempotency_key and (key := (origin.caller, new.idempotency_key)) not in self.receipts:
+            self.receipts[key] = self.changes.receipts[key] = Accepted([job_id], [])
 
     def _make(
         self,
@@ -132,13 +130,35 @@ class Admission:
         uuid: UUID | None = None,
         created_at: datetime | None = None,
     ) -> Job:
-        task = self._changes.catalog.task_from_code(new.type)
-        return make_job(
-            self._changes,
-            as_run(self._changes, task, new) if task else new,
-            origin,
-            job_id,
-            task,
-            uuid,
-            created_at,
-        )
+        task = self.changes.catalog.task_from_code(new.type)
+        asked = as_run(self.changes, task, new) if task else new
+        job = self.known[job_id] = make_job(self.changes, asked, origin, job_id, task, uuid, created_at)
+        return job
+
+    def _admit(self, job: Job, new: NewJob, refs: dict[str, int]) -> None:
+        changes = self.changes
+        if new.depends_on:
+            named = (self.known.get(refs[each] if isinstance(each, str) else each) for each in new.depends_on)
+            depend(
+                changes, job, (self._original(parent) for parent in named if parent), always=bool(new.always)
+            )
+        if job.broken:
+            end(changes, job, "skipped", "dependency")
+            return
+        if key := twin_key(job.type, job.tenant, job.unique_key):
+            self.twins[key] = job.id
+        if job.task_id:
+            begin_run(changes, changes.catalog.tasks_by_id[job.task_id], job)
+        else:
+            lanes.join(changes, job)
+            wait(changes, job)
+
+    def _original(self, parent: Job) -> Job:
+        """To depend on a duplicate is to depend on the job that does its work."""
+        return self.known.get(parent.duplicate_of or 0, parent) if parent.reason == "duplicate" else parent
+
+
+def _check_parents(new: NewJob, known: Container[int], app: str) -> None:
+    for parent in new.depends_on or ():
+        if isinstance(parent, int) and parent not in known:
+            raise Invalid(f"depends_on: app {app} has no job {parent}")

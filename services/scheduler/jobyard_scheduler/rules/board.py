@@ -5,6 +5,8 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct
 
+from jobyard.service.catalog import Catalog
+from jobyard.service.gates import Start, Starts
 from jobyard_scheduler.rules.job import Bucket, Job, Position
 from jobyard_scheduler.rules.line import Line
 from jobyard_scheduler.rules.task_state import TaskState
@@ -12,12 +14,14 @@ from jobyard_scheduler.rules.timetable import Timetable
 
 # A live server renews its offer every second.
 _OFFERS_LAPSE_AFTER = timedelta(seconds=3)
+_TIDY_EVERY = timedelta(minutes=1)
 
 
 class LatestOffer(Struct, array_like=True):
     sequence: int
     open: bool
     at: datetime
+    free: int
 
     def is_open(self, now: datetime) -> bool:
         return self.open and now - self.at < _OFFERS_LAPSE_AFTER
@@ -32,10 +36,11 @@ class JournalEntry(Struct, omit_defaults=True):
     served: list[str] = []
     offers: dict[str, LatestOffer] = {}
     tasks: list[int] = []
+    starts: list[Start] = []
 
 
 class Board:
-    """The line, the jobs that servers hold, each server's latest offer, and the tasks' states.
+    """The line, the jobs that servers hold, each server's latest offer, recent starts and the tasks' states.
 
     The tables hold the truth. A board is trusted only while `mark` names the journal's last entry, and it
     is thrown away when a turn fails.
@@ -50,6 +55,13 @@ class Board:
         self.tasks: dict[int, TaskState] = {}
         self.alarms = Timetable()
         self.tasks_to_review: set[int] = set()
+        self.starts = Starts()
+        self.queue_rates: dict[str, int | None] = {}
+        self.lanes_to_review: dict[str, str | None] = {}
+        """For each queue whose rate limit has changed, the last key that has been looked at."""
+        self.left_to_others: tuple[int, datetime] | None = None
+        """A large job that a server did not claim because another has the slots, and since when."""
+        self._tidied_at: datetime | None = None
 
     def hold(self, job: Job) -> None:
         assert job.server_id
@@ -81,8 +93,15 @@ class Board:
                 self.release(job_id)
             unread.difference_update(entry.released)
             unread.update(entry.leased)
+            for start in entry.starts:
+                self.starts.add(start)
             self.offers.update(entry.offers)
         return unread
 
-    def forget_offers(self, before: datetime) -> None:
-        self.offers = {server: offer for server, offer in self.offers.items() if offer.at >= before}
+    def forget_old(self, catalog: Catalog, now: datetime) -> None:
+        if not self._tidied_at or now - self._tidied_at > _TIDY_EVERY:
+            self._tidied_at = now
+            self.offers = {
+                server: offer for server, offer in self.offers.items() if now - offer.at < _TIDY_EVERY
+            }
+            self.starts.forget_old(catalog, now)

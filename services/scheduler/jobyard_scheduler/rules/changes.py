@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from datetime import datetime
+from itertools import count
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -13,12 +14,16 @@ from jobyard.messages.jobs import Accepted
 from jobyard.messages.outbox import PendingEvent
 from jobyard.service.audit import Audited
 from jobyard.service.catalog import Catalog
+from jobyard.service.gates import Start
 from jobyard_scheduler.rules.board import Board, JournalEntry, LatestOffer
 from jobyard_scheduler.rules.job import Bucket, Job, Position
 from jobyard_scheduler.rules.task_state import TaskState
 
 ReceiptKey = tuple[str, str]
 """The caller and its idempotency key."""
+
+Lane = tuple[str, str]
+"""The queue and the key, which is empty text if there is none."""
 
 
 class Payload(Struct, gc=False):
@@ -52,12 +57,39 @@ class LogRow(NamedTuple):
     message: str
 
 
+class DependencyRow(NamedTuple):
+    job_id: int
+    parent_id: int
+    standing: str
+    always: bool
+
+
+class Stir(NamedTuple):
+    """What is known of a lane that must be looked at: no job is before `position`, and one started then."""
+
+    position: int = 0
+    started_at: datetime | None = None
+
+
+class Unwritten(NamedTuple):
+    jobs: list[Job]
+    only_placed: set[int]
+    """Those of which nothing has changed but their place."""
+    dependencies: list[DependencyRow]
+
+
 class Changes:
     def __init__(self, catalog: Catalog, board: Board, now: datetime) -> None:
         self.catalog, self.board, self.now = catalog, board, now
         # Written before any read that could miss them.
         self.unwritten: dict[int, Job] = {}
+        self.only_placed: set[int] = set()
         self.payloads: dict[int, Payload] = {}
+        self.dependencies: list[DependencyRow] = []
+        # Followed up within the turn.
+        self.stirred: dict[Lane, Stir] = {}
+        self.moved_parents: set[int] = set()
+        self.moved_runs: dict[int, Job] = {}
         # Written once, at the end.
         self.events: list[PendingEvent[object]] = []
         self.attempts: list[AttemptRow] = []
@@ -72,10 +104,11 @@ class Changes:
         self.tasks: dict[int, TaskState | None] = {}
         self.tallies: list[tuple[int, int, int, datetime]] = []
         self.audit: list[Audited] = []
-        self.moved_runs: dict[int, Job] = {}
-        """Runs whose state has changed, until their tasks have been told."""
+        self.starts: Counter[tuple[str, str]] = Counter()
+        """By shared limit and tenant."""
         self.served: set[str] = set()
         self.line_changed = False
+        self._lane_positions = count(((board.mark[0] if board.mark else 0) + 1) << 20)
         self._landed: dict[Bucket, Position] = {}
         self._leases: dict[int, bool] = {}
         self._offers: dict[str, LatestOffer] = {}
@@ -84,6 +117,10 @@ class Changes:
         """The one place where a job's state changes, so that every change has its event."""
         if job.state == "waiting" and state != "running":
             self.line_changed = True
+        if job.awaited and (job.state in UNFINISHED) != (state in UNFINISHED):
+            self.moved_parents.add(job.id)
+        if state != "running":
+            job.claiming = None
         job.state, job.reason = state, reason
         job.sequence += 1
         if state in UNFINISHED:
@@ -101,8 +138,14 @@ class Changes:
         self.events.append(PendingEvent("job", job.type, event, str(job.id), data))
         self.touch(job)
 
-    def touch(self, job: Job) -> None:
+    def touch(self, job: Job, *, only_placed: bool = False) -> None:
         """Notes that the job's row must be written, and keeps the board in step with it."""
+        if only_placed:
+            self.line_changed = True
+            if job.id not in self.unwritten:
+                self.only_placed.add(job.id)
+        elif self.only_placed:
+            self.only_placed.discard(job.id)
         self.unwritten[job.id] = job
         if job.token:
             self.board.hold(job)
@@ -116,13 +159,34 @@ class Changes:
             self.board.line.land(bucket, position)
             self._landed[bucket] = min(position, self._landed.get(bucket, position))
 
-    def take_unwritten(self) -> list[Job]:
-        jobs = list(self.unwritten.values())
-        self.unwritten, self.line_changed = {}, False
-        return jobs
+    def take_unwritten(self) -> Unwritten:
+        taken = Unwritten(list(self.unwritten.values()), self.only_placed, self.dependencies)
+        self.unwritten, self.only_placed, self.dependencies, self.line_changed = {}, set(), [], False
+        return taken
 
-    def note_offer(self, server_id: str, sequence: int, *, is_open: bool) -> None:
-        self._offers[server_id] = self.board.offers[server_id] = LatestOffer(sequence, is_open, self.now)
+    def next_lane_position(self) -> int:
+        """Made of the turn's serial, so it is above all earlier ones."""
+        return next(self._lane_positions)
+
+    def stir(
+        self, queue: str, key: str | None, position: int | None = None, started_at: datetime | None = None
+    ) -> None:
+        known = self.stirred.get((queue, key or ""), Stir())
+        self.stirred[queue, key or ""] = Stir(known.position or position or 0, started_at or known.started_at)
+
+    def count_start(self, job: Job) -> None:
+        if limit := self.catalog.types[job.type].settings.limit:
+            self.starts[limit, job.tenant or ""] += 1
+            self.board.starts.add(Start(limit, job.tenant or "", self.now, 1))
+
+    def note_offer(self, server_id: str, sequence: int, free: int = 0, *, is_open: bool) -> None:
+        self._offers[server_id] = self.board.offers[server_id] = LatestOffer(
+            sequence, is_open, self.now, free
+        )
+
+    @property
+    def may_have_freed_work(self) -> bool:
+        return bool(self.board.line.heads and (self.events or self._landed))
 
     def journal_entry(self) -> JournalEntry | None:
         if not (self.events or self._landed or self._leases or self._offers or self.tasks):
@@ -134,4 +198,5 @@ class Changes:
             served=sorted(self.served, key=self.board.line.last_served),
             offers=self._offers,
             tasks=list(self.tasks),
+            starts=[Start(*key, self.now, jobs) for key, jobs in self.starts.items()],
         )

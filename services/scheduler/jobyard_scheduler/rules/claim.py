@@ -39,8 +39,8 @@ class Claim:
             self._read_to_the_end.add(bucket)
         self._line.advance(bucket, jobs[0].position if jobs else None)
 
-    def take(self, front: list[Bucket], accept: Callable[[Job], bool]) -> Iterator[Job]:
-        """Yields jobs in order until one is not accepted, or the next has yet to be read."""
+    def take(self, front: list[Bucket], accept: Callable[[Job], bool], most: int) -> Iterator[Job]:
+        """Yields up to `most` jobs in order, until one is not accepted, or the next has yet to be read."""
         line, now = self._line, self._now
         members: dict[_Party, list[tuple[Position, Bucket]]] = {}
         for bucket in front:
@@ -52,7 +52,9 @@ class Claim:
         # Serving a tenant changes its rank at other priorities too, so those wait for a new front.
         parties = [entry for entry in parties if entry[1][0] == priority]
         served = None
-        while parties:
+        for _ in range(most):
+            if not parties:
+                return
             party = parties[0][1]
             heap = members[party]
             bucket = heap[0][1]

@@ -1,73 +1,119 @@
 """What people can do to a job."""
 
 from jobyard.errors import Conflict
-from jobyard.messages.commands import Cancel, JobCommand, Retry, SetPriority
+from jobyard.messages.commands import Verb
 from jobyard.messages.fields import name_in
-from jobyard.service.catalog import Task
-from jobyard_scheduler.rules import tasks
+from jobyard.messages.jobs import Origin
+from jobyard.service.defined import Task
+from jobyard_scheduler.rules import lanes, tasks
+from jobyard_scheduler.rules.admission import TwinKey, twin_key
 from jobyard_scheduler.rules.changes import Changes
 from jobyard_scheduler.rules.job import Job
-from jobyard_scheduler.rules.transitions import stop, wait
+from jobyard_scheduler.rules.transitions import close_attempt, end, place_again, stop, wait
 
 
-def allowed_actions(changes: Changes, job: Job) -> list[str]:
+def allowed_actions(changes: Changes, job: Job) -> list[Verb]:
     if job.state == "waiting":
-        return ["cancel", "set_priority", *(["retry"] if job.reason == "unknown" else [])]
+        if job.reason == "unknown":
+            return ["retry", "cancel", "skip", "delete"]
+        return ["cancel", "skip", "delete", "resume" if job.paused else "pause", "set_priority"]
     if job.state == "running":
-        return (
-            ["cancel"]
-            if (_task_of(changes, job) or changes.catalog.types[job.type]).settings.cancelable
-            else []
-        )
+        cancelable = (_task_of(changes, job) or changes.catalog.types[job.type]).settings.cancelable
+        return ["cancel", "delete"] if cancelable else ["delete"]
+    if job.lane_role:
+        return ["retry", "skip", "delete"]
     return [] if job.state == "completed" else ["retry"]
 
 
-def apply_command(changes: Changes, job: Job, command: JobCommand, twin: int | None) -> None:
-    """`twin` is the unfinished job, if any, that has this job's unique key."""
-    action = command.action
-    if action not in (allowed := allowed_actions(changes, job)):
-        because = " and its type is not cancelable" if (action, job.state) == ("cancel", "running") else ""
+def act(
+    changes: Changes,
+    job: Job,
+    verb: Verb,
+    origin: Origin,
+    twins: dict[TwinKey, int],
+    note: str | None = None,
+    priority: int | None = None,
+) -> None:
+    """Raises `Conflict`, and changes nothing, if the job's state does not allow it."""
+    if verb not in (allowed := allowed_actions(changes, job)):
+        because = " and its type is not cancelable" if (verb, job.state) == ("cancel", "running") else ""
         raise Conflict(
-            f"cannot {action.replace('_', ' ')}: job {job.id} is {job.state}{because}."
+            f"cannot {verb.replace('_', ' ')}: job {job.id} is {job.state}{because}."
             f" Allowed now: {', '.join(allowed) or 'nothing'}"
         )
-    match command:
-        case Cancel():
-            _cancel(changes, job, command)
-        case Retry():
-            _retry(changes, job, twin)
-        case SetPriority():
-            job.priority = command.priority
+    match verb:
+        case "cancel":
+            _note_who_canceled(changes, job, origin, note)
+            stop(changes, job, "canceled")
+        case "retry":
+            retry(changes, job, twins)
+        case "skip" | "delete":
+            _remove(changes, job, verb, origin, note)
+        case "pause" | "resume":
+            job.paused = verb == "pause"
+            place_again(changes, job)
+            changes.touch(job)
+            if job.lane_role == "first":
+                lanes.assume(changes, job, "first")
+        case "set_priority":
+            job.priority = job.priority if priority is None else priority
             changes.touch(job)
 
 
-def _cancel(changes: Changes, job: Job, command: Cancel) -> None:
-    if not job.stop:
-        ran = changes.now - job.started_at if job.state == "running" and job.started_at else None
-        job.cancel = {
-            "by": name_in(command.origin.started_by),
-            "at": changes.now,
-            "run_seconds": None if ran is None else ran.total_seconds(),
-            "note": command.note,
-        }
-    stop(changes, job, "canceled")
-
-
-def _retry(changes: Changes, job: Job, twin: int | None) -> None:
-    if twin not in (None, job.id):
-        raise Conflict(f"cannot retry job {job.id}: job {twin} has the same unique key and is not finished")
-    task = _task_of(changes, job)
-    if task and (run := tasks.state_of(changes, task).run_id) not in (None, job.id):
-        raise Conflict(f"cannot retry job {job.id}: its task {task.name} has an unfinished run, job {run}")
+def retry(changes: Changes, job: Job, twins: dict[TwinKey, int]) -> None:
+    """`twins` holds the unfinished jobs that have unique keys, and gains this one."""
+    task, key = _task_of(changes, job), twin_key(job.type, job.tenant, job.unique_key)
+    run = tasks.state_of(changes, task).run_id if task else None
+    obstacles = {
+        f"job {twins.get(key) if key else None} has the same unique key and is not finished": (
+            key and twins.get(key, job.id) != job.id
+        ),
+        f"its task has an unfinished run, job {run}": run not in (None, job.id),
+        "a job that it depends on did not complete: retry that one": job.broken,
+        "it was deleted while it ran, and its handler is still at work": job.token and job.state != "waiting",
+        f"its queue {job.queue} has been deleted": job.queue and job.queue not in changes.catalog.queues,
+    }
+    if obstacle := next((text for text, stands in obstacles.items() if stands), None):
+        raise Conflict(f"cannot retry job {job.id}: {obstacle}")
     # A job that never started keeps a start time that is still ahead.
     job.run_at = max(job.run_at or changes.now, changes.now) if job.attempt == 0 else changes.now
     job.failures = job.losses = 0
-    job.newest_only = False
-    job.token = job.cancel = job.error = job.duplicate_of = job.started_at = None
+    job.newest_only = job.paused = False
+    job.token = job.cancel = job.error = job.duplicate_of = job.started_at = job.removed = None
     job.progress = job.progress_message = None
+    lanes.join(changes, job)
     wait(changes, job)
+    if key:
+        twins[key] = job.id
     if task:
         tasks.run_made(changes, task, job)
+
+
+def _remove(changes: Changes, job: Job, verb: Verb, origin: Origin, note: str | None) -> None:
+    if job.state not in ("waiting", "running"):
+        job.removed = verb
+        lanes.assume(changes, job, None)
+        changes.touch(job)
+    elif verb == "skip":
+        job.error = note
+        end(changes, job, "skipped", "manual")
+    else:
+        _note_who_canceled(changes, job, origin, note)
+        if runs_on := job.state == "running":
+            close_attempt(changes, job, "deleted")
+        end(changes, job, "canceled", "deleted", runs_on=runs_on)
+
+
+def _note_who_canceled(changes: Changes, job: Job, origin: Origin, note: str | None) -> None:
+    if not job.cancel:
+        ran = changes.now - job.started_at if job.state == "running" and job.started_at else None
+        seconds = None if ran is None else ran.total_seconds()
+        job.cancel = {
+            "by": name_in(origin.started_by),
+            "at": changes.now,
+            "run_seconds": seconds,
+            "note": note,
+        }
 
 
 def _task_of(changes: Changes, job: Job) -> Task | None:

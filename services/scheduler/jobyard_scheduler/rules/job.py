@@ -1,12 +1,14 @@
 """A job as the rules see it: all of its row that a decision can depend on."""
 
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Raw, Struct
 
 from jobyard.messages.fields import State
 from jobyard.messages.settings import OnLost
+
+LaneRole = Literal["behind", "first", "blocking"]
 
 Position = tuple[datetime, int]
 """A place in a bucket: when the job is due, then its id."""
@@ -30,7 +32,7 @@ class Bucket(NamedTuple):
 
 
 class Job(Struct, gc=False):
-    """Fields are named after the columns of `jobyard.jobs`, apart from the last three."""
+    """Fields are named after the columns of `jobyard.jobs`, up to `stored_state`."""
 
     id: int
     created_at: datetime
@@ -78,6 +80,15 @@ class Job(Struct, gc=False):
     duplicate_of: int | None = None
     error: str | None = None
     result: Raw | None = None
+    slots_taken: int | None = None
+    claiming: bool | None = None
+    paused: bool = False
+    lane_role: LaneRole | None = None
+    lane_position: int | None = None
+    removed: str | None = None
+    unmet: int = 0
+    broken: int = 0
+    awaited: bool = False
 
     stored_state: State | None = None
     """The state in its row, which says which partition holds it."""

@@ -61,10 +61,12 @@ class Line:
     def rank(self, bucket: Bucket) -> Rank:
         return bucket.group.priority, self._served.get(bucket.tenant, 0), self.heads[bucket]
 
-    def has_due(self, now: datetime) -> bool:
-        """May be true in vain, until a claim has looked."""
+    def due_groups(self, now: datetime) -> list[Group]:
+        """Some may turn out to be empty, once a claim looks."""
         self._wake(now)
-        return bool(self._due and self.heads)
+        if not self.heads:
+            self._due.clear()
+        return list(self._due)
 
     def next_due(self, now: datetime) -> datetime | None:
         """When a job that is not due yet may become so."""

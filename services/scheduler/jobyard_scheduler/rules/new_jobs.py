@@ -1,27 +1,38 @@
 """Makes a job, with the settings that it keeps for life copied into it."""
 
+from contextlib import suppress
 from datetime import datetime
 from uuid import UUID
 
 from msgspec import Raw, structs
 
+from jobyard.errors import Invalid
 from jobyard.messages.jobs import NewJob, Origin
-from jobyard.service.catalog import Task
+from jobyard.messages.leases import MOST_SLOTS
+from jobyard.messages.settings import RunSettings
+from jobyard.service.defined import Task
+from jobyard.service.queueing import assign_lane, settings_in
 from jobyard_scheduler.rules.changes import Changes, Payload
 from jobyard_scheduler.rules.job import Job
 
 
 def as_run(changes: Changes, task: Task, asked: NewJob | None = None) -> NewJob:
     """What to enqueue for a run. `asked` is what someone enqueued to run a task from code now."""
-    new = asked or NewJob(app=changes.catalog.app, type=task.type, args=Raw(task.args))
-    return structs.replace(
+    catalog = changes.catalog
+    new = asked or NewJob(app=catalog.app, type=task.type, args=Raw(task.args))
+    run = structs.replace(
         new,
         tenant=task.tenant,
         owner=task.name,
         unique=None,
         description=new.description or task.settings.title,
         content=new.content or task.content,
+        queue=task.settings.queue or new.queue,
     )
+    # A schedule has nobody to refuse. A run that lacks its key goes into the lane without one.
+    with suppress(Invalid):
+        assign_lane(catalog, run)
+    return run
 
 
 def make_job(
@@ -33,8 +44,9 @@ def make_job(
     uuid: UUID | None = None,
     created_at: datetime | None = None,
 ) -> Job:
+    """`new` has had its lane assigned."""
     catalog, created_at = changes.catalog, created_at or changes.now
-    settings = task.settings if task else catalog.types[new.type].settings
+    settings = settings_in(catalog, new.queue, task or catalog.types[new.type])  # type: ignore[misc]
     owner = catalog.tasks.get(new.owner) if new.owner else None
     priority = new.priority
     if priority is None:
@@ -47,8 +59,8 @@ def make_job(
         type=new.type,
         task=task.name if task else None,
         task_id=task.id if task else None,
-        queue=None,
-        key=None,
+        queue=new.queue,
+        key=new.key,
         tenant=new.tenant,
         unique_key=new.unique,
         system=settings.system,
@@ -57,7 +69,7 @@ def make_job(
         traceparent=new.traceparent,
         labels=new.labels or None,
         args_bytes=len(new.args),
-        slots=1,
+        slots=1 if settings.slots == 1 else _slots(settings, owner),
         attempts=new.attempts or settings.attempts,
         backoff_seconds=settings.backoff.total_seconds(),
         max_backoff_seconds=settings.max_backoff.total_seconds(),
@@ -67,3 +79,9 @@ def make_job(
         priority=int(priority),
         run_at=new.run_at if new.delay is None else created_at + new.delay,
     )
+
+
+def _slots(settings: RunSettings, owner: Task | None) -> int:
+    of_owner = owner.settings.max_slots if owner and "max_slots" in owner.given else None
+    most = min(settings.max_slots or MOST_SLOTS, of_owner or MOST_SLOTS)
+    return -most if settings.slots == "auto" else min(settings.slots, most)

@@ -15,12 +15,16 @@ from jobyard_scheduler.rules.transitions import (
     end,
     end_as_stopped,
     interrupt,
+    let_go,
     take_back,
     wait,
 )
 
 
 def record_report(changes: Changes, job: Job, report: Report) -> None:
+    if report.active and job.claiming:
+        job.claiming, job.started_at = None, changes.now
+        changes.count_start(job)
     if report.progress is not None:
         job.progress = report.progress
         job.progress_message = report.message and storable(report.message, limits.NOTE_CHARS)
@@ -38,7 +42,9 @@ def record_report(changes: Changes, job: Job, report: Report) -> None:
 
 def record_outcome(changes: Changes, job: Job, outcome: Outcome, server: Server) -> None:
     kind = outcome.kind
-    if kind == "completed":
+    if job.finished_at:
+        let_go(changes, job)
+    elif kind == "completed":
         _complete(changes, job, outcome)
     elif job.stop:
         end_as_stopped(changes, job)
@@ -46,7 +52,11 @@ def record_outcome(changes: Changes, job: Job, outcome: Outcome, server: Server)
         # A held job's server has only confirmed that nobody knows how far it got.
         if job.state == "running":
             interrupt(changes, job, lost=kind == "crashed")
-    elif kind == "unfit" and server.release != changes.catalog.types[job.type].release:
+    elif (
+        kind == "unfit"
+        and job.state == "running"
+        and server.release != changes.catalog.types[job.type].release
+    ):
         job.newest_only = True
         take_back(changes, job)
     elif kind == "snooze":

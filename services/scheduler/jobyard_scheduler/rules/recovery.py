@@ -25,14 +25,14 @@ class Undelivered(NamedTuple):
 
 
 def recover(changes: Changes, roll: RollCall) -> None:
-    changes.board.forget_offers(before=changes.now - timedelta(minutes=1))
+    changes.board.forget_old(changes.catalog, changes.now)
     for server_id, offer in changes.board.offers.items():
         if offer.open and (before := _gone_before(roll, server_id)) and offer.at < before:
             changes.note_offer(server_id, offer.sequence, is_open=False)
     for server_id, held in list(changes.board.by_server.items()):
         if before := _gone_before(roll, server_id):
             for job in list(held.values()):
-                if job.state == "running" and job.started_at and job.started_at < before:
+                if job.state != "waiting" and job.started_at and job.started_at < before:
                     interrupt(changes, job, lost=roll.states.get(server_id) != "stopped")
 
 
@@ -44,5 +44,5 @@ def _gone_before(roll: RollCall, server_id: str) -> datetime | None:
 
 def recall(changes: Changes, undelivered: Undelivered) -> None:
     for job in list(changes.board.by_server.get(undelivered.server_id, {}).values()):
-        if job.offer == undelivered.offer and job.state == "running":
+        if job.offer == undelivered.offer and job.state != "waiting":
             take_back(changes, job)

@@ -1,8 +1,8 @@
 """Makes tasks' runs."""
 
 from jobyard.messages.jobs import Origin
-from jobyard.service.catalog import Task
-from jobyard_scheduler.rules import tasks
+from jobyard.service.defined import Task
+from jobyard_scheduler.rules import lanes, tasks
 from jobyard_scheduler.rules.changes import Changes
 from jobyard_scheduler.rules.job import Job
 from jobyard_scheduler.rules.new_jobs import as_run, make_job
@@ -29,5 +29,6 @@ def make_due_run(changes: Changes, task: Task, job_id: int) -> None:
 
 def begin_run(changes: Changes, task: Task, job: Job) -> None:
     tasks.announce(changes, task, "due", job=job.id, scheduled_at=job.run_at or changes.now)
+    lanes.join(changes, job)
     wait(changes, job)
     tasks.run_made(changes, task, job)

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from jobyard.cron import Cron
-from jobyard.service.catalog import Task
+from jobyard.service.defined import Task
 from jobyard_scheduler.rules.task_state import TaskState
 
 

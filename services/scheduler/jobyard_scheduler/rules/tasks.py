@@ -4,7 +4,7 @@ from jobyard.errors import Conflict, Forbidden
 from jobyard.messages.events import EventName
 from jobyard.messages.jobs import Origin
 from jobyard.messages.outbox import PendingEvent
-from jobyard.service.catalog import Task
+from jobyard.service.defined import Task
 from jobyard_scheduler.rules import error_pause
 from jobyard_scheduler.rules.changes import Changes
 from jobyard_scheduler.rules.job import Job

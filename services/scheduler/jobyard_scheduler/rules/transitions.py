@@ -6,9 +6,10 @@ from typing import Literal
 
 from jobyard.messages.events import JobEvent
 from jobyard.messages.leases import Server
+from jobyard_scheduler.rules import lanes
 from jobyard_scheduler.rules.changes import AttemptRow, Changes
 from jobyard_scheduler.rules.job import Job
-from jobyard_scheduler.rules.placement import place
+from jobyard_scheduler.rules.placement import Pace, place
 
 Ending = Literal["completed", "failed", "timed_out", "canceled", "skipped"]
 
@@ -25,6 +26,15 @@ _random = random.Random()
 def wait(changes: Changes, job: Job, event: JobEvent = "queued") -> None:
     job.due_at, reason = place(job, changes.now)
     changes.move(job, "waiting", reason, event)
+    if job.lane_role in ("first", "blocking"):
+        lanes.assume(changes, job, "blocking" if job.token else "first")
+
+
+def place_again(changes: Changes, job: Job, pace: Pace | None = None) -> None:
+    """For a waiting job, after a fact that its place depends on has changed. Its state stays as it is."""
+    if (placement := place(job, changes.now, pace)) != (job.due_at, job.reason):
+        job.due_at, job.reason = placement
+        changes.touch(job, only_placed=True)
 
 
 def start(changes: Changes, job: Job, server: Server, offer: int) -> None:
@@ -40,9 +50,12 @@ def start(changes: Changes, job: Job, server: Server, offer: int) -> None:
     changes.move(job, "running", None, "started")
 
 
-def end(changes: Changes, job: Job, state: Ending, reason: str | None) -> None:
-    job.token = job.stop = None
+def end(changes: Changes, job: Job, state: Ending, reason: str | None, *, runs_on: bool = False) -> None:
+    """A job that `runs_on` keeps its token, so that its server is not told to stop it."""
+    job.token, job.stop = job.token if runs_on else None, None
     changes.move(job, state, reason, state)
+    if job.lane_role:
+        lanes.assume(changes, job, "blocking" if lanes.blocks(changes, job, state) else None)
 
 
 def close_attempt(changes: Changes, job: Job, outcome: str, traceback: str | None = None) -> None:
@@ -71,13 +84,21 @@ def end_as_stopped(changes: Changes, job: Job) -> None:
     end(changes, job, _STOPPED_AS[job.stop], job.stop)
 
 
+def let_go(changes: Changes, job: Job) -> None:
+    """The handler of a job that was deleted while it ran has ended, one way or another."""
+    job.token = None
+    changes.touch(job)
+
+
 def is_overdue(job: Job, now: datetime) -> bool:
     return job.deadline is not None and job.deadline <= now
 
 
 def take_back(changes: Changes, job: Job) -> None:
     """The handler never began, so the job has its place again at no cost."""
-    if job.stop:
+    if job.state != "running":
+        let_go(changes, job)
+    elif job.stop:
         end(changes, job, _STOPPED_AS[job.stop], job.stop)
     else:
         job.token = job.started_at = None
@@ -86,6 +107,9 @@ def take_back(changes: Changes, job: Job) -> None:
 
 def interrupt(changes: Changes, job: Job, *, lost: bool) -> None:
     """The handler was cut off: its server is lost, or handed it back while shutting down."""
+    if job.state != "running":
+        let_go(changes, job)
+        return
     if job.stop:
         end_as_stopped(changes, job)
         return

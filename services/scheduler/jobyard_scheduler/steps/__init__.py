@@ -7,8 +7,10 @@ from jobyard_scheduler.rules import recovery
 from jobyard_scheduler.rules.offers import hear
 from jobyard_scheduler.steps.admit import admit
 from jobyard_scheduler.steps.commands import apply_commands
+from jobyard_scheduler.steps.consequences import follow_up
+from jobyard_scheduler.steps.lanes import review_rates, settle_lanes
 from jobyard_scheduler.steps.serve import serve
-from jobyard_scheduler.steps.tasks import follow_runs, review_tasks, ring_alarms
+from jobyard_scheduler.steps.tasks import review_tasks, ring_alarms
 from jobyard_scheduler.turn import Memory, Turn
 
 
@@ -23,12 +25,20 @@ async def take_turn(connection: Connection, memory: Memory, agenda: Agenda) -> T
         if agenda.roll_call:
             recovery.recover(changes, agenda.roll_call)
         await review_tasks(turn)
-        await follow_runs(turn)
+        await review_rates(turn)
+        await follow_up(turn)
+
         await admit(turn, agenda.enqueues)
         await apply_commands(turn, agenda.commands)
         await ring_alarms(turn)
+        await follow_up(turn)
+        await settle_lanes(turn)
+
         await serve(turn, offers)
-        await follow_runs(turn)
+        # A claim can end a job that is past its deadline, and so free others for the next turn.
+        turn.unfinished |= bool(changes.stirred or changes.moved_parents)
+        await follow_up(turn)
+        await settle_lanes(turn)
         await turn.close()
     finally:
         turn.abandon()

@@ -1,41 +1,75 @@
 """Admits what is in the inbox, and then what came over NATS."""
 
-from functools import partial
-
-from jobyard.messages.jobs import Enqueue
+from jobyard.errors import Refused
+from jobyard.messages.jobs import Enqueue, NewJob
+from jobyard.service.catalog import Catalog
 from jobyard_scheduler.agenda import MOST_JOBS, Request
-from jobyard_scheduler.rules.admission import Admission, twin_key
+from jobyard_scheduler.rules.admission import Admission, InboxEntry, twin_key
 from jobyard_scheduler.store import inbox, jobs
 from jobyard_scheduler.turn import Turn
 
 
 async def admit(turn: Turn, requests: list[Request[Enqueue]]) -> None:
-    cursor = turn.memory.inbox_cursor
+    cursor, catalog = turn.memory.inbox_cursor, turn.changes.catalog
     entries = await inbox.take(await turn.written(), turn.app, cursor, MOST_JOBS) if cursor.ids else []
     if cursor.ids:
         # Jobs whose fate depends on earlier ones must not overtake what is left in the inbox.
         turn.unfinished = True
-        turn.deferred.enqueues = [request for request in requests if _looks_back(request.message)]
-        requests = [request for request in requests if not _looks_back(request.message)]
+        turn.deferred.enqueues = [each for each in requests if _looks_back(catalog, each.message)]
+        requests = [each for each in requests if not _looks_back(catalog, each.message)]
     if not (entries or requests):
         return
-    sent = [(new, request.message.origin) for request in requests for new in request.message.jobs]
-    arriving = [*sent, *((entry.job, entry.origin) for entry in entries)]
-    keys = [(request.message.origin.caller, request.message.key) for request in requests]
-    keys += [(origin.caller, new.idempotency_key) for new, origin in arriving if new.idempotency_key]
-    twins = {key for new, _ in arriving if (key := twin_key(new.type, new.tenant, new.unique))}
-    connection = await (turn.written() if twins else turn.connection())
-    admission = Admission(
-        turn.changes,
-        receipts=await jobs.receipts(connection, turn.app, keys),
-        twins=await jobs.twins(connection, turn.app, twins),
-        ids=iter(await jobs.new_ids(connection, len(sent))),
-    )
+    admission = await _prepare(turn, entries, [request.message for request in requests])
     for entry in entries:
         admission.accept_from_inbox(entry)
     for request in requests:
-        turn.answer(request.reply_to, partial(admission.accept, request.message))
+        try:
+            turn.answers.append((request.reply_to, admission.accept(request.message)))
+        except Refused as refusal:
+            turn.answers.append((request.reply_to, refusal))
 
 
-def _looks_back(request: Enqueue) -> bool:
-    return any(new.unique or new.idempotency_key for new in request.jobs)
+async def _prepare(turn: Turn, entries: list[InboxEntry], requests: list[Enqueue]) -> Admission:
+    sent = [(new, request.origin) for request in requests for new in request.jobs]
+    arriving = [*sent, *((entry.job, entry.origin) for entry in entries)]
+    keys = [(request.origin.caller, request.key) for request in requests]
+    keys += [(origin.caller, new.idempotency_key) for new, origin in arriving if new.idempotency_key]
+    unique = {key for new, _ in arriving if (key := twin_key(new.type, new.tenant, new.unique))}
+    connection = await (turn.written() if unique else turn.connection())
+    admission = Admission(
+        turn.changes,
+        receipts=await jobs.receipts(connection, turn.app, keys),
+        twins=await jobs.twins(connection, turn.app, unique),
+        known={},
+        unused_ids=iter(await jobs.new_ids(connection, len(sent))),
+    )
+    if any(new.depends_on for new, _ in arriving):
+        await _load_parents(turn, admission, [new for new, _ in arriving], entries)
+    return admission
+
+
+async def _load_parents(
+    turn: Turn, admission: Admission, arriving: list[NewJob], entries: list[InboxEntry]
+) -> None:
+    """Besides the jobs that are named, an entry may turn out to be one that exists, and be depended on."""
+    ids = {each for new in arriving for each in new.depends_on or () if isinstance(each, int)}
+    ids.update(
+        admission.twins.values(), (receipt.ids[0] for receipt in admission.receipts.values() if receipt.ids)
+    )
+    ids.update(entry.completed_twin for entry in entries if entry.completed_twin)
+    for task in filter(None, map(turn.changes.catalog.task_from_code, {new.type for new in arriving})):
+        if (state := turn.changes.board.tasks.get(task.id)) and state.run_id:
+            ids.add(state.run_id)
+    while ids:
+        found = await turn.load(ids)
+        admission.known.update((job.id, job) for job in found)
+        ids = {job.duplicate_of for job in found if job.duplicate_of} - admission.known.keys() - ids
+
+
+def _looks_back(catalog: Catalog, request: Enqueue) -> bool:
+    if any(new.unique or new.idempotency_key or new.depends_on or new.queue for new in request.jobs):
+        return True
+    return any(
+        catalog.types[name].settings.queue
+        for name in {new.type for new in request.jobs} & catalog.types.keys()
+    )

@@ -1,22 +1,32 @@
 """Carries out commands. Each is done once, however often it is sent, and goes into the audit log."""
 
+from contextlib import suppress
 from typing import Any
 
-from jobyard.errors import NotFound, Refused
-from jobyard.messages.commands import AbortOverdue, AnyCommand, JobCommand, Retry, RunTask, Sync, TaskCommand
+from jobyard.errors import Conflict, NotFound, Refused
+from jobyard.messages.commands import (
+    AbortOverdue,
+    Act,
+    ActInBulk,
+    AnyCommand,
+    Command,
+    RunTask,
+    SetLaneRate,
+    Sync,
+    TaskCommand,
+)
 from jobyard.messages.jobs import Accepted
 from jobyard.names import unknown
 from jobyard.service.audit import Audited
 from jobyard_scheduler.agenda import MOST_JOBS, Request
 from jobyard_scheduler.rules import tasks
-from jobyard_scheduler.rules.admission import twin_key
-from jobyard_scheduler.rules.commands import apply_command
+from jobyard_scheduler.rules.commands import act
 from jobyard_scheduler.rules.job import Job
 from jobyard_scheduler.rules.new_jobs import as_run, make_job
 from jobyard_scheduler.rules.runs import begin_run
 from jobyard_scheduler.rules.transitions import stop
-from jobyard_scheduler.steps.tasks import follow_runs
-from jobyard_scheduler.store import jobs
+from jobyard_scheduler.steps.consequences import follow_up
+from jobyard_scheduler.store import jobs, lanes
 from jobyard_scheduler.turn import Turn
 
 
@@ -29,9 +39,9 @@ async def apply_commands(turn: Turn, requests: list[Request[AnyCommand]]) -> Non
         try:
             if key not in receipts:
                 receipts[key] = await _carry_out(turn, request.message)
-                if receipts[key].ids or isinstance(request.message, TaskCommand):
+                if not isinstance(request.message, Sync):
                     turn.changes.receipts[key] = receipts[key]
-                await follow_runs(turn)
+                await follow_up(turn)
             turn.answers.append((request.reply_to, receipts[key]))
         except Refused as refusal:
             if isinstance(refusal, NotFound) and turn.memory.inbox_cursor.ids:
@@ -42,10 +52,14 @@ async def apply_commands(turn: Turn, requests: list[Request[AnyCommand]]) -> Non
 
 async def _carry_out(turn: Turn, command: AnyCommand) -> Accepted:
     match command:
-        case JobCommand():
+        case Act():
             return await _on_job(turn, command)
+        case ActInBulk():
+            return await _in_bulk(turn, command)
         case TaskCommand():
             return await _on_task(turn, command)
+        case SetLaneRate():
+            await _set_lane_rate(turn, command)
         case AbortOverdue():
             overdue = turn.current(
                 await jobs.overdue(await turn.written(), turn.app, turn.changes.now, MOST_JOBS)
@@ -53,19 +67,35 @@ async def _carry_out(turn: Turn, command: AnyCommand) -> Accepted:
             for job in overdue:
                 stop(turn.changes, job, "deadline")
             return Accepted([job.id for job in overdue], [])
-        case Sync():
-            return Accepted([], [])
+    return Accepted([], [])
 
 
-async def _on_job(turn: Turn, command: JobCommand) -> Accepted:
+async def _on_job(turn: Turn, command: Act) -> Accepted:
     if not (found := await turn.load([command.job_id])):
         raise NotFound(f"app {turn.app} has no job {command.job_id}")
-    job = found[0]
-    twin = await _twin_of(turn, job) if isinstance(command, Retry) else None
+    job, twins = found[0], await turn.twins_of(found)
     before = _audited_facts(job)
-    apply_command(turn.changes, job, command, twin)
-    _audit(turn, command, "job", str(job.id), job.tenant, before, _audited_facts(job))
+    act(turn.changes, job, command.verb, command.origin, twins, command.note, command.priority)
+    _audit(turn, command, command.verb, "job", str(job.id), before, _audited_facts(job), job.tenant)
     return Accepted([job.id], [])
+
+
+async def _in_bulk(turn: Turn, command: ActInBulk) -> Accepted:
+    """Jobs that have since moved to a state that the filter or the action does not allow are left alone."""
+    found = await turn.load(dict.fromkeys(command.job_ids))
+    if len(found) < len(set(command.job_ids)) and turn.memory.inbox_cursor.ids:
+        raise NotFound("some of the jobs are still in the inbox")
+    twins, done = await turn.twins_of(found), []
+    for job in found:
+        if (not command.states or job.state in command.states) and not (
+            command.verb == "cancel" and job.stop
+        ):
+            with suppress(Conflict):
+                act(turn.changes, job, command.verb, command.origin, twins, command.note)
+                done.append(job.id)
+    if done:
+        _audit(turn, command, f"bulk_{command.verb}", "job", f"{len(done)} jobs", None, {"jobs": done})
+    return Accepted(done, [])
 
 
 async def _on_task(turn: Turn, command: TaskCommand) -> Accepted:
@@ -76,46 +106,45 @@ async def _on_task(turn: Turn, command: TaskCommand) -> Accepted:
     if not isinstance(command, RunTask):
         before = {"state": "suspended" if state.suspended else "paused"}
         tasks.resume(changes, task)
-        _audit(turn, command, "task", task.name, task.tenant, before, {"state": "active"})
+        _audit(turn, command, "resume_task", "task", task.name, before, {"state": "active"}, task.tenant)
         return Accepted([], [])
     tasks.check_run_now(changes, task, command.origin)
     if state.run_id:
         return Accepted([state.run_id], [0])
     [job_id] = await jobs.new_ids(await turn.connection(), 1)
     begin_run(changes, task, make_job(changes, as_run(changes, task), command.origin, job_id, task))
-    _audit(turn, command, "task", task.name, task.tenant, None, {"job": job_id})
+    _audit(turn, command, "run_now", "task", task.name, None, {"job": job_id}, task.tenant)
     return Accepted([job_id], [])
 
 
-async def _twin_of(turn: Turn, job: Job) -> int | None:
-    key = twin_key(job.type, job.tenant, job.unique_key)
-    return (await jobs.twins(await turn.written(), turn.app, [key])).get(key) if key else None
+async def _set_lane_rate(turn: Turn, command: SetLaneRate) -> None:
+    turn.changes.catalog.queue(command.queue)
+    was = await lanes.set_rate(
+        await turn.connection(), turn.app, (command.queue, command.lane), command.rate_limit
+    )
+    turn.changes.stir(command.queue, command.lane)
+    before, after = ({"key": command.lane, "rate_limit": rate} for rate in (was, command.rate_limit))
+    _audit(turn, command, "set_lane_rate", "queue", command.queue, before, after)
 
 
 def _audited_facts(job: Job) -> dict[str, Any]:
-    facts = {"state": job.state, "reason": job.reason, "priority": job.priority, "stop": job.stop}
+    facts = {name: getattr(job, name) for name in ("state", "reason", "priority", "stop", "removed")}
     return {name: value for name, value in facts.items() if value is not None}
 
 
 def _audit(
     turn: Turn,
-    command: JobCommand | TaskCommand,
+    command: Command,
+    action: str,
     kind: str,
     name: str,
-    tenant: str | None,
     before: Any,
     after: Any,
+    tenant: str | None = None,
 ) -> None:
-    by = command.origin.started_by
+    by, app = command.origin.started_by, turn.app
     turn.changes.audit.append(
         Audited(
-            by=by,
-            action=command.action,
-            app=turn.app,
-            kind=kind,
-            name=name,
-            tenant=tenant,
-            before=before,
-            after=after,
+            by=by, action=action, app=app, kind=kind, name=name, tenant=tenant, before=before, after=after
         )
     )

@@ -1,10 +1,13 @@
 """Answers the offers that have arrived, and those still open for which there is now work."""
 
+from functools import partial
+
 from jobyard import limits
 from jobyard.messages.leases import Offer
+from jobyard.service.gates import Gates, Passage
 from jobyard_scheduler.agenda import MOST_JOBS
 from jobyard_scheduler.rules.claim import Claim
-from jobyard_scheduler.rules.job import Bucket
+from jobyard_scheduler.rules.job import Bucket, Group, Job
 from jobyard_scheduler.rules.offers import Handout, may_be_served
 from jobyard_scheduler.store import jobs
 from jobyard_scheduler.turn import Turn
@@ -22,41 +25,84 @@ async def serve(turn: Turn, arrived: list[Offer]) -> None:
             handout.reconcile()
     if changes.line_changed:
         await turn.written()
-    await _claim(turn, [handout for handout in handouts if handout.room])
+    if handouts and (groups := changes.board.line.due_groups(changes.now)):
+        await _Filling(turn).fill(handouts, groups)
     turn.memory.open_offers = {}
     for handout in handouts:
-        server_id = handout.offer.server.id
-        if is_open := handout.room > 0 and not handout.jobs:
-            turn.memory.open_offers[server_id] = handout.offer
-        if handout.jobs or server_id in fresh:
+        offer = handout.offer
+        if is_open := not (handout.jobs or offer.server.draining):
+            turn.memory.open_offers[offer.server.id] = offer
+        if handout.jobs or offer.server.id in fresh:
             turn.handouts.append(handout)
-            changes.note_offer(server_id, handout.offer.sequence, is_open=is_open)
+            changes.note_offer(offer.server.id, offer.sequence, offer.free, is_open=is_open)
 
 
-async def _claim(turn: Turn, handouts: list[Handout]) -> None:
-    now, line = turn.changes.now, turn.changes.board.line
-    claim = Claim(line, now)
-    wanted = sum(handout.room for handout in handouts)
-    jobs_left, bytes_left = MOST_JOBS, limits.BATCH_BYTES
-    for handout in handouts:
-        room, size = handout.room, handout.bytes_left
-        while handout.room and (front := line.front(now, handout.room, handout.takes, lambda _: True)):
-            if jobs_left <= 0 or bytes_left <= 0:
-                turn.unfinished = True
+class _Filling:
+    """Fills handouts from the buckets that the gates leave open."""
+
+    def __init__(self, turn: Turn) -> None:
+        changes, board = turn.changes, turn.changes.board
+        self._turn, self._line, self._now = turn, board.line, changes.now
+        self._claim = Claim(board.line, changes.now)
+        running = ((job.type, job.tenant or "") for job in board.leased.values() if job.state != "waiting")
+        self._gates = Gates(changes.catalog, changes.now, board.starts, running)
+        self._jobs_left, self._bytes_left = MOST_JOBS, limits.BATCH_BYTES
+
+    async def fill(self, handouts: list[Handout], groups: list[Group]) -> None:
+        sizes = {group.slots for group in groups}
+        if sizes - {0, 1}:
+            # So that a large job goes where it can begin at once.
+            handouts = sorted(handouts, key=lambda handout: -handout.free)
+        for for_pollers in sorted({size == 0 for size in sizes}, reverse=True):
+            wanted = sum(handout.room(for_pollers=for_pollers) for handout in handouts)
+            for handout in handouts:
+                room, size = handout.room(for_pollers=for_pollers), handout.bytes_left
+                await self._fill(handout, min(wanted, MOST_JOBS), for_pollers)
+                wanted -= room
+                self._bytes_left -= size - handout.bytes_left
+
+    async def _fill(self, handout: Handout, wanted: int, for_pollers: bool) -> None:
+        changes = self._turn.changes
+        gated = changes.catalog.has_gates
+        accepts = partial(self._lets_through, handout) if gated else handout.accepts
+
+        def takes(group: Group) -> bool:
+            fits = (group.slots == 0) == for_pollers and handout.takes(group)
+            return fits and self._is_open(self._gates.for_all(group.type, group.queue))
+
+        while (room := handout.room(for_pollers=for_pollers)) and (
+            front := self._line.front(
+                self._now, room, takes, lambda bucket: self._is_open(self._passage(bucket))
+            )
+        ):
+            if self._jobs_left <= 0 or self._bytes_left <= 0:
+                self._turn.unfinished = True
                 return
-            if unread := claim.to_read(front, handout.room):
-                await _read(turn, claim, unread, min(wanted, MOST_JOBS) // len(unread) + 1)
+            if unread := self._claim.to_read(front, room):
+                await self._read(unread, wanted)
                 continue
-            for job in claim.take(front, handout.has_room_for):
-                handout.give(job)
-                jobs_left -= 1
-        wanted -= room
-        bytes_left -= size - handout.bytes_left
+            for job in self._claim.take(front, accepts, room):
+                self._jobs_left -= 1
+                if handout.give(job) and gated:
+                    self._gates.note_running(job.type, job.tenant or "")
+                    changes.count_start(job)
 
+    async def _read(self, buckets: list[Bucket], wanted: int) -> None:
+        turn = self._turn
+        most = min(wanted // len(buckets), max(self._passage(bucket).room for bucket in buckets)) + 1
+        heads = {bucket: self._line.heads[bucket] for bucket in buckets}
+        fronts = await jobs.fronts(await turn.connection(), turn.app, heads, self._now, most)
+        await turn.write_meanwhile()
+        for bucket, read in fronts.items():
+            self._claim.have_read(bucket, read, most)
 
-async def _read(turn: Turn, claim: Claim, buckets: list[Bucket], most: int) -> None:
-    heads = {bucket: turn.changes.board.line.heads[bucket] for bucket in buckets}
-    fronts = await jobs.fronts(await turn.connection(), turn.app, heads, turn.changes.now, most)
-    await turn.write_meanwhile()
-    for bucket, read in fronts.items():
-        claim.have_read(bucket, read, most)
+    def _lets_through(self, handout: Handout, job: Job) -> bool:
+        return self._gates.for_tenant(job.type, job.queue, job.tenant or "").room > 0 and handout.accepts(job)
+
+    def _passage(self, bucket: Bucket) -> Passage:
+        return self._gates.for_tenant(bucket.group.type, bucket.group.queue, bucket.tenant)
+
+    def _is_open(self, passage: Passage) -> bool:
+        if not passage.room and passage.until:
+            self._turn.gate_opens_at = min(passage.until, self._turn.gate_opens_at or passage.until)
+        return passage.room > 0

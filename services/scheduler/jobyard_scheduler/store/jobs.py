@@ -8,11 +8,12 @@ from asyncpg import Connection, Record
 from jobyard.messages.jobs import Accepted
 from jobyard.service.statements import Statement, Statements, column_of
 from jobyard_scheduler.rules.admission import TwinKey
-from jobyard_scheduler.rules.changes import Changes, Payload, ReceiptKey
+from jobyard_scheduler.rules.changes import Changes, Payload, ReceiptKey, Unwritten
 from jobyard_scheduler.rules.job import Bucket, Group, Job, Position
 
 _READ_AS = {"result": "NULL", "stored_state": "j.state", "handed_over": "false", "more": "false"}
-sql = Statements(__file__, job=", ".join(_READ_AS.get(name, f"j.{name}") for name in Job.__struct_fields__))
+JOB_COLUMNS = ", ".join(_READ_AS.get(name, f"j.{name}") for name in Job.__struct_fields__)
+sql = Statements(__file__, job=JOB_COLUMNS)
 
 
 def _jobs(rows: Iterable[Record]) -> list[Job]:
@@ -83,20 +84,21 @@ async def receipts(
     return {(caller, key): Accepted(ids, existing) for caller, key, ids, existing in rows}
 
 
-async def write(connection: Connection, jobs: list[Job], changes: Changes) -> dict[int, bytes]:
-    """Returns the arguments of those that are handed to a server."""
+async def write(connection: Connection, unwritten: Unwritten, changes: Changes) -> dict[int, bytes]:
+    """Returns the arguments of the jobs that are handed to a server."""
     args: dict[int, bytes] = {}
     # Inserts go last: a job that ends may free the unique key of a new one.
-    by_statement: dict[Statement, list[Job]] = {
-        each: [] for each in (sql.complete, sql.update, sql.start, sql.insert)
-    }
-    for job in jobs:
-        by_statement[_statement_for(job)].append(job)
+    in_order = (sql.complete, sql.update, sql.place, sql.start, sql.insert)
+    by_statement: dict[Statement, list[Job]] = {statement: [] for statement in in_order}
+    for job in unwritten.jobs:
+        by_statement[sql.place if job.id in unwritten.only_placed else _statement_for(job)].append(job)
     for statement, group in by_statement.items():
         if group:
             extra = _payloads(group, changes) if statement is sql.insert else {}
             args.update(await statement.over(connection, group, now=changes.now, **extra))  # type: ignore[arg-type]
-    for job in jobs:
+    if unwritten.dependencies:
+        await sql.add_dependencies.over(connection, unwritten.dependencies)
+    for job in unwritten.jobs:
         job.stored_state, job.handed_over = job.state, False
     return args
 

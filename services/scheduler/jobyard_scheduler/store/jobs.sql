@@ -1,6 +1,7 @@
 -- name: by_ids
--- The || keeps the planner from an index that leads with the app.
-SELECT {job} FROM unnest($ids::bigint[]) wanted (id) JOIN jobyard.jobs j USING (id) WHERE j.app || '' = $app
+-- In the order given. The || keeps the planner from an index that leads with the app.
+SELECT {job} FROM unnest($ids::bigint[]) wanted (id),
+LATERAL (SELECT * FROM jobyard.jobs WHERE id = wanted.id AND app || '' = $app LIMIT 1) j
 
 -- name: leased
 SELECT {job} FROM jobyard.jobs j WHERE j.app = $app AND j.token IS NOT NULL
@@ -73,12 +74,14 @@ INSERT INTO jobyard.jobs (
     app, uuid, id, created_at, type, task, task_id, queue, key, tenant, unique_key, system, started_by, owner, parent,
     traceparent, description, labels, content, args, args_bytes, slots, attempts, backoff_seconds,
     max_backoff_seconds, timeout_seconds, on_lost, deadline, state, reason, priority, run_at, due_at, sequence,
-    finished_at, cancel, duplicate_of, error
+    finished_at, cancel, duplicate_of, error,
+    lane_role, lane_position, unmet, broken, awaited
 )
 SELECT $app, coalesce(given.uuid, jobyard.uuid_for(given.id)), given.id, created_at, type, task, task_id, queue, key, tenant,
     unique_key, system, started_by, owner, parent, traceparent, description, labels, content, args, args_bytes, slots,
     attempts, backoff_seconds, max_backoff_seconds, timeout_seconds, on_lost, deadline, state, reason, priority, run_at,
-    due_at, sequence, finished_at, cancel, duplicate_of, error
+    due_at, sequence, finished_at, cancel, duplicate_of, error,
+    lane_role, lane_position, unmet, broken, awaited
 FROM (SELECT
     unnest($uuid::uuid[]) AS uuid,
     unnest($id::bigint[]) AS id,
@@ -116,7 +119,12 @@ FROM (SELECT
     unnest($finished_at::timestamptz[]) AS finished_at,
     unnest($cancel::jsonb[]) AS cancel,
     unnest($duplicate_of::bigint[]) AS duplicate_of,
-    unnest($error::text[]) AS error
+    unnest($error::text[]) AS error,
+    unnest($lane_role::text[]) AS lane_role,
+    unnest($lane_position::bigint[]) AS lane_position,
+    unnest($unmet::integer[]) AS unmet,
+    unnest($broken::integer[]) AS broken,
+    unnest($awaited::boolean[]) AS awaited
 ) given
 
 -- name: update
@@ -127,7 +135,9 @@ WITH updated AS (
         sequence = u.sequence, token = u.token, server_id = u.server_id, server = u.server, offer = u.offer,
         started_at = u.started_at, finished_at = u.finished_at, progress = u.progress,
         progress_message = u.progress_message, log_bytes = u.log_bytes, stop = u.stop, cancel = u.cancel,
-        duplicate_of = u.duplicate_of, error = u.error, result = coalesce(u.result, j.result)
+        duplicate_of = u.duplicate_of, error = u.error, result = coalesce(u.result, j.result),
+        slots_taken = u.slots_taken, claiming = u.claiming, paused = u.paused, lane_role = u.lane_role,
+        lane_position = u.lane_position, removed = u.removed, unmet = u.unmet, broken = u.broken, awaited = u.awaited
     FROM (SELECT
         unnest($id::bigint[]) AS id,
         unnest($stored_state::text[]) AS stored_state,
@@ -155,7 +165,16 @@ WITH updated AS (
         unnest($cancel::jsonb[]) AS cancel,
         unnest($duplicate_of::bigint[]) AS duplicate_of,
         unnest($error::text[]) AS error,
-        unnest($result::json[]) AS result
+        unnest($result::json[]) AS result,
+        unnest($slots_taken::integer[]) AS slots_taken,
+        unnest($claiming::boolean[]) AS claiming,
+        unnest($paused::boolean[]) AS paused,
+        unnest($lane_role::text[]) AS lane_role,
+        unnest($lane_position::bigint[]) AS lane_position,
+        unnest($removed::text[]) AS removed,
+        unnest($unmet::integer[]) AS unmet,
+        unnest($broken::integer[]) AS broken,
+        unnest($awaited::boolean[]) AS awaited
     ) u
     WHERE j.id = u.id AND j.state = u.stored_state
     RETURNING j.id, CASE WHEN u.handed_over THEN j.args END AS args
@@ -166,17 +185,18 @@ SELECT id, args FROM updated WHERE args IS NOT NULL
 UPDATE jobyard.live_jobs j SET
     state = 'running', reason = NULL, started_at = $now, progress = NULL, progress_message = NULL,
     sequence = u.sequence, attempt = u.attempt, token = u.token, server_id = u.server_id, server = u.server,
-    offer = u.offer
+    offer = u.offer, slots_taken = u.slots_taken, claiming = u.claiming
 FROM unnest(
     $id::bigint[], $sequence::integer[], $attempt::integer[], $token::bigint[], $server_id::text[], $server::text[],
-    $offer::bigint[]
-) u (id, sequence, attempt, token, server_id, server, offer)
+    $offer::bigint[], $slots_taken::integer[], $claiming::boolean[]
+) u (id, sequence, attempt, token, server_id, server, offer, slots_taken, claiming)
 WHERE j.id = u.id
 RETURNING j.id, j.args
 
 -- name: complete
 UPDATE jobyard.jobs j SET
     state = 'completed', finished_at = $now, token = NULL, stop = NULL, cancel = NULL, error = NULL,
+    lane_role = NULL, claiming = NULL,
     sequence = u.sequence, result = u.result, progress = u.progress, progress_message = u.progress_message,
     log_bytes = u.log_bytes
 FROM unnest(
@@ -184,3 +204,12 @@ FROM unnest(
     $log_bytes::integer[]
 ) u (id, sequence, result, progress, progress_message, log_bytes)
 WHERE j.id = u.id AND j.state = 'running'
+
+-- name: place
+UPDATE jobyard.live_jobs j SET due_at = u.due_at, reason = u.reason, lane_role = u.lane_role
+FROM unnest($id::bigint[], $due_at::timestamptz[], $reason::text[], $lane_role::text[]) u (id, due_at, reason, lane_role)
+WHERE j.id = u.id
+
+-- name: add_dependencies
+INSERT INTO jobyard.dependencies (job_id, parent_id, standing, always)
+SELECT * FROM unnest($job_id::bigint[], $parent_id::bigint[], $standing::text[], $always::boolean[])

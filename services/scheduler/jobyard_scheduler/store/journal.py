@@ -1,12 +1,13 @@
 """The first and last statements of a turn, and the journal that keeps boards in step."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import msgspec
 from asyncpg import Connection
 
 from jobyard.service.audit import audit
+from jobyard.service.gates import Start, rate_of
 from jobyard.service.statements import Statements
 from jobyard_scheduler.rules.board import Board, JournalEntry
 from jobyard_scheduler.rules.changes import Changes
@@ -26,13 +27,15 @@ class Opening(NamedTuple):
     now: datetime
     version: int
     mark: tuple[int, datetime] | None
+    unsettled: list[int]
 
 
 async def open_turn(connection: Connection, app: str, inbox: InboxCursor) -> Opening:
     row = await sql.open.row(connection, app=app, unseen_from=inbox.unseen_from, unseen=inbox.unseen)
     assert row
     inbox.have_looked(row)
-    return Opening(row["now"], row["version"] or 0, (row["serial"], row["at"]) if row["serial"] else None)
+    mark = (row["serial"], row["at"]) if row["serial"] else None
+    return Opening(row["now"], row["version"] or 0, mark, row["unsettled"])
 
 
 async def current_board(
@@ -57,6 +60,8 @@ async def current_board(
         board.replay(JournalEntry(served=entry.served, offers=entry.offers) for entry in entries)
         async for bucket, head in jobs.bucket_heads(connection, app):
             board.line.land(bucket, head)
+        for row in await sql.starts.rows(connection, app=app):
+            board.starts.add(Start(*row))
         held, states = await jobs.leased(connection, app), await tasks.states(connection, app)
     for job in held:
         board.hold(job)
@@ -85,6 +90,11 @@ class Closing:
         if changes.receipts:
             receipts = [(app, now, *key, each.ids, each.existing) for key, each in changes.receipts.items()]
             await connection.executemany(sql.add_receipt.sql, receipts)
+        if changes.starts:
+            starts = [
+                (*key, jobs, now + _how_long_to_keep(changes, key[0])) for key, jobs in changes.starts.items()
+            ]
+            await sql.add_starts.rows(connection, app=app, now=now, starts=starts)
         await tasks.write(connection, changes)
         await audit(connection, changes.audit)
         if changes.totals or changes.queue_seconds:
@@ -99,6 +109,11 @@ class Closing:
             await sql.close.rows(
                 connection, app=app, serial=board.mark[0], now=now, entry=self._entry, events=self._events
             )
+
+
+def _how_long_to_keep(changes: Changes, limit: str) -> timedelta:
+    rate = rate_of(changes.catalog, limit)
+    return (rate.period if rate else timedelta()) + timedelta(seconds=1)
 
 
 def _step(values: list[float]) -> tuple[float, float, float] | None:

@@ -1,7 +1,8 @@
 -- name: open
 SELECT clock_timestamp() AS now, (SELECT version FROM jobyard.apps WHERE name = $app), latest.*, arrived.*,
     pg_snapshot_xmax(pg_current_snapshot()) AS unseen_from,
-    ARRAY(SELECT pg_snapshot_xip(pg_current_snapshot())) AS unseen
+    ARRAY(SELECT pg_snapshot_xip(pg_current_snapshot())) AS unseen,
+    ARRAY(SELECT job_id FROM jobyard.unsettled WHERE app = $app LIMIT 1000) AS unsettled
 FROM (
     SELECT min(id) AS lowest_id, max(id) AS highest_id FROM (
         SELECT id FROM jobyard.inbox WHERE app = $app AND transaction >= $unseen_from::xid8
@@ -59,3 +60,10 @@ SELECT $app, s.name,
         (run -> 0)::numeric, old.run_seconds::numeric), 9)
 FROM steps s LEFT JOIN LATERAL (SELECT * FROM jobyard.averages WHERE app = $app AND name = s.name LIMIT 1) old ON true
 ON CONFLICT (app, name) DO UPDATE SET queue_seconds = excluded.queue_seconds, run_seconds = excluded.run_seconds
+
+-- name: starts
+SELECT limit_name, tenant, at, jobs FROM jobyard.starts WHERE app = $app ORDER BY limit_name, at
+
+-- name: add_starts
+INSERT INTO jobyard.starts (app, at, limit_name, tenant, jobs, needed_until)
+SELECT $app, $now, s ->> 0, s ->> 1, (s -> 2)::integer, (s ->> 3)::timestamptz FROM jsonb_array_elements($starts) s

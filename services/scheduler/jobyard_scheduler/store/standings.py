@@ -13,7 +13,15 @@ sql = Statements(__file__)
 async def standings(connection: Connection, app: str, ids: list[int]) -> Standings:
     rows = await sql.standings.rows(connection, app=app, ids=ids, most_bytes=limits.MESSAGE_BYTES)
     jobs = [
-        Standing(row["id"], row["state"], row["reason"], row["error"], Raw(row["result"] or b"null"))
+        Standing(
+            row["id"],
+            row["state"],
+            row["reason"],
+            row["error"],
+            row["queue"],
+            row["key"],
+            Raw(row["result"] or b"null"),
+        )
         for row in rows
         if row["state"]
     ]

@@ -1,0 +1,45 @@
+"""What an autoscaler needs to know: the slots that jobs could use right now if servers were there."""
+
+from collections import defaultdict
+
+from asyncpg import Connection
+
+from jobyard.messages.api import Backlog
+from jobyard.service.filters import Where
+from jobyard.service.gates import Start
+from jobyard.service.situation import Situation
+from jobyard.service.statements import Statements
+
+sql = Statements(__file__)
+
+
+async def backlogs(
+    connection: Connection, situation: Situation, where: Where
+) -> dict[tuple[str, str], Backlog]:
+    """By app and type. It plays the starts through the situation's gates, which uses the situation up."""
+    found: defaultdict[tuple[str, str], Backlog] = defaultdict(Backlog)
+    for bucket in await sql.buckets.filled(where=str(where)).rows(connection, **where.values):
+        app, type, tenant = bucket["app"], bucket["type"], bucket["tenant"] or ""
+        backlog = found[app, type]
+        if bucket["state"] == "running":
+            backlog.running_slots += bucket["slots_taken"]
+        elif jobs := min(bucket["jobs"], situation.passage(bucket).room):
+            backlog.ready_jobs += jobs
+            backlog.ready_slots += jobs * _slots(situation, app, bucket["slots"])
+            waited = max((situation.now - bucket["ready_since"]).total_seconds(), 0)
+            backlog.oldest_ready_seconds = max(backlog.oldest_ready_seconds, waited)
+            if app in situation.gates:
+                situation.gates[app].note_running(type, tenant, jobs)
+                if limit := situation.catalogs[app].types[type].settings.limit:
+                    situation.starts[app].add(Start(limit, tenant, situation.now, jobs))
+    return found
+
+
+def _slots(situation: Situation, app: str, slots: int) -> int:
+    """A job that takes one slot per CPU counts as it would on the app's largest server."""
+    if slots >= 0:
+        return slots
+    return min(
+        -slots,
+        max((int(server["cpus"]) or 1 for server in situation.servers if server["app"] == app), default=1),
+    )

@@ -1,0 +1,135 @@
+"""A job's times, and its status in words."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from asyncpg import Record
+
+from jobyard.durations import in_words
+from jobyard.service.situation import Situation
+
+_WAITS_FOR = {
+    "no_slot": "a free slot",
+    "no_server": "a server that has its type and enough slots: start an executor",
+    "unknown": "a person: nobody knows how far it got on its lost server. Retry, skip or delete it",
+    "concurrency_limit": "other jobs of its type to end: it is at its concurrency limit",
+}
+_QUEUE_STATES = {"completed": 2000, "failed": 1200, "timed_out": 1300, "canceled": 1150, "skipped": 1800}
+
+
+def queue_seconds(job: Record, now: datetime) -> float | None:
+    """From when it was due until its latest start, or until now."""
+    until = now if job["state"] == "waiting" else job["started_at"]
+    if not (job["due_at"] and until) or job["due_at"] > until:
+        return None
+    return _seconds(max(job["due_at"], job["created_at"]), until)
+
+
+def run_seconds(job: Record, now: datetime) -> float | None:
+    """Of its latest attempt, unless it has gone back to waiting since."""
+    if job["state"] == "waiting" or not job["started_at"] or (job["due_at"] or now) > job["started_at"]:
+        return None
+    return _seconds(job["started_at"], job["finished_at"] or now)
+
+
+def queue_state(job: Record) -> int | None:
+    state, reason = job["state"], job["reason"]
+    if not job["queue"]:
+        return None
+    if state == "waiting":
+        return 200 if reason == "unknown" else 30 if job["paused"] else 0
+    if state == "running":
+        return 100 if job["claiming"] else 200
+    if job["lane_role"] == "blocking":
+        return 900
+    if job["removed"] or reason == "manual":
+        return 1150 if job["removed"] == "delete" else 1050
+    return 1800 if state == "timed_out" and not job["attempt"] else _QUEUE_STATES[state]
+
+
+def detail(job: Record, reason: str | None, situation: Situation, first: dict[str, Any] | None) -> str:
+    """`first` is the job ahead of it in its lane, if the caller may see that one."""
+    if job["state"] == "waiting":
+        return _waiting(job, reason, situation, first)
+    ran = run_seconds(job, situation.now)
+    if job["state"] == "running":
+        if job["claiming"]:
+            return f"Waiting on {job['server']} until {job['slots_taken']} of its slots are free"
+        doing = f"Stopping ({job['stop']}) after" if job["stop"] else "Running for"
+        return _sentence(f"{doing} {in_words(ran or 0)} on {job['server']}", job["progress_message"])
+    when = f"at {_time(job['finished_at'])}" + (f" after {in_words(ran)}" if ran is not None else "")
+    if job["state"] == "canceled":
+        return _sentence(
+            f"{(reason or '').capitalize()} by {job['cancel']['by']} {when}", job["cancel"]["note"]
+        )
+    why = {
+        "duplicate": f"a duplicate of job {job['duplicate_of']}",
+        "overlap": f"the last run, job {job['duplicate_of']}, was unfinished",
+        "deadline": "its deadline passed",
+        "run_timeout": "it passed its task's run timeout",
+        "disabled": job["error"] or "its task was disabled or deleted",
+        "manual": job["error"] or "by hand",
+    }
+    blocks = ", and blocks its lane" if job["lane_role"] == "blocking" else ""
+    return _sentence(
+        f"{job['state'].replace('_', ' ').capitalize()} {when}{blocks}", why.get(reason or "", job["error"])
+    )
+
+
+def _waiting(job: Record, reason: str | None, situation: Situation, first: dict[str, Any] | None) -> str:
+    match reason:
+        case "scheduled":
+            return f"Scheduled for {_time(job['due_at'])}"
+        case "retry":
+            return _sentence(f"Will be tried again at {_time(job['due_at'])}", job["error"])
+        case "queue" | "blocked":
+            return _behind(first, reason)
+        case "dependency":
+            more = len(job["waits_for"]) - 5
+            return f"Waiting for job {', '.join(map(str, job['waits_for'][:5]))}" + (
+                f" and {more} more" if more > 0 else ""
+            )
+        case "paused" if job["paused"]:
+            return "Paused by hand: resume it"
+        case "paused":
+            until = situation.passage(job).until
+            return "Its type or queue is paused" + (f" until {_time(until)}" if until else ": resume that")
+        case "rate_limit":
+            until = (
+                job["due_at"]
+                if job["due_at"] and job["due_at"] > situation.now
+                else situation.passage(job).until
+            )
+            return (
+                f"Held by a rate limit until {_time(until)}"
+                if until
+                else "Held by a rate limit of zero: raise it"
+            )
+    waited = queue_seconds(job, situation.now)
+    return (
+        "Waiting" if waited is None else f"Has waited {in_words(waited)}"
+    ) + f" for {_WAITS_FOR[reason or '']}"
+
+
+def _behind(first: dict[str, Any] | None, reason: str) -> str:
+    ahead = f"Behind job {first['id']}" if first else "Behind another job"
+    if reason == "blocked":
+        return f"{ahead}, which blocks the lane until someone retries, skips or deletes it"
+    if not first or first["state"] == "running":
+        return f"{ahead} in its lane"
+    if first["reason"] and first["due_at"]:
+        due = _time(datetime.fromisoformat(first["due_at"]))
+        return f"{ahead} in its lane, which is due at {due} ({first['reason']})"
+    return f"{ahead} in its lane, which waits" + (f" ({first['reason']})" if first["reason"] else "")
+
+
+def _seconds(start: datetime, end: datetime) -> float:
+    return max((end - start).total_seconds(), 0)
+
+
+def _time(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _sentence(fact: str, cause: str | None) -> str:
+    return f"{fact}: {cause.splitlines()[0][:300]}" if cause else fact

@@ -1,0 +1,45 @@
+"""A job's role in its lane. Only the first may run, and the turn promotes the next when it leaves."""
+
+from jobyard.messages.events import EventName
+from jobyard.messages.outbox import PendingEvent
+from jobyard_scheduler.rules.changes import Changes
+from jobyard_scheduler.rules.job import Job, LaneRole
+
+
+def join(changes: Changes, job: Job) -> None:
+    """At the back."""
+    if job.queue and not job.lane_role:
+        job.lane_role, job.lane_position = "behind", changes.next_lane_position()
+        changes.stir(job.queue, job.key)
+
+
+def assume(changes: Changes, job: Job, role: LaneRole | None) -> None:
+    """Gives a lane's first job another role, or takes any job out of its lane."""
+    was, job.lane_role = job.lane_role, role
+    if job.queue and was != "behind":
+        changes.stir(job.queue, job.key, job.lane_position, job.started_at)
+    if (was == "blocking") != (role == "blocking"):
+        _announce(changes, job, "blocked" if role == "blocking" else "unblocked")
+
+
+def blocks(changes: Changes, job: Job, state: str) -> bool:
+    """Whether ending in this state stops the job's lane."""
+    queue = changes.catalog.queues.get(job.queue or "")
+    if not queue or job.lane_role == "behind" or not job.attempt:
+        return False
+    return bool(
+        {"failed": queue.settings.block_on_failure, "timed_out": queue.settings.block_on_timeout}.get(state)
+    )
+
+
+def _announce(changes: Changes, job: Job, event: EventName) -> None:
+    assert job.queue
+    data = {
+        "app": changes.catalog.app,
+        "queue": job.queue,
+        "key": job.key,
+        "job": job.id,
+        "tenant": job.tenant,
+    }
+    present = {name: value for name, value in data.items() if value is not None}
+    changes.events.append(PendingEvent("queue", job.queue, event, job.queue, present))

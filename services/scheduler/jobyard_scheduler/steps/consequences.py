@@ -1,0 +1,43 @@
+"""What follows for tasks and dependents from the jobs that have just moved."""
+
+from collections import defaultdict
+from contextlib import suppress
+
+from jobyard.errors import Conflict
+from jobyard_scheduler.agenda import MOST_JOBS
+from jobyard_scheduler.rules.commands import retry
+from jobyard_scheduler.rules.dependencies import Shift, follow
+from jobyard_scheduler.steps.tasks import follow_runs
+from jobyard_scheduler.store import dependencies
+from jobyard_scheduler.turn import Turn
+
+# A skipped dependent may have dependents of its own. Each round follows a chain one link further.
+_MOST_ROUNDS = 20
+
+
+async def follow_up(turn: Turn) -> None:
+    """Parents whose dependents do not all fit in this turn stay in `moved_parents`, and are stored."""
+    changes = turn.changes
+    for _ in range(_MOST_ROUNDS):
+        if not changes.moved_parents or turn.dependencies_followed >= MOST_JOBS:
+            break
+        await _follow_dependencies(turn)
+    if changes.moved_runs:
+        await follow_runs(turn)
+
+
+async def _follow_dependencies(turn: Turn) -> None:
+    changes = turn.changes
+    parents, changes.moved_parents = await turn.load(changes.moved_parents), set()
+    shifts = await dependencies.shift(await turn.connection(), parents, MOST_JOBS)
+    turn.dependencies_followed += len(shifts)
+    if len(shifts) == MOST_JOBS:
+        changes.moved_parents.update(parent.id for parent in parents)
+    by_job: defaultdict[int, list[Shift]] = defaultdict(list)
+    for shift in shifts:
+        by_job[shift.job_id].append(shift)
+    returning = [job for job in await turn.load(sorted(by_job)) if follow(changes, job, by_job[job.id])]
+    twins = await turn.twins_of(returning)
+    for job in sorted(returning, key=lambda job: (job.lane_position or 0, job.id)):
+        with suppress(Conflict):
+            retry(changes, job, twins)

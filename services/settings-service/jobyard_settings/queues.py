@@ -1,0 +1,53 @@
+"""Makes and deletes queues, and pauses queues and types."""
+
+from jobyard import layers
+from jobyard.errors import Conflict, NotFound
+from jobyard.messages.changes import CreateQueue, DeleteQueue, Pause, SetPause
+from jobyard.messages.fields import name_in
+from jobyard.messages.settings import QueueSettings
+from jobyard.names import unknown
+from jobyard.service.statements import Statements
+from jobyard_settings.saving import Save
+
+sql = Statements(__file__)
+
+
+async def create_queue(save: Save, request: CreateQueue) -> None:
+    catalog, name = save.catalog, request.name
+    if name in catalog.queues:
+        raise Conflict(f'app {catalog.app} has a queue named "{name}" already')
+    defaults = layers.tidied(request.settings, QueueSettings)
+    await sql.create.rows(
+        save.connection, app=catalog.app, name=name, defaults=defaults, revision=save.revision
+    )
+    save.record("create_queue", "queue", name, None, defaults)
+
+
+async def delete_queue(save: Save, request: DeleteQueue) -> None:
+    catalog, name = save.catalog, request.name
+    queue = catalog.queue(name)
+    in_force = {row["release"] for row in await sql.releases_in_force.rows(save.connection, app=catalog.app)}
+    for defined in catalog:
+        # What no running code declares any more cannot be changed, and so does not count.
+        if defined.given.get("queue") == name and (defined.release in in_force or not defined.release):
+            raise Conflict(f"queue {name} cannot be deleted: {defined.kind} {defined.name} names it")
+    if await sql.holds_jobs.value(save.connection, app=catalog.app, name=name):
+        raise Conflict(
+            f"queue {name} cannot be deleted: it holds jobs. Let them finish, or skip or delete them"
+        )
+    await save.delete("queue", name)
+    save.record("delete_queue", "queue", name, queue.given, None)
+
+
+async def set_pause(save: Save, request: SetPause) -> None:
+    catalog, kind, name = save.catalog, request.kind, request.name
+    if not (defined := catalog.of_kind(kind).get(name)):
+        raise NotFound(unknown(kind, name, catalog.of_kind(kind)))
+    now = await save.connection.fetchval("SELECT clock_timestamp()")
+    until = None if request.span is None else now + request.span
+    pause = Pause(by=name_in(request.by), at=now, until=until, note=request.note) if request.paused else None
+    if pause or defined.pause:
+        await sql.set_pause.rows(
+            save.connection, app=catalog.app, kind=kind, name=name, pause=pause, revision=save.revision
+        )
+        save.record("pause" if pause else "resume", kind, name, defined.pause, pause)

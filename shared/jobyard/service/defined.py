@@ -1,0 +1,45 @@
+"""One definition, as a catalog holds it."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Generic, TypeVar
+
+from jobyard.messages.changes import Pause
+from jobyard.messages.jobs import Content
+from jobyard.messages.settings import Kind, Settings, TaskSettings
+
+S = TypeVar("S", bound=Settings)
+
+
+@dataclass(slots=True, kw_only=True)
+class Defined(Generic[S]):
+    """`defaults` and `overrides` hold only the fields that were set."""
+
+    id: int = 0
+    kind: Kind
+    name: str
+    settings: S
+    defaults: dict[str, Any] = field(default_factory=dict)
+    overrides: dict[str, Any] = field(default_factory=dict)
+    revision: int = 0
+    release: str | None = None
+    args_schema: bytes | None = None
+    pause: Pause | None = None
+    problem: str | None = None
+    """Why the stored settings cannot be used. A task is then skipped; others run on their defaults."""
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return self.defaults | self.overrides
+
+
+@dataclass(slots=True, kw_only=True)
+class Task(Defined[TaskSettings]):
+    type: str
+    args: bytes
+    tenant: str | None
+    content: Content | None
+    creator: str | None
+    """None for a task from code."""
+    retired: bool
+    changed_at: datetime

@@ -1,0 +1,21 @@
+-- name: servers
+-- A lost server is shown until one of the same name takes its place.
+SELECT s.*, coalesce(r.version, s.release) AS version
+FROM jobyard.servers s LEFT JOIN jobyard.releases r USING (app, release)
+WHERE s.app <> 'system' AND (s.state IN ('active', 'draining') OR s.state IN ('lost', 'crashed') AND NOT EXISTS (
+    SELECT FROM jobyard.servers other WHERE (other.app, other.name) = (s.app, s.name) AND other.seen_at > s.seen_at
+))
+ORDER BY s.app, s.name
+
+-- name: running
+SELECT type, coalesce(tenant, '') AS tenant, count(*) AS jobs FROM jobyard.jobs
+WHERE app = $app AND token IS NOT NULL AND state <> 'waiting' GROUP BY 1, 2
+
+-- name: starts
+SELECT l.name, s.tenant, min(s.at), sum(s.jobs)
+FROM unnest($names::text[], $since::timestamptz[]) l (name, since)
+JOIN jobyard.starts s ON s.app = $app AND s.limit_name = l.name AND s.at > l.since
+GROUP BY 1, 2 ORDER BY 3
+
+-- name: matching
+SELECT id {facts} FROM jobyard.all_jobs WHERE {where} ORDER BY {order}

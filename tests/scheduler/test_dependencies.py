@@ -1,0 +1,112 @@
+import json
+
+import asyncpg
+import pytest
+
+from jobyard import Conflict, Invalid, TooLarge
+from tests.scheduler.test_builtin_tasks import run
+from tests.support import shop
+from tests.support.waiting import until
+
+ECHO = {"app": "shop", "type": "echo"}
+
+
+def after(*parents, **options):
+    return shop.echo.options(depends_on=parents, **options).enqueue()
+
+
+async def test_a_job_starts_after_all_that_it_depends_on_have_completed(yard):
+    done, server = await after(), await yard.puppet()
+    await server.run()
+    first, second = await after(), await after()
+    child = await after(done, first, second.id, first)
+    leases = await server.claim()
+    await server.finish(leases[0])
+    assert await server.claim() == []
+    assert await yard.facts([child], "reason", "depends_on") == [
+        ("dependency", [done.id, first.id, second.id])
+    ]
+    assert (await yard.get("/overview"))["waiting"][0]["depends_on"] == [second.id]
+    await server.finish(leases[1])
+    assert await server.drain() == [child.id]
+
+
+async def test_a_failure_skips_the_dependents_unless_they_say_always_and_its_retry_brings_them_back(yard):
+    parent, server = await after(), await yard.puppet()
+    child, cleanup = await after(parent), await after(parent, always=True)
+    grandchild = await after(child)
+    await server.run("fail")
+    late = await after(parent)
+    assert await yard.facts([child, grandchild, late], "state", "reason") == [("skipped", "dependency")] * 3
+    with pytest.raises(Conflict, match="retry that one"):
+        await child.retry()
+    await parent.retry()
+    assert await server.drain() == [job.id for job in (cleanup, parent, child, late, grandchild)]
+
+
+@pytest.mark.parametrize("route", ["message", "inbox", "sql"])
+async def test_an_entry_depends_on_earlier_entries_of_its_batch_and_on_no_later_one(yard, route):
+    async def send(jobs):
+        if route == "sql":
+            try:
+                return await yard.sql("SELECT jobyard.enqueue_many($1)", json.dumps(jobs))
+            except asyncpg.DataError as error:
+                return str(error)
+        filler = [ECHO | {"args": {"value": "x" * 250_000}, "delay": "1d"}] * (4 if route == "inbox" else 0)
+        _, answer = await yard.call("POST", "/jobs/batch", {"jobs": jobs + filler})
+        return answer.get("detail") or answer["ids"][: len(jobs)]
+
+    assert "jobs[0]: depends_on: no earlier entry" in await send(
+        [ECHO | {"depends_on": ["a"]}, ECHO | {"ref": "a"}]
+    )
+    assert "jobs[1]: ref: an earlier entry" in await send([ECHO | {"ref": "a"}] * 2)
+    assert "jobs[1]: depends_on: app shop has no job" in await send([ECHO, ECHO | {"depends_on": [10**9]}])
+    twin = await after(unique="u", priority=100)
+    ids = await send(
+        [
+            ECHO | {"ref": "a", "unique": "u"},
+            ECHO | {"ref": "b", "depends_on": ["a"]},
+            ECHO | {"depends_on": ["b", twin.id]},
+        ]
+    )
+    assert await (await yard.puppet()).drain() == ids
+
+
+async def test_a_job_depends_only_on_jobs_of_its_app_and_on_at_most_ten_thousand(yard):
+    app, _ = await yard.with_task()
+    with pytest.raises(Invalid, match="app shop has no job"):
+        await after(await app.types["report"].enqueue(1))
+    with pytest.raises(TooLarge):
+        await after(*range(1, 10_002))
+    ids = (await yard.ok("POST", "/jobs/batch", {"jobs": [ECHO] * 10_000}))["ids"]
+    last = await after(*ids, priority=0)
+    assert await (await yard.puppet()).drain() == [*ids, last.id]
+
+
+async def test_more_dependents_than_one_turn_takes_and_long_chains_are_all_reached(yard):
+    parent = await after()
+    await shop.app.enqueue_many(shop.echo.options(depends_on=[parent]).prepare() for _ in range(6_000))
+    chain = [ECHO | {"ref": str(n), "depends_on": [str(n - 1) if n else parent.id]} for n in range(70)]
+    await yard.ok("POST", "/jobs/batch", {"jobs": chain})
+    await parent.cancel()
+    await yard.scheduler.stop()
+    await yard.start_scheduler()
+    await until(lambda: yard.sql("SELECT count(*) = 0 FROM jobyard.live_jobs"))
+    await parent.retry()
+    await until(lambda: yard.sql("SELECT count(*) = 0 FROM jobyard.finished_jobs"))
+    assert len(await (await yard.puppet()).drain()) == 6_071
+
+
+async def test_a_job_that_something_unfinished_needs_outlasts_its_retention(yard):
+    needed, blocking, spent = await after(), await shop.post.enqueue("a"), await after()
+    await after(needed, delay="1d")
+    server = await yard.puppet()
+    for kind in ("completed", "fail", "completed"):
+        await server.run(kind)
+    await yard.sql("UPDATE jobyard.finished_jobs SET finished_at = finished_at - interval '1 year'")
+    assert await run(yard, "delete_old_jobs") == 1
+    assert [(await yard.call("GET", f"/jobs/{job.id}"))[0] for job in (needed, blocking, spent)] == [
+        200,
+        200,
+        404,
+    ]
