@@ -34,6 +34,7 @@ def effects() -> dict[str, int]:
         "workflows reported as under way": rows("instance_reports WHERE state = 'running'"),
         "reminders mailed": files("mail/*/owner/new/*"),
         "files copied to the replica": files("replica/*/*"),
+        "exports made and announced": rows("notifications WHERE subject LIKE '%export%'"),
         "tenants upgraded": rows("tenants WHERE version = 2"),
         "expired tenants deleted": 1 - rows("tenants WHERE expires_at IS NOT NULL"),
         "forms exported since that task was switched on": files("xml/*/forms/*.xml"),

@@ -6,7 +6,14 @@ from casework.patterns import BATCH, delete_old, enqueue_recurring, more_if_full
 from jobyard import Context
 
 
-@app.task(title="Assistant briefings", group="maintenance", every="30m", error_window="4h", error_pause="1d")
+@app.task(
+    title="Assistant briefings",
+    group="maintenance",
+    every="30m",
+    error_window="4h",
+    error_pause="1d",
+    slots=0,
+)
 async def assistant_scans(ctx: Context) -> int:
     """Has the assistant sum up each user's open work once a day."""
     return await enqueue_recurring(ctx, brief_user, "users", "scan_at", args=["id"], seconds=DAY)

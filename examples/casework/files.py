@@ -16,7 +16,9 @@ def document_path(document: Row, area: Area = "files") -> Path:
     return tenant_folder(area, document["tenant"]) / str(document["id"])
 
 
-@app.task(title="File replica", group="maintenance", every="3h", error_window="12h", error_pause="1d")
+@app.task(
+    title="File replica", group="maintenance", every="3h", error_window="12h", error_pause="1d", slots=0
+)
 async def replicate_files(ctx: Context) -> int:
     """Keeps a second copy of every uploaded file."""
     return await enqueue_changed(ctx, replicate_file, "documents")

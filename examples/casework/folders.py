@@ -8,7 +8,7 @@ from typing import Literal
 
 from jobyard import Fail
 
-Area = Literal["files", "replica", "xml", "mail"]
+Area = Literal["files", "replica", "xml", "mail", "exports"]
 
 
 def data_folder() -> Path:

@@ -46,6 +46,7 @@ def _add_past(db: sqlite3.Connection, rng: Random, tenant: str, now: float) -> N
     long_ago = now - 400 * DAY
     _insert(db, "mailboxes", tenant=tenant)
     _insert(db, "scripts", tenant=tenant, script="close_answered_cases", run_at=now + 10)
+    _insert(db, "scripts", tenant=tenant, script="export", run_at=now + 10)
     _insert(db, "instances", tenant=tenant, state="finished", finished_at=long_ago)
     _insert(db, "work_items", tenant=tenant, state="done", finished_at=long_ago)
     _insert(db, "work_items", tenant=tenant, state="error", failed_at=long_ago)

@@ -12,6 +12,9 @@ from casework.folders import tenant_folder, write_file
 from casework.patterns import delete_old, enqueue_recurring
 from jobyard import Context
 
+# Sending and reading share one allowance, as they would at a mail provider, however many servers run.
+mail_server = app.limit("mail_server", rate="20/1s")
+
 
 def deliver(tenant: str, mailbox: str, key: str, subject: str, body: str = "") -> None:
     """The key names the file, so delivering again replaces a message that is still unread."""
@@ -39,14 +42,14 @@ async def notify(tenant: str, role: str, subject: str, occasion: object) -> None
     await send_notification.options(tenant=tenant, unique=key).enqueue(key)
 
 
-@app.job
+@app.job(limit=mail_server)
 async def send_notification(ctx: Context, key: str) -> None:
     note = await read_or_skip("SELECT * FROM notifications WHERE key = :key AND sent_at IS NULL", key=key)
     await asyncio.to_thread(deliver, note["tenant"], note["role"], key, note["subject"])
     await write("UPDATE notifications SET sent_at = :now WHERE key = :key", key=key)
 
 
-@app.task(title="Incoming mail", group="scheduled", every=0, error_window="4h", error_pause="1h")
+@app.task(title="Incoming mail", group="scheduled", every=0, error_window="4h", error_pause="1h", slots=0)
 async def mail_sync(ctx: Context) -> int:
     """Has every connected inbox read, so that new mail opens cases."""
     return await enqueue_recurring(
@@ -54,7 +57,7 @@ async def mail_sync(ctx: Context) -> int:
     )
 
 
-@app.job(timeout="5m")
+@app.job(limit=mail_server, timeout="5m")
 def read_inbox(ctx: Context, tenant: str) -> int:
     inbox = tenant_folder("mail", tenant) / "inbox"
     unread = sorted(inbox.glob("new/*"))

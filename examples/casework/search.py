@@ -34,7 +34,7 @@ async def _index(source: Source, row_id: int, text: str, **values: object) -> No
     )
 
 
-@app.task(title="Case search", group="maintenance", every=0, error_window="4h", error_pause="1d")
+@app.task(title="Case search", group="maintenance", every=0, error_window="4h", error_pause="1d", slots=0)
 async def index_cases(ctx: Context) -> int:
     """Makes new and edited cases searchable."""
     return await enqueue_changed(ctx, index_case, "cases")
@@ -45,7 +45,7 @@ async def index_case(ctx: Context, case_id: int) -> None:
     await _index("cases", case_id, "title || ' ' || body")
 
 
-@app.task(title="Document search", group="maintenance", every=0, error_window="4h", error_pause="1d")
+@app.task(title="Document search", group="maintenance", every=0, error_window="4h", error_pause="1d", slots=0)
 async def index_documents(ctx: Context) -> int:
     """Makes the text of uploaded documents searchable."""
     return await enqueue_changed(ctx, index_document, "documents")
@@ -58,7 +58,7 @@ async def index_document(ctx: Context, document_id: int) -> None:
     await _index("documents", document_id, "name || ' ' || :content", content=content)
 
 
-@app.task(title="Workflow search", group="maintenance", every=0, error_window="4h", error_pause="1d")
+@app.task(title="Workflow search", group="maintenance", every=0, error_window="4h", error_pause="1d", slots=0)
 async def index_instances(ctx: Context) -> int:
     """Makes workflow instances searchable by name and state."""
     return await enqueue_changed(ctx, index_instance, "instances")

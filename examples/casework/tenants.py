@@ -5,6 +5,7 @@ from typing import Literal, get_args
 
 from casework.application import app
 from casework.database import DAY, read_sync, write, write_sync
+from casework.exports import request_export
 from casework.folders import Area, tenant_folder
 from casework.mail import notify
 from casework.patterns import due, enqueue_due, enqueue_recurring
@@ -13,11 +14,15 @@ from jobyard import Context, Skip
 _LATEST = "(SELECT {} FROM packages WHERE packages.package = tenants.package)"
 
 
-@app.task(title="Expired tenants", group="scheduled", every="6h", error_window="1d", error_pause="1d")
+@app.task(
+    title="Expired tenants", group="scheduled", every="6h", error_window="1d", error_pause="1d", slots=0
+)
 async def delete_expired_tenants(ctx: Context) -> int:
-    """Has the data of tenants removed once their contract has run out."""
+    """Stops the work of tenants whose contract has run out, and has their data removed."""
     async with due(ctx, "tenants", "expires_at", where="state = 'active'", mark="state = 'expired'") as rows:
         for row in rows:
+            await app.cancel_jobs(tenant=row["tenant"], state=["waiting"])
+            # The deletion itself has no tenant, or a repeat of this batch would cancel it.
             await delete_tenant.options(unique=row["tenant"]).enqueue(row["tenant"])
     return len(rows)
 
@@ -36,7 +41,9 @@ def delete_tenant(ctx: Context, tenant: str) -> None:
             shutil.rmtree(folder)
 
 
-@app.task(title="Tenant upgrades", group="scheduled", every="6h", error_window="1d", error_pause="1d")
+@app.task(
+    title="Tenant upgrades", group="scheduled", every="6h", error_window="1d", error_pause="1d", slots=0
+)
 async def tenant_upgrades(ctx: Context) -> int:
     """Brings tenants to the latest release of their package."""
     return await enqueue_due(
@@ -56,7 +63,9 @@ async def upgrade_tenant(ctx: Context, tenant: str, released_at: float) -> None:
     await notify(tenant, "admin", "Your package has been upgraded", released_at)
 
 
-@app.task(title="Maintenance scripts", group="scheduled", every=0, error_window="4h", error_pause="1d")
+@app.task(
+    title="Maintenance scripts", group="scheduled", every=0, error_window="4h", error_pause="1d", slots=0
+)
 async def maintenance_scripts(ctx: Context) -> int:
     """Starts the daily scripts that each tenant has set up."""
     return await enqueue_recurring(
@@ -65,5 +74,11 @@ async def maintenance_scripts(ctx: Context) -> int:
 
 
 @app.job(priority="low")
-async def run_script(ctx: Context, tenant: str, script: Literal["close_answered_cases"]) -> None:
-    await write("UPDATE cases SET state = 'closed' WHERE tenant = :name AND state = 'answered'", name=tenant)
+async def run_script(ctx: Context, tenant: str, script: Literal["close_answered_cases", "export"]) -> None:
+    match script:
+        case "close_answered_cases":
+            await write(
+                "UPDATE cases SET state = 'closed' WHERE tenant = :t AND state = 'answered'", t=tenant
+            )
+        case "export":
+            await request_export(tenant, request=ctx.job_id)

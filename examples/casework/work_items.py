@@ -9,7 +9,9 @@ from jobyard import Context
 _OPEN = "state = 'open'"
 
 
-@app.task(title="Work item deadlines", group="scheduled", every=0, error_window="4h", error_pause="15m")
+@app.task(
+    title="Work item deadlines", group="scheduled", every=0, error_window="4h", error_pause="15m", slots=0
+)
 async def work_item_deadlines(ctx: Context) -> int:
     """Hands overdue work items to a supervisor."""
     return await enqueue_due(ctx, escalate_work_item, "work_items", "escalate_at", args=["id"], where=_OPEN)
@@ -20,7 +22,9 @@ async def escalate_work_item(ctx: Context, item_id: int) -> None:
     await write(f"UPDATE work_items SET role = 'supervisor' WHERE id = :id AND {_OPEN}", id=item_id)
 
 
-@app.task(title="Work item reminders", group="scheduled", every=0, error_window="4h", error_pause="30m")
+@app.task(
+    title="Work item reminders", group="scheduled", every=0, error_window="4h", error_pause="30m", slots=0
+)
 async def work_item_reminders(ctx: Context) -> int:
     """Mails whoever holds a work item before it is overdue."""
     return await enqueue_due(
@@ -34,7 +38,9 @@ async def remind_of_work_item(ctx: Context, item_id: int, due: float) -> None:
     await notify(item["tenant"], item["role"], f"Work item {item_id} is waiting for you", due)
 
 
-@app.task(title="Stuck work items", group="maintenance", every="6h", error_window="1d", error_pause="1d")
+@app.task(
+    title="Stuck work items", group="maintenance", every="6h", error_window="1d", error_pause="1d", slots=0
+)
 async def terminate_stale_work_items(ctx: Context) -> int:
     """Gives up on work items after a week in error, so that their workflows go on."""
     return await enqueue_due(

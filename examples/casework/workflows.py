@@ -6,7 +6,7 @@ from casework.patterns import changed, delete_old, enqueue_due
 from jobyard import Context
 
 
-@app.task(title="Workflow timers", group="scheduled", every=0, error_window="4h", error_pause="15m")
+@app.task(title="Workflow timers", group="scheduled", every=0, error_window="4h", error_pause="15m", slots=0)
 async def scheduled_workflows(ctx: Context) -> int:
     """Starts planned workflows, and moves running ones on to their next step."""
     starts = await enqueue_due(ctx, start_workflow, "instances", "start_at", args=["id"])

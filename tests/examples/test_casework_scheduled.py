@@ -68,13 +68,17 @@ def test_mail_that_is_read_again_or_is_malformed_still_opens_one_case():
     assert column("cases", "mail_key") == ["1", "2"]
 
 
-async def test_an_expired_tenant_loses_its_data(yard):
+async def test_an_expired_tenant_loses_its_waiting_jobs_and_then_its_data(yard):
     await yard.register(app)
     await write("UPDATE tenants SET expires_at = :past WHERE tenant = 'acme'", past=PAST)
+    waiting = {}
     for tenant in ("acme", "other"):
         add("cases", tenant=tenant)
+        waiting[tenant] = await mail.read_inbox.options(tenant=tenant).enqueue(tenant)
         add_document(b"text", tenant)
     assert await tenants.delete_expired_tenants(TestContext()) == 1
+    await yard.wait(waiting["acme"], "canceled")
+    await yard.wait(waiting["other"], "waiting")
     [deletion] = (await yard.get("/jobs", type="delete_tenant"))["items"]
     deletion = await yard.wait(deletion["id"], "waiting", tenant=None)
     tenants.delete_tenant(TestContext(), **deletion["args"])
