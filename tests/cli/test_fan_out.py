@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+from jobyard import App
+from tests.support import shop
 from tests.support.waiting import until
 
 COUNT = "SELECT count(*) FROM jobyard.all_jobs"
@@ -89,3 +91,17 @@ async def test_waiting_ends_with_the_files_own_jobs_and_fails_if_any_did_not_com
     path = write(yard, "how\nfail\nfail\n")
     code, output = await yard.command("enqueue", "shop", "misbehave", "--from", path, "--wait")
     assert (code, "2 failed" in output, "card declined" in output) == (1, True, True)
+
+
+async def test_each_row_joins_the_lane_of_its_key_and_a_bad_key_enqueues_nothing(yard):
+    app = App("bank")
+    app.job(queue=app.queue("ledger"), key_field="name")(shop.count.handler)
+    await yard.register(app)
+    command = ("enqueue", "bank", "count", "--from")
+    code, output = await yard.command(*command, write(yard, "name\n" + "x\n" * 2500 + "y" * 257))
+    assert (code, 'line 2502, column "name"' in output, await yard.sql(COUNT)) == (1, True, 0)
+    await yard.command(*command, write(yard, "name,Account\nx,007\ny,a.b > 🙂\n"), "--key-field", "account")
+    assert [(job["key"], job["args"]) for job in await stored(yard)] == [
+        ("007", {"name": "x"}),
+        ("a.b > 🙂", {"name": "y"}),
+    ]

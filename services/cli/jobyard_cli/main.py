@@ -5,7 +5,7 @@ import sys
 import click
 
 from jobyard.errors import JobyardError
-from jobyard_cli import enqueue, overview, services, settings, tasks, tokens
+from jobyard_cli import enqueue, jobs, overview, queues, services, settings, tasks, tokens
 from jobyard_cli.output import printable
 
 
@@ -14,7 +14,9 @@ from jobyard_cli.output import printable
         *services.COMMANDS,
         enqueue.enqueue,
         overview.overview,
+        jobs.jobs,
         tasks.tasks,
+        queues.queues,
         settings.settings,
         tokens.tokens,
     ]

@@ -47,10 +47,10 @@ class Columns:
                 if name in taken:
                     raise Invalid(f"the {noun}s {quoted(taken[name])} and {quoted(title)} are the same one")
                 taken[name] = title
-        if self.key_field is not None and not any(column.is_key for column in columns):
-            raise Invalid(f"--key-field: {unknown(noun, self.key_field, titles)}")
         if missing := sorted(self.parameters.required - taken.keys()):
             raise Invalid(f"there is no {noun} for the parameter {quoted(missing[0])}, which has no default")
+        if self.key_field is not None and not any(column.is_key for column in columns):
+            raise Invalid(f"the key field: {unknown(noun, self.key_field, titles)}")
         return columns
 
     def _column(self, title: str, noun: str) -> Column:

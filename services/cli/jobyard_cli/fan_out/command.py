@@ -3,7 +3,7 @@
 import hashlib
 import secrets
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import click
 from msgspec import Raw
@@ -83,8 +83,16 @@ def _check_options(asked: FanOut) -> None:
 
 
 def _check_rows(asked: FanOut, defined: TypeView, source: Source, spool: Spool) -> None:
+    reading = asked.reading
+    in_queue = defined.settings.get("queue") or "queue" in asked.options
+    if reading.key_field is not None and not in_queue:
+        advice = """give the type a queue, or add --options '{"queue": "NAME"}'"""
+        raise Invalid(f"--key-field: a key picks a lane of a queue, and {asked.type} is in none: {advice}")
+    if reading.key_field is None and in_queue and "key" not in asked.options:
+        # The scheduler would refuse a bad key only once the rows before it are stored.
+        reading = replace(reading, key_field=defined.settings.get("key_field"))
     with bar("Checking", source.size) as show:
-        for row in read_rows(source, defined.args_schema, asked.reading, note):
+        for row in read_rows(source, defined.args_schema, reading, note):
             spool.add(row)
             if spool.rows % 1000 == 0:
                 show(source.position)
