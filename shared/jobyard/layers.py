@@ -20,7 +20,7 @@ def checked(values: Values, kind: type[S]) -> S:
         return convert(values, kind, "setting")
     except Invalid as error:
         name, _, cause = str(error).partition(": ")
-        if cause.startswith(("Expected", "Invalid")) and (allowed := ALLOWED.get(name)):
+        if cause.startswith(("Expected", "Invalid", "unknown value")) and (allowed := ALLOWED.get(name)):
             raise Invalid(f"{name}: give {allowed}") from None
         raise Invalid(f"{name}: give true or false" if "Expected `bool`" in cause else str(error)) from None
 

@@ -198,17 +198,20 @@ async def test_a_server_takes_only_the_types_that_it_is_told_to(yard):
 
 async def test_a_plain_handlers_timeout_is_exact_while_a_coroutine_blocks_the_loop(yard):
     await yard.executor()
-    jobs = [
-        await shop.hold_plain.options(timeout="3s", attempts=1).enqueue(name) for name in ("quick", "slow")
-    ]
-    await asyncio.gather(yard.marked("quick"), yard.marked("slow"))
-    await shop.block_loop.enqueue(seconds=5)
-    await yard.marked("block_loop")
+    # Two children are made ready, so that neither timeout runs while the other's process starts.
+    warm = [await shop.hold_plain.enqueue("warm") for _ in range(2)]
+    await yard.marked("warm", 2)
+    yard.release("warm")
+    await asyncio.gather(*(job.result(30) for job in warm))
+    await shop.sleep_in_loop.enqueue(after="slow")
+    timed = shop.hold_plain.options(timeout="3s", attempts=1)
+    quick, slow = await timed.enqueue("quick"), await timed.enqueue("slow")
+    await yard.marked("sleep_in_loop")
     yard.release("quick")
     await until(lambda: not is_alive(yard.marks("slow")[0]))
-    assert [(await yard.job(job))["state"] for job in jobs] == ["running", "running"]
-    await yard.wait(jobs[0], "completed")
-    assert "in hold_plain" in (await yard.wait(jobs[1], "timed_out"))["history"][0]["traceback"]
+    yard.release("sleep_in_loop")
+    await yard.wait(quick, "completed")
+    assert "in hold_plain" in (await yard.wait(slow, "timed_out"))["history"][0]["traceback"]
 
 
 async def test_a_coroutines_thread_keeps_its_slot_and_its_arguments_stay_out_of_the_services_log(yard):

@@ -102,6 +102,7 @@ async def test_a_bad_filter_cursor_or_id_is_never_a_fault(yard):
     ]
     for query in queries:
         assert (await yard.call("GET", "/jobs", **query))[0] == 400, query
+    assert 'the nearest is "failed"' in (await yard.call("GET", "/jobs", state="faild"))[1]["detail"]
     for path in (
         "/jobs/0",
         f"/jobs/{10**30}",

@@ -65,6 +65,13 @@ async def test_jobs_past_the_retention_in_force_are_deleted_with_their_attempts_
     assert (await yard.get("/overview"))["last_24h"]["failed"] == 1_203
 
 
+async def test_a_built_in_task_that_is_run_again_at_once_takes_one_attempt(yard):
+    await run(yard, "abort_overdue_jobs")
+    await until(lambda: yard.sql("SELECT now() - max(finished_at) > '0.5 s' FROM jobyard.finished_jobs"))
+    again = await yard.ok("POST", "/apps/system/tasks/abort_overdue_jobs/run")
+    assert len((await yard.wait(again["id"], "completed"))["history"]) == 1
+
+
 async def test_audit_records_past_their_retention_are_deleted(yard):
     await yard.ok("PATCH", "/apps/shop/settings", {"fair": False})
     await yard.sql("UPDATE jobyard.audit SET at = at - interval '8 days'")

@@ -142,9 +142,12 @@ async def block_loop(ctx: Context, seconds: int) -> None:
 
 
 @app.job
-async def sleep_in_loop(ctx: Context) -> None:
+async def sleep_in_loop(ctx: Context, after: str | None = None) -> None:
+    while after and not Path(os.environ["SHOP_FOLDER"], f"{after}.marks").exists():
+        await asyncio.sleep(0.01)
     mark("sleep_in_loop")
-    time.sleep(600)
+    while not is_released("sleep_in_loop"):
+        time.sleep(0.02)
 
 
 def _misbehave(how):

@@ -17,7 +17,8 @@ from jobyard.errors import Invalid, Malformed, TooLarge
 from jobyard.messages.codec import convert, decode, encode
 from jobyard.messages.fields import Text
 from jobyard.messages.tokens import Role
-from jobyard.service.catalog import Catalog, Catalogs
+from jobyard.service.catalog import Catalog
+from jobyard.service.catalogs import Catalogs
 from jobyard.service.database import Database
 from jobyard.values import storable
 from jobyard_overview.access import Caller

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 
 from jobyard.errors import Invalid
 from jobyard.names import unknown
-from jobyard.service.catalog import HOW_TO_DECLARE, app_versions
+from jobyard.service.catalog import HOW_TO_DECLARE
+from jobyard.service.catalogs import app_versions
 from jobyard.service.database import Database
 from jobyard_scheduler.desk import Desk
 

@@ -13,7 +13,7 @@ from jobyard.messages.commands import ActInBulk, AnyCommand
 from jobyard.messages.jobs import Accepted, Enqueue, Lookup, Select, Standings, in_entry
 from jobyard.messages.leases import Offer
 from jobyard.names import quoted
-from jobyard.service.catalog import Catalogs
+from jobyard.service.catalogs import Catalogs
 from jobyard.service.database import Database
 from jobyard.service.filters import Where
 from jobyard.service.requests import answering

@@ -34,7 +34,9 @@ class Scheduler(StoringService):
             tasks.create_task(desk.run())
             tasks.create_task(Relay(app, database, publisher).run(desk.has_events))
             if app == SYSTEM:
-                tasks.create_task(BuiltInServer(bus, Chores(database, bus).by_name()).run(desk.has_due_jobs))
+                tasks.create_task(
+                    BuiltInServer(bus, Chores(database, bus).by_name(), desk.has_due_jobs).run()
+                )
             return desk
 
         desks = Desks(database, open_desk)

@@ -11,6 +11,7 @@ from jobyard.errors import Refused
 from jobyard.messages.jobs import Accepted
 from jobyard.messages.leases import Offer
 from jobyard.service.catalog import Catalog
+from jobyard.service.catalogs import catch_up
 from jobyard_scheduler.agenda import Agenda
 from jobyard_scheduler.rules.admission import TwinKey, twin_key
 from jobyard_scheduler.rules.board import Board
@@ -54,7 +55,7 @@ class Turn:
         """The connection must hold the app's lock."""
         catalog = memory.catalog
         opening = await journal.open_turn(connection, catalog.app, memory.inbox_cursor)
-        redefined = await catalog.load(connection, opening.version)
+        redefined = await catch_up(connection, catalog, opening.version)
         board = await journal.current_board(
             connection, catalog.app, memory.board, opening, catalog.settings.fair
         )

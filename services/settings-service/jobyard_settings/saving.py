@@ -14,8 +14,10 @@ from jobyard.messages.fields import name_in
 from jobyard.messages.outbox import PendingEvent
 from jobyard.messages.settings import Kind
 from jobyard.names import unknown
-from jobyard.service.audit import Audited, audit
-from jobyard.service.catalog import Catalog, Catalogs
+from jobyard.service.audit import audit
+from jobyard.service.audited import Audited
+from jobyard.service.catalog import Catalog
+from jobyard.service.catalogs import Catalogs
 from jobyard.service.database import Database, Lock
 from jobyard.service.defined import Defined
 from jobyard.service.statements import Statements

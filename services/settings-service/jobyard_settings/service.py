@@ -25,7 +25,7 @@ from jobyard.messages.codec import decode
 from jobyard.messages.declarations import Declaration
 from jobyard.messages.settings import SYSTEM
 from jobyard.messages.tokens import CreateToken, RevokeToken, Token
-from jobyard.service.catalog import Catalogs
+from jobyard.service.catalogs import Catalogs
 from jobyard.service.requests import answering
 from jobyard.service.storing import StoringService
 from jobyard.service.system_app import SYSTEM_DECLARATION

@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 _LONE_SURROGATE = "JSON cannot carry text with a lone surrogate"
 _AT_PATH = re.compile(r"(.*?)(?: - at (`key` in )?`\$\.?(.*)`)?", re.DOTALL)
+_UNKNOWN_VALUE = re.compile(r"Invalid enum value '(.*)'", re.DOTALL)
 _UNKNOWN_FIELD = re.compile(r"Object contains unknown field `(.*)`", re.DOTALL)
 
 
@@ -88,9 +89,14 @@ def _explained(error: msgspec.ValidationError, kind: Any, noun: str) -> Invalid:
     assert parts
     cause, in_key, path = parts.groups(default="")
     if field := _UNKNOWN_FIELD.fullmatch(cause):
-        cause = unknown(
-            noun, field[1], _field_names(inspect.type_info(kind), re.findall(r"[^.\[\]\d]\w*", path))
-        )
+        names = (each.encode_name for info in _at(kind, path) for each in getattr(info, "fields", ()))
+        cause = unknown(noun, field[1], names)
+    elif (value := _UNKNOWN_VALUE.fullmatch(cause)) and (
+        choices := [
+            each for info in _at(kind, path) for each in getattr(info, "values", ()) if isinstance(each, str)
+        ]
+    ):
+        cause = unknown("value", value[1], choices)
     elif "matching regex" in cause and "A-Za-z0-9_-" in cause:
         cause = "a name has 1 to 64 letters, digits, _ and -"
     elif "matching regex" in cause and "\\\\u0000" in cause:
@@ -100,15 +106,17 @@ def _explained(error: msgspec.ValidationError, kind: Any, noun: str) -> Invalid:
     return refusal(f"{where}: {cause[:500]}" if where else cause[:500])
 
 
-def _field_names(info: inspect.Type, path: list[str]) -> Iterator[str]:
-    """The fields of the structs that `path` leads to, through any lists, dicts and unions."""
-    if fields := getattr(info, "fields", None):
-        for field in fields:
-            if not path:
-                yield field.encode_name
-            elif field.encode_name == path[0]:
-                yield from _field_names(field.type, path[1:])
-        return
-    wrapped = [getattr(info, name) for name in ("type", "item_type", "value_type") if hasattr(info, name)]
-    for inner in (*wrapped, *getattr(info, "types", ())):
-        yield from _field_names(inner, path)
+def _at(kind: Any, path: str) -> Iterator[inspect.Type]:
+    """The types that an error's path leads to, through any lists, dicts and unions."""
+
+    def walk(info: inspect.Type, names: list[str]) -> Iterator[inspect.Type]:
+        if not names:
+            yield info
+        for field in getattr(info, "fields", ()):
+            if names and field.encode_name == names[0]:
+                yield from walk(field.type, names[1:])
+        wrapped = [getattr(info, name) for name in ("type", "item_type", "value_type") if hasattr(info, name)]
+        for inner in (*wrapped, *getattr(info, "types", ())):
+            yield from walk(inner, names)
+
+    return walk(inspect.type_info(kind), re.findall(r"[^.\[\]\d]\w*", path))

@@ -1,12 +1,9 @@
 """An app's definitions with the settings in force, as every service reads them."""
 
-import asyncio
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar, get_args
-
-from asyncpg import Connection, Record
 
 from jobyard import layers
 from jobyard.errors import Invalid
@@ -24,13 +21,12 @@ from jobyard.messages.settings import (
 )
 from jobyard.names import unknown
 from jobyard.service.defined import Defined, Task
-from jobyard.service.statements import Statements
 
 S = TypeVar("S", bound=Settings)
 D = TypeVar("D", bound=Defined[Any])
+Row = Mapping[str, Any]
 
 log = logging.getLogger(__name__)
-sql = Statements(__file__)
 
 HOW_TO_DECLARE = "To declare it, start its executor or run `jobyard register`"
 
@@ -107,30 +103,22 @@ class Catalog:
             )
         return settings  # type: ignore[no-any-return]
 
-    async def load(self, connection: Connection, version: int) -> set[int]:
-        """Catches up with the app's version, reading only what changed. Returns the tasks affected."""
-        if version == self.version:
-            return set()
-        # A lower version means that the database has been restored.
-        since = self.version if version > self.version else 0
-        rows = await sql.changed_definitions.rows(connection, app=self.app, since=since)
-        releases = await sql.other_releases.rows(connection, app=self.app, known=list(self.releases))
-        affected = set(self.tasks_by_id) if not since else set()
-        if not since:
-            for collection in (
-                self.types,
-                self.queues,
-                self.limits,
-                self.tasks,
-                self.tasks_by_id,
-                self.followers,
-            ):
-                collection.clear()
-        self.releases.update((release, frozenset(types)) for release, types in releases)
-        self.version = version
-        return affected | self._apply(rows)
+    def forget_all(self) -> set[int]:
+        """Returns the tasks that it had."""
+        had = set(self.tasks_by_id)
+        for collection in (
+            self.types,
+            self.queues,
+            self.limits,
+            self.tasks,
+            self.tasks_by_id,
+            self.followers,
+        ):
+            collection.clear()
+        return had
 
-    def _apply(self, rows: list[Record]) -> set[int]:
+    def apply(self, rows: Sequence[Row]) -> set[int]:
+        """Takes in the definitions that have changed. Returns the tasks affected."""
         cycle, affected = self.settings.cycle, set()
         for row in rows:
             if row["kind"] == "app":
@@ -160,7 +148,7 @@ class Catalog:
                 self._check_after(task)
         return affected
 
-    def _replace_task(self, row: Record) -> set[int]:
+    def _replace_task(self, row: Row) -> set[int]:
         affected = {row["id"]}
         if old := self.tasks.pop(row["name"], None):
             affected.add(self.tasks_by_id.pop(old.id).id)
@@ -175,11 +163,11 @@ class Catalog:
             )
         return affected
 
-    def _facts(self, row: Record) -> dict[str, Any]:
+    def _facts(self, row: Row) -> dict[str, Any]:
         names = ("id", "kind", "name", "defaults", "overrides", "revision", "release", "args_schema")
         return {name: row[name] for name in names} | {"settings": settings_class(self.app, row["kind"])()}
 
-    def _defined(self, row: Record) -> Defined[Any]:
+    def _defined(self, row: Row) -> Defined[Any]:
         return Defined(**self._facts(row), pause=row["pause"] and convert(row["pause"], Pause))
 
     def _resolved(self, defined: D) -> D:
@@ -210,25 +198,3 @@ def _is_gate(defined: Defined[Any]) -> bool:
         getattr(defined.settings, name, None) for name in ("concurrency", "tenant_concurrency", "limit")
     )
     return defined.pause is not None or any(limit is not None for limit in limits)
-
-
-async def app_versions(connection: Connection) -> dict[str, int]:
-    return {row["name"]: row["version"] for row in await sql.apps.rows(connection)}
-
-
-class Catalogs:
-    """Every app's catalog, each as fresh as the call that asks for it."""
-
-    def __init__(self) -> None:
-        self._catalogs: dict[str, Catalog] = {}
-        self._loading = asyncio.Lock()
-
-    async def current(self, connection: Connection) -> dict[str, Catalog]:
-        """Call it before any snapshot is taken, or the catalogs may be set back to that moment."""
-        if await app_versions(connection) != {app: each.version for app, each in self._catalogs.items()}:
-            async with self._loading:
-                for app, version in (await app_versions(connection)).items():
-                    catalog = self._catalogs.get(app) or Catalog(app)
-                    await catalog.load(connection, version)
-                    self._catalogs[app] = catalog
-        return dict(self._catalogs)

@@ -8,7 +8,8 @@ from jobyard.messages.codec import encode
 from jobyard.messages.commands import AbortOverdue
 from jobyard.messages.jobs import Accepted, Origin
 from jobyard.messages.settings import SYSTEM, SystemSettings
-from jobyard.service.catalog import Catalog, Catalogs
+from jobyard.service.catalog import Catalog
+from jobyard.service.catalogs import Catalogs
 from jobyard.service.database import Database, Lock
 from jobyard.service.statements import Statements
 from jobyard_scheduler.builtin.server import Chore

@@ -21,8 +21,8 @@ Chore = Callable[[], Awaitable[int]]
 
 
 class BuiltInServer:
-    def __init__(self, bus: Bus, chores: Mapping[str, Chore]) -> None:
-        self._bus, self._chores = bus, chores
+    def __init__(self, bus: Bus, chores: Mapping[str, Chore], is_wanted: asyncio.Event) -> None:
+        self._bus, self._chores, self._is_wanted = bus, chores, is_wanted
         self._server = Server(
             id=secrets.token_hex(8),
             name="scheduler",
@@ -36,15 +36,15 @@ class BuiltInServer:
         self._answered = asyncio.Event()
         self._open = False
 
-    async def run(self, is_wanted: asyncio.Event) -> None:
+    async def run(self) -> None:
         await self._bus.listen(subjects.server(SYSTEM, self._server.id), self._assigned)
         task = asyncio.current_task()
         assert task
         try:
             while not task.cancelling():
                 if not self._running:
-                    await is_wanted.wait()
-                is_wanted.clear()
+                    await self._is_wanted.wait()
+                self._is_wanted.clear()
                 await self._offer()
                 await wait_for(self._answered, 2)
                 # Its offers are its heartbeats, so they come well within the shortest lease.
@@ -79,6 +79,8 @@ class BuiltInServer:
                 del self._running[self._reported.pop()]
             for lease in assignment.leases:
                 self._running[lease.token] = asyncio.create_task(self._do(lease))
+                # Its last offer may be served after it has gone back to sleep.
+                self._is_wanted.set()
             self._answered.set()
 
     async def _do(self, lease: Lease) -> Outcome:

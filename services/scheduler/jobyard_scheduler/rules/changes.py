@@ -12,7 +12,7 @@ from jobyard.messages.events import JobEvent, JobEventData
 from jobyard.messages.fields import UNFINISHED, State
 from jobyard.messages.jobs import Accepted
 from jobyard.messages.outbox import PendingEvent
-from jobyard.service.audit import Audited
+from jobyard.service.audited import Audited
 from jobyard.service.catalog import Catalog
 from jobyard.service.gates import Start
 from jobyard_scheduler.rules.board import Board, JournalEntry, LatestOffer

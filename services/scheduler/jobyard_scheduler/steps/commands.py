@@ -17,7 +17,7 @@ from jobyard.messages.commands import (
 )
 from jobyard.messages.jobs import Accepted
 from jobyard.names import unknown
-from jobyard.service.audit import Audited
+from jobyard.service.audited import Audited
 from jobyard_scheduler.agenda import MOST_JOBS, Request
 from jobyard_scheduler.rules import tasks
 from jobyard_scheduler.rules.commands import act

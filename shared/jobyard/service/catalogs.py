@@ -1,0 +1,46 @@
+"""Reads catalogs from the database."""
+
+import asyncio
+
+from asyncpg import Connection
+
+from jobyard.service.catalog import Catalog
+from jobyard.service.statements import Statements
+
+sql = Statements(__file__)
+
+
+async def catch_up(connection: Connection, catalog: Catalog, version: int) -> set[int]:
+    """Brings the catalog to the app's version, reading only what changed. Returns the tasks affected."""
+    if version == catalog.version:
+        return set()
+    # A lower version means that the database has been restored.
+    since = catalog.version if version > catalog.version else 0
+    rows = await sql.changed_definitions.rows(connection, app=catalog.app, since=since)
+    releases = await sql.other_releases.rows(connection, app=catalog.app, known=list(catalog.releases))
+    forgotten = set() if since else catalog.forget_all()
+    catalog.releases.update((release, frozenset(types)) for release, types in releases)
+    catalog.version = version
+    return forgotten | catalog.apply([dict(row) for row in rows])
+
+
+async def app_versions(connection: Connection) -> dict[str, int]:
+    return {row["name"]: row["version"] for row in await sql.apps.rows(connection)}
+
+
+class Catalogs:
+    """Every app's catalog, each as fresh as the call that asks for it."""
+
+    def __init__(self) -> None:
+        self._catalogs: dict[str, Catalog] = {}
+        self._loading = asyncio.Lock()
+
+    async def current(self, connection: Connection) -> dict[str, Catalog]:
+        """Call it before any snapshot is taken, or the catalogs may be set back to that moment."""
+        if await app_versions(connection) != {app: each.version for app, each in self._catalogs.items()}:
+            async with self._loading:
+                for app, version in (await app_versions(connection)).items():
+                    catalog = self._catalogs.get(app) or Catalog(app)
+                    await catch_up(connection, catalog, version)
+                    self._catalogs[app] = catalog
+        return dict(self._catalogs)
