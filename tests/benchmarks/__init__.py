@@ -1,1 +1,1 @@
-"""Jobyard's drain rate, start latency and idle cost, beside PgQueuer on the same PostgreSQL."""
+"""Jobyard's drain rate, start latency and idle cost, beside PgQueuer, and how it bears large numbers."""

@@ -14,18 +14,23 @@ from jobyard_cli.dev.postgres import LocalPostgres
 from tests.benchmarks import report
 from tests.benchmarks.contender import Contender
 from tests.benchmarks.drain import measure_drain
+from tests.benchmarks.fan_out import fan_out_report, measure_fan_out
+from tests.benchmarks.held import held_report, measure_held
 from tests.benchmarks.idle import measure_idle
 from tests.benchmarks.jobyard_side import jobyard
+from tests.benchmarks.lanes import in_lanes, lanes_report
 from tests.benchmarks.latency import measure_latency
 from tests.benchmarks.machine import describe_machine
 from tests.benchmarks.pgqueuer_side import pgqueuer
 from tests.benchmarks.processes import BrokenRun
 from tests.benchmarks.subscribing import LIFE, measure_subscribing
+from tests.benchmarks.tasks import measure_tasks, tasks_report
 
 Case = TypeVar("Case")
 Figure = TypeVar("Figure")
 
 USUAL = ("drain", "latency", "idle")
+ON_REQUEST = ("subscribe", "tasks", "lanes", "held", "fan-out")
 SYSTEMS = ("jobyard", "pgqueuer")
 COUNT = click.IntRange(min=1)
 
@@ -40,6 +45,10 @@ class Plan:
     slots: Sequence[int]
     batch_size: Sequence[int]
     idle_seconds: int
+    tasks: int
+    lanes: int
+    held_jobs: int
+    rows: int
 
     def alternated(self, ours: list[Contender], theirs: list[Contender]) -> list[Contender]:
         turns = chain.from_iterable(zip_longest(ours, theirs))
@@ -76,6 +85,16 @@ async def reports(plan: Plan, url: str) -> AsyncIterator[str]:
         cases = list(product((1, 100), (LIFE, ("completed",))))
         rates = await repeated(cases, plan.repeats, lambda case: measure_subscribing(5000, *case))
         yield report.subscribing_report(rates)
+    if "tasks" in plan.only:
+        yield tasks_report(await measure_tasks(url, plan.tasks, plan.idle_seconds))
+    if "lanes" in plan.only:
+        pair = [jobyard(plan.lanes), in_lanes(plan.lanes)]
+        drains = await repeated(pair, plan.repeats, lambda each: measure_drain(each, url, plan.jobs))
+        yield lanes_report(drains)
+    if "held" in plan.only:
+        yield held_report(await measure_held(url, plan.held_jobs, plan.latency_jobs), plan.held_jobs)
+    if "fan-out" in plan.only:
+        yield fan_out_report(await measure_fan_out(url, plan.rows))
 
 
 async def run(plan: Plan, url: str) -> None:
@@ -84,16 +103,20 @@ async def run(plan: Plan, url: str) -> None:
 
 
 @click.command(context_settings={"show_default": True})
-@click.option("--only", type=click.Choice([*USUAL, "subscribe"]), multiple=True, default=USUAL)
+@click.option("--only", type=click.Choice([*USUAL, *ON_REQUEST]), multiple=True, default=USUAL)
 @click.option("--system", type=click.Choice(SYSTEMS), multiple=True, default=SYSTEMS)
 @click.option(
     "--jobs", type=COUNT, default=100_000, help="The backlog; at most 1,000 for each of Jobyard's slots."
 )
-@click.option("--latency-jobs", type=click.IntRange(min=2), default=200, help="Jobs in each latency run.")
+@click.option("--latency-jobs", type=click.IntRange(min=2), default=200, help="Jobs timed one by one.")
 @click.option("--repeats", type=COUNT, default=3, help="Runs behind each median.")
 @click.option("--slots", type=COUNT, multiple=True, default=(8, 100, 2000, 4000), help="Jobyard's, to drain.")
 @click.option("--batch-size", type=COUNT, multiple=True, default=(100, 1000, 2000, 5000), help="PgQueuer's.")
-@click.option("--idle-seconds", type=COUNT, default=20)
+@click.option("--idle-seconds", type=COUNT, default=20, help="Also how long due tasks are watched.")
+@click.option("--tasks", type=click.IntRange(min=200), default=10_000, help="1% come due each second.")
+@click.option("--lanes", type=COUNT, default=1000, help="Lanes to drain, and the slots to do it with.")
+@click.option("--held-jobs", type=COUNT, default=1_000_000, help="Jobs that stand in the way of a claim.")
+@click.option("--rows", type=COUNT, default=1_000_000, help="Rows of the file to fan out.")
 def main(**options: Any) -> None:
     """Measures Jobyard beside PgQueuer, on one PostgreSQL of its own. Repeat an option to give it a list."""
     plan = Plan(**options)

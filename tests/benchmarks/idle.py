@@ -31,7 +31,7 @@ async def measure_idle(contender: Contender, server_url: str, seconds: float) ->
         await asyncio.sleep(SETTLE_SECONDS)
 
         services = {name: psutil.Process(process.pid) for name, process in system.processes.running.items()}
-        before = {name: _cpu_seconds(service) for name, service in services.items()}
+        before = {name: cpu_seconds(service) for name, service in services.items()}
         began = time.monotonic()
         await asyncio.sleep(seconds)
         elapsed = time.monotonic() - began
@@ -40,7 +40,7 @@ async def measure_idle(contender: Contender, server_url: str, seconds: float) ->
             name: Idle(
                 len(_family(service)),
                 sum(process.memory_info().rss for process in _family(service)),
-                (_cpu_seconds(service) - before[name]) / elapsed,
+                (cpu_seconds(service) - before[name]) / elapsed,
             )
             for name, service in services.items()
         }
@@ -50,6 +50,6 @@ def _family(service: psutil.Process) -> list[psutil.Process]:
     return [service, *service.children(recursive=True)]
 
 
-def _cpu_seconds(service: psutil.Process) -> float:
+def cpu_seconds(service: psutil.Process) -> float:
     times = [process.cpu_times() for process in _family(service)]
     return sum(spent.user + spent.system + spent.children_user + spent.children_system for spent in times)

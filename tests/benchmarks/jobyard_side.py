@@ -3,7 +3,8 @@
 import os
 import secrets
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
+from typing import Self
 from unittest.mock import patch
 
 import aiohttp
@@ -21,42 +22,55 @@ APP = "tests.benchmarks.jobyard_app:app"
 
 
 def jobyard(slots: int) -> Contender:
-    @asynccontextmanager
-    async def install(site: Site) -> AsyncIterator[Installation]:
-        with LocalNats(site.folder / "nats") as nats:
-            environment = {
-                "JOBYARD_DATABASE_URL": site.url,
-                "JOBYARD_NATS_URL": nats.url,
-                "JOBYARD_ADMIN_TOKEN": secrets.token_hex(16),
-                **site.starts.environment,
-            }
-            with (
-                closing(Processes(site.folder, environment)) as processes,
-                patch.dict(os.environ, JOBYARD_NATS_URL=nats.url),
-            ):
-                system = _Jobyard(site, processes, nats.url, slots)
-                try:
-                    await system.start()
-                    yield system
-                finally:
-                    await app.close()
+    def install(site: Site) -> AbstractAsyncContextManager[Installation]:
+        return Jobyard(site, slots).running()
 
     return Contender("Jobyard", f"{slots} slots", install, largest_backlog=slots * 1000)
 
 
-class _Jobyard:
-    def __init__(self, site: Site, processes: Processes, nats_url: str, slots: int) -> None:
-        self.processes = processes
-        self._site = site
-        self._nats_url = nats_url
-        self._slots = slots
+class Jobyard:
+    def __init__(self, site: Site, slots: int, target: str = APP) -> None:
+        self.site = site
+        self._slots, self._target = slots, target
+        self._port, self._token = free_port(), secrets.token_hex(16)
+        self._url = f"http://{LOOPBACK}:{self._port}"
 
-    async def start(self) -> None:
+    @asynccontextmanager
+    async def running(self, **variables: str) -> AsyncIterator[Self]:
+        """With the app declared, and no executor yet."""
+        with LocalNats(self.site.folder / "nats") as nats:
+            self.nats_url = nats.url
+            environment = {
+                "JOBYARD_DATABASE_URL": self.site.url,
+                "JOBYARD_NATS_URL": nats.url,
+                "JOBYARD_ADMIN_TOKEN": self._token,
+                "JOBYARD_URL": self._url,
+                "JOBYARD_TOKEN": self._token,
+                **self.site.starts.environment,
+                **variables,
+            }
+            self.processes = Processes(self.site.folder, environment)
+            with closing(self.processes), patch.dict(os.environ, JOBYARD_NATS_URL=nats.url):
+                try:
+                    await self._start()
+                    yield self
+                finally:
+                    await app.close()
+
+    async def call(self, method: str, path: str, body: object) -> None:
+        async with (
+            aiohttp.ClientSession(headers={"Authorization": f"Bearer {self._token}"}) as http,
+            http.request(method, f"{self._url}/api/v1{path}", json=body) as response,
+        ):
+            if not response.ok:
+                raise BrokenRun(f"{method} {path}: {await response.text()}")
+
+    async def _start(self) -> None:
         await self.processes.run("migrate", "jobyard_cli", "migrate")
         await self._serve("settings-service")
         await self._serve("scheduler")
-        await self._serve("overview-api", "--port", str(free_port()))
-        await self.processes.run("register", "jobyard_cli", "register", APP)
+        await self._serve("overview-api", "--port", str(self._port))
+        await self.processes.run("register", "jobyard_cli", "register", self._target)
 
     async def enqueue_many(self, jobs: int) -> None:
         await app.enqueue_many(nothing.prepare() for _ in range(jobs))
@@ -65,19 +79,21 @@ class _Jobyard:
         return (await nothing.enqueue()).id
 
     async def start_worker(self) -> None:
-        await self._serve("executor", APP, "--slots", str(self._slots))
+        await self._serve("executor", self._target, "--slots", str(self._slots))
 
     async def outcomes_recorded(self) -> bool:
-        return await self._site.is_empty("jobyard.live_jobs")
+        return await self.site.is_empty("jobyard.live_jobs")
 
     async def events_published(self) -> bool:
-        return await self._site.is_empty("jobyard.outbox")
+        return await self.site.is_empty("jobyard.outbox")
 
     async def verify(self, started: set[int]) -> None:
-        rows = await self._site.database.fetch("SELECT id FROM jobyard.jobs WHERE state = 'completed'")
+        rows = await self.site.database.fetch(
+            "SELECT id FROM jobyard.jobs WHERE app = 'bench' AND state = 'completed'"
+        )
         if sorted(row["id"] for row in rows) != sorted(started):
             raise BrokenRun(f"Jobyard recorded {len(rows):,} completions for {len(started):,} started jobs")
-        async with Bus(self._nats_url, "benchmark") as bus:
+        async with Bus(self.nats_url, "benchmark") as bus:
             jetstream = (await bus.client()).jetstream()
             stream = await jetstream.stream_info(STREAM, subjects_filter=event_subject(kind="job"))
         counts = stream.state.subjects or {}

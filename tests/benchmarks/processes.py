@@ -35,9 +35,14 @@ class Processes:
                 stderr=subprocess.STDOUT,
             )
 
-    async def run(self, name: str, *arguments: str) -> None:
+    async def run(self, name: str, *arguments: str, watch: Callable[[int], None] = lambda _: None) -> None:
+        """Runs a module to its end. `watch` is called with its process id a hundred times a second."""
         self.start(name, *arguments)
-        if await asyncio.to_thread(self.running[name].wait):
+        process = self.running[name]
+        while process.poll() is None:
+            watch(process.pid)
+            await asyncio.sleep(0.01)
+        if process.returncode:
             raise self._ended(name)
         del self.running[name]
 

@@ -38,7 +38,7 @@ def drain_report(runs: Mapping[Contender, list[Drain]]) -> str:
         "until every outcome is recorded and, for Jobyard, every event is published."
     )
     head = ("System", "Setting", "Jobs", "Jobs/s", "Range", "Outcomes only")
-    return "\n\n".join([_table(title, head, rows), "\n".join(lines)])
+    return "\n\n".join([table(title, head, rows), "\n".join(lines)])
 
 
 def latency_report(runs: Mapping[Contender, list[Latency]], jobs: int) -> str:
@@ -52,7 +52,7 @@ def latency_report(runs: Mapping[Contender, list[Latency]], jobs: int) -> str:
         for contender, latencies in runs.items()
     ]
     title = f"Start latency: {jobs:,} jobs, one at a time, from the call to enqueue until the handler starts."
-    return _table(title, ("System", "Setting", "p50 ms", "p99 ms"), rows)
+    return table(title, ("System", "Setting", "p50 ms", "p99 ms"), rows)
 
 
 def idle_report(services: Mapping[str, Idle], seconds: float) -> str:
@@ -62,24 +62,28 @@ def idle_report(services: Mapping[str, Idle], seconds: float) -> str:
             str(idle.processes),
             f"{idle.resident_bytes / 1e6:.0f}",
             f"{idle.share_of_a_core * 100:.2f}",
-            "met" if idle.resident_bytes < IDLE_BYTES and idle.share_of_a_core < IDLE_SHARE else "MISSED",
+            verdict(idle.resident_bytes < IDLE_BYTES and idle.share_of_a_core < IDLE_SHARE),
         )
         for name, idle in services.items()
     ]
     title = (
         f"Idle for {seconds:g} s. The target is under {IDLE_BYTES / 1e6:g} MB and {IDLE_SHARE:.0%} of a core."
     )
-    return _table(title, ("Service", "Processes", "RSS MB", "% of a core", "Target"), rows)
+    return table(title, ("Service", "Processes", "RSS MB", "% of a core", "Target"), rows)
 
 
 def subscribing_report(runs: Mapping[tuple[int, tuple[str, ...]], list[float]]) -> str:
     rows = [
         (str(window), ", ".join(events), f"{median(rates):,.0f}") for (window, events), rates in runs.items()
     ]
-    return _table("One subscriber with an empty loop body.", ("Window", "Events", "Events/s"), rows)
+    return table("One subscriber with an empty loop body.", ("Window", "Events", "Events/s"), rows)
 
 
-def _table(title: str, head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+def verdict(is_met: bool) -> str:
+    return "met" if is_met else "MISSED"
+
+
+def table(title: str, head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(head, *rows, strict=True)]
     lines = [
         "| " + " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) + " |"
