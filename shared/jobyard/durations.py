@@ -54,7 +54,9 @@ class Duration(timedelta):
 
 
 def in_words(seconds: float) -> str:
-    """A span rounded for people: `0.2 s`, `45 s`, `3 min 20 s`, `2 h 5 min`, `40 d 1 h`."""
+    """A span rounded for people: `200 ms`, `1.5 s`, `45 s`, `3 min 20 s`, `2 h 5 min`, `40 d 1 h`."""
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
     if seconds < 10:
         return f"{round(seconds, 1):g} s"
     for size, unit, smaller, smaller_unit in (

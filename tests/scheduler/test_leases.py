@@ -4,10 +4,11 @@ from datetime import timedelta
 import pytest
 from msgspec import Raw
 
-from jobyard import Conflict
+from jobyard import Conflict, Unavailable
 from jobyard.messages import subjects
 from jobyard.messages.codec import encode
 from jobyard.messages.leases import Offer, Outcome, Server
+from jobyard.service.database import Database, Lock
 from tests.support import shop
 from tests.support.waiting import until
 
@@ -207,3 +208,11 @@ async def test_a_lost_servers_open_offer_is_not_served(yard):
     await server.crash()
     await yard.wait(job, "waiting")
     assert await yard.event_names(job) == ["queued", "started", "lost"]
+
+
+async def test_a_frozen_holder_of_the_apps_lock_loses_it(yard):
+    frozen = Database(yard.database_url, "a frozen scheduler")
+    with pytest.raises(Unavailable):
+        async with frozen.locked(Lock.APP, "shop"):
+            job = await shop.echo.enqueue()
+    assert (await (await yard.puppet()).take()).job_id == job.id

@@ -48,7 +48,7 @@ def list_tasks(app: str | None, as_json: bool) -> None:
                 t.name,
                 t.state,
                 t.schedule,
-                "running" if t.run else t.next_run_at,
+                t.next_run_at or (t.run and f"once job {t.run} ends"),
                 t.last_success_at,
                 t.warnings,
             ]
