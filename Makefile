@@ -22,6 +22,7 @@ lint: packages
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
+	MYPYPATH=examples $(RUN) mypy -p casework -m demo -m archive_demo
 	$(RUN) lint-imports
 
 proto: packages
