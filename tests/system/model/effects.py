@@ -1,0 +1,126 @@
+"""What each event does to the model: the manual's rules, written as plainly as they can be."""
+
+MOST_LOSSES = 3
+
+
+def admit(model, job):
+    model.jobs[job.id] = job
+    _join_lane(model, job)
+    _follow_dependencies(model)
+
+
+def begin(model, start, token):
+    job = start.job
+    job.state, job.token = "running", token
+    model.starts["queues", job.queue].append(start)
+    model.starts["limits", model.setting("types", job.type, "limit")].append(start)
+
+
+def report(model, job, token, kind):
+    if token != job.token:
+        return
+    job.token, job.unknown, job.blocking = None, False, False
+    if job.is_finished:
+        return
+    job.state = "waiting"
+    if kind == "completed":
+        _end(model, job, "completed")
+    elif job.stopping:
+        _end(model, job, "canceled")
+    elif kind == "skip":
+        _end(model, job, "skipped")
+    elif kind != "snooze":
+        job.failures += 1
+        if kind == "fail" or job.failures >= job.attempts:
+            _end(model, job, "timed_out" if kind == "timeout" else "failed")
+    _follow_dependencies(model)
+
+
+def lose(model, job, token):
+    if token != job.token:
+        return
+    if job.state == "running" and job.on_lost == "hold" and not job.stopping:
+        job.state, job.unknown, job.blocking = "waiting", True, True
+        return
+    job.token = None
+    if job.state == "running":
+        job.state, job.losses = "waiting", job.losses + 1
+        if job.stopping:
+            _end(model, job, "canceled")
+        elif job.on_lost == "fail" or job.losses >= MOST_LOSSES:
+            _end(model, job, "failed")
+        _follow_dependencies(model)
+
+
+def allowed_actions(job):
+    if job.unknown:
+        return {"retry", "skip", "delete", "cancel"}
+    if job.state == "waiting":
+        return {"resume" if job.paused else "pause", "skip", "delete", "cancel"}
+    if job.state == "running":
+        return {"delete", "cancel"}
+    if job.blocking:
+        return {"retry", "skip", "delete"}
+    return set() if job.state == "completed" or job.is_at_work or _is_doomed(job) else {"retry"}
+
+
+def act(model, jobs, action):
+    """A bulk action goes in lane order, and its dependents follow once it is done."""
+    for job in sorted(jobs, key=lambda job: job.joined):
+        if action in ("pause", "resume"):
+            job.paused = action == "pause"
+        elif action == "retry":
+            _retry(model, job)
+        elif job.is_finished:
+            _leave_lane(model, job)
+        elif job.state == "running" and action == "cancel":
+            job.stopping = True
+        else:
+            job.token = None if job.unknown else job.token
+            _end(model, job, "skipped" if action == "skip" else "canceled")
+    _follow_dependencies(model)
+
+
+def _retry(model, job):
+    if job not in model.lanes[job.lane]:
+        _join_lane(model, job)
+    job.state, job.token, job.failures, job.losses, job.snoozed_until = "waiting", None, 0, 0, 0
+    job.blocking = job.unknown = job.skipped_for_parent = False
+
+
+def _end(model, job, state):
+    job.state = state
+    job.unknown = job.paused = job.stopping = False
+    if job.lane and model.blocks(job.queue, state):
+        job.blocking = True
+    else:
+        _leave_lane(model, job)
+
+
+def _join_lane(model, job):
+    job.joined = next(model.joins)
+    if job.lane:
+        model.lanes[job.lane].append(job)
+
+
+def _leave_lane(model, job):
+    job.blocking = False
+    if job.lane:
+        model.lanes[job.lane].remove(job)
+
+
+def _is_doomed(job):
+    return any(parent.is_finished and parent.state != "completed" for parent in job.parents)
+
+
+def _follow_dependencies(model):
+    # Parents come before their dependents, so one pass reaches the end of every chain.
+    for job in model.jobs.values():
+        if job.always:
+            job.parents = [parent for parent in job.parents if not parent.is_finished]
+        elif job.state == "waiting" and _is_doomed(job):
+            job.skipped_for_parent = True
+            _end(model, job, "skipped")
+    while back := [job for job in model.jobs.values() if job.skipped_for_parent and not _is_doomed(job)]:
+        for job in sorted(back, key=lambda job: job.joined):
+            _retry(model, job)
