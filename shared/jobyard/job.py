@@ -37,7 +37,7 @@ class Job(Generic[R]):
                     if waiter:
                         if ending:
                             check_can_end(self._client.app, ending, waiter)
-                        await after_the_wait.enter_async_context(lending_slots(waiter))
+                        await after_the_wait.enter_async_context(lending_slots(waiter, self.id))
                     ending = await self._client.ending(self.id, may_be_unknown=self._uncommitted)
         except TimeoutError:
             raise TimeoutError(f"job {self.id} has not ended after {timeout} s; it is not canceled") from None

@@ -5,6 +5,7 @@ import pytest
 
 from jobyard import JobFailed
 from tests.support import shop
+from tests.support.waiting import until
 
 
 async def test_a_large_job_claims_its_slots_and_only_pollers_start_meanwhile(yard):
@@ -79,3 +80,16 @@ async def test_a_handler_that_awaits_a_job_behind_itself_gets_an_error_at_once(y
     await (await shop.await_in_lane.options(key="a").enqueue(key="b")).result(30)
     with pytest.raises(JobFailed, match=r"Deadlock: job \d+ is behind job"):
         await (await shop.await_in_lane.options(key="a").enqueue(key="a")).result(30)
+
+
+async def test_handlers_that_await_do_not_pile_up_without_bound(yard):
+    await yard.override("types/descend_plain", concurrency=0)
+    await shop.app.enqueue_many(shop.descend.prepare(depth=1) for _ in range(30))
+    await yard.executor("--slots", 1)
+    await until(lambda: yard.sql("SELECT count(*) >= 8 FROM jobyard.jobs WHERE type = 'descend_plain'"))
+    await (await shop.echo.enqueue()).result(30)
+    assert (await yard.get("/overview"))["counts"]["running"] <= 5
+    await yard.override("types/descend_plain", concurrency=None)
+    await until(lambda: yard.sql("SELECT count(*) = 0 FROM jobyard.live_jobs"))
+    # Here the jobs that are awaited are of the very types that the server has enough of.
+    assert await (await shop.descend.enqueue(depth=5)).result(60) == 21

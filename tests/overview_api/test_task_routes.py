@@ -1,3 +1,5 @@
+import asyncio
+
 from tests.overview_api.test_access import make_token
 
 TASKS = "/apps/shop/tasks"
@@ -64,3 +66,19 @@ async def test_a_preview_gives_a_schedules_next_times(yard):
         "2026-10-26T01:30:00Z",
     ]
     assert (await yard.call("GET", "/schedules/preview", cron="0 0 31 2 *"))[0] == 400
+
+
+async def test_changes_to_a_task_at_the_same_time_all_hold(yard):
+    await yard.ok("POST", TASKS, NIGHTLY)
+    changes = [{"args": {"a": 2}}, {"priority": 7}, {"tenant": "globex"}]
+    await asyncio.gather(*(yard.ok("PATCH", f"{TASKS}/nightly", change) for change in changes))
+    assert (changes[0] | changes[1] | changes[2]).items() <= (await yard.get(f"{TASKS}/nightly")).items()
+
+
+async def test_a_task_reaches_no_further_than_its_makers_token(yard):
+    await yard.ok("POST", TASKS, NIGHTLY | {"name": "globex_layoffs", "tenant": "globex"})
+    await yard.ok("POST", TASKS, NIGHTLY)
+    admin, user = await make_token(yard, "a", "admin", tenants=["acme"]), await make_token(yard, "u", "user")
+    status, problem = await yard.call("PATCH", f"{TASKS}/nightly/settings", {"after": "globex"}, token=admin)
+    assert (status, "layoffs" in problem["detail"]) == (422, False)
+    assert (await yard.call("POST", TASKS, NIGHTLY | {"name": "mine", "slots": 0}, token=user))[0] == 403

@@ -68,3 +68,21 @@ async def test_an_app_cancels_its_jobs_by_filter(yard, monkeypatch, route):
         await shop.app.cancel_jobs(tenant=None)
     assert await shop.app.cancel_jobs(tenant="acme", type=shop.echo) == 1_200
     assert (await yard.get("/overview"))["counts"]["waiting"] == 1
+
+
+async def test_a_bulk_retry_brings_back_canceled_jobs_that_depend_on_each_other(yard):
+    jobs = [await shop.echo.enqueue()]
+    for _ in range(3):
+        jobs.append(await shop.echo.options(depends_on=jobs[-1:]).enqueue())
+    assert (await bulk(yard, "cancel"), await bulk(yard, "retry")) == (4, 4)
+    assert await (await yard.puppet()).drain() == [job.id for job in jobs]
+
+
+async def test_a_bulk_retry_keeps_a_lanes_order_with_its_dependents_and_counts_them(yard):
+    first = await shop.send.enqueue()
+    jobs = [first, await shop.send.options(depends_on=[first]).enqueue(), await shop.send.enqueue()]
+    server = await yard.puppet()
+    for _ in range(2):
+        await server.run("fail")
+    assert await bulk(yard, "retry", queue="mail") == 3
+    assert await server.drain() == [job.id for job in jobs]

@@ -110,3 +110,31 @@ async def test_a_job_that_something_unfinished_needs_outlasts_its_retention(yard
         200,
         404,
     ]
+
+
+async def test_a_dependent_that_comes_back_is_still_paused(yard):
+    child = await after(parent := await after())
+    await yard.act("pause", child)
+    await parent.cancel()
+    await parent.retry()
+    assert (await (await yard.puppet()).drain(), await yard.facts([child], "reason")) == (
+        [parent.id],
+        ["paused"],
+    )
+
+
+async def test_a_batch_with_very_many_dependencies_is_admitted_over_several_turns(yard):
+    parents = (await yard.ok("POST", "/jobs/batch", {"jobs": [ECHO] * 600}))["ids"]
+    await yard.sql("SELECT jobyard.enqueue_many($1)", json.dumps([ECHO | {"depends_on": parents}] * 100))
+    await until(lambda: yard.sql("SELECT count(*) = 700 FROM jobyard.jobs"))
+    assert len({event["time"] for event in await yard.events()}) == 3
+
+
+async def test_dependents_come_back_to_their_lane_in_their_former_order(yard):
+    parent = await after(queue="mail")
+    child = await after(parent, queue="mail")
+    jobs = [parent, child, await after(child, queue="mail"), await after(parent, queue="mail")]
+    await parent.cancel()
+    jobs.append(await after(parent, queue="mail"))
+    await parent.retry()
+    assert await (await yard.puppet()).drain() == [job.id for job in jobs]

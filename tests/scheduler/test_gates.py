@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from jobyard import App, Invalid
+from jobyard.messages.leases import Report
 from jobyard.rates import Rate, parse_rate
 from tests.support import shop
 from tests.support.waiting import until
@@ -147,3 +148,16 @@ async def test_the_backlog_counts_only_the_slots_that_jobs_could_use_now(yard):
     gauges = (await until(yard.api.service.metrics)).decode()
     assert 'jobyard_ready_slots{app="shop",type="echo"} 2.0' in gauges
     assert 'jobyard_ready_slots{app="shop",type="add"} 0.0' in gauges
+
+
+async def test_a_job_that_claims_its_slots_keeps_its_start_under_a_limit_until_it_begins(yard):
+    push, pull, server = await partner(yard, rate="1/200ms")
+    await yard.ok("PATCH", "/apps/partner/types/push/settings", {"slots": 2})
+    large, small = await push.enqueue(), await pull.enqueue()
+    [lease] = await server.claim(1)
+    await until(lambda: yard.sql("SELECT now() - max(at) > '300 ms' FROM jobyard.starts"))
+    assert await server.claim() == []
+    await server.offer(reports=[Report(lease.job_id, lease.token, active=True)])
+    await server.take()
+    began, following = map(datetime.fromisoformat, await yard.facts([large, small], "started_at"))
+    assert following - began >= timedelta(milliseconds=200)

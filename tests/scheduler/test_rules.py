@@ -4,6 +4,7 @@ from itertools import count
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jobyard.service.gates import OPEN
 from jobyard_scheduler.rules.claim import Claim
 from jobyard_scheduler.rules.job import Job
 from jobyard_scheduler.rules.line import Line
@@ -33,7 +34,7 @@ def claim_from(line, table, now, room, types):
     """The turn's loop, with a list in place of the table."""
     claim, taken = Claim(line, now), []
     while len(taken) < room:
-        front = line.front(now, room - len(taken), lambda group: group.type in types, lambda _: True)
+        front = line.front(now, room - len(taken), lambda group: group.type in types, lambda _: OPEN)
         if not front:
             break
         if unread := claim.to_read(front, room - len(taken)):

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 import asyncpg
 import pytest
 
-from jobyard import App, Conflict, Forbidden
+from jobyard import App, Conflict, Forbidden, Invalid
 from tests.support import shop
 from tests.support.waiting import until
 
@@ -75,12 +75,17 @@ async def test_ticks_missed_in_an_outage_give_one_run_and_then_the_task_is_on_ti
     assert (len(await yard.runs()), time((await yard.get(SYNC))["next_run_at"])) == (1, first_tick)
 
 
+async def has_two_runs(yard, server):
+    await server.offer()
+    return len(await yard.runs()) == 2
+
+
 async def test_a_tick_that_finds_the_last_run_unfinished_is_recorded_as_skipped(yard):
     app, server = await yard.with_task(cron="@yearly")
     run = await app.types["sync"].enqueue()
     await server.take()
     await yard.while_schedulers_are_away(timedelta(days=400))
-    await until(lambda: yard.sql("SELECT count(*) = 2 FROM jobyard.jobs"))
+    await until(lambda: has_two_runs(yard, server))
     skipped = (await yard.runs())[1]
     assert (skipped["state"], skipped["reason"], skipped["duplicate_of"]) == ("skipped", "overlap", run.id)
     status, problem = await yard.call("POST", f"/jobs/{skipped['id']}/retry")
@@ -266,3 +271,41 @@ async def test_tasks_keep_running_while_the_settings_service_is_down(yard):
     await yard.settings.stop()
     await yard.while_schedulers_are_away(timedelta())
     assert (await server.run()).job_id < (await server.run()).job_id
+
+
+@pytest.mark.parametrize("ending", ["trial", "turned off"])
+async def test_a_pause_that_ends_early_does_not_make_up_for_its_ticks(yard, ending):
+    app, server = await yard.with_task(cron="@yearly", auto_pause=True, min_runs=2, error_pause="2000d")
+    for _ in range(2):
+        await app.types["sync"].enqueue()
+        await server.run("fail")
+    await yard.while_schedulers_are_away(timedelta(days=400))
+    if ending == "trial":
+        await app.types["sync"].enqueue()
+        await server.run()
+    else:
+        await yard.ok("PATCH", f"{SYNC}/settings", {"auto_pause": False})
+    assert ((await yard.get(SYNC))["state"], await server.claim()) == ("active", [])
+
+
+async def test_a_run_that_ended_during_an_outage_does_not_cost_the_catch_up_run(yard):
+    app, server = await yard.with_task(cron="@yearly")
+    await app.types["sync"].enqueue()
+    lease = await server.take()
+    await until(lambda: yard.sql("SELECT now() - started_at > '2 s' FROM jobyard.jobs"))
+    await yard.while_schedulers_are_away(timedelta(days=400))
+    await app.types["report"].options(delay="1d").enqueue(1)
+    await server.finish(lease)
+    await server.run()
+    assert [run["state"] for run in await yard.runs()] == ["completed"] * 2
+
+
+async def test_a_disabled_tasks_run_that_is_retried_by_hand_runs_whatever_restarts(yard):
+    app, server = await yard.with_task()
+    with pytest.raises(Invalid, match="is to run it now"):
+        await app.types["sync"].options(delay="30d").enqueue()
+    run = await app.types["sync"].enqueue()
+    await yard.ok("PATCH", f"{SYNC}/settings", {"enabled": False})
+    await run.retry()
+    await yard.while_schedulers_are_away(timedelta())
+    assert (await server.run()).job_id == run.id

@@ -1,8 +1,10 @@
 """The attempts that a server holds, from their leases until their outcomes are stored."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Coroutine, Iterable
 from concurrent.futures import Future
+from itertools import islice
 from typing import Any, Literal
 
 from jobyard import App
@@ -27,7 +29,6 @@ class Attempt:
     buffer: LogBuffer | None = None
     threads: set[Future[Any]] | None = None
     _timer: asyncio.TimerHandle | None = None
-    _lent = 0
 
     def __init__(self, roster: "Roster", lease: Lease) -> None:
         self._roster, self.lease = roster, lease
@@ -56,20 +57,26 @@ class Attempt:
 
     # So may its threads' event loops call these two. Several awaits at once lend the same slots.
 
-    async def lend_slots(self) -> None:
-        await self._roster.on_own_loop(self._lend())
+    async def lend_slots(self, awaited: int) -> None:
+        await self._roster.on_own_loop(self._lend(awaited))
 
-    async def reclaim_slots(self) -> None:
-        await self._roster.on_own_loop(self._reclaim())
+    async def reclaim_slots(self, awaited: int) -> None:
+        await self._roster.on_own_loop(self._reclaim(awaited))
 
-    async def _lend(self) -> None:
-        self._lent += 1
-        if self._lent == 1 and not self.outcome:
-            self._release_slots()
+    async def _lend(self, job_id: int) -> None:
+        if not self.outcome:
+            if self not in self._roster.lenders:
+                self._release_slots()
+            self._roster.lenders.setdefault(self, Counter())[job_id] += 1
 
-    async def _reclaim(self) -> None:
-        self._lent -= 1
-        if not (self._lent or self.outcome):
+    async def _reclaim(self, job_id: int) -> None:
+        if (awaited := self._roster.lenders.get(self)) is None:
+            return
+        awaited[job_id] -= 1
+        if not awaited[job_id]:
+            del awaited[job_id]
+        if not awaited:
+            del self._roster.lenders[self]
             self._ticket = self._roster.slots.request(self.lease.slots)
             self._roster.changed.set()
             if self._ticket and not self.verdict:
@@ -152,7 +159,7 @@ class Attempt:
         self.outcome = outcome
         roster.finished[lease.token] = roster.running.pop(lease.token)
         # Its slots are free only now, when the handler has really stopped.
-        if not self._lent:
+        if roster.lenders.pop(self, None) is None:
             self._release_slots()
         roster.changed.set()
 
@@ -163,6 +170,9 @@ class Roster:
         self.state: Any = None
         self.stopping = False
         self.slots = Slots(slots)
+        self.lenders: dict[Attempt, Counter[int]] = {}
+        """Those that have lent out their slots, with the jobs that they await."""
+        self._most_lenders = min(4 * slots, 2_000)
         self.running: dict[int, Attempt] = {}
         self.finished: dict[int, Attempt] = {}
         self.with_news: dict[int, Attempt] = {}
@@ -185,6 +195,17 @@ class Roster:
         for token in tokens:
             if attempt := self.running.get(token):
                 attempt.stop("stopped")
+
+    def restrictions(self) -> tuple[list[str], list[int]]:
+        """Types to take no more of, and the jobs to take all the same.
+
+        Otherwise each lent slot could start another handler that waits, each perhaps in a process of its own.
+        """
+        if len(self.lenders) < self._most_lenders:
+            return [], []
+        # The latest first: their jobs are the deepest, and end soonest.
+        awaited = (job_id for jobs in reversed(self.lenders.values()) for job_id in jobs)
+        return sorted({lender.lease.type for lender in self.lenders}), list(islice(awaited, 1_000))
 
     def give_up_claims(self) -> None:
         for attempt in list(self.running.values()):

@@ -88,12 +88,12 @@ class _Attempt:
     def log(self, line: LogLine) -> None:
         self._send(FromChild(line=line))
 
-    async def lend_slots(self) -> None:
-        self._send(FromChild(lending=True))
+    async def lend_slots(self, awaited: int) -> None:
+        self._send(FromChild(lends_for=awaited))
 
-    async def reclaim_slots(self) -> None:
+    async def reclaim_slots(self, awaited: int) -> None:
         if Running.in_process is self:
-            await asyncio.to_thread(self._parent.ask, FromChild(lending=False))
+            await asyncio.to_thread(self._parent.ask, FromChild(reclaims_from=awaited))
 
     def _send(self, message: FromChild) -> None:
         if Running.in_process is self:

@@ -75,12 +75,12 @@ class Child:
                 host.show_progress(*message.progress)
             elif message.line:
                 host.log(message.line)
-            elif message.lending:
+            elif message.lends_for:
                 self.loans += 1
-                await host.lend_slots()
-            else:
+                await host.lend_slots(message.lends_for)
+            elif message.reclaims_from:
                 self.loans -= 1
-                await host.reclaim_slots()
+                await host.reclaim_slots(message.reclaims_from)
                 self._writer.write(frame(None))
         return message.outcome
 

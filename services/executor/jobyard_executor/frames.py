@@ -14,8 +14,9 @@ class FromChild(Struct, omit_defaults=True):
     progress: tuple[float, str | None] | None = None
     line: LogLine | None = None
     outcome: Outcome | None = None
-    lending: bool | None = None
-    """True lends its slots. False asks for them back, which the executor answers when it has them."""
+    lends_for: int | None = None
+    reclaims_from: int | None = None
+    """The job that it awaited. The executor answers when it has its slots again."""
 
 
 def frame(message: object) -> bytes:

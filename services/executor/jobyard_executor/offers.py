@@ -71,6 +71,7 @@ class Offers:
         self._sequence += 1
         self._statement = statement = Statement(roster)
         self._open = True
+        enough_of, awaited = roster.restrictions()
         offer = Offer(
             server=self._snapshot(),
             sequence=self._sequence,
@@ -78,6 +79,8 @@ class Offers:
             held=statement.held,
             reports=statement.reports,
             outcomes=statement.outcomes,
+            enough_of=enough_of,
+            awaited=awaited,
         )
         await self._bus.publish(
             subjects.scheduler(self._app, "offer"), encode(offer), f"{self._bounce}.{offer.sequence}"

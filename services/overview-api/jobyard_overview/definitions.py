@@ -5,7 +5,7 @@ import secrets
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from jobyard.errors import NotFound, Unavailable
+from jobyard.errors import Invalid, NotFound, Unavailable
 from jobyard.messages import subjects
 from jobyard.messages.api import Page, Paging
 from jobyard.messages.codec import encode
@@ -69,3 +69,11 @@ async def page_of(call: Call, kind: Kind, paging: Paging) -> Page[Any]:
     async with call.backend.database.connection() as connection:
         items = await views(connection, catalog, found[: paging.limit])
     return Page(items, items[-1].name if len(found) > paging.limit else None)
+
+
+async def check_after_is_visible(call: Call, settings: dict[str, Any]) -> None:
+    if isinstance(after := settings.get("after"), str) and after:
+        try:
+            await find(call, "task", after)
+        except NotFound as error:
+            raise Invalid(f"after: {error}") from None

@@ -1,5 +1,6 @@
 -- name: summaries
-SELECT j.*, a.queue_seconds AS average_queue_seconds, a.run_seconds AS average_run_seconds
+SELECT j.*, j.first_in_lane ->> 'lane_role' = 'blocking' AS in_blocked_lane,
+    a.queue_seconds AS average_queue_seconds, a.run_seconds AS average_run_seconds
 FROM unnest($ids::bigint[]) WITH ORDINALITY wanted (id, number)
 CROSS JOIN LATERAL (
     SELECT id, uuid, app, type, task, task_id, queue, key, tenant, unique_key, started_by, owner, parent, description, labels,

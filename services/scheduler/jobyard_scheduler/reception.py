@@ -66,7 +66,8 @@ class Reception:
         # A batch counts as if all that wait were as large, which bounds their memory without a tally.
         if len(waiting) * max(len(request.jobs), len(message.data) // 1024, 5) > _MOST_WAITING_JOBS:
             raise Unavailable("it has too many requests waiting")
-        waiting.append(Request(request, message.reply, len(message.data), len(request.jobs)))
+        weight = len(request.jobs) + sum(len(job.depends_on) for job in request.jobs if job.depends_on) // 10
+        waiting.append(Request(request, message.reply, len(message.data), weight))
         desk.wake.set()
 
     async def _command(self, app: str, message: Msg) -> None:

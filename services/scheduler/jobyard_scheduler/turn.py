@@ -55,11 +55,14 @@ class Turn:
         """The connection must hold the app's lock."""
         catalog = memory.catalog
         opening = await journal.open_turn(connection, catalog.app, memory.inbox_cursor)
+        version = catalog.version
         redefined = await catch_up(connection, catalog, opening.version)
         board = await journal.current_board(
             connection, catalog.app, memory.board, opening, catalog.settings.fair
         )
         board.tasks_to_review.update(redefined if board is memory.board else catalog.tasks_by_id)
+        if catalog.version != version:
+            board.line.reopen()
         memory.board = board
         turn = cls(connection, memory, Changes(catalog, board, opening.now))
         turn._unsettled = set(opening.unsettled)

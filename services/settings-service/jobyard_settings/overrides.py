@@ -3,7 +3,7 @@
 from typing import Any
 
 from jobyard import layers
-from jobyard.errors import Invalid
+from jobyard.errors import Invalid, Outdated
 from jobyard.messages.changes import ChangeSettings, Difference, Differences, Override
 from jobyard.messages.settings import Kind, Settings, TaskSettings, settings_class
 from jobyard.names import unknown
@@ -19,6 +19,8 @@ _MOST_DIFFERENCES_TOLD = 1_000
 
 
 async def change_settings(save: Save, request: ChangeSettings) -> Differences:
+    if request.version not in (None, save.catalog.version):
+        raise Outdated(f"app {save.catalog.app} has changed since its overrides were read: read them again")
     changed = _new_overrides(save.catalog, request)
     differences = [
         Difference(defined.kind, defined.name, field, defined.overrides.get(field), after.get(field))

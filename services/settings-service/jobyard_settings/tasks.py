@@ -51,10 +51,8 @@ async def save_task(save: Save, request: SaveTask) -> None:
 async def delete_task(save: Save, request: DeleteTask) -> None:
     catalog = save.catalog
     task = _made_through_the_api(catalog, request.name, request.task_id, request.revision)
-    if followers := [
-        name for name in catalog.followers.get(task.name, ()) if catalog.after_of(name) == task.name
-    ]:
-        raise Conflict(f"task {followers[0]} runs after {task.name}: change or delete it first")
+    if any(catalog.after_of(name) == task.name for name in catalog.followers.get(task.name, ())):
+        raise Conflict(f"another task runs after {task.name}: change or delete that one first")
     await save.delete("task", task.name)
     save.record("delete_task", "task", task.name, _facts(task), None, task.tenant)
 

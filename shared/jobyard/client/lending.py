@@ -20,10 +20,10 @@ def check_can_end(app: str, awaited: Standing, waiter: Host) -> None:
 
 
 @asynccontextmanager
-async def lending_slots(waiter: Host) -> AsyncIterator[None]:
+async def lending_slots(waiter: Host, awaited: int) -> AsyncIterator[None]:
     """Otherwise a server full of waiting handlers would have no slot for the jobs that they wait for."""
-    await waiter.lend_slots()
+    await waiter.lend_slots(awaited)
     try:
         yield
     finally:
-        await waiter.reclaim_slots()
+        await waiter.reclaim_slots(awaited)

@@ -37,6 +37,7 @@ class ChangeSettings(Edit, kw_only=True):
     overrides: list[Override]
     clear_others: bool = False
     dry_run: bool = False
+    version: Annotated[int | None, Meta(description="Refuse if anything in the app has changed since")] = None
 
 
 class Difference(Struct):

@@ -89,6 +89,12 @@ class Offer(Struct, kw_only=True, omit_defaults=True):
     held: list[Id] = []
     reports: list[Report] = []
     outcomes: list[Outcome] = []
+    enough_of: Annotated[
+        list[Name], Meta(description="Types of which too many handlers await other jobs")
+    ] = []
+    awaited: Annotated[
+        list[Id], Meta(max_length=1000, description="Jobs of those types that it takes still")
+    ] = []
 
 
 class Lease(Struct, omit_defaults=True, gc=False):

@@ -188,6 +188,7 @@ CREATE UNIQUE INDEX live_jobs_unique ON jobyard.live_jobs (app, type, coalesce(t
 CREATE UNIQUE INDEX live_jobs_one_run ON jobyard.live_jobs (task_id) WHERE task_id IS NOT NULL;
 CREATE INDEX finished_jobs_runs ON jobyard.finished_jobs (task_id, finished_at) WHERE task_id IS NOT NULL;
 CREATE INDEX jobs_lane ON jobyard.jobs (app, queue, coalesce(key, ''), lane_position) WHERE lane_role IS NOT NULL;
+CREATE INDEX jobs_blocking ON jobyard.jobs (id) WHERE lane_role = 'blocking';
 CREATE INDEX live_jobs_deadline ON jobyard.live_jobs (app, deadline) WHERE deadline IS NOT NULL;
 CREATE INDEX finished_jobs_unique ON jobyard.finished_jobs
     (app, type, coalesce(tenant, ''), unique_key, finished_at) WHERE unique_key IS NOT NULL;

@@ -1,5 +1,6 @@
 -- Every accepted job, those still in the inbox too. A deleted task's runs show neither it nor its content.
--- The first half has subqueries and no joins, so that it can be read in the order of an index.
+-- The first half has subqueries and no joins, so that it can be read in the order of an index. Both
+-- halves must have the same types, or PostgreSQL works out every column for every row.
 CREATE VIEW jobyard.all_jobs AS
 SELECT id, uuid, app, type, task_id, queue, key, tenant, unique_key, system, started_by, parent, description, labels,
        (SELECT name FROM jobyard.definitions WHERE id = task_id AND NOT deleted) AS task,
@@ -23,7 +24,7 @@ SELECT i.id, i.uuid, i.app, i.type, NULL, (i.options ->> 'queue') COLLATE "C", (
        (i.options ->> 'tenant') COLLATE "C", i.unique_key, coalesce((s.settings -> 'system')::boolean, false),
        i.started_by, i.parent, i.options ->> 'description', i.options -> 'labels',
        NULL, i.options ->> 'owner', i.options -> 'content',
-       i.args, 1, (i.options -> 'attempts')::integer, (i.options ->> 'deadline')::timestamptz, 'waiting' COLLATE "C",
+       i.args, 1, (i.options -> 'attempts')::integer, (i.options ->> 'deadline')::timestamptz, 'waiting'::text COLLATE "C",
        CASE WHEN i.options ? 'run_at' THEN 'scheduled' END,
        coalesce(i.options -> 'priority', s.settings -> 'priority', '50')::smallint, i.created_at,
        (i.options ->> 'run_at')::timestamptz, coalesce((i.options ->> 'run_at')::timestamptz, i.created_at), false, 0,

@@ -252,7 +252,10 @@ BEGIN
         SELECT coalesce(jsonb_strip_nulls(jsonb_object_agg(key, jobyard.checked_option(key, value))), '{}')
         INTO checked FROM jobyard.members(options);
     END IF;
-    IF checked ?& '{run_at, delay}' THEN
+    IF checked ?| '{run_at, delay, depends_on}' AND EXISTS (SELECT FROM jobyard.task_from_code(app, type)) THEN
+        PERFORM jobyard.refuse(format(
+            'to enqueue the task %s is to run it now: leave out run_at, delay and depends_on', type));
+    ELSIF checked ?& '{run_at, delay}' THEN
         PERFORM jobyard.refuse('give run_at or delay, not both');
     ELSIF checked ? 'delay' THEN
         checked := checked - 'delay' || jsonb_build_object('run_at', clock_timestamp() + (checked ->> 'delay')::interval);

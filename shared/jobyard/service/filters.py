@@ -7,6 +7,10 @@ from jobyard.messages.commands import BulkVerb
 from jobyard.messages.jobs import JobFilter
 
 _DUE = "due_at <= now()"
+IN_BLOCKED_LANE = (
+    "(app, queue, coalesce(key, '')) IN"
+    " (SELECT app, queue, coalesce(key, '') FROM jobyard.jobs WHERE lane_role = 'blocking')"
+)
 
 PASSING_REASONS = {
     "no_server": _DUE,
@@ -14,8 +18,8 @@ PASSING_REASONS = {
     "concurrency_limit": _DUE,
     "rate_limit": f"({_DUE} OR reason = 'rate_limit')",
     "paused": "true",
-    "blocked": "reason = 'queue'",
-    "queue": "reason = 'queue'",
+    "blocked": f"reason = 'queue' AND {IN_BLOCKED_LANE}",
+    "queue": f"reason = 'queue' AND NOT {IN_BLOCKED_LANE}",
     "scheduled": "reason = 'scheduled'",
     "retry": "reason = 'retry'",
 }

@@ -83,6 +83,7 @@ class Gates:
         self._catalog, self._now, self._starts = catalog, now, starts
         self._by_tenant = Counter(running if catalog.has_gates else ())
         self._by_type: Counter[str] = Counter()
+        self._reserved: Counter[tuple[str, str | None]] = Counter()
         for (type, _), count in self._by_tenant.items():
             self._by_type[type] += count
 
@@ -97,8 +98,11 @@ class Gates:
         """Through the gates that hold for every tenant."""
         if not (self._catalog.has_gates and (defined := self._catalog.types.get(type))):
             return OPEN
-        most = _concurrency(defined.settings.concurrency, self._by_type[type])
-        return min(self.pause(type, queue), most, self._rate(defined.settings.limit, None), key=_room)
+        settings = defined.settings
+        most = _concurrency(
+            0 if settings.tenant_concurrency == 0 else settings.concurrency, self._by_type[type]
+        )
+        return min(self.pause(type, queue), most, self._rate(settings.limit, None), key=_room)
 
     def for_tenant(self, type: str, queue: str | None, tenant: str) -> Passage:
         if not (self._catalog.has_gates and (defined := self._catalog.types.get(type))):
@@ -110,15 +114,30 @@ class Gates:
         self._by_type[type] += jobs
         self._by_tenant[type, tenant] += jobs
 
+    def reserve(self, type: str, tenant: str) -> None:
+        """For a job that waits on a server for its slots, and so may begin at any moment."""
+        if limit := self._catalog.types[type].settings.limit:
+            self._reserved.update([(limit, None), (limit, tenant)])
+
     def _pause(self, defined: Defined[Any] | None) -> Passage:
         pause = defined.pause if defined else None
         return Passage(0, "paused", pause.until) if pause and pause.holds(self._now) else OPEN
 
     def _rate(self, limit: str | None, tenant: str | None) -> Passage:
         rate = rate_of(self._catalog, limit)
-        if limit and rate and self._catalog.limits[limit].settings.per_tenant == (tenant is not None):
-            return self._starts.passage(limit, tenant, rate, self._now)
-        return OPEN
+        if not (limit and rate):
+            return OPEN
+        if not rate.starts:
+            return Passage(0, "rate_limit")
+        if self._catalog.limits[limit].settings.per_tenant != (tenant is not None):
+            return OPEN
+        passage, reserved = (
+            self._starts.passage(limit, tenant, rate, self._now),
+            self._reserved[limit, tenant],
+        )
+        return (
+            Passage(max(passage.room - reserved, 0), "rate_limit") if passage.room and reserved else passage
+        )
 
 
 def _concurrency(most: int | None, running: int) -> Passage:

@@ -10,13 +10,16 @@ from asyncpg import Connection, Record
 from jobyard.messages.jobs import JobFilter
 from jobyard.messages.settings import SYSTEM
 from jobyard.service.catalog import Catalog
-from jobyard.service.filters import PASSING_REASONS, Where
+from jobyard.service.filters import IN_BLOCKED_LANE, PASSING_REASONS, Where
 from jobyard.service.gates import OPEN, SLACK, Gates, Passage, Start, Starts, rate_of
 from jobyard.service.statements import Statements
 
 sql = Statements(__file__)
 
-_FACTS = ", app, type, queue, tenant, slots, newest_only, state, reason, due_at, first_in_lane"
+_FACTS = (
+    ", app, type, queue, tenant, slots, newest_only, state, reason, due_at,"
+    f" reason = 'queue' AND {IN_BLOCKED_LANE} AS in_blocked_lane"
+)
 
 
 @dataclass
@@ -60,7 +63,7 @@ class Situation:
             return stored
         if (passage := self.passage(job)).reason == "paused":
             return "paused"
-        if stored == "queue" and job["first_in_lane"] and job["first_in_lane"]["lane_role"] == "blocking":
+        if stored == "queue" and job["in_blocked_lane"]:
             return "blocked"
         if job["due_at"] is None or job["due_at"] > self.now:
             return stored
@@ -89,6 +92,9 @@ class Situation:
     ) -> AsyncIterator[int]:
         """The ids of the jobs that match both, read a few at a time within the connection's transaction."""
         where, by_reason = where.matching(wanted), wanted.reason in PASSING_REASONS
+        if wanted.reason == "paused":
+            paused = [each.name for catalog in self.catalogs.values() for each in catalog if each.pause]
+            where.add("paused OR type = ANY ($paused) OR queue = ANY ($paused)", paused=paused)
         limit = f" LIMIT {most:d}" if most and not by_reason else ""
         statement = sql.matching.filled(
             where=str(where), facts=_FACTS if by_reason else "", order=order + limit

@@ -23,10 +23,10 @@ class _Bench:
     def log(self, line: LogLine) -> None:
         """Records go where the test's own logging sends them."""
 
-    async def lend_slots(self) -> None:
+    async def lend_slots(self, awaited: int) -> None:
         """A test has no slots."""
 
-    async def reclaim_slots(self) -> None:
+    async def reclaim_slots(self, awaited: int) -> None:
         """A test has no slots."""
 
 

@@ -55,6 +55,9 @@ async def act_in_bulk(world):
     sample = _pick(world, jobs)
     names = ["state", world.random.choice(("state", "type", "queue", "key", "tenant"))]
     wanted = {name: value for name in names if (value := getattr(sample, name))}
+    if action == "retry":
+        # A job that cannot be retried alone may be, together with what it depends on.
+        jobs += [job for job in world.model.jobs.values() if job.is_finished and job not in jobs]
     jobs = [job for job in jobs if wanted.items() <= vars(job).items()]
     if action == "retry" and sample.unknown:
         # Their effects may repeat, so a retry must ask for them by name.

@@ -65,12 +65,12 @@ def allowed_actions(job):
 
 
 def act(model, jobs, action):
-    """A bulk action goes in lane order, and its dependents follow once it is done."""
-    for job in sorted(jobs, key=lambda job: job.joined):
+    if action == "retry":
+        _come_back(model, jobs)
+        return
+    for job in jobs:
         if action in ("pause", "resume"):
             job.paused = action == "pause"
-        elif action == "retry":
-            _retry(model, job)
         elif job.is_finished:
             _leave_lane(model, job)
         elif job.state == "running" and action == "cancel":
@@ -81,16 +81,30 @@ def act(model, jobs, action):
     _follow_dependencies(model)
 
 
-def _retry(model, job):
-    if job not in model.lanes[job.lane]:
-        _join_lane(model, job)
+def _come_back(model, asked):
+    """With their dependents, in their former order but each behind its parents."""
+    places = {}
+    for job in model.jobs.values():
+        if (job in asked and "retry" in allowed_actions(job)) or (
+            job.skipped_for_parent and not _is_doomed(job)
+        ):
+            behind = [places.get(parent.id, 0) for parent in job.parents]
+            places[job.id] = max([job.joined if job.lane else 0, *behind])
+            job.paused = job.paused and job.skipped_for_parent
+            _retry(job)
+    for job in (model.jobs[each] for each in sorted(places, key=lambda each: (places[each], each))):
+        if job not in model.lanes[job.lane]:
+            _join_lane(model, job)
+
+
+def _retry(job):
     job.state, job.token, job.failures, job.losses, job.snoozed_until = "waiting", None, 0, 0, 0
     job.blocking = job.unknown = job.skipped_for_parent = False
 
 
 def _end(model, job, state):
     job.state = state
-    job.unknown = job.paused = job.stopping = False
+    job.unknown = job.stopping = False
     if job.lane and model.blocks(job.queue, state):
         job.blocking = True
     else:
@@ -121,6 +135,3 @@ def _follow_dependencies(model):
         elif job.state == "waiting" and _is_doomed(job):
             job.skipped_for_parent = True
             _end(model, job, "skipped")
-    while back := [job for job in model.jobs.values() if job.skipped_for_parent and not _is_doomed(job)]:
-        for job in sorted(back, key=lambda job: job.joined):
-            _retry(model, job)

@@ -15,7 +15,7 @@ async def wind_down(world):
     for job in model.jobs.values():
         if job.blocking or job.unknown or (job.due_tomorrow and not job.is_finished):
             await actions.act(world, job, "skip")
-        elif job.paused:
+        elif job.paused and not job.is_finished:
             await actions.act(world, job, "resume")
         else:
             continue

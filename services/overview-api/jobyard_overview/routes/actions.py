@@ -8,11 +8,14 @@ from typing import Any
 from msgspec import structs
 
 from jobyard import limits
+from jobyard.errors import Invalid, NotFound
 from jobyard.messages import subjects
 from jobyard.messages.api import Bulk, BulkCount, Job, JobPatch, NoteBody
 from jobyard.messages.commands import Act, ActInBulk, Verb
 from jobyard.messages.fields import State
 from jobyard.messages.jobs import Accepted, JobFilter
+from jobyard.names import unknown
+from jobyard.service.catalog import Catalog
 from jobyard.service.situation import Situation
 from jobyard_overview.access import OPERATORS, WRITERS
 from jobyard_overview.calls import Call, Routes
@@ -25,6 +28,7 @@ routes = Routes()
 async def act_in_bulk(call: Call, body: Bulk) -> BulkCount:
     """Acts on the jobs that match when it is called. The count leaves out those whose state forbids it."""
     asked, catalogs, selected = JobFilter.for_action(body.filter), await call.catalogs(), {}
+    _check_names(asked, catalogs)
     async with call.backend.database.snapshot() as connection:
         situation = await Situation.read(connection, catalogs)
         for app in (each for each in catalogs if asked.app in (None, each)):
@@ -87,6 +91,15 @@ async def resume_job(call: Call) -> Job:
 async def change_job(call: Call, body: JobPatch) -> Job:
     """Changes a waiting job's priority."""
     return await _act(call, "set_priority", priority=body.priority)
+
+
+def _check_names(asked: JobFilter, catalogs: dict[str, Catalog]) -> None:
+    """A misspelt name would only give a count of zero."""
+    types = {name for catalog in catalogs.values() for name in catalog.types}
+    if asked.app and asked.app not in catalogs:
+        raise NotFound(unknown("app", asked.app, catalogs))
+    if asked.type and asked.type not in types:
+        raise Invalid(unknown("type", asked.type, types))
 
 
 async def _act(call: Call, verb: Verb, **details: Any) -> Job:

@@ -24,7 +24,7 @@ from jobyard.messages.definitions import (
 from jobyard.messages.settings import Kind
 from jobyard_overview.access import ADMINS
 from jobyard_overview.calls import Call, Route, Routes
-from jobyard_overview.definitions import catalog_of, find, show_after_change
+from jobyard_overview.definitions import catalog_of, check_after_is_visible, find, show_after_change
 
 routes = Routes()
 
@@ -64,6 +64,7 @@ async def export_overrides(call: Call) -> Overrides:
         }
         for section, kind in SECTIONS.items()
     }
+    call.headers["ETag"] = f'"{catalog.version}"'
     return Overrides(app=catalog.app, settings=catalog.own.overrides, **sections)
 
 
@@ -79,12 +80,15 @@ async def apply_overrides(call: Call, query: DryRun, body: Overrides) -> Differe
         for section, kind in SECTIONS.items()
         for name, values in getattr(body, section).items()
     ]
-    return await _ask(call, overrides=overrides, clear_others=True, dry_run=query.dry_run)
+    return await _ask(
+        call, overrides=overrides, clear_others=True, dry_run=query.dry_run, version=call.revision
+    )
 
 
 async def _override(call: Call, kind: Kind, values: dict[str, Any], *, replace: bool) -> Any:
     _, defined = await find(call, kind)
     call.caller.check_may_change(defined)
+    await check_after_is_visible(call, values)
     await _ask(
         call,
         overrides=[

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Raw
 
 from jobyard.cron import Cron
-from jobyard.errors import Invalid, Malformed, NotFound
+from jobyard.errors import Conflict, Forbidden, Invalid, Malformed, NotFound, Outdated
 from jobyard.messages import subjects
 from jobyard.messages.api import Job, Page, Paging
 from jobyard.messages.changes import DeleteTask, SaveTask
@@ -18,7 +18,14 @@ from jobyard.service.catalog import Catalog
 from jobyard.service.defined import Task
 from jobyard_overview.access import ANYONE, WRITERS
 from jobyard_overview.calls import Call, Routes
-from jobyard_overview.definitions import catalog_of, find, page_of, show, show_after_change
+from jobyard_overview.definitions import (
+    catalog_of,
+    check_after_is_visible,
+    find,
+    page_of,
+    show,
+    show_after_change,
+)
 from jobyard_overview.routes.enqueue import check_job
 from jobyard_overview.routes.jobs import find_job
 from jobyard_overview.routes.settings import given
@@ -26,6 +33,8 @@ from jobyard_overview.routes.settings import given
 routes = Routes()
 
 _OF_THE_JOB = ("type", "args", "tenant", "content")
+# A user cannot set these on a job either: they are the type's own safeguards.
+_NOT_FOR_USERS = ("slots", "cancelable", "on_lost", "retention")
 
 
 @routes.add("GET", "/apps/{app}/tasks", ANYONE)
@@ -48,8 +57,14 @@ async def create_task(call: Call, body: NewTask) -> TaskView:
 @routes.add("PATCH", "/apps/{app}/tasks/{name}", WRITERS)
 async def change_task(call: Call, body: TaskChange) -> TaskView:
     """For a task that was made through the API. Null clears a setting."""
-    catalog, task = await _find(call)
-    return await _save(call, catalog, task.name, body, task)
+    while True:
+        catalog, task = await _find(call)
+        try:
+            return await _save(call, catalog, task.name, body, task)
+        except Outdated:
+            # What the body leaves out is sent as it was read, so after another save it is read again.
+            if call.revision is not None:
+                raise
 
 
 @routes.add("DELETE", "/apps/{app}/tasks/{name}", WRITERS, 204)
@@ -65,7 +80,10 @@ async def run_task(call: Call) -> Job:
     """Makes a run now. Answers 200 with the unfinished one, if there is one."""
     accepted = await _command(call, RunTask)
     call.status = 200 if accepted.existing else 201
-    return await find_job(call, accepted.ids[0])
+    try:
+        return await find_job(call, accepted.ids[0])
+    except NotFound:
+        raise Conflict("the task has an unfinished run, which someone else started") from None
 
 
 @routes.add("POST", "/apps/{app}/tasks/{name}/resume", WRITERS)
@@ -113,22 +131,18 @@ async def _save(call: Call, catalog: Catalog, name: str, body: TaskChange, old: 
         check_job(call.caller, catalog, job, as_task=True)
     if values.get("system") and not call.caller.is_admin:
         raise Invalid("system: only an admin may make a task's runs system jobs")
-    if isinstance(after := values.get("after"), str) and after and after != name:
-        await _check_visible(call, after)
+    if call.caller.token.role == "user" and (
+        field := next((each for each in _NOT_FOR_USERS if each in values), None)
+    ):
+        raise Forbidden(f"{field}: only an operator or an admin may set this on a task")
+    await check_after_is_visible(call, values)
     request = SaveTask(
         **{field: getattr(job, field) for field in _OF_THE_JOB},
         **call.edit,
         name=name,
         task_id=old.id if old else None,
-        revision=call.revision,
+        revision=old.revision if old and call.revision is None else call.revision,
         settings=values,
     )
     await call.ask(subjects.settings(catalog.app, "save_task"), request, bool)
     return await show_after_change(call, "task", TaskView, name)
-
-
-async def _check_visible(call: Call, after: str) -> None:
-    try:
-        await find(call, "task", after)
-    except NotFound as error:
-        raise Invalid(f"after: {error}") from None

@@ -5,9 +5,9 @@ WHERE EXISTS (SELECT FROM jobyard.live_jobs WHERE app = a.name AND deadline <= n
 -- name: delete_jobs
 WITH unneeded AS NOT MATERIALIZED (
     SELECT * FROM jobyard.finished_jobs f
-    WHERE token IS NULL AND lane_role IS NULL AND NOT (awaited AND EXISTS (
+    WHERE token IS NULL AND lane_role IS NULL AND NOT EXISTS (
         SELECT FROM jobyard.dependencies d JOIN jobyard.live_jobs j ON j.id = d.job_id WHERE d.parent_id = f.id
-    ))
+    )
 ), old AS (
     SELECT j.id FROM jsonb_each_text($types) t (type, seconds), LATERAL (
         SELECT id FROM unneeded

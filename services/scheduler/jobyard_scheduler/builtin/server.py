@@ -12,7 +12,7 @@ from jobyard.errors import JobyardError
 from jobyard.loops import log_fault, wait_for
 from jobyard.messages import subjects
 from jobyard.messages.codec import decode, encode
-from jobyard.messages.leases import Assignment, Lease, Offer, Outcome, Server
+from jobyard.messages.leases import MOST_SLOTS, Assignment, Lease, Offer, Outcome, Server
 from jobyard.messages.settings import SYSTEM
 from jobyard.service.system_app import SYSTEM_DECLARATION
 
@@ -28,7 +28,7 @@ class BuiltInServer:
             name="scheduler",
             release=SYSTEM_DECLARATION.release,
             cpus=1,
-            slots=len(chores),
+            slots=MOST_SLOTS,
         )
         self._sequence = 0
         self._running: dict[int, asyncio.Task[Outcome]] = {}

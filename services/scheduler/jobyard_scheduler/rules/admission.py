@@ -106,6 +106,10 @@ class Admission:
         catalog = self.changes.catalog
         assign_lane(catalog, new)
         if task := catalog.task_from_code(new.type):
+            if new.run_at or new.delay is not None or new.depends_on:
+                raise Invalid(
+                    f"to enqueue task {task.name} is to run it now: leave out run_at, delay and depends_on"
+                )
             tasks.check_run_now(self.changes, task, origin)
         if new.depends_on:
             _check_parents(new, self.known, catalog.app)
@@ -143,6 +147,8 @@ class Admission:
                 changes, job, (self._original(parent) for parent in named if parent), always=bool(new.always)
             )
         if job.broken:
+            # It never joins its lane, but needs a place by which to come back with the others.
+            job.lane_position = changes.next_lane_position() if job.queue else None
             end(changes, job, "skipped", "dependency")
             return
         if key := twin_key(job.type, job.tenant, job.unique_key):

@@ -90,6 +90,11 @@ class Changes:
         self.stirred: dict[Lane, Stir] = {}
         self.moved_parents: set[int] = set()
         self.moved_runs: dict[int, Job] = {}
+        self.unwanted_runs: list[int] = []
+        """Of tasks that have just been disabled, retired or deleted."""
+        self.retried: list[int] = []
+        self.former_places: Counter[int] = Counter()
+        """By these, jobs that are retried together take their new places in their lanes."""
         # Written once, at the end.
         self.events: list[PendingEvent[object]] = []
         self.attempts: list[AttemptRow] = []

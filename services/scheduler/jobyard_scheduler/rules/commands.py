@@ -46,7 +46,7 @@ def act(
             _note_who_canceled(changes, job, origin, note)
             stop(changes, job, "canceled")
         case "retry":
-            retry(changes, job, twins)
+            retry(changes, job, twins, keep_paused=False)
         case "skip" | "delete":
             _remove(changes, job, verb, origin, note)
         case "pause" | "resume":
@@ -60,7 +60,7 @@ def act(
             changes.touch(job)
 
 
-def retry(changes: Changes, job: Job, twins: dict[TwinKey, int]) -> None:
+def retry(changes: Changes, job: Job, twins: dict[TwinKey, int], *, keep_paused: bool) -> None:
     """`twins` holds the unfinished jobs that have unique keys, and gains this one."""
     task, key = _task_of(changes, job), twin_key(job.type, job.tenant, job.unique_key)
     run = tasks.state_of(changes, task).run_id if task else None
@@ -78,11 +78,13 @@ def retry(changes: Changes, job: Job, twins: dict[TwinKey, int]) -> None:
     # A job that never started keeps a start time that is still ahead.
     job.run_at = max(job.run_at or changes.now, changes.now) if job.attempt == 0 else changes.now
     job.failures = job.losses = 0
-    job.newest_only = job.paused = False
+    job.newest_only, job.paused = False, job.paused and keep_paused
     job.token = job.cancel = job.error = job.duplicate_of = job.started_at = job.removed = None
     job.progress = job.progress_message = None
+    changes.former_places[job.id] = max(changes.former_places[job.id], job.lane_position or 0)
     lanes.join(changes, job)
     wait(changes, job)
+    changes.retried.append(job.id)
     if key:
         twins[key] = job.id
     if task:

@@ -54,6 +54,9 @@ def follow(changes: Changes, job: Job, shifts: list[Shift]) -> bool:
     job.unmet -= sum(shift.now == "met" for shift in shifts)
     job.broken += sum((shift.now == "broken") - (shift.was == "broken") for shift in shifts)
     changes.touch(job)
+    if reopened := [shift.parent_id for shift in shifts if shift.was == "broken"]:
+        # Whatever its own place was, it must come back behind its parents.
+        changes.former_places[job.id] = max(changes.former_places[each] for each in (job.id, *reopened))
     if job.state != "waiting":
         return (job.state, job.reason, job.broken) == ("skipped", "dependency", 0)
     if job.broken:

@@ -57,5 +57,6 @@ def after_run(
 
 
 def end_pause(state: TaskState, now: datetime) -> None:
-    """The task starts again with an empty window."""
+    """The task starts again with an empty window, and does not make up for the ticks of its pause."""
+    state.ticks_from = now if state.paused_at else state.ticks_from
     state.paused_at, state.window_from = None, now

@@ -13,6 +13,17 @@ def join(changes: Changes, job: Job) -> None:
         changes.stir(job.queue, job.key)
 
 
+def restore_order(changes: Changes, retried: list[Job]) -> None:
+    """Deals the places that these jobs have just taken out among them again, in their former order."""
+    rejoined = [job for job in retried if job.lane_role == "behind"]
+    places = sorted(job.lane_position or 0 for job in rejoined)
+    rejoined.sort(key=lambda job: (changes.former_places[job.id], job.id))
+    for job, place in zip(rejoined, places, strict=True):
+        if job.lane_position != place:
+            job.lane_position = place
+            changes.touch(job)
+
+
 def assume(changes: Changes, job: Job, role: LaneRole | None) -> None:
     """Gives a lane's first job another role, or takes any job out of its lane."""
     was, job.lane_role = job.lane_role, role

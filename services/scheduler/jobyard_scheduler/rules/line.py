@@ -5,12 +5,15 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 from itertools import count
 
+from jobyard.service.gates import Passage
 from jobyard_scheduler.rules.job import Bucket, Group, Position
 
 _REMEMBERED_TENANTS = 100_000
 
 Rank = tuple[int, int, Position]
 """Lowest first: priority, when the tenant was last served, position."""
+
+Gate = Callable[[Bucket], Passage]
 
 _Entry = tuple[int, Position, str]
 
@@ -48,6 +51,12 @@ class Line:
         else:
             del self.heads[bucket], self._entries[bucket]
 
+    def reopen(self) -> None:
+        """After the gates have changed, brings back the buckets that were set aside until one would open."""
+        for entry in list(self._later):
+            if self._entries.get(entry[1]) is entry and entry[0] != self.heads[entry[1]]:
+                self._put_off(entry[1], self.heads[entry[1]])
+
     def serve(self, tenant: str) -> None:
         if self.fair:
             self._served.pop(tenant, None)
@@ -73,22 +82,18 @@ class Line:
         self._wake(now)
         return self._later[0][0][0] if self._later else None
 
-    def front(
-        self, now: datetime, most: int, takes: Callable[[Group], bool], is_open: Callable[[Bucket], bool]
-    ) -> list[Bucket]:
+    def front(self, now: datetime, most: int, takes: Callable[[Group], bool], gate: Gate) -> list[Bucket]:
         """Due buckets, best first, among which the next `most` jobs are if the heads are exact."""
         self._wake(now)
         found = [
             bucket
             for group in list(self._due)
             if takes(group)
-            for bucket in self._best(group, now, most, is_open)
+            for bucket in self._best(group, now, most, gate)
         ]
         return sorted(found, key=self.rank)
 
-    def _best(
-        self, group: Group, now: datetime, most: int, is_open: Callable[[Bucket], bool]
-    ) -> Iterable[Bucket]:
+    def _best(self, group: Group, now: datetime, most: int, gate: Gate) -> Iterable[Bucket]:
         heap = self._due[group]
         seen: list[_Entry] = []
         found: list[Bucket] = []
@@ -102,9 +107,12 @@ class Line:
                 self._put_off(bucket, head)
             elif entry[:2] != (self.last_served(bucket.tenant), head):
                 self._make_due(bucket)
+            elif not (passage := gate(bucket)).room and passage.until:
+                # Set aside, so that any number of tenants at their limit cost a claim nothing.
+                self._put_off(bucket, (passage.until, 0))
             else:
                 seen.append(entry)
-                if is_open(bucket):
+                if passage.room:
                     found.append(bucket)
         for entry in seen:
             heapq.heappush(heap, entry)

@@ -67,6 +67,9 @@ class Handout:
             changes.stops[offer.server.id].extend(unwanted)
 
     def takes(self, group: Group) -> bool:
+        return group.type not in self.offer.enough_of and self.may_run(group)
+
+    def may_run(self, group: Group) -> bool:
         server, catalog = self.offer.server, self._changes.catalog
         may_run = catalog.may_run(group.type, server.release, server.types, newest_only=group.newest_only)
         return may_run and group.slots <= server.slots

@@ -1,5 +1,7 @@
 """Makes tasks' runs."""
 
+from datetime import timedelta
+
 from jobyard.messages.jobs import Origin
 from jobyard.service.defined import Task
 from jobyard_scheduler.rules import lanes, tasks
@@ -8,6 +10,18 @@ from jobyard_scheduler.rules.job import Job
 from jobyard_scheduler.rules.new_jobs import as_run, make_job
 from jobyard_scheduler.rules.schedules import next_tick
 from jobyard_scheduler.rules.transitions import end, wait
+
+_LATE = timedelta(seconds=2)
+
+
+def awaits_word_of_last_run(changes: Changes, task: Task) -> bool:
+    """After an outage, the last run may have ended long ago on a server that has yet to say so."""
+    state = tasks.state_of(changes, task)
+    run, due = changes.board.leased.get(state.run_id or 0), state.next_run_at
+    if not (run and run.state == "running" and due and changes.now - due > _LATE):
+        return False
+    offer = changes.board.offers.get(run.server_id or "")
+    return not offer or offer.at < due or changes.now - offer.at > _LATE
 
 
 def make_due_run(changes: Changes, task: Task, job_id: int) -> None:

@@ -27,6 +27,8 @@ def state_of(changes: Changes, task: Task) -> TaskState:
         # Neither a new schedule nor enabling makes up for what has passed.
         state.schedule, state.ticks_from = schedule, task.changed_at
         state.triggered_at = state.triggered_at if schedule else None
+        if state.run_id and (task.retired or not settings.enabled):
+            changes.unwanted_runs.append(state.run_id)
     if not (settings.auto_pause or task.problem):
         if state.paused_at and not state.suspended:
             announce(changes, task, "resumed")
@@ -49,8 +51,9 @@ def set_alarm(changes: Changes, task: Task, state: TaskState) -> None:
 
 def forget(changes: Changes, task_id: int) -> None:
     changes.board.alarms.set(task_id, None)
-    if changes.board.tasks.pop(task_id, None):
+    if state := changes.board.tasks.pop(task_id, None):
         changes.tasks[task_id] = None
+        changes.unwanted_runs += filter(None, [state.run_id])
 
 
 def announce(changes: Changes, task: Task, event: EventName, **facts: object) -> None:

@@ -25,7 +25,7 @@ from jobyard_scheduler.rules.job import Job
 from jobyard_scheduler.rules.new_jobs import as_run, make_job
 from jobyard_scheduler.rules.runs import begin_run
 from jobyard_scheduler.rules.transitions import stop
-from jobyard_scheduler.steps.consequences import follow_up
+from jobyard_scheduler.steps.consequences import follow_dependencies, follow_up
 from jobyard_scheduler.store import jobs, lanes
 from jobyard_scheduler.turn import Turn
 
@@ -85,17 +85,27 @@ async def _in_bulk(turn: Turn, command: ActInBulk) -> Accepted:
     found = await turn.load(dict.fromkeys(command.job_ids))
     if len(found) < len(set(command.job_ids)) and turn.memory.inbox_cursor.ids:
         raise NotFound("some of the jobs are still in the inbox")
-    twins, done = await turn.twins_of(found), []
-    for job in found:
-        if (not command.states or job.state in command.states) and not (
-            command.verb == "cancel" and job.stop
-        ):
-            with suppress(Conflict):
-                act(turn.changes, job, command.verb, command.origin, twins, command.note)
-                done.append(job.id)
+    found = [job for job in found if not command.states or job.state in command.states]
+    done = await _act_on_all(turn, command, found)
+    # A job whose dependency is retried here can follow only once it has heard of that.
+    while command.verb == "retry" and turn.changes.moved_parents and turn.dependencies_followed < MOST_JOBS:
+        await follow_dependencies(turn)
+        retried = set(turn.changes.retried)
+        await _act_on_all(turn, command, await turn.load([job.id for job in found if job.id not in retried]))
+        done = sorted(set(turn.changes.retried).intersection(command.job_ids))
     if done:
         _audit(turn, command, f"bulk_{command.verb}", "job", f"{len(done)} jobs", None, {"jobs": done})
     return Accepted(done, [])
+
+
+async def _act_on_all(turn: Turn, command: ActInBulk, targets: list[Job]) -> list[int]:
+    twins, done = await turn.twins_of(targets), []
+    for job in targets:
+        if not (command.verb == "cancel" and job.stop):
+            with suppress(Conflict):
+                act(turn.changes, job, command.verb, command.origin, twins, command.note)
+                done.append(job.id)
+    return done
 
 
 async def _on_task(turn: Turn, command: TaskCommand) -> Accepted:

@@ -7,7 +7,8 @@ from jobyard.errors import Conflict
 from jobyard_scheduler.agenda import MOST_JOBS
 from jobyard_scheduler.rules.commands import retry
 from jobyard_scheduler.rules.dependencies import Shift, follow
-from jobyard_scheduler.steps.tasks import follow_runs
+from jobyard_scheduler.rules.lanes import restore_order
+from jobyard_scheduler.steps.tasks import follow_runs, skip_unwanted_runs
 from jobyard_scheduler.store import dependencies
 from jobyard_scheduler.turn import Turn
 
@@ -16,21 +17,29 @@ _MOST_ROUNDS = 20
 
 
 async def follow_up(turn: Turn) -> None:
-    """Parents whose dependents do not all fit in this turn stay in `moved_parents`, and are stored."""
     changes = turn.changes
-    for _ in range(_MOST_ROUNDS):
-        if not changes.moved_parents or turn.dependencies_followed >= MOST_JOBS:
-            break
-        await _follow_dependencies(turn)
+    if changes.unwanted_runs:
+        await skip_unwanted_runs(turn)
+    await follow_dependencies(turn)
+    if len(changes.retried) > 1:
+        restore_order(changes, await turn.load(changes.retried))
+    changes.retried = []
     if changes.moved_runs:
         await follow_runs(turn)
 
 
-async def _follow_dependencies(turn: Turn) -> None:
+async def follow_dependencies(turn: Turn) -> None:
+    """Parents whose dependents do not all fit in this turn stay in `moved_parents`, and are stored."""
+    while turn.changes.moved_parents and turn.dependencies_followed < MOST_JOBS:
+        await _follow_one_link(turn)
+
+
+async def _follow_one_link(turn: Turn) -> None:
     changes = turn.changes
     parents, changes.moved_parents = await turn.load(changes.moved_parents), set()
     shifts = await dependencies.shift(await turn.connection(), parents, MOST_JOBS)
-    turn.dependencies_followed += len(shifts)
+    # A round has a cost of its own, which keeps a long chain from making a long turn.
+    turn.dependencies_followed += len(shifts) + MOST_JOBS // _MOST_ROUNDS
     if len(shifts) == MOST_JOBS:
         changes.moved_parents.update(parent.id for parent in parents)
     by_job: defaultdict[int, list[Shift]] = defaultdict(list)
@@ -38,6 +47,6 @@ async def _follow_dependencies(turn: Turn) -> None:
         by_job[shift.job_id].append(shift)
     returning = [job for job in await turn.load(sorted(by_job)) if follow(changes, job, by_job[job.id])]
     twins = await turn.twins_of(returning)
-    for job in sorted(returning, key=lambda job: (job.lane_position or 0, job.id)):
+    for job in returning:
         with suppress(Conflict):
-            retry(changes, job, twins)
+            retry(changes, job, twins, keep_paused=True)

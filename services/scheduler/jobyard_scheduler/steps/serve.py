@@ -46,9 +46,15 @@ class _Filling:
         self._claim = Claim(board.line, changes.now)
         running = ((job.type, job.tenant or "") for job in board.leased.values() if job.state != "waiting")
         self._gates = Gates(changes.catalog, changes.now, board.starts, running)
+        for job in board.leased.values() if changes.catalog.has_gates else ():
+            if job.claiming:
+                self._gates.reserve(job.type, job.tenant or "")
         self._jobs_left, self._bytes_left = MOST_JOBS, limits.BATCH_BYTES
 
     async def fill(self, handouts: list[Handout], groups: list[Group]) -> None:
+        for handout in handouts:
+            if handout.offer.awaited and handout.free > 0:
+                await self._give_awaited(handout)
         sizes = {group.slots for group in groups}
         if sizes - {0, 1}:
             # So that a large job goes where it can begin at once.
@@ -62,8 +68,7 @@ class _Filling:
                 self._bytes_left -= size - handout.bytes_left
 
     async def _fill(self, handout: Handout, wanted: int, for_pollers: bool) -> None:
-        changes = self._turn.changes
-        gated = changes.catalog.has_gates
+        gated = self._turn.changes.catalog.has_gates
         accepts = partial(self._lets_through, handout) if gated else handout.accepts
 
         def takes(group: Group) -> bool:
@@ -71,9 +76,7 @@ class _Filling:
             return fits and self._is_open(self._gates.for_all(group.type, group.queue))
 
         while (room := handout.room(for_pollers=for_pollers)) and (
-            front := self._line.front(
-                self._now, room, takes, lambda bucket: self._is_open(self._passage(bucket))
-            )
+            front := self._line.front(self._now, room, takes, self._passage)
         ):
             if self._jobs_left <= 0 or self._bytes_left <= 0:
                 self._turn.unfinished = True
@@ -82,10 +85,21 @@ class _Filling:
                 await self._read(unread, wanted)
                 continue
             for job in self._claim.take(front, accepts, room):
-                self._jobs_left -= 1
-                if handout.give(job) and gated:
-                    self._gates.note_running(job.type, job.tenant or "")
-                    changes.count_start(job)
+                self._give(handout, job)
+
+    async def _give_awaited(self, handout: Handout) -> None:
+        """These jobs jump the line, because the server takes no more of their type until one of them ends."""
+        for job in await self._turn.load(handout.offer.awaited):
+            is_due = job.in_line and job.position[0] <= self._now
+            if is_due and handout.may_run(job.bucket.group) and self._lets_through(handout, job):
+                self._give(handout, job)
+        await self._turn.written()
+
+    def _give(self, handout: Handout, job: Job) -> None:
+        self._jobs_left -= 1
+        if handout.give(job) and self._turn.changes.catalog.has_gates:
+            self._gates.note_running(job.type, job.tenant or "")
+            self._turn.changes.count_start(job)
 
     async def _read(self, buckets: list[Bucket], wanted: int) -> None:
         turn = self._turn

@@ -1,8 +1,10 @@
 """Keeps tasks in step with their definitions and their runs, and makes the runs that are due."""
 
+from datetime import timedelta
+
 from jobyard.messages.fields import UNFINISHED
 from jobyard_scheduler.rules import error_pause, tasks
-from jobyard_scheduler.rules.runs import make_due_run
+from jobyard_scheduler.rules.runs import awaits_word_of_last_run, make_due_run
 from jobyard_scheduler.rules.schedules import run_expires_at
 from jobyard_scheduler.rules.transitions import end, stop
 from jobyard_scheduler.store import jobs
@@ -15,26 +17,21 @@ _MOST_TASKS = 1_000
 async def review_tasks(turn: Turn) -> None:
     """Looks at the tasks whose definition has changed, or whose state another scheduler has."""
     changes, board = turn.changes, turn.changes.board
-    unwanted: list[int] = []
     for _ in range(min(len(board.tasks_to_review), _MOST_TASKS)):
         task_id = board.tasks_to_review.pop()
-        task = changes.catalog.tasks_by_id.get(task_id)
-        state = tasks.state_of(changes, task) if task else board.tasks.get(task_id)
-        if (
-            state
-            and state.run_id
-            and not state.run_started_at
-            and not (task and task.settings.enabled and not task.retired)
-        ):
-            unwanted.append(state.run_id)
-        if task and state:
-            tasks.set_alarm(changes, task, state)
+        if task := changes.catalog.tasks_by_id.get(task_id):
+            tasks.set_alarm(changes, task, tasks.state_of(changes, task))
         else:
             tasks.forget(changes, task_id)
     turn.unfinished |= bool(board.tasks_to_review)
-    for job in await turn.load(unwanted) if unwanted else ():
+
+
+async def skip_unwanted_runs(turn: Turn) -> None:
+    """One that has started finishes."""
+    unwanted, turn.changes.unwanted_runs = turn.changes.unwanted_runs, []
+    for job in await turn.load(unwanted):
         if job.state == "waiting" and job.attempt == 0:
-            end(changes, job, "skipped", "disabled")
+            end(turn.changes, job, "skipped", "disabled")
 
 
 async def follow_runs(turn: Turn) -> None:
@@ -72,7 +69,11 @@ async def ring_alarms(turn: Turn) -> None:
         changes.board.tasks[job.task_id or 0].run_started_at = None
     await follow_runs(turn)
     due = [task for task, state in states if state.next_run_at and state.next_run_at <= now]
+    undecided = {task.id for task in due if awaits_word_of_last_run(changes, task)}
+    due = [task for task in due if task.id not in undecided]
     for task, job_id in zip(due, await jobs.new_ids(await turn.connection(), len(due)), strict=True):
         make_due_run(changes, task, job_id)
     for task, state in states:
         tasks.replan(changes, task, state)
+    for task_id in undecided:
+        changes.board.alarms.set(task_id, now + timedelta(milliseconds=250))

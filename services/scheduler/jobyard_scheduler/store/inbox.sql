@@ -1,6 +1,9 @@
 -- name: take
 WITH sized AS (
-    SELECT id, sum(octet_length(args::text)) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) AS bytes
+    SELECT id, sum(
+        -- Dependencies count too, so that a turn takes some 50,000 at most.
+        octet_length(args::text) + 160 * coalesce(jsonb_array_length(options -> 'depends_on'), 0)
+    ) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) AS bytes
     FROM jobyard.inbox
     WHERE id BETWEEN $lowest AND $highest AND app || '' = $app
     ORDER BY id LIMIT $most

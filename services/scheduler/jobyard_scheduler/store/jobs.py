@@ -11,6 +11,7 @@ from jobyard_scheduler.rules.admission import TwinKey
 from jobyard_scheduler.rules.changes import Changes, Payload, ReceiptKey, Unwritten
 from jobyard_scheduler.rules.job import Bucket, Group, Job, Position
 
+_ROWS_A_STATEMENT = 10_000
 _READ_AS = {"result": "NULL", "stored_state": "j.state", "handed_over": "false", "more": "false"}
 JOB_COLUMNS = ", ".join(_READ_AS.get(name, f"j.{name}") for name in Job.__struct_fields__)
 sql = Statements(__file__, job=JOB_COLUMNS)
@@ -36,7 +37,7 @@ async def bucket_heads(connection: Connection, app: str) -> AsyncIterator[tuple[
     """A page at a time, so that no number of tenants makes a statement time out."""
     bucket = Bucket(Group("", "", 0, 0, False), "")
     while rows := await sql.bucket_heads.rows(
-        connection, app=app, most=10_000, tenant=bucket.tenant, **bucket.group._asdict()
+        connection, app=app, most=_ROWS_A_STATEMENT, tenant=bucket.tenant, **bucket.group._asdict()
     ):
         for row in rows:
             group = Group(*row[:5])
@@ -96,8 +97,8 @@ async def write(connection: Connection, unwritten: Unwritten, changes: Changes) 
         if group:
             extra = _payloads(group, changes) if statement is sql.insert else {}
             args.update(await statement.over(connection, group, now=changes.now, **extra))  # type: ignore[arg-type]
-    if unwritten.dependencies:
-        await sql.add_dependencies.over(connection, unwritten.dependencies)
+    for start in range(0, len(unwritten.dependencies), _ROWS_A_STATEMENT):
+        await sql.add_dependencies.over(connection, unwritten.dependencies[start : start + _ROWS_A_STATEMENT])
     for job in unwritten.jobs:
         job.stored_state, job.handed_over = job.state, False
     return args
