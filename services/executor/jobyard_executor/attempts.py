@@ -131,8 +131,8 @@ class Attempt:
             await asyncio.wait([self._ticket], timeout=lease.begin_within_seconds)
             if self.is_claiming:
                 self.give_up()
-        if roster.running.get(lease.token) is not self:
-            return
+            if roster.running.get(lease.token) is not self:
+                return
         self.begun = True
         if lease.claiming:
             roster.with_news[lease.token] = self
@@ -160,8 +160,10 @@ class Attempt:
         roster.finished[lease.token] = roster.running.pop(lease.token)
         # Its slots are free only now, when the handler has really stopped.
         if roster.lenders.pop(self, None) is None:
-            self._release_slots()
+            roster.slots.release(lease.slots, self._ticket)
         roster.changed.set()
+        # The task's context refers back here, and that cycle would wait for the garbage collector.
+        del self.task
 
 
 class Roster:

@@ -97,7 +97,7 @@ class Executor(Service):
         return None if self._offers and self._offers.latest else "a scheduler"
 
     def run_until_stopped(self) -> None:
-        collect_garbage_less_often()
+        collect_garbage_less_often(20_000)
         loop = uvloop.new_event_loop()
         asyncio.set_event_loop(loop)
         adopt(loop)

@@ -36,10 +36,10 @@ def start_logging(name: str) -> logging.Handler:
     return handler
 
 
-def collect_garbage_less_often() -> None:
+def collect_garbage_less_often(threshold: int) -> None:
     """A batch makes thousands of short-lived objects, which the default threshold would scan many times."""
     gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(threshold)
 
 
 async def start_probes(stack: AsyncExitStack, service: Service, address: ProbeAddress) -> None:
@@ -64,5 +64,5 @@ def run_service(service: Service, probes: ProbeAddress) -> None:
                 work.result()
 
     start_logging(service.name)
-    collect_garbage_less_often()
+    collect_garbage_less_often(100_000)
     uvloop.run(main())

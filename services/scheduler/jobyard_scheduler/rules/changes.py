@@ -84,6 +84,8 @@ class Changes:
         # Written before any read that could miss them.
         self.unwritten: dict[int, Job] = {}
         self.only_placed: set[int] = set()
+        self.released: defaultdict[Bucket, list[Job]] = defaultdict(list)
+        """In the line, though the table does not say so yet."""
         self.payloads: dict[int, Payload] = {}
         self.dependencies: list[DependencyRow] = []
         # Followed up within the turn.
@@ -143,13 +145,9 @@ class Changes:
         self.events.append(PendingEvent("job", job.type, event, str(job.id), data))
         self.touch(job)
 
-    def touch(self, job: Job, *, only_placed: bool = False) -> None:
+    def touch(self, job: Job) -> None:
         """Notes that the job's row must be written, and keeps the board in step with it."""
-        if only_placed:
-            self.line_changed = True
-            if job.id not in self.unwritten:
-                self.only_placed.add(job.id)
-        elif self.only_placed:
+        if self.only_placed:
             self.only_placed.discard(job.id)
         self.unwritten[job.id] = job
         if job.token:
@@ -164,9 +162,21 @@ class Changes:
             self.board.line.land(bucket, position)
             self._landed[bucket] = min(position, self._landed.get(bucket, position))
 
+    def place(self, job: Job, due_at: datetime | None, reason: str | None) -> None:
+        """Gives a waiting job another place. One that was held can be claimed before that is written."""
+        is_as_stored, line_changed = job.id not in self.unwritten, self.line_changed
+        was_held, job.due_at, job.reason = job.due_at is None, due_at, reason
+        self.touch(job)
+        self.line_changed = line_changed or not (is_as_stored and was_held)
+        if is_as_stored:
+            self.only_placed.add(job.id)
+            if was_held and due_at:
+                self.released[job.bucket].append(job)
+
     def take_unwritten(self) -> Unwritten:
         taken = Unwritten(list(self.unwritten.values()), self.only_placed, self.dependencies)
         self.unwritten, self.only_placed, self.dependencies, self.line_changed = {}, set(), [], False
+        self.released.clear()
         return taken
 
     def next_lane_position(self) -> int:

@@ -2,8 +2,9 @@
 
 import heapq
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
+from operator import attrgetter
 
 from jobyard_scheduler.rules.job import Bucket, Job, Position
 from jobyard_scheduler.rules.line import Line, Rank
@@ -32,8 +33,14 @@ class Claim:
             front = sorted(front, key=round_of)[:most]
         return [bucket for bucket in front if not self._read.get(bucket)]
 
-    def have_read(self, bucket: Bucket, jobs: list[Job], asked: int) -> None:
-        """`jobs` are the bucket's first, up to `asked` of them and none past the first that is not due."""
+    def have_read(self, bucket: Bucket, jobs: list[Job], asked: int, unwritten: Sequence[Job] = ()) -> None:
+        """`jobs` are the table's first, up to `asked` of them and none past the first that is not due."""
+        if unwritten:
+            head = self._line.heads[bucket]
+            merged = sorted(
+                [*jobs, *(job for job in unwritten if job.position >= head)], key=attrgetter("position")
+            )
+            jobs = merged[: min(asked, sum(job.position[0] <= self._now for job in merged) + 1)]
         self._read[bucket] = deque(jobs)
         if len(jobs) < asked and (not jobs or jobs[-1].position[0] <= self._now):
             self._read_to_the_end.add(bucket)

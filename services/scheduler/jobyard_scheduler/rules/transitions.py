@@ -33,8 +33,7 @@ def wait(changes: Changes, job: Job, event: JobEvent = "queued") -> None:
 def place_again(changes: Changes, job: Job, pace: Pace | None = None) -> None:
     """For a waiting job, after a fact that its place depends on has changed. Its state stays as it is."""
     if (placement := place(job, changes.now, pace)) != (job.due_at, job.reason):
-        job.due_at, job.reason = placement
-        changes.touch(job, only_placed=True)
+        changes.place(job, *placement)
 
 
 def start(changes: Changes, job: Job, server: Server, offer: int) -> None:

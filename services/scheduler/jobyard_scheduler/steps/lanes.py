@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from jobyard_scheduler.rules.changes import Lane
-from jobyard_scheduler.rules.placement import Pace
+from jobyard_scheduler.rules.placement import Pace, place
 from jobyard_scheduler.rules.transitions import place_again
 from jobyard_scheduler.store import lanes
 from jobyard_scheduler.turn import Turn
@@ -47,7 +47,9 @@ async def settle_lanes(turn: Turn) -> None:
     await lanes.record_starts(connection, turn.app, starts)
     for job in await lanes.first_jobs(connection, turn.app, stirred):
         if job.state == "waiting" and not job.token:
+            pace = paces.get((job.queue or "", job.key or ""))
             if job.lane_role == "behind":
                 job.lane_role = "first"
-                changes.touch(job, only_placed=True)
-            place_again(changes, job, paces.get((job.queue or "", job.key or "")))
+                changes.place(job, *place(job, changes.now, pace))
+            else:
+                place_again(changes, job, pace)

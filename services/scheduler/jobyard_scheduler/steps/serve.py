@@ -106,9 +106,11 @@ class _Filling:
         most = min(wanted // len(buckets), max(self._passage(bucket).room for bucket in buckets)) + 1
         heads = {bucket: self._line.heads[bucket] for bucket in buckets}
         fronts = await jobs.fronts(await turn.connection(), turn.app, heads, self._now, most)
-        await turn.write_meanwhile()
+        released = turn.changes.released
+        if not released:
+            await turn.write_meanwhile()
         for bucket, read in fronts.items():
-            self._claim.have_read(bucket, read, most)
+            self._claim.have_read(bucket, read, most, released.get(bucket, ()))
 
     def _lets_through(self, handout: Handout, job: Job) -> bool:
         return self._gates.for_tenant(job.type, job.queue, job.tenant or "").room > 0 and handout.accepts(job)

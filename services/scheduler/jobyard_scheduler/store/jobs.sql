@@ -185,7 +185,9 @@ SELECT id, args FROM updated WHERE args IS NOT NULL
 UPDATE jobyard.live_jobs j SET
     state = 'running', reason = NULL, started_at = $now, progress = NULL, progress_message = NULL,
     sequence = u.sequence, attempt = u.attempt, token = u.token, server_id = u.server_id, server = u.server,
-    offer = u.offer, slots_taken = u.slots_taken, claiming = u.claiming
+    offer = u.offer, slots_taken = u.slots_taken, claiming = u.claiming,
+    -- It may have been released within this turn.
+    due_at = coalesce(j.due_at, j.run_at, j.created_at), lane_role = CASE WHEN j.lane_role IS NOT NULL THEN 'first' END
 FROM unnest(
     $id::bigint[], $sequence::integer[], $attempt::integer[], $token::bigint[], $server_id::text[], $server::text[],
     $offer::bigint[], $slots_taken::integer[], $claiming::boolean[]
