@@ -12,17 +12,21 @@ KEPT_BYTES = 1024 * limits.MIB
 
 
 async def ensure_stream(jetstream: JetStreamContext) -> None:
-    """Makes the stream if it is missing. One that exists keeps whatever limits an operator gave it."""
+    config = StreamConfig(
+        name=STREAM,
+        subjects=["jobyard.events.>"],
+        storage=StorageType.FILE,
+        discard=DiscardPolicy.OLD,
+        max_age=KEPT_SECONDS,
+        max_bytes=KEPT_BYTES,
+    )
+    await add_if_missing(jetstream, config)
+
+
+async def add_if_missing(jetstream: JetStreamContext, config: StreamConfig) -> None:
+    """A stream that exists keeps whatever limits an operator gave it."""
+    assert config.name
     try:
-        await jetstream.stream_info(STREAM)
+        await jetstream.stream_info(config.name)
     except NotFoundError:
-        await jetstream.add_stream(
-            StreamConfig(
-                name=STREAM,
-                subjects=["jobyard.events.>"],
-                storage=StorageType.FILE,
-                discard=DiscardPolicy.OLD,
-                max_age=KEPT_SECONDS,
-                max_bytes=KEPT_BYTES,
-            )
-        )
+        await jetstream.add_stream(config)

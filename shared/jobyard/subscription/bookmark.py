@@ -14,6 +14,7 @@ from nats.js.errors import NotFoundError
 from jobyard.bus import Bus
 from jobyard.errors import Invalid
 from jobyard.messages.codec import decode, encode
+from jobyard.messages.stream import add_if_missing
 
 BOOKMARKS = "JOBYARD_BOOKMARKS"
 
@@ -77,14 +78,7 @@ class Bookmark:
 
 
 async def ensure_bookmarks(jetstream: JetStreamContext) -> None:
-    try:
-        await jetstream.stream_info(BOOKMARKS)
-    except NotFoundError:
-        await jetstream.add_stream(
-            StreamConfig(
-                name=BOOKMARKS,
-                subjects=["jobyard.bookmarks.*"],
-                storage=StorageType.FILE,
-                max_msgs_per_subject=1,
-            )
-        )
+    config = StreamConfig(
+        name=BOOKMARKS, subjects=["jobyard.bookmarks.*"], storage=StorageType.FILE, max_msgs_per_subject=1
+    )
+    await add_if_missing(jetstream, config)
