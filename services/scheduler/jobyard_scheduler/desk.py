@@ -89,10 +89,9 @@ class Desk:
         changes, bus = turn.changes, self._bus
         handouts = {handout.offer.server.id: handout for handout in turn.handouts}
         for server_id in {*handouts, *changes.stops}:
-            offer, jobs = (
-                (handouts[server_id].offer, handouts[server_id].jobs) if server_id in handouts else (None, [])
-            )
-            leases = [lease_of(changes, job, turn.args[job.id]) for job in jobs]
+            handout = handouts.get(server_id)
+            offer = handout.offer if handout else None
+            leases = [lease_of(changes, job, turn.args[job.id]) for job in handout.jobs] if handout else []
             sequence = offer.sequence if offer else None
             assignment = Assignment(
                 sequence=sequence,
