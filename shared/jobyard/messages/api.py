@@ -154,6 +154,22 @@ class Job(JobSummary, kw_only=True):
     history: Annotated[list[PastAttempt], Meta(description="Its attempts, oldest first")]
 
 
+class Explanation(Struct, kw_only=True):
+    """Why a job waits. For any other job, `reason` is null and `message` says how it stands."""
+
+    reason: str | None
+    message: Annotated[str, Meta(description="The cause, and the way out")]
+    ahead: Annotated[int | None, Meta(description="Jobs before it in the line, or in its lane")] = None
+    blocked_by: Annotated[list[int], Meta(description="The jobs that it waits for")] = []
+    expected_start: Annotated[
+        datetime | None, Meta(description="Null if it waits for a person, or no run time is known yet")
+    ] = None
+
+
+class WaitingJob(JobSummary, kw_only=True):
+    expected_start: datetime | None = None
+
+
 class LogEntry(Struct):
     attempt: int
     at: datetime
@@ -188,9 +204,31 @@ class Totals(Struct):
 class Overview(Struct):
     servers: list[ServerView]
     running: list[JobSummary]
-    waiting: list[JobSummary]
+    waiting: list[WaitingJob]
     counts: Counts
     last_24h: Totals
+
+
+class Period(Struct, kw_only=True):
+    """The jobs that ended in it. Failed ones include those that timed out."""
+
+    start: datetime
+    completed: int = 0
+    failed: int = 0
+    canceled: int = 0
+    average_queue_seconds: float | None = None
+
+
+class Activity(Struct):
+    """The periods are of one length, oldest first. The last one is not over."""
+
+    period_seconds: int
+    periods: list[Period]
+
+
+class ActivityQuery(Strict, kw_only=True):
+    app: Text | None = None
+    hours: Annotated[int, Meta(ge=1, le=24)] = 24
 
 
 class Paging(Strict, kw_only=True):
