@@ -1,4 +1,4 @@
-# Each target installs what it is missing: uv, the Python packages, PostgreSQL and NATS.
+# Each target installs what it is missing: uv, the Python packages, PostgreSQL, NATS and the tests' tools.
 
 UV := $(or $(shell command -v uv),$(CURDIR)/.tools/bin/uv)
 RUN = "$(UV)" run --no-sync
@@ -6,12 +6,12 @@ RUN = "$(UV)" run --no-sync
 # The tests of installation run uv themselves.
 export UV
 
-.PHONY: demo test bench lint proto uv packages servers
+.PHONY: demo test bench lint proto uv packages servers test-tools
 
 demo: servers
 	$(RUN) python examples/demo.py
 
-test: servers
+test: test-tools
 	$(RUN) pytest -n 3
 
 bench: servers
@@ -37,3 +37,7 @@ packages: uv
 
 servers: packages
 	@$(RUN) scripts/install-servers
+
+# After the servers, because only one package manager can run at a time.
+test-tools: servers
+	@scripts/install-test-tools
