@@ -106,3 +106,4 @@ class AppKeywords(TypedDict, total=False):
     cycle: DurationLike
     fair: bool
     allow_run_now: bool
+    notify: list[str] | str

@@ -7,7 +7,7 @@ is no base-60 number, and a task may be named `no`.
 import io
 from typing import Any
 
-from ruamel.yaml import YAML, MappingNode, Node, ScalarNode
+from ruamel.yaml import YAML, MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.error import YAMLError
 
 from jobyard import layers, limits
@@ -98,9 +98,11 @@ def _entries(
 def _values(node: Node | None, kind: type[Settings]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for field, (key_node, value) in _entries(node, fold=True).items():
-        text = _text(value)
+        is_list = field == "notify" and isinstance(value, SequenceNode)
+        text = None if is_list else _text(value)
+        given = [_text(each) for each in value.value] if is_list else text and typed(field, text, kind)
         try:
-            values |= layers.tidied({field: text and typed(field, text, kind)}, kind)
+            values |= layers.tidied({field: given}, kind)
         except Invalid as error:
             raise _at(key_node, str(error)) from None
     return values

@@ -7,11 +7,16 @@ from uuid import UUID
 from msgspec import Meta, Raw, Struct
 
 from jobyard import limits
+from jobyard.errors import Invalid
+from jobyard.mail_addresses import MOST_RECIPIENTS, is_address
 from jobyard.messages.commands import BulkVerb
 from jobyard.messages.fields import Id, Note, Priority, State, Strict, Text, priority_number
 from jobyard.messages.jobs import JobFilter, NewJob
+from jobyard.names import quoted
 
 T = TypeVar("T")
+
+RECIPIENT_ROLES = ("admins", "starter", "content_owner")
 
 
 class Problem(Struct, kw_only=True):
@@ -69,6 +74,24 @@ class NoteBody(Strict, kw_only=True):
     note: Note | None = None
 
 
+class CancelBody(NoteBody, kw_only=True):
+    notify: Annotated[
+        list[Text],
+        Meta(
+            max_length=MOST_RECIPIENTS,
+            description="Who gets mail: admins, starter, content_owner, or addresses (not from a user)",
+        ),
+    ] = []
+
+    def __post_init__(self) -> None:
+        for each in self.notify:
+            if not (each in RECIPIENT_ROLES or is_address(each)):
+                raise Invalid(
+                    f"notify: unknown recipient {quoted(each)}: give {', '.join(RECIPIENT_ROLES)},"
+                    ' or an address like "ops@example.com"'
+                )
+
+
 class JobPatch(Strict, kw_only=True):
     priority: Priority
 
@@ -86,6 +109,8 @@ class Cancellation(Struct):
     at: datetime
     run_seconds: float | None
     note: str | None
+    notified: Annotated[int, Meta(description="How many addresses get mail about it")] = 0
+    no_address: Annotated[list[str], Meta(description="Those in `notify` for whom no address is known")] = []
 
 
 class PastAttempt(Struct, kw_only=True):

@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from jobyard import limits
 from jobyard.messages.fields import Id, Label, Note, RateLimit, State, Strict, Text
-from jobyard.messages.jobs import Origin
+from jobyard.messages.jobs import Content, Origin
 from jobyard.names import Name
 
 BulkVerb = Literal["retry", "cancel", "skip", "delete"]
@@ -20,11 +20,21 @@ class Command(Strict, kw_only=True, tag_field="command"):
     key: Text
 
 
+class Notice(Strict, kw_only=True):
+    """Whom a cancel notifies, and what their mail says of the job."""
+
+    to: list[Text] = []
+    no_address: list[Text] = []
+    description: Note | None = None
+    content: Content
+
+
 class Act(Command, kw_only=True, tag="act"):
     verb: Verb
     job_id: Id
     note: Note | None = None
     priority: Annotated[int, Meta(ge=0, le=100)] | None = None
+    notice: Notice | None = None
 
 
 class ActInBulk(Command, kw_only=True, tag="act_in_bulk"):

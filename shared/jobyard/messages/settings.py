@@ -6,6 +6,7 @@ from msgspec import Meta, Struct, field
 
 from jobyard.durations import Duration
 from jobyard.errors import Invalid
+from jobyard.mail_addresses import MOST_RECIPIENTS, check_address, distinct
 from jobyard.messages.fields import Attempts, Count, Note, Priority, RateLimit, Text, priority_number
 from jobyard.messages.leases import MOST_SLOTS
 from jobyard.names import Name
@@ -32,10 +33,17 @@ class AppSettings(Settings, kw_only=True):
     cycle: Duration = _span("1s")
     fair: bool = True
     allow_run_now: bool = True
+    notify: Annotated[
+        list[Text] | Note, Meta(description="Mail addresses, as a list or with commas between them")
+    ] = []
 
     def __post_init__(self) -> None:
         if not Duration(milliseconds=50) <= self.cycle <= Duration(hours=1):
             raise Invalid('cycle: give a duration from "50ms" to "1h", like "1s"')
+        given = self.notify.replace(",", " ").split() if isinstance(self.notify, str) else self.notify
+        self.notify = distinct([check_address("notify", each) for each in given])
+        if len(self.notify) > MOST_RECIPIENTS:
+            raise Invalid(f"notify: give at most {MOST_RECIPIENTS} addresses")
 
 
 class SystemSettings(AppSettings, kw_only=True):
@@ -147,6 +155,7 @@ ALLOWED = {
     "suspend_after": "a whole number up to 1000000, like 5, or 0 for never",
     "cron": 'five fields, like "0 9 * * MON-FRI"',
     "timezone": 'an IANA zone, like "Europe/Berlin"',
+    "notify": 'a list of mail addresses, like ["ops@example.com"]',
 }
 """What to tell someone who gave a wrong value, where the type alone does not say it."""
 

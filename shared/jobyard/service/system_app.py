@@ -1,7 +1,18 @@
-"""Jobyard's own tasks. The settings-service declares them, and the schedulers run them."""
+"""Jobyard's own tasks and jobs. The settings-service declares them, and the schedulers run them."""
 
 from jobyard.messages.declarations import Declaration, Declared
 from jobyard.messages.settings import SYSTEM
+
+SEND_MAIL = "send_mail"
+
+# The attempts last for four days, as a mail server's own do. Some providers allow only three connections.
+_SENDING = {
+    "system": True,
+    "attempts": 200,
+    "max_backoff": "00:30:00",
+    "timeout": "00:02:00",
+    "concurrency": 3,
+}
 
 _TASKS = {
     "abort_overdue_jobs": {
@@ -31,6 +42,7 @@ SYSTEM_DECLARATION = Declaration.of(
     None,
     [
         Declared(kind="app", name=SYSTEM),
+        Declared(kind="type", name=SEND_MAIL, defaults=_SENDING),
         *(Declared(kind="type", name=name, defaults={"system": True}) for name in _TASKS),
         *(
             Declared(kind="task", name=name, defaults=task | {"group": "maintenance"})

@@ -10,7 +10,7 @@ from msgspec import structs
 from jobyard import limits
 from jobyard.errors import Invalid, NotFound
 from jobyard.messages import subjects
-from jobyard.messages.api import Bulk, BulkCount, Job, JobPatch, NoteBody
+from jobyard.messages.api import Bulk, BulkCount, CancelBody, Job, JobPatch, NoteBody
 from jobyard.messages.commands import Act, ActInBulk, Verb
 from jobyard.messages.fields import State
 from jobyard.messages.jobs import Accepted, JobFilter
@@ -19,6 +19,7 @@ from jobyard.service.catalog import Catalog
 from jobyard.service.situation import Situation
 from jobyard_overview.access import OPERATORS, WRITERS
 from jobyard_overview.calls import Call, Routes
+from jobyard_overview.recipients import notice_for
 from jobyard_overview.routes.jobs import get_job
 
 routes = Routes()
@@ -47,9 +48,10 @@ async def act_in_bulk(call: Call, body: Bulk) -> BulkCount:
 
 
 @routes.add("POST", "/jobs/{id}/cancel", WRITERS)
-async def cancel_job(call: Call, body: NoteBody) -> Job:
+async def cancel_job(call: Call, body: CancelBody) -> Job:
     """A running job stays `running` until its handler has stopped. The answer waits a second for that."""
-    job = await _act(call, "cancel", note=body.note)
+    notice = await notice_for(call, await get_job(call), body.notify) if body.notify else None
+    job = await _act(call, "cancel", note=body.note, notice=notice)
     for pause in (0.02, 0.05, 0.1, 0.2, 0.3, 0.4):
         if job.state != "running":
             break

@@ -1,18 +1,23 @@
-"""What the built-in tasks do, each in bounded batches."""
+"""What the built-in tasks do, each in bounded batches. Each returns how many things it ended or deleted."""
 
 import secrets
+from functools import partial
 
 from jobyard.bus import Bus
 from jobyard.messages import subjects
 from jobyard.messages.codec import encode
 from jobyard.messages.commands import AbortOverdue
 from jobyard.messages.jobs import Accepted, Origin
+from jobyard.messages.leases import Lease
 from jobyard.messages.settings import SYSTEM, SystemSettings
 from jobyard.service.catalog import Catalog
 from jobyard.service.catalogs import Catalogs
 from jobyard.service.database import Database, Lock
 from jobyard.service.statements import Statements
+from jobyard.service.system_app import SEND_MAIL
 from jobyard_scheduler.builtin.server import Chore
+from jobyard_scheduler.mail.sending import send_mail
+from jobyard_scheduler.mail.settings import MailSettings
 
 sql = Statements(__file__)
 
@@ -21,14 +26,14 @@ _ORIGIN = Origin(caller=f"task:{SYSTEM}", started_by=f"task:{SYSTEM}")
 
 
 class Chores:
-    def __init__(self, database: Database, bus: Bus) -> None:
-        self._database, self._bus = database, bus
+    def __init__(self, database: Database, bus: Bus, mail: MailSettings | None = None) -> None:
+        self._database, self._bus, self._mail = database, bus, mail
 
     def by_name(self) -> dict[str, Chore]:
         chores = (self.abort_overdue_jobs, self.delete_old_jobs, self.delete_old_audit_records)
-        return {chore.__name__: chore for chore in chores}
+        return {chore.__name__: chore for chore in chores} | {SEND_MAIL: partial(send_mail, self._mail)}
 
-    async def abort_overdue_jobs(self) -> int:
+    async def abort_overdue_jobs(self, _: Lease) -> int:
         async with self._database.connection() as connection:
             apps = [row["app"] for row in await sql.apps_with_overdue_jobs.rows(connection)]
         count = 0
@@ -37,7 +42,7 @@ class Chores:
                 count += aborted
         return count
 
-    async def delete_old_jobs(self) -> int:
+    async def delete_old_jobs(self, _: Lease) -> int:
         catalogs, count = Catalogs(), 0
         async with self._database.connection() as connection:
             apps = list(await catalogs.current(connection))
@@ -46,7 +51,7 @@ class Chores:
                 count += deleted
         return count
 
-    async def delete_old_audit_records(self) -> int:
+    async def delete_old_audit_records(self, _: Lease) -> int:
         count = 0
         async with self._database.connection() as connection:
             settings = (await Catalogs().current(connection))[SYSTEM].settings

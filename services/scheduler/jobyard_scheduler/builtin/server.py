@@ -8,7 +8,7 @@ from msgspec import Raw
 from nats.aio.msg import Msg
 
 from jobyard.bus import Bus
-from jobyard.errors import JobyardError
+from jobyard.errors import Fail, JobyardError
 from jobyard.loops import log_fault, wait_for
 from jobyard.messages import subjects
 from jobyard.messages.codec import decode, encode
@@ -16,8 +16,8 @@ from jobyard.messages.leases import MOST_SLOTS, Assignment, Lease, Offer, Outcom
 from jobyard.messages.settings import SYSTEM
 from jobyard.service.system_app import SYSTEM_DECLARATION
 
-Chore = Callable[[], Awaitable[int]]
-"""Returns how many things it ended or deleted."""
+Chore = Callable[[Lease], Awaitable[object]]
+"""Returns the job's result."""
 
 
 class BuiltInServer:
@@ -87,11 +87,13 @@ class BuiltInServer:
         outcome = Outcome(lease.job_id, lease.token, "completed")
         try:
             async with asyncio.timeout(lease.timeout_seconds):
-                outcome.result = Raw(encode(await self._chores[lease.type]()))
+                outcome.result = Raw(encode(await self._chores[lease.type](lease)))
         except asyncio.CancelledError:
             outcome.kind = "stopped"
         except TimeoutError:
             outcome.kind, outcome.error = "timeout", "it ran past its timeout"
+        except Fail as error:
+            outcome.kind, outcome.error = "fail", str(error)
         except JobyardError as error:
             outcome.kind, outcome.error = "error", str(error)
         except Exception as error:

@@ -17,6 +17,7 @@ from jobyard.service.catalog import Catalog
 from jobyard.service.gates import Start
 from jobyard_scheduler.rules.board import Board, JournalEntry, LatestOffer
 from jobyard_scheduler.rules.job import Bucket, Job, Position
+from jobyard_scheduler.rules.letters import Letter
 from jobyard_scheduler.rules.task_state import TaskState
 
 ReceiptKey = tuple[str, str]
@@ -111,6 +112,7 @@ class Changes:
         self.tasks: dict[int, TaskState | None] = {}
         self.tallies: list[tuple[int, int, int, datetime]] = []
         self.audit: list[Audited] = []
+        self.letters: list[Letter] = []
         self.starts: Counter[tuple[str, str]] = Counter()
         """By shared limit and tenant."""
         self.served: set[str] = set()

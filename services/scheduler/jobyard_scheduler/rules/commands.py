@@ -1,15 +1,16 @@
 """What people can do to a job."""
 
 from jobyard.errors import Conflict
-from jobyard.messages.commands import Verb
+from jobyard.messages.codec import as_dict
+from jobyard.messages.commands import Notice, Verb
 from jobyard.messages.fields import name_in
 from jobyard.messages.jobs import Origin
 from jobyard.service.defined import Task
-from jobyard_scheduler.rules import lanes, tasks
+from jobyard_scheduler.rules import lanes, letters, tasks
 from jobyard_scheduler.rules.admission import TwinKey, twin_key
 from jobyard_scheduler.rules.changes import Changes
 from jobyard_scheduler.rules.job import Job
-from jobyard_scheduler.rules.transitions import close_attempt, end, place_again, stop, wait
+from jobyard_scheduler.rules.transitions import close_attempt, end, place_again, post_letter, stop, wait
 
 
 def allowed_actions(changes: Changes, job: Job) -> list[Verb]:
@@ -33,6 +34,7 @@ def act(
     twins: dict[TwinKey, int],
     note: str | None = None,
     priority: int | None = None,
+    notice: Notice | None = None,
 ) -> None:
     """Raises `Conflict`, and changes nothing, if the job's state does not allow it."""
     if verb not in (allowed := allowed_actions(changes, job)):
@@ -44,6 +46,8 @@ def act(
     match verb:
         case "cancel":
             _note_who_canceled(changes, job, origin, note)
+            if notice and not job.stop:
+                _write_letter(changes, job, notice)
             stop(changes, job, "canceled")
         case "retry":
             retry(changes, job, twins, keep_paused=False)
@@ -103,6 +107,7 @@ def _remove(changes: Changes, job: Job, verb: Verb, origin: Origin, note: str | 
         _note_who_canceled(changes, job, origin, note)
         if runs_on := job.state == "running":
             close_attempt(changes, job, "deleted")
+        post_letter(changes, job)
         end(changes, job, "canceled", "deleted", runs_on=runs_on)
 
 
@@ -116,6 +121,14 @@ def _note_who_canceled(changes: Changes, job: Job, origin: Origin, note: str | N
             "run_seconds": seconds,
             "note": note,
         }
+
+
+def _write_letter(changes: Changes, job: Job, notice: Notice) -> None:
+    """It stays with the job until that has stopped, because a running one may yet complete."""
+    assert job.cancel
+    job.cancel |= {"notified": len(notice.to), "no_address": notice.no_address}
+    if notice.to:
+        job.cancel["letter"] = as_dict(letters.of_cancel(changes.catalog.app, job, notice))
 
 
 def _task_of(changes: Changes, job: Job) -> Task | None:

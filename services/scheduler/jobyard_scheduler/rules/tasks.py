@@ -5,7 +5,7 @@ from jobyard.messages.events import EventName
 from jobyard.messages.jobs import Origin
 from jobyard.messages.outbox import PendingEvent
 from jobyard.service.defined import Task
-from jobyard_scheduler.rules import error_pause
+from jobyard_scheduler.rules import error_pause, letters
 from jobyard_scheduler.rules.changes import Changes
 from jobyard_scheduler.rules.job import Job
 from jobyard_scheduler.rules.schedules import makes_runs, next_run_at, run_expires_at
@@ -100,9 +100,13 @@ def run_ended(changes: Changes, task: Task, job: Job, oldest: error_pause.Tally 
     if (failed := has_failed(job)) is not None:
         if task.settings.auto_pause:
             changes.tallies.append((task.id, state.runs, state.failures, now + task.settings.error_window))
+        was_paused = state.paused_at is not None
         if verdict := error_pause.after_run(state, failed, now, task.settings, oldest):
             until = now + task.settings.error_pause if verdict == "paused" else None
             announce(changes, task, verdict, job=job.id, until=until)
+            # A failed trial is no news, and would bring mail after every pause.
+            if verdict == "suspended" or (verdict == "paused" and not was_paused):
+                _notify(changes, task, job, suspended=verdict == "suspended")
     if job.state == "completed":
         state.last_success_at = now
         if job.more:
@@ -121,6 +125,12 @@ def resume(changes: Changes, task: Task) -> None:
     error_pause.end_pause(state, changes.now)
     announce(changes, task, "resumed")
     replan(changes, task, state)
+
+
+def _notify(changes: Changes, task: Task, run: Job, *, suspended: bool) -> None:
+    app, to = changes.catalog.app, list(changes.catalog.settings.notify)
+    if to:
+        changes.letters.append(letters.of_stopped_task(app, to, task, run, changes.now, suspended=suspended))
 
 
 def _trigger(changes: Changes, task: Task) -> None:

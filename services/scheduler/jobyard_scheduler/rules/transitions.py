@@ -4,11 +4,13 @@ import random
 from datetime import datetime
 from typing import Literal
 
+from jobyard.messages.codec import convert
 from jobyard.messages.events import JobEvent
 from jobyard.messages.leases import Server
 from jobyard_scheduler.rules import lanes
 from jobyard_scheduler.rules.changes import AttemptRow, Changes
 from jobyard_scheduler.rules.job import Job
+from jobyard_scheduler.rules.letters import Letter
 from jobyard_scheduler.rules.placement import Pace, place
 
 Ending = Literal["completed", "failed", "timed_out", "canceled", "skipped"]
@@ -71,7 +73,7 @@ def stop(changes: Changes, job: Job, reason: str) -> None:
         assert job.server_id
         changes.stops[job.server_id].append(job.token)
     if job.state != "running":
-        end(changes, job, _STOPPED_AS[reason], reason)
+        _end_for(changes, job, reason)
     elif not job.stop:
         job.stop = reason
         changes.touch(job)
@@ -80,7 +82,18 @@ def stop(changes: Changes, job: Job, reason: str) -> None:
 def end_as_stopped(changes: Changes, job: Job) -> None:
     assert job.stop
     close_attempt(changes, job, _STOPPED_AS[job.stop])
-    end(changes, job, _STOPPED_AS[job.stop], job.stop)
+    _end_for(changes, job, job.stop)
+
+
+def _end_for(changes: Changes, job: Job, reason: str) -> None:
+    post_letter(changes, job)
+    end(changes, job, _STOPPED_AS[reason], reason)
+
+
+def post_letter(changes: Changes, job: Job) -> None:
+    """The mail that the job's cancel asked for, if any."""
+    if job.cancel and (letter := job.cancel.pop("letter", None)):
+        changes.letters.append(convert(letter, Letter))
 
 
 def let_go(changes: Changes, job: Job) -> None:
@@ -98,7 +111,7 @@ def take_back(changes: Changes, job: Job) -> None:
     if job.state != "running":
         let_go(changes, job)
     elif job.stop:
-        end(changes, job, _STOPPED_AS[job.stop], job.stop)
+        _end_for(changes, job, job.stop)
     else:
         job.token = job.started_at = None
         wait(changes, job)

@@ -75,8 +75,11 @@ async def _on_job(turn: Turn, command: Act) -> Accepted:
         raise NotFound(f"app {turn.app} has no job {command.job_id}")
     job, twins = found[0], await turn.twins_of(found)
     before = _audited_facts(job)
-    act(turn.changes, job, command.verb, command.origin, twins, command.note, command.priority)
-    _audit(turn, command, command.verb, "job", str(job.id), before, _audited_facts(job), job.tenant)
+    act(
+        turn.changes, job, command.verb, command.origin, twins, command.note, command.priority, command.notice
+    )
+    after = _audited_facts(job) | ({"notify": command.notice.to} if command.notice else {})
+    _audit(turn, command, command.verb, "job", str(job.id), before, after, job.tenant)
     return Accepted([job.id], [])
 
 

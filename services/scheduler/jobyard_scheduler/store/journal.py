@@ -11,7 +11,7 @@ from jobyard.service.gates import Start, rate_of
 from jobyard.service.statements import Statements
 from jobyard_scheduler.rules.board import Board, JournalEntry
 from jobyard_scheduler.rules.changes import Changes
-from jobyard_scheduler.store import jobs, tasks
+from jobyard_scheduler.store import jobs, mail, tasks
 from jobyard_scheduler.store.inbox import InboxCursor
 
 sql = Statements(__file__)
@@ -97,6 +97,8 @@ class Closing:
             await sql.add_starts.rows(connection, app=app, now=now, starts=starts)
         await tasks.write(connection, changes)
         await audit(connection, changes.audit)
+        if changes.letters:
+            await mail.post(connection, changes)
         if changes.totals or changes.queue_seconds:
             totals = [(*key, count) for key, count in changes.totals.items()]
             averages = [

@@ -1,0 +1,1 @@
+"""Sends mail, as jobs of the app `system`."""

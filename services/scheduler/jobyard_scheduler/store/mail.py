@@ -1,0 +1,32 @@
+"""Stores a turn's mail as jobs of the app `system`. The inbox takes them without that app's lock."""
+
+from asyncpg import Connection
+
+from jobyard.messages.codec import encode
+from jobyard.messages.settings import SYSTEM
+from jobyard.service.statements import Statements
+from jobyard.service.system_app import SEND_MAIL
+from jobyard_scheduler.mail.message import Mail
+from jobyard_scheduler.rules.changes import Changes
+
+sql = Statements(__file__)
+
+
+async def post(connection: Connection, changes: Changes) -> None:
+    jobs = [
+        (
+            encode(Mail(to=to, subject=letter.subject, text=letter.text, date=changes.now)),
+            {"description": f"To {to}: {letter.subject}", "tenant": letter.tenant},
+        )
+        for letter in changes.letters
+        for to in letter.to
+    ]
+    args, options = zip(*jobs, strict=True)
+    await sql.post.rows(
+        connection,
+        app=SYSTEM,
+        type=SEND_MAIL,
+        args=args,
+        options=options,
+        caller=f"nats:{changes.catalog.app}",
+    )
