@@ -4,12 +4,11 @@ import hashlib
 import re
 import secrets
 import typing
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from aiohttp import web
-from msgspec import Struct
 
 from jobyard import limits
 from jobyard.bus import Bus
@@ -97,7 +96,7 @@ class Route:
     async def answer(self, call: Call) -> web.Response:
         given: dict[str, object] = {}
         if "query" in self.types:
-            given["query"] = _read_query(call.request, self.types["query"])
+            given["query"] = read_query(call.request.query.items(), self.types["query"])
         if "body" in self.types:
             given["body"] = decode(await _read_body(call.request) or b"{}", self.types["body"])
         value = await self.handler(call, **given)
@@ -132,10 +131,10 @@ async def _read_body(request: web.Request) -> bytes:
     raise TooLarge("the body is past the limit of 8 MiB")
 
 
-def _read_query(request: web.Request, kind: type[Struct]) -> Struct:
+def read_query(pairs: Iterable[tuple[str, str]], kind: type[T]) -> T:
     """`state` and `label` may repeat, and `state` may list several with commas. An empty value is none."""
     values: dict[str, Any] = {}
-    for name, value in request.query.items():
+    for name, value in pairs:
         if value and name in ("state", "label"):
             values.setdefault(name, []).extend(value.split(",") if name == "state" else [value])
         elif value:

@@ -65,7 +65,7 @@ def _pause(defined: Defined[Any], now: datetime) -> dict[str, Any]:
 
 
 def _task(catalog: Catalog, task: Task, state: Record) -> TaskView:
-    settings, status = task.settings, _status(task, state)
+    settings, status = task.settings, task_status(task, state)
     view = TaskView(
         **_layers(catalog, task),
         **{name: getattr(settings, name) for name in ("title", "description", "group", "priority")},
@@ -90,13 +90,13 @@ def _task(catalog: Catalog, task: Task, state: Record) -> TaskView:
     return view
 
 
-def _status(task: Task, state: Record) -> TaskStatus:
+def task_status(task: Task, state: Record | None) -> TaskStatus:
     conditions: dict[TaskStatus, object] = {
         "retired": task.retired,
         "invalid": task.problem,
         "disabled": not task.settings.enabled,
-        "suspended": state["suspended"],
-        "paused": state["paused_at"] and task.settings.auto_pause,
+        "suspended": state and state["suspended"],
+        "paused": state and state["paused_at"] and task.settings.auto_pause,
         "active": True,
     }
     return next(status for status, holds in conditions.items() if holds)

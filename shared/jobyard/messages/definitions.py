@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType, defstruct, field
 
+from jobyard import limits
 from jobyard.durations import Duration
 from jobyard.messages.api import Paging
 from jobyard.messages.changes import Pause
-from jobyard.messages.fields import Label, Note, RateLimit, Strict, Text, Time
+from jobyard.messages.fields import Id, Label, Note, RateLimit, Strict, Text, Time
 from jobyard.messages.jobs import Content
 from jobyard.messages.settings import (
     ALLOWED,
@@ -16,6 +17,7 @@ from jobyard.messages.settings import (
     QueueSettings,
     Settings,
     SystemSettings,
+    TaskGroup,
     TaskSettings,
     TypeSettings,
 )
@@ -101,6 +103,13 @@ class NewTask(TaskChange, kw_only=True):
     type: Name
 
 
+class TasksQuery(Paging, kw_only=True):
+    app: Text | None = None
+    group: TaskGroup | None = None
+    state: Annotated[list[TaskStatus], Meta(description="One, or several with commas")] = []
+    q: Annotated[Text | None, Meta(description="Text in the name, title or tenant")] = None
+
+
 class NewQueue(QueuePatch, kw_only=True):
     name: Name
 
@@ -129,6 +138,11 @@ class LanesQuery(Paging, kw_only=True):
 
 class LaneQuery(Strict, kw_only=True):
     key: Label = ""
+
+
+class LaneJobsQuery(LaneQuery, kw_only=True):
+    limit: Annotated[int, Meta(ge=1, le=limits.PAGE_ROWS)] = 100
+    cursor: Id | None = None
 
 
 class LanePatch(Strict, kw_only=True):

@@ -9,12 +9,11 @@ from jobyard_overview.routes import (
     overview,
     queues,
     settings,
+    task_search,
     tasks,
     tokens,
 )
 
-ROUTES = [
-    route
-    for module in (enqueue, actions, jobs, overview, apps, tasks, queues, settings, tokens, audit)
-    for route in module.routes
-]
+_MODULES = (enqueue, actions, jobs, overview, apps, tasks, task_search, queues, settings, tokens, audit)
+
+ROUTES = [route for module in _MODULES for route in module.routes]

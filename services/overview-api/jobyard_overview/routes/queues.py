@@ -6,12 +6,13 @@ from asyncpg import Record
 
 from jobyard.errors import Malformed
 from jobyard.messages import subjects
-from jobyard.messages.api import Page, Paging
+from jobyard.messages.api import JobSummary, Page, Paging
 from jobyard.messages.changes import CreateQueue, DeleteQueue, SetPause
 from jobyard.messages.commands import SetLaneRate
 from jobyard.messages.definitions import (
     Definition,
     Lane,
+    LaneJobsQuery,
     LanePatch,
     LaneQuery,
     LanesQuery,
@@ -21,10 +22,12 @@ from jobyard.messages.definitions import (
     TypeView,
 )
 from jobyard.messages.jobs import Accepted
+from jobyard.service.situation import Situation
 from jobyard.service.statements import Statements
 from jobyard_overview.access import ANYONE, OPERATORS, READERS
 from jobyard_overview.calls import Call, Routes
 from jobyard_overview.definitions import D, find, page_of, show
+from jobyard_overview.job_views import Viewer
 from jobyard_overview.routes.settings import given
 
 routes = Routes()
@@ -106,6 +109,21 @@ async def list_lanes(call: Call, query: LanesQuery) -> Page[Lane]:
     return Page(
         lanes[: query.limit], f"k{lanes[query.limit - 1].key or ''}" if len(lanes) > query.limit else None
     )
+
+
+@routes.add("GET", "/apps/{app}/queues/{name}/jobs", READERS)
+async def list_lane_jobs(call: Call, query: LaneJobsQuery) -> Page[JobSummary]:
+    """The jobs in one lane, in the order in which they run. Without `key`, the lane of those with none."""
+    catalog, queue = await find(call, "queue")
+    scope = call.caller.jobs()
+    lane = {"app": catalog.app, "queue": queue.name, "key": query.key}
+    async with call.backend.database.snapshot() as connection:
+        rows = await sql.lane_jobs.filled(where=str(scope)).rows(
+            connection, **lane, **scope.values, after=query.cursor or -1, most=query.limit + 1
+        )
+        viewer = Viewer(connection, await Situation.read(connection, {catalog.app: catalog}), call.caller)
+        jobs = await viewer.summaries([row["id"] for row in rows[: query.limit]])
+    return Page(jobs, str(rows[query.limit - 1]["lane_position"]) if len(rows) > query.limit else None)
 
 
 @routes.add("PATCH", "/apps/{app}/queues/{name}/lanes", OPERATORS)

@@ -29,3 +29,9 @@ SELECT page.*,
 FROM (
     SELECT key COLLATE "C", first_job, status FROM held UNION ALL SELECT * FROM empty ORDER BY key LIMIT $most
 ) page
+
+-- name: lane_jobs
+SELECT id, lane_position FROM jobyard.jobs
+WHERE app = $app AND queue = $queue AND coalesce(key, '') = $key AND lane_role IS NOT NULL AND lane_position > $after
+    AND {where}
+ORDER BY lane_position LIMIT $most
