@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Protocol
 from jobyard import limits
 from jobyard.errors import Invalid
 from jobyard.messages.leases import Lease, LogLine
+from jobyard.telemetry.tracing import current_traceparent
 from jobyard.values import storable
 
 
@@ -94,3 +95,8 @@ class Running:
     @classmethod
     def host(cls) -> Host | None:
         return cls.in_task.get() or cls.in_process
+
+    @classmethod
+    def traceparent(cls) -> str | None:
+        """What a job that is enqueued here continues: the current span, or else the attempt's trace."""
+        return current_traceparent() or (host.lease.traceparent if (host := cls.host()) else None)

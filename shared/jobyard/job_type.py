@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable, Iterable
-from typing import Any, Generic, ParamSpec, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack
 
 from msgspec import Raw, structs
 
@@ -16,11 +16,15 @@ from jobyard.messages.codec import convert, encode
 from jobyard.messages.jobs import Accepted, JobOptions, NewJob
 from jobyard.names import Named, by_name
 from jobyard.signature import Signature
+from jobyard.telemetry.tracing import sending, traceparent_of
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Span
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_INHERITED = ("tenant", "owner", "traceparent")
+_INHERITED = ("tenant", "owner")
 
 
 class JobType(Named, Generic[P, R]):
@@ -57,25 +61,36 @@ class JobType(Named, Generic[P, R]):
 
     def prepare(self, /, *args: P.args, **kwargs: P.kwargs) -> Prepared:
         """A checked job for `app.enqueue_many`."""
+        return self._prepare(args, kwargs, None)
+
+    async def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
+        """Returns once the job is stored, or with `conn`, once it is in that transaction."""
+        with sending(self._client.app, self.name, self._traceparent()) as span:
+            return self._job(await self._client.enqueue([self._prepare(args, kwargs, span)]), span)
+
+    def enqueue_sync(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
+        with sending(self._client.app, self.name, self._traceparent()) as span:
+            return self._job(self._client.enqueue_sync([self._prepare(args, kwargs, span)]), span)
+
+    def job(self, job_id: int) -> Job[R]:
+        """A job of this type that was enqueued earlier."""
+        return Job(self._client, self.signature, job_id, existing=True)
+
+    def _traceparent(self) -> str | None:
+        return self._template.traceparent if "traceparent" in self._given else Running.traceparent()
+
+    def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any], span: "Span | None") -> Prepared:
         job = copy.copy(self._template)
         job.args = Raw(self.signature.encode_args(args, kwargs))
+        job.traceparent = traceparent_of(span) if span else self._traceparent()
         if parent := Running.host():
             for name in _INHERITED:
                 if name not in self._given:
                     setattr(job, name, getattr(parent.lease, name))
         return Prepared(job.app, encode(job), self._conn)
 
-    async def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
-        """Returns once the job is stored, or with `conn`, once it is in that transaction."""
-        return self._job(await self._client.enqueue([self.prepare(*args, **kwargs)]))
-
-    def enqueue_sync(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
-        return self._job(self._client.enqueue_sync([self.prepare(*args, **kwargs)]))
-
-    def job(self, job_id: int) -> Job[R]:
-        """A job of this type that was enqueued earlier."""
-        return Job(self._client, self.signature, job_id, existing=True)
-
-    def _job(self, accepted: Accepted) -> Job[R]:
+    def _job(self, accepted: Accepted, span: "Span | None") -> Job[R]:
+        if span:
+            span.set_attribute("messaging.message.id", str(accepted.ids[0]))
         uncommitted = self._conn is not None
         return Job(self._client, self.signature, accepted.ids[0], bool(accepted.existing), uncommitted)

@@ -7,12 +7,17 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from jobyard.errors import Unavailable
+from jobyard.telemetry.metrics import Counter
 
 log = logging.getLogger(__name__)
+
+_FAULTS = Counter("jobyard.faults", "{fault}", "Unexpected errors, each of which is in the log")
+_FAULTS.add((), 0)
 
 
 def log_fault(doing: str, error: BaseException) -> None:
     """Logs where an unexpected error arose. Its text stays out, because it may quote a job's arguments."""
+    _FAULTS.add(())
     facts = [getattr(error, name, None) for name in ("sqlstate", "constraint_name", "column_name")]
     kind = " ".join([type(error).__name__, *filter(None, facts)])
     log.error("%s failed: %s\n%s", doing, kind, "".join(traceback.format_tb(error.__traceback__)).rstrip())

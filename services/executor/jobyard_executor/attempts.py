@@ -1,11 +1,12 @@
 """The attempts that a server holds, from their leases until their outcomes are stored."""
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import Coroutine, Iterable
 from concurrent.futures import Future
 from itertools import islice
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from jobyard import App
 from jobyard.context import Running
@@ -13,7 +14,11 @@ from jobyard.messages.leases import Lease, LogLine, Outcome
 from jobyard_executor.calls import call_coroutine, ended, timed_out
 from jobyard_executor.children import Children
 from jobyard_executor.job_log import LogBuffer
+from jobyard_executor.observation import ATTEMPTS, FAILURES, begin_span, end_span, log_failure
 from jobyard_executor.slots import Slots
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Tracer
 
 Verdict = Literal["stopped", "timeout"]
 
@@ -137,7 +142,10 @@ class Attempt:
         if lease.claiming:
             roster.with_news[lease.token] = self
             roster.changed.set()
+        began, span = time.monotonic(), None
         try:
+            if roster.tracer:
+                span = begin_span(roster.tracer, roster.app.name, lease)
             if self.verdict:
                 outcome = ended(lease, "stopped")
             elif roster.app.types[lease.type].is_coroutine and not lease.isolated:
@@ -164,12 +172,20 @@ class Attempt:
         roster.changed.set()
         # The task's context refers back here, and that cycle would wait for the garbage collector.
         del self.task
+        ATTEMPTS.record((roster.app.name, lease.type, outcome.kind), time.monotonic() - began)
+        if outcome.kind in FAILURES:
+            # From here on, records are the executor's own again.
+            Running.in_task.set(None)
+            log_failure(roster.app.name, lease, outcome)
+        if span:
+            end_span(span, outcome)
 
 
 class Roster:
     def __init__(self, app: App, children: Children, slots: int) -> None:
         self.app, self.children = app, children
         self.state: Any = None
+        self.tracer: Tracer | None = None
         self.stopping = False
         self.slots = Slots(slots)
         self.lenders: dict[Attempt, Counter[int]] = {}

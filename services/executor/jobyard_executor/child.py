@@ -18,11 +18,17 @@ from jobyard import App
 from jobyard.context import Running
 from jobyard.messages.leases import Lease, LogLine, Outcome
 from jobyard.service.process import start_logging
+from jobyard.telemetry.exporting import export_traces, flush
+from jobyard.telemetry.tracing import continuing
 from jobyard_executor.calls import call_coroutine, call_plain, lifespan_of, timed_out
 from jobyard_executor.frames import LENGTH_BYTES, FromChild, frame
 from jobyard_executor.job_log import capture_job_logs
 from jobyard_executor.killing import kill_family
 from jobyard_executor.loading import load_app
+
+# The process may be killed as soon as its outcome is read, so the handler's spans go first. The executor's
+# own clock leaves this much time after a timeout.
+_FLUSH_SECONDS = 0.2
 
 _decode_lease: Callable[[bytes], Lease | None] = msgspec.json.Decoder(Lease | None).decode
 
@@ -74,12 +80,15 @@ class _Attempt:
         self._unsettled.acquire()
         if self._timer:
             self._timer.cancel()
+        flush(_FLUSH_SECONDS)
         self._parent.send(FromChild(outcome=outcome))
 
     def _time_out(self) -> None:
         if self._unsettled.acquire(blocking=False):
             main = sys._current_frames()[threading.main_thread().ident or 0]
-            self._parent.send(FromChild(outcome=timed_out(self.lease, "".join(traceback.format_stack(main)))))
+            outcome = timed_out(self.lease, "".join(traceback.format_stack(main)))
+            flush(_FLUSH_SECONDS)
+            self._parent.send(FromChild(outcome=outcome))
             kill_family(os.getpid())
 
     def show_progress(self, fraction: float, message: str | None) -> None:
@@ -134,11 +143,14 @@ def main(target: str, channel: int, lifeline: int) -> None:
     if app.on_process_start:
         app.on_process_start()
     capture_job_logs(service_log)
+    export_traces("executor")
     parent.send(FromChild())
     while lease := parent.receive():
         attempt = Running.in_process = _Attempt(parent, lease)
         is_coroutine = app.types[lease.type].is_coroutine
-        outcome = asyncio.run(_call_alone(app, attempt)) if is_coroutine else call_plain(app, attempt)
+        # The executor holds the attempt's span, so that it ends however this process does.
+        with continuing(lease.traceparent):
+            outcome = asyncio.run(_call_alone(app, attempt)) if is_coroutine else call_plain(app, attempt)
         Running.in_process = None
         sys.stdout.flush()
         attempt.end(outcome)

@@ -4,16 +4,22 @@ import logging
 from datetime import UTC, datetime
 
 from jobyard import limits
-from jobyard.context import Running
+from jobyard.context import Host, Running
 from jobyard.messages.leases import LogLine
+from jobyard.telemetry.exporting import THREAD_PREFIX
 from jobyard.values import storable
 
 _LINE_CHARS = 64_000
 
 
+def _host_of(record: logging.LogRecord) -> Host | None:
+    """In a child process, every thread is the job's but those that export telemetry."""
+    return None if (record.threadName or "").startswith(THREAD_PREFIX) else Running.host()
+
+
 class _JobLog(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        if host := Running.host():
+        if host := _host_of(record):
             try:
                 message = self.format(record)
             except Exception as error:
@@ -28,7 +34,7 @@ _job_log = _JobLog()
 
 def capture_job_logs(service_log: logging.Handler) -> None:
     """A job's records may quote its arguments, so they stay out of the service's own log."""
-    service_log.addFilter(lambda _: Running.host() is None)
+    service_log.addFilter(lambda record: _host_of(record) is None)
     logging.getLogger().addHandler(_job_log)
 
 

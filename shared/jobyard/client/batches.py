@@ -5,7 +5,9 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from jobyard import limits
+from jobyard.context import Running
 from jobyard.errors import Invalid, Refused, Unavailable
+from jobyard.telemetry.tracing import sending
 
 _MOST_JOBS = 2_000
 
@@ -42,6 +44,16 @@ class _Batcher:
         self.batch, self._size = [], 0
 
     @contextmanager
+    def traced(self) -> Iterator[None]:
+        """One span for the whole stream, so that jobs which are prepared as it is read are its children."""
+        with sending(None, None, Running.traceparent()) as span:
+            try:
+                yield
+            finally:
+                if span:
+                    span.set_attribute("messaging.batch.message_count", self.stored)
+
+    @contextmanager
     def saying_how_far(self) -> Iterator[None]:
         try:
             yield
@@ -57,7 +69,7 @@ async def enqueue_all(
     jobs: Iterable[Prepared] | AsyncIterable[Prepared], send: Callable[[list[Prepared]], Awaitable[object]]
 ) -> int:
     batcher = _Batcher()
-    with batcher.saying_how_far():
+    with batcher.traced(), batcher.saying_how_far():
         async for job in jobs if isinstance(jobs, AsyncIterable) else _one_by_one(jobs):
             if batcher.must_send_before(job):
                 await send(batcher.batch)
@@ -71,7 +83,7 @@ async def enqueue_all(
 
 def enqueue_all_sync(jobs: Iterable[Prepared], send: Callable[[list[Prepared]], object]) -> int:
     batcher = _Batcher()
-    with batcher.saying_how_far():
+    with batcher.traced(), batcher.saying_how_far():
         for job in jobs:
             if batcher.must_send_before(job):
                 send(batcher.batch)

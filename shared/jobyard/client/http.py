@@ -11,6 +11,7 @@ from jobyard.client.addresses import addresses
 from jobyard.errors import REFUSALS, Invalid, JobyardError, Malformed, Unauthorized, Unavailable
 from jobyard.messages.api import Problem
 from jobyard.messages.codec import decode
+from jobyard.telemetry.tracing import current_traceparent
 
 _REFUSAL_OF = {kind.status: kind for kind in REFUSALS.values()} | {Malformed.status: Malformed}
 
@@ -51,6 +52,8 @@ class Api:
     ) -> Answer:
         """Raises the refusal that an error stands for. A GET, or a call with a `key`, outlasts an outage."""
         headers = self._headers | ({"Idempotency-Key": key} if key else {})
+        if traceparent := current_traceparent():
+            headers["traceparent"] = traceparent
         give_up = time.monotonic() + (self._patience if key or method == "GET" else 0)
         while True:
             try:

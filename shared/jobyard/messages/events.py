@@ -46,4 +46,6 @@ class Event(Struct, kw_only=True):
     subject: str
     time: datetime
     datacontenttype: Literal["application/json"] = "application/json"
+    traceparent: str | None = None
+    """The distributed tracing extension: the trace of the job that the event is about."""
     data: dict[str, Any]

@@ -9,9 +9,10 @@ from jobyard.messages.events import EventKind, EventName
 D = TypeVar("D")
 
 
-class PendingEvent(Struct, Generic[D], array_like=True, gc=False):
+class PendingEvent(Struct, Generic[D], array_like=True, omit_defaults=True, gc=False):
     kind: EventKind
     name: str
     event: EventName
     subject: str
     data: D
+    traceparent: str | None = None

@@ -10,6 +10,7 @@ from jobyard.messages.events import Event
 from jobyard.subscription.bookmark import Expired
 from jobyard.subscription.reader import Reader
 from jobyard.subscription.terms import Filter, Start, Terms
+from jobyard.telemetry.tracing import current_tracer
 
 
 def subscribe(
@@ -48,6 +49,10 @@ class Subscription:
     def __aiter__(self) -> AsyncIterator[Event]:
         # Only the loop refers to this generator, so leaving the loop closes it even if the subscription
         # is kept. One that lived on would hold its event, and so stop the whole name, for ever.
+        if tracer := current_tracer():
+            from jobyard.subscription.traced import TracedEvents
+
+            return TracedEvents(tracer, self._terms.name, self._events())
         return self._events()
 
     async def __anext__(self) -> Event:

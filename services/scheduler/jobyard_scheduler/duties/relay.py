@@ -12,6 +12,7 @@ from jobyard.messages.events import event_subject
 from jobyard.messages.outbox import PendingEvent
 from jobyard.service.database import Database, Lock
 from jobyard.service.statements import Statements
+from jobyard.telemetry.metrics import Counter
 from jobyard_scheduler.publisher import Publisher
 
 sql = Statements(__file__)
@@ -21,6 +22,8 @@ _MOST_BYTES = 2_000_000
 _MOST_IN_FLIGHT = 5_000
 # Under load, a short wait lets one transaction serve several turns.
 _GATHER_SECONDS = 0.01
+
+_PUBLISHED = Counter("jobyard.events.published", "{event}", "Events that JetStream has stored", "app")
 
 _decode_events = msgspec.json.Decoder(list[PendingEvent[msgspec.Raw]]).decode
 
@@ -54,6 +57,7 @@ class Relay:
         last_statement = time.monotonic()
         for wave in waves(self._app, rows, self._publisher.inbox):
             await self._publisher.publish(wave)
+            _PUBLISHED.add((self._app,), len(wave))
             # The session is ended if it stays idle, as that of a frozen relay should be.
             if time.monotonic() - last_statement > 1:
                 await connection.execute("SELECT")
@@ -79,22 +83,25 @@ def waves(app: str, rows: list[Record], reply_to: str) -> Iterator[list[bytes]]:
                 templates[key] = _template(app, row, pending, reply_to)
             template, size = templates[key]
             subject, data = pending.subject.encode(), pending.data
-            wave.append(template % (size + len(subject) + len(data), number, number, subject, data))
+            trace = b'"traceparent":"%b",' % pending.traceparent.encode() if pending.traceparent else b""
+            size += len(subject) + len(trace) + len(data)
+            wave.append(template % (size, number, number, subject, trace, data))
     yield wave
 
 
 def _template(app: str, row: Record, like: PendingEvent[msgspec.Raw], reply_to: str) -> tuple[bytes, int]:
-    """A NATS message for the row's events of this kind, and the size of all in it but subject and data.
+    """A NATS message for the row's events of this kind, and the size of all in it but the last three.
 
-    It takes the total size, the event's number twice, its subject and its data. Every value here is a checked
-    name, an id or a time, so none needs escaping. JetStream drops a message whose id it has seen lately.
+    It takes the total size, the event's number twice, its subject, its trace and its data. Every value is a
+    checked name, an id or a time, so none needs escaping. JetStream drops a message whose id it has seen
+    lately.
     """
     event_id, at = f"{row['uuid'].hex}-%06d", row["at"].isoformat().replace("+00:00", "Z")
     headers = f"NATS/1.0\r\nNats-Msg-Id: {event_id}\r\n\r\n"
     body = (
         f'{{"specversion":"1.0","id":"{event_id}","source":"/jobyard/{app}",'
         f'"type":"jobyard.{like.kind}.{like.event}","subject":"%s","time":"{at}",'
-        '"datacontenttype":"application/json","data":%s}'
+        '"datacontenttype":"application/json",%s"data":%s}'
     )
     line = f"HPUB {event_subject(app, like.kind, like.name, like.event)} {reply_to} {len(headers % 0)} %d"
-    return f"{line}\r\n{headers}{body}\r\n".encode(), len((headers + body) % (0, 0, "", ""))
+    return f"{line}\r\n{headers}{body}\r\n".encode(), len((headers + body) % (0, 0, "", "", ""))

@@ -53,4 +53,4 @@ def _announce(changes: Changes, job: Job, event: EventName) -> None:
         "tenant": job.tenant,
     }
     present = {name: value for name, value in data.items() if value is not None}
-    changes.events.append(PendingEvent("queue", job.queue, event, job.queue, present))
+    changes.events.append(PendingEvent("queue", job.queue, event, job.queue, present, job.traceparent))

@@ -1,0 +1,1 @@
+"""Traces, metrics and logs. Only the modules that export import the OpenTelemetry SDK."""
