@@ -3,21 +3,17 @@
 import os
 from collections.abc import Mapping
 from datetime import timedelta
-from urllib.parse import urlsplit
 
 from jobyard.durations import Duration
 from jobyard.errors import Invalid
+from jobyard.service.database_url import EXAMPLE, check
 
 
 def database_url() -> str:
-    url = os.environ.get("JOBYARD_DATABASE_URL", "")
-    try:
-        if urlsplit(url).scheme in ("postgres", "postgresql"):
-            return url
-    except ValueError:
-        pass
-    problem = "is malformed" if url else "is not set"
-    raise Invalid(f"JOBYARD_DATABASE_URL {problem}: write it like postgresql://user:password@host/database")
+    if not (url := os.environ.get("JOBYARD_DATABASE_URL", "").strip()):
+        raise Invalid(f"JOBYARD_DATABASE_URL is not set: write it like {EXAMPLE}")
+    check(url)
+    return url
 
 
 def nats_url(variables: Mapping[str, str] = os.environ) -> str:
@@ -30,6 +26,8 @@ def admin_token() -> str | None:
     token = os.environ.get("JOBYARD_ADMIN_TOKEN", "").strip()
     if 0 < len(token) < 16:
         raise Invalid("JOBYARD_ADMIN_TOKEN is too short: give it 16 characters or more")
+    if not token.isprintable():
+        raise Invalid("JOBYARD_ADMIN_TOKEN has a line break or another character that no header can carry")
     return token or None
 
 

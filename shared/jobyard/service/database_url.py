@@ -1,0 +1,94 @@
+"""Checks a PostgreSQL URL, whose faults asyncpg would report only on connecting, quoting parts of it."""
+
+import os
+import ssl
+from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
+
+from jobyard.errors import Invalid
+from jobyard.names import unknown
+
+_URL = "JOBYARD_DATABASE_URL"
+EXAMPLE = "postgresql://user:password@host/database"
+
+_PARAMETERS = (
+    *("host", "port", "dbname", "database", "user", "password", "passfile", "service"),
+    *("sslmode", "sslrootcert", "sslcrl", "sslcert", "sslkey", "sslpassword", "sslnegotiation"),
+    *("ssl_min_protocol_version", "ssl_max_protocol_version", "krbsrvname", "gsslib"),
+    *("target_session_attrs", "application_name", "options"),
+)
+_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
+_CHOICES = {
+    "sslmode": _MODES,
+    "sslnegotiation": ("postgres", "direct"),
+    "target_session_attrs": ("any", "primary", "standby", "prefer-standby", "read-write", "read-only"),
+}
+
+
+def check(url: str) -> None:
+    try:
+        parameters = _parameters(url)
+    except ValueError:
+        raise Invalid(
+            f"{_URL} is malformed: write it like {EXAMPLE}, with the password percent-encoded"
+        ) from None
+    for name in parameters:
+        if name not in _PARAMETERS:
+            raise Invalid(f"{_URL}: {unknown('parameter', name, _PARAMETERS)}")
+    for name, choices in _CHOICES.items():
+        source, value = _setting(parameters, name)
+        if value is not None and value not in choices:
+            raise Invalid(f"{source} must be one of {', '.join(choices)}")
+    _check_tls(parameters)
+
+
+def _parameters(url: str) -> dict[str, str]:
+    parts = urlsplit(url)
+    parameters = dict(parse_qsl(parts.query, strict_parsing=True))
+    if not url.startswith(("postgres://", "postgresql://")) or parts.netloc.count("@") > 1:
+        raise ValueError
+    # An @ further on shows that a character of the password was taken for a separator.
+    unknown_parameters = [f"{name}={value}" for name, value in parameters.items() if name not in _PARAMETERS]
+    if any("@" in text for text in (parts.path, parts.fragment, *unknown_parameters)):
+        raise ValueError
+    addresses = parts.netloc.rpartition("@")[2].split(",")
+    addresses += [f":{port}" for port in parameters.get("port", "").split(",")]
+    if any(urlsplit(f"//{address}").port == 0 for address in addresses):
+        raise ValueError
+    return parameters
+
+
+def _setting(parameters: dict[str, str], name: str) -> tuple[str, str | None]:
+    """Where a setting comes from, and its value. The URL comes before PostgreSQL's usual variables."""
+    if name in parameters:
+        return f"{_URL}: {name}", parameters[name]
+    variable = f"PG{name.upper().replace('_', '')}"
+    return variable, os.environ.get(variable)
+
+
+def _check_tls(parameters: dict[str, str]) -> None:
+    mode_source, mode = _setting(parameters, "sslmode")
+    root_source, root = _setting(parameters, "sslrootcert")
+    if mode == "disable":
+        return
+    if root and mode in (None, "allow", "prefer"):
+        raise Invalid(f"{root_source} would be ignored: add sslmode=verify-full to {_URL}")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if root or mode in ("verify-ca", "verify-full"):
+        try:
+            context.load_verify_locations(root or Path("~/.postgresql/root.crt").expanduser())
+        except (OSError, RuntimeError):
+            raise Invalid(
+                f"{root_source} is not a readable file of certificates"
+                if root
+                else f"{mode_source} is {mode}, which needs the CA's file: give sslrootcert or PGSSLROOTCERT"
+            ) from None
+    certificate_source, certificate = _setting(parameters, "sslcert")
+    if certificate:
+        key = _setting(parameters, "sslkey")[1] or None
+        try:
+            context.load_cert_chain(certificate, key, lambda: parameters.get("sslpassword", ""))
+        except OSError:
+            raise Invalid(
+                f"{certificate_source} is not a readable certificate with its key in sslkey or PGSSLKEY"
+            ) from None

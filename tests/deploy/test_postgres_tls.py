@@ -1,0 +1,41 @@
+import asyncio
+
+import pytest
+import trustme
+
+from jobyard.errors import Unavailable
+from jobyard.service import environment
+from jobyard.service.database import Database
+from jobyard_cli.dev.postgres import LocalPostgres
+from tests.deploy.postgres_tls import require_tls
+
+
+async def test_verify_full_accepts_only_the_right_authority_and_name(tmp_path, monkeypatch):
+    authority, ours, theirs = trustme.CA(), tmp_path / "ours.pem", tmp_path / "theirs.pem"
+    authority.cert_pem.write_to_path(ours)
+    trustme.CA().cert_pem.write_to_path(theirs)
+
+    async def is_encrypted(url):
+        monkeypatch.setenv("JOBYARD_DATABASE_URL", url)
+        connection = await Database(environment.database_url(), "test").connect()
+        try:
+            return await connection.fetchval("SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()")
+        finally:
+            await connection.close()
+
+    with LocalPostgres(tmp_path / "postgres") as server:
+        verified = f"{server.url}?sslmode=verify-full&sslrootcert={ours}"
+        with pytest.raises(Unavailable, match="rejected SSL upgrade"):
+            await is_encrypted(verified)
+        await asyncio.to_thread(require_tls, server, authority.issue_cert("127.0.0.1"))
+        assert await is_encrypted(verified)
+        with pytest.raises(Unavailable, match="Hostname mismatch"):
+            await is_encrypted(verified.replace("127.0.0.1", "localhost"))
+
+        monkeypatch.setenv("PGSSLMODE", "verify-full")
+        monkeypatch.setenv("PGSSLROOTCERT", str(ours))
+        assert await is_encrypted(server.url)
+        monkeypatch.setenv("PGSSLROOTCERT", str(theirs))
+        with pytest.raises(Unavailable, match="certificate verify failed") as refusal:
+            await is_encrypted(server.url)
+        assert server.access.password not in str(refusal.value)
