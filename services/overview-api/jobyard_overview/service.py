@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 
 from jobyard.bus import Bus
 from jobyard.errors import Unavailable
@@ -11,6 +13,7 @@ from jobyard.service.probes import serving
 from jobyard.service.storing import StoringService
 from jobyard_overview.access import Callers
 from jobyard_overview.calls import Backend
+from jobyard_overview.draining import Draining
 from jobyard_overview.gauges import backlog_gauges
 from jobyard_overview.web_app import web_app
 
@@ -26,11 +29,21 @@ class OverviewApi(StoringService):
         super().__init__(database_url, nats_url, patience=20)
         self._admin_token, self._host = admin_token, host
         self._backend: Backend | None = None
+        self._drain: Callable[[], Awaitable[None]] | None = None
+        self._stopping = False
         self.port = port
 
     async def work(self, bus: Bus, tasks: asyncio.TaskGroup) -> None:
         self._backend = Backend(self.database, bus)
         tasks.create_task(self._serve(self._backend))
+
+    def unready(self) -> str | None:
+        return "its requests to finish, before it exits" if self._stopping else super().unready()
+
+    async def drain(self) -> None:
+        self._stopping = True
+        if self._drain:
+            await self._drain()
 
     async def metrics(self) -> bytes:
         with suppress(Unavailable):
@@ -45,6 +58,8 @@ class OverviewApi(StoringService):
                 await backend.catalogs.current(connection)
 
         app = web_app(backend, Callers(self.database, self._admin_token), self.unready)
-        async with serving(app, self._host, self.port) as self.port:
+        draining = Draining(app)
+        async with serving(app, self._host, self.port) as runner:
+            self.port, self._drain = runner.addresses[0][1], partial(draining.drain, runner)
             log.info("listening on http://%s:%d", self._host, self.port)
             await repeat("reading the catalogs", refresh, 1)

@@ -39,8 +39,7 @@ def probe_app(unready: Unready, own_metrics: Callable[[], Awaitable[bytes]]) -> 
 
 
 @asynccontextmanager
-async def serving(app: web.Application, host: str, port: int) -> AsyncIterator[int]:
-    """Serves the app, and gives the port that it got."""
+async def serving(app: web.Application, host: str, port: int) -> AsyncIterator[web.AppRunner]:
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=5)
     await runner.setup()
     try:
@@ -48,6 +47,6 @@ async def serving(app: web.Application, host: str, port: int) -> AsyncIterator[i
             await web.TCPSite(runner, host, port).start()
         except OSError as error:
             raise JobyardError(f"cannot listen on {host}:{port}: {error.strerror}") from None
-        yield runner.addresses[0][1]
+        yield runner
     finally:
         await runner.cleanup()

@@ -19,6 +19,10 @@ class Service(Protocol):
     def unready(self) -> str | None:
         """What it is waiting for, or None."""
 
+    async def drain(self) -> None:
+        """Finishes what it has accepted, before `run` is cancelled."""
+        return
+
     async def metrics(self) -> bytes:
         """Its own, in Prometheus's text format."""
         return b""
@@ -57,8 +61,18 @@ def run_service(service: Service, probes: ProbeAddress) -> None:
         async with AsyncExitStack() as stack:
             await start_probes(stack, service, probes)
             work = asyncio.create_task(service.run())
+            draining: list[asyncio.Task[None]] = []
+
+            def stop() -> None:
+                """A second signal does not wait."""
+                if draining:
+                    draining[0].cancel()
+                else:
+                    draining.append(asyncio.create_task(service.drain()))
+                    draining[0].add_done_callback(lambda _: work.cancel())
+
             for signum in (signal.SIGTERM, signal.SIGINT):
-                asyncio.get_running_loop().add_signal_handler(signum, work.cancel)
+                asyncio.get_running_loop().add_signal_handler(signum, stop)
             await asyncio.wait([work])
             if not work.cancelled():
                 work.result()
