@@ -1,6 +1,7 @@
 """Takes one app's turns, one after another, and sends what each has to say once it has committed."""
 
 import asyncio
+import time
 from datetime import timedelta
 
 from jobyard.bus import Bus
@@ -17,6 +18,9 @@ from jobyard_scheduler.rules.offers import lease_of
 from jobyard_scheduler.steps import take_turn
 from jobyard_scheduler.turn import Memory, Turn
 
+# Long enough that one bad request, or one broken connection, does not count.
+_STUCK_SECONDS = 3
+
 
 class Desk:
     """What arrives during a turn forms the next one, so batches grow with the load."""
@@ -31,6 +35,9 @@ class Desk:
         self._id, self._database, self._bus, self._lease = scheduler_id, database, bus, lease
         self._memory: Memory | None = None
         self._rest = 0.0
+        self._failing_since: float | None = None
+        self.is_stuck = False
+        """Its turns have done nothing but fail for a while."""
 
     async def run(self) -> None:
         task = asyncio.current_task()
@@ -49,8 +56,11 @@ class Desk:
                 self._memory = None
                 turn = await take_turn(connection, memory, agenda)
         except Exception as error:
+            self._failing_since = self._failing_since or time.monotonic()
+            self.is_stuck = time.monotonic() - self._failing_since > _STUCK_SECONDS
             await self._recover(agenda, error)
         else:
+            self._failing_since, self.is_stuck = None, False
             self._memory = memory
             self.agenda.put_back(turn.deferred)
             self._rest = 0 if turn.unfinished else self._seconds_until_needed(turn)

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+from collections.abc import Iterable
 from datetime import timedelta
 
 from jobyard.bus import Bus
@@ -25,6 +26,12 @@ class Scheduler(StoringService):
     def __init__(self, database_url: str, nats_url: str, lease: timedelta) -> None:
         super().__init__(database_url, nats_url)
         self._lease = lease
+        self._desks: Iterable[Desk] = ()
+
+    def unready(self) -> str | None:
+        """No traffic depends on this, but a rollout does: a version that cannot work must not go on."""
+        stuck = ", ".join(desk.app for desk in self._desks if desk.is_stuck)
+        return super().unready() or (f"a turn of {stuck} to succeed: see the log" if stuck else None)
 
     async def work(self, bus: Bus, tasks: asyncio.TaskGroup) -> None:
         database, scheduler_id, publisher = self.database, secrets.token_hex(6), Publisher(bus)
@@ -39,7 +46,7 @@ class Scheduler(StoringService):
                 )
             return desk
 
-        desks = Desks(database, open_desk)
+        self._desks = desks = Desks(database, open_desk)
         watch = Watch(database, bus, desks, self._lease)
         await Reception(scheduler_id, database, bus, desks, watch).open()
         tasks.create_task(watch.run())

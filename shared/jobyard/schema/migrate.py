@@ -27,6 +27,9 @@ async def migrate(connection: asyncpg.Connection) -> int:
         applied = await schema_version(connection)
         if applied > len(MIGRATIONS):
             raise JobyardError(mismatch(applied))
+        if applied < len(MIGRATIONS):
+            # Each turn reads this table, so open ones finish first and later ones see the new version.
+            await connection.execute("LOCK TABLE jobyard.migrations")
         for number, file in enumerate(MIGRATIONS[applied:], applied + 1):
             await connection.execute(file.read_text(encoding="utf-8"))
             await connection.execute("INSERT INTO jobyard.migrations (number) VALUES ($1)", number)

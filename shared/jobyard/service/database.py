@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 import zlib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -13,6 +14,7 @@ from asyncpg import Connection
 
 from jobyard.errors import Refused, Unavailable
 from jobyard.schema.version import MIGRATIONS, mismatch, schema_version
+from jobyard.service.pooler import POOLED, is_pooled
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +41,10 @@ _BEGIN_LOCKED = """
     SET LOCAL plan_cache_mode = force_generic_plan;
     SET LOCAL idle_in_transaction_session_timeout = '5s'; SET LOCAL tcp_user_timeout = '5s';
 """
+# It takes the lock only on the right schema. A migration waits for all who have read this table, so no
+# change of an older Jobyard commits after it.
+_IF_SCHEMA_FITS = f"FROM jobyard.migrations HAVING count(*) = {len(MIGRATIONS)}"
+_SCHEMA_CHECK_SECONDS = 1
 
 
 class Lock(IntEnum):
@@ -60,16 +66,18 @@ class Database:
         self._complaint: str | None = None
         self.reachable = False
         """Whether the latest use worked."""
+        self.pooled = False
+        """Whether the latest connection went through a pooler."""
+        self.wrong_schema: str | None = None
+        """What is wrong with the schema, if it does not fit this Jobyard."""
+        self._next_schema_check = 0.0
 
     async def connect(self) -> Connection:
         """A connection of the caller's own, to a database that may have no schema yet."""
         try:
-            return await asyncpg.connect(
-                self._url,
-                timeout=5,
-                command_timeout=self._patience,
-                server_settings={"application_name": self._name},
-            )
+            while True:
+                if connection := await self._open():
+                    return connection
         except (*OUTAGES, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
             raise self._outage(f"PostgreSQL cannot be reached: {error!r}") from None
 
@@ -77,12 +85,16 @@ class Database:
     async def connection(self) -> AsyncIterator[Connection]:
         """Raises `Unavailable` for any outage, on entry or within."""
         async with self._places:
+            if self.wrong_schema and time.monotonic() < self._next_schema_check:
+                raise self._outage(self.wrong_schema)
             while self._idle and self._idle[-1].is_closed():
                 self._idle.pop()
             fresh = not self._idle
             connection = await self.connect() if fresh else self._idle.pop()
             reusable = False
             try:
+                if fresh or time.monotonic() >= self._next_schema_check:
+                    await self._check_schema(connection)
                 if fresh:
                     await self._prepare(connection)
                 try:
@@ -108,8 +120,13 @@ class Database:
         """A transaction that has waited for the lock. It commits unless the body raises."""
         key = zlib.crc32(name.encode()) >> 1
         async with self.connection() as connection:
-            await connection.execute(f"{self._begin} SELECT pg_advisory_xact_lock({lock:d}, {key})")
+            taken = await connection.execute(
+                f"{self._begin} SELECT pg_advisory_xact_lock({lock:d}, {key}) {_IF_SCHEMA_FITS}"
+            )
             try:
+                if taken != "SELECT 1":
+                    await self._check_schema(connection)
+                    raise Unavailable("the schema is changing")
                 yield connection
             except Refused:
                 await connection.execute("ROLLBACK")
@@ -131,9 +148,35 @@ class Database:
         while self._idle:
             self._idle.pop().terminate()
 
+    async def _open(self) -> Connection | None:
+        """None if it turns out to need the other kind of connection, which the next call makes."""
+        pooled = self.pooled
+        connection: Connection = await asyncpg.connect(
+            self._url,
+            timeout=5,
+            command_timeout=self._patience,
+            server_settings={"application_name": self._name},
+            **(POOLED if pooled else {}),
+        )
+        try:
+            self.pooled = await is_pooled(connection)
+        except BaseException:
+            connection.terminate()
+            raise
+        if self.pooled == pooled:
+            return connection
+        log.info("PostgreSQL is %s", "behind a pooler" if self.pooled else "no longer behind a pooler")
+        connection.terminate()
+        return None
+
+    async def _check_schema(self, connection: Connection) -> None:
+        version = await schema_version(connection)
+        self._next_schema_check = time.monotonic() + _SCHEMA_CHECK_SECONDS
+        self.wrong_schema = None if version == len(MIGRATIONS) else mismatch(version)
+        if self.wrong_schema:
+            raise self._outage(self.wrong_schema)
+
     async def _prepare(self, connection: Connection) -> None:
-        if (version := await schema_version(connection)) != len(MIGRATIONS):
-            raise self._outage(mismatch(version))
         if await connection.fetchval("SHOW synchronous_commit") == "off":
             self._begin = f"{_BEGIN_LOCKED} SET LOCAL synchronous_commit = on;"
         # json passes through as bytes; jsonb holds Jobyard's own small documents.
@@ -155,6 +198,8 @@ class Database:
         return Unavailable(complaint)
 
     def _worked(self) -> None:
+        if self.wrong_schema:
+            return
         if self._complaint:
             log.info("connected to PostgreSQL")
         self._complaint, self.reachable = None, True

@@ -31,6 +31,8 @@ class StoringService(Service, ABC):
             self.database.close()
 
     def unready(self) -> str | None:
+        if self.database.wrong_schema:
+            return f"a schema that fits: {self.database.wrong_schema}"
         if not self.database.reachable:
-            return "PostgreSQL, with Jobyard's schema"
+            return "PostgreSQL"
         return None if self._bus and self._bus.connected else "NATS"

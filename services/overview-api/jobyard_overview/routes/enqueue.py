@@ -75,6 +75,9 @@ async def _enqueue(call: Call, jobs: list[NewJob], count: int) -> Accepted:
         except asyncpg.DataError as error:
             raise Invalid(str(error)) from None
     assert row
+    # Behind a pooler, the schedulers do not hear the inbox's own notice.
+    for app in {job.app for job in jobs}:
+        await call.backend.bus.publish(subjects.wake(app))
     return Accepted(row["ids"], row["existing"])
 
 

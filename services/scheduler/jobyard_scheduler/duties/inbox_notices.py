@@ -7,12 +7,19 @@ import asyncpg
 
 from jobyard.loops import repeat, wait_for
 from jobyard.service.database import OUTAGES, Database
+from jobyard.service.pooler import PooledConnection
 from jobyard_scheduler.desks import Desks
 
 
 async def listen_for_inbox_notices(database: Database, desks: Desks) -> None:
     async def listen() -> None:
         connection = await database.connect()
+        if isinstance(connection, PooledConnection):
+            # A pooler would hand the notices to whichever of its clients has that session next.
+            connection.terminate()
+            while database.pooled:
+                await asyncio.sleep(1)
+            return
         closed = asyncio.Event()
         try:
             with suppress(*OUTAGES, asyncpg.InterfaceError):
