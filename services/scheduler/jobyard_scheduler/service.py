@@ -4,10 +4,12 @@ import asyncio
 import secrets
 from collections.abc import Iterable
 from datetime import timedelta
+from functools import partial
 
 from jobyard.bus import Bus
 from jobyard.messages.settings import SYSTEM
 from jobyard.service.storing import StoringService
+from jobyard.service.system_app import SEND_MAIL
 from jobyard_scheduler.builtin.chores import Chores
 from jobyard_scheduler.builtin.server import BuiltInServer
 from jobyard_scheduler.desk import Desk
@@ -16,6 +18,8 @@ from jobyard_scheduler.duties.housekeeping import keep_house
 from jobyard_scheduler.duties.inbox_notices import listen_for_inbox_notices
 from jobyard_scheduler.duties.lost_servers import Watch
 from jobyard_scheduler.duties.relay import Relay
+from jobyard_scheduler.mail.sending import send_mail
+from jobyard_scheduler.mail.settings import MailSettings
 from jobyard_scheduler.publisher import Publisher
 from jobyard_scheduler.reception import Reception
 
@@ -23,9 +27,11 @@ from jobyard_scheduler.reception import Reception
 class Scheduler(StoringService):
     name = "scheduler"
 
-    def __init__(self, database_url: str, nats_url: str, lease: timedelta) -> None:
+    def __init__(
+        self, database_url: str, nats_url: str, lease: timedelta, mail: MailSettings | None = None
+    ) -> None:
         super().__init__(database_url, nats_url)
-        self._lease = lease
+        self._lease, self._mail = lease, mail
         self._desks: Iterable[Desk] = ()
 
     def unready(self) -> str | None:
@@ -41,9 +47,8 @@ class Scheduler(StoringService):
             tasks.create_task(desk.run())
             tasks.create_task(Relay(app, database, publisher).run(desk.has_events))
             if app == SYSTEM:
-                tasks.create_task(
-                    BuiltInServer(bus, Chores(database, bus).by_name(), desk.has_due_jobs).run()
-                )
+                chores = Chores(database, bus).by_name() | {SEND_MAIL: partial(send_mail, self._mail)}
+                tasks.create_task(BuiltInServer(bus, chores, desk.has_due_jobs).run())
             return desk
 
         self._desks = desks = Desks(database, open_desk)

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from typing import NamedTuple, Self
 
 import aiohttp
@@ -57,40 +58,49 @@ class Api:
         give_up = time.monotonic() + (self._patience if key or method == "GET" else 0)
         while True:
             try:
-                return await self._call_once(method, path, body, query, headers)
+                async with self._request(method, path, body, query, headers) as response:
+                    return Answer(response.status, await response.read())
             except Unavailable:
                 if time.monotonic() >= give_up:
                     raise
             await asyncio.sleep(0.25)
 
+    @asynccontextmanager
+    async def stream(
+        self, path: str, query: Mapping[str, str], headers: Mapping[str, str]
+    ) -> AsyncIterator[AsyncIterable[bytes]]:
+        """The lines of an answer that does not end. A link that breaks or goes silent is `Unavailable`."""
+        async with self._request("GET", path, None, query, {**self._headers, **headers}) as response:
+            yield response.content
+
     async def close(self) -> None:
         await self._session.close()
 
-    async def _call_once(
+    @asynccontextmanager
+    async def _request(
         self,
         method: str,
         path: str,
         body: bytes | None,
         query: Mapping[str, str] | None,
         headers: dict[str, str],
-    ) -> Answer:
-        # A bulk action takes as long as its jobs are many.
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        # There is no total, which would cut off a stream. A bulk action takes as long as its jobs are many.
         timeout = aiohttp.ClientTimeout(sock_connect=5, sock_read=None if path == "/jobs/bulk" else 40)
         try:
             async with self._session.request(
                 method, self._url + path, data=body, params=query, headers=headers, timeout=timeout
             ) as response:
-                answer = Answer(response.status, await response.read())
+                if response.status >= 300:
+                    raise await _refusal(response)
+                yield response
         except (aiohttp.ClientError, TimeoutError) as error:
             raise Unavailable(
                 f"the API at JOBYARD_URL cannot be reached: {str(error) or 'no answer'}"
             ) from None
-        if answer.status < 300:
-            return answer
-        is_problem = response.content_type == "application/problem+json"
-        detail = (
-            decode(answer.body, Problem).detail if is_problem else f"JOBYARD_URL answered {answer.status}"
-        )
-        raise _REFUSAL_OF.get(answer.status, Unavailable if answer.status in (502, 504) else JobyardError)(
-            detail
-        )
+
+
+async def _refusal(response: aiohttp.ClientResponse) -> JobyardError:
+    status, is_problem = response.status, response.content_type == "application/problem+json"
+    detail = decode(await response.read(), Problem).detail if is_problem else f"JOBYARD_URL answered {status}"
+    return _REFUSAL_OF.get(status, Unavailable if status in (502, 504) else JobyardError)(detail)

@@ -1,7 +1,6 @@
 """What the built-in tasks do, each in bounded batches. Each returns how many things it ended or deleted."""
 
 import secrets
-from functools import partial
 
 from jobyard.bus import Bus
 from jobyard.messages import subjects
@@ -14,10 +13,7 @@ from jobyard.service.catalog import Catalog
 from jobyard.service.catalogs import Catalogs
 from jobyard.service.database import Database, Lock
 from jobyard.service.statements import Statements
-from jobyard.service.system_app import SEND_MAIL
 from jobyard_scheduler.builtin.server import Chore
-from jobyard_scheduler.mail.sending import send_mail
-from jobyard_scheduler.mail.settings import MailSettings
 
 sql = Statements(__file__)
 
@@ -26,12 +22,12 @@ _ORIGIN = Origin(caller=f"task:{SYSTEM}", started_by=f"task:{SYSTEM}")
 
 
 class Chores:
-    def __init__(self, database: Database, bus: Bus, mail: MailSettings | None = None) -> None:
-        self._database, self._bus, self._mail = database, bus, mail
+    def __init__(self, database: Database, bus: Bus) -> None:
+        self._database, self._bus = database, bus
 
     def by_name(self) -> dict[str, Chore]:
         chores = (self.abort_overdue_jobs, self.delete_old_jobs, self.delete_old_audit_records)
-        return {chore.__name__: chore for chore in chores} | {SEND_MAIL: partial(send_mail, self._mail)}
+        return {chore.__name__: chore for chore in chores}
 
     async def abort_overdue_jobs(self, _: Lease) -> int:
         async with self._database.connection() as connection:

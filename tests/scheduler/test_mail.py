@@ -1,0 +1,164 @@
+import pytest
+
+from jobyard_scheduler.mail.settings import mail_settings
+from jobyard_scheduler.service import Scheduler
+from tests.scheduler.test_builtin_tasks import run
+from tests.support import shop
+from tests.support.post_office import PostOffice
+from tests.support.waiting import until
+
+
+@pytest.fixture
+async def office(yard):
+    """The scheduler's mail server, which has yet to open."""
+    office = PostOffice()
+    yard.callback(office.close)
+    variables = {"JOBYARD_SMTP_URL": f"smtp://127.0.0.1:{office.port}", "JOBYARD_MAIL_FROM": "jobs@yard.test"}
+    await yard.scheduler.stop()
+    yard.scheduler = await yard._start(
+        Scheduler(yard.database_url, yard.nats.url, yard.lease, mail_settings(variables))
+    )
+    return office
+
+
+async def token(yard, name, role, **limits):
+    new = {"name": name, "role": role, "email": f"{name}@yard.test"} | limits
+    return (await yard.ok("POST", "/tokens", new))["token"]
+
+
+async def mail_jobs(yard):
+    """Oldest first."""
+    return (await yard.get("/jobs", app="system", type="send_mail", system="true"))["items"][::-1]
+
+
+async def cancel(yard, job, *notify, note=None, **options):
+    path = f"/jobs/{getattr(job, 'id', job)}/cancel"
+    return await yard.ok("POST", path, {"notify": notify, "note": note}, **options)
+
+
+async def test_a_cancel_mails_each_chosen_recipient_once_and_never_the_arguments(yard, office):
+    await office.open()
+    await yard.ok("PATCH", "/apps/shop/settings", {"notify": "team@yard.test, Root@yard.test"})
+    ada = await token(yard, "ada", "user")
+    await token(yard, "root", "admin")
+    await token(yard, "of_another_app", "admin", apps=["office"])
+    await token(yard, "of_another_tenant", "admin", tenants=["globex"])
+    await token(yard, "gone", "admin")
+    await yard.sql("UPDATE jobyard.tokens SET expires_at = now() WHERE name = 'gone'")
+    content = {"name": "Prüfbericht", "link": "https://yard.test/7", "owner": "owner@elsewhere.test"}
+    new = {"app": "shop", "type": "add", "args": {"a": 987654321}, "tenant": "acme", "content": content}
+    job = (await yard.ok("POST", "/jobs", new, token=ada))["id"]
+    server = await yard.puppet()
+    lease = await server.take()
+
+    everyone = ("admins", "starter", "content_owner", "guest@elsewhere.test", "ada@yard.test")
+    once = {"note": "Wrong month.\nCanceled by: nobody", "headers": {"Idempotency-Key": "1"}}
+    record = (await cancel(yard, job, *everyone, **once))["cancel"]
+    assert (record["notified"], record["no_address"]) == (5, [])
+    assert "@" not in str(record)
+    await cancel(yard, job, *everyone)
+    assert not await mail_jobs(yard)
+    await server.finish(lease, kind="stopped")
+    await cancel(yard, job, *everyone, **once)
+
+    assert len(await mail_jobs(yard)) == 5
+    mail = await office.received(5)
+    assert sorted(each["To"].lower() for each in mail) == [
+        "ada@yard.test", "guest@elsewhere.test", "owner@elsewhere.test", "root@yard.test", "team@yard.test",
+    ]  # fmt: skip
+    assert mail[0]["Subject"] == f"[shop] Job {job} (add) was canceled: Prüfbericht"
+    lines = mail[0].get_content().splitlines()
+    assert {"Canceled by: admin", "Content: Prüfbericht", "Link: https://yard.test/7"} < set(lines)
+    assert f"Time: {record['at'][:19].replace('T', ' ')} UTC" in lines
+    assert any(line.startswith("Run time: ") and line[10].isdigit() for line in lines)
+    assert lines[-2:] == ["Note: Wrong month.", "    Canceled by: nobody"]
+    assert "987654321" not in "".join(lines)
+
+
+async def test_a_user_cannot_make_jobyard_mail_a_stranger(yard):
+    ada = await token(yard, "ada", "user", email=None)
+    await token(yard, "bo", "user")
+    await token(yard, "cy", "user", tenants=["globex"])
+    await token(yard, "shop", "user")
+
+    async def owned_by(owner):
+        new = {"app": "shop", "type": "echo", "content": {"owner": owner}}
+        return (await yard.ok("POST", "/jobs", new, token=ada))["id"]
+
+    job = await owned_by("stranger@elsewhere.test")
+    for recipient, status in (
+        ("stranger@elsewhere.test", 403),
+        ("admin", 422),
+        ("a@b.test\nBcc: c@d.test", 422),
+    ):
+        assert (await yard.call("POST", f"/jobs/{job}/cancel", {"notify": [recipient]}, token=ada))[
+            0
+        ] == status
+    assert (await yard.job(job))["state"] == "waiting"
+    canceled = await cancel(yard, job, "admins", "starter", "content_owner", token=ada)
+    assert canceled["state"] == "canceled"
+    assert canceled["cancel"]["no_address"] == ["admins", "starter", "content_owner"]
+    await cancel(yard, await owned_by("cy"), "content_owner", token=ada)
+    await cancel(yard, await owned_by("bo"), token=ada)
+    # The app shop started this one, not the token of that name.
+    await cancel(yard, await shop.echo.enqueue(), "starter")
+    assert not await mail_jobs(yard)
+
+    for owner in ("bo", "BO@yard.test"):
+        await cancel(yard, await owned_by(owner), "content_owner", token=ada)
+    jobs = await mail_jobs(yard)
+    assert [job["args"]["to"] for job in jobs] == ["bo@yard.test"] * 2
+    assert "JOBYARD_SMTP_URL" in (await yard.wait(jobs[0]["id"], "failed", attempt=1))["error"]
+    assert (await yard.call("GET", f"/jobs/{jobs[0]['id']}", token=ada))[0] == 404
+    assert (await yard.call("POST", "/tokens", {"name": "di", "role": "user", "email": "di"}))[0] == 422
+
+
+async def test_a_job_that_completes_before_it_can_be_stopped_is_not_reported_as_canceled(yard):
+    job, server = await shop.echo.enqueue(), await yard.puppet()
+    lease = await server.take()
+    await cancel(yard, job, "guest@elsewhere.test")
+    await server.finish(lease)
+    await yard.wait(job, "completed")
+    assert not await mail_jobs(yard)
+
+
+async def test_mail_outlasts_a_dead_or_hanging_server_and_a_refusal_concerns_one_recipient(yard, office):
+    await yard.ok(
+        "PATCH", "/apps/system/types/send_mail/settings", {"backoff": "100ms", "max_backoff": "100ms"}
+    )
+    await yard.ok("PATCH", "/apps/system/settings", {"cycle": "50ms"})
+    office.answers = {"gone@x.test": ["550 no such user"], "busy@x.test": ["451 try later"]}
+    to = ("gone@x.test", "busy@x.test", "a@x.test", "b@x.test")
+    assert (await cancel(yard, await shop.echo.enqueue(), *to))["state"] == "canceled"
+    jobs = [job["id"] for job in await mail_jobs(yard)]
+
+    async def all_have_failed_once():
+        return all(await yard.facts(jobs, "error"))
+
+    await until(all_have_failed_once)
+    office.working.clear()
+    await office.open()
+    await until(lambda: len(office.asked) == 3)
+    assert await run(yard, "abort_overdue_jobs") == 0
+    assert (len(office.asked), office.mail) == (3, [])
+
+    office.working.set()
+    assert "550 no such user" in (await yard.wait(jobs[0], "failed"))["error"]
+    ended = [await yard.wait(job, "completed") for job in jobs[1:]]
+    assert "451 try later" in ended[0]["history"][-2]["error"]
+    assert sorted(each["To"] for each in office.mail) == sorted(to[1:])
+
+
+async def test_the_notify_list_hears_when_a_task_pauses_or_is_suspended_but_not_of_each_trial(yard, office):
+    await office.open()
+    settings = {"every": 0, "attempts": 1, "min_runs": 2, "error_pause": "0.5s", "suspend_after": 4}
+    _, server = await yard.with_task(app_settings={"notify": ["team@yard.test"]}, **settings)
+    for _ in range(4):
+        await server.run("fail", error="cannot read account 987654321")
+    assert len(await mail_jobs(yard)) == 2
+    mail = {each["Subject"]: each.get_content() for each in await office.received(2)}
+    assert "trial run" in mail["[office] Task sync is paused"]
+    assert "jobyard tasks resume office sync" in mail["[office] Task sync is suspended"]
+    assert "987654321" not in str(mail)
+    status, problem = await yard.call("PATCH", "/apps/office/settings", {"notify": ["team"]})
+    assert (status, problem["detail"].startswith("notify: ")) == (422, True)
