@@ -6,6 +6,7 @@ import pytest
 from jobyard import App, Invalid
 from jobyard.messages.leases import Report
 from jobyard.rates import Rate, parse_rate
+from jobyard.telemetry.prometheus import as_text
 from tests.support import shop
 from tests.support.waiting import until
 
@@ -145,7 +146,7 @@ async def test_the_backlog_counts_only_the_slots_that_jobs_could_use_now(yard):
         True,
     )
     assert (await yard.get("/apps/shop/backlog", type="export"))["ready_slots"] == 6
-    gauges = (await until(yard.api.service.metrics)).decode()
+    gauges = as_text(await until(yard.api.service.gauges)).decode()
     assert 'jobyard_ready_slots{app="shop",type="echo"} 2.0' in gauges
     assert 'jobyard_ready_slots{app="shop",type="add"} 0.0' in gauges
 

@@ -3,6 +3,8 @@
 import dataclasses
 import os
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -12,6 +14,8 @@ from jobyard.errors import Invalid, JobFailed
 from jobyard.messages.codec import decode, encode
 from jobyard.messages.jobs import Standing
 from jobyard.names import check_name
+from jobyard.telemetry.exporting import export_traces, flush
+from jobyard.telemetry.tracing import continuing, current_traceparent, sending, valid_traceparent
 from jobyard_cli.api import call, with_api
 from jobyard_cli.output import json_option, print_json
 
@@ -60,6 +64,8 @@ def enqueue(
 
     Every row is checked first. If the command breaks off, run it again: it stores only the missing rows.
     """
+    click.get_current_context().with_resource(_traced())
+    app, type_name = check_name("app", app), check_name("type", type_name)
     if file is None:
         if given := [name for name, value in of_file.items() if value]:
             raise click.UsageError(f"--{given[0].replace('_', '-')} needs --from FILE")
@@ -75,8 +81,8 @@ def enqueue(
     reading = Reading(**{field.name: of_file.pop(field.name) for field in dataclasses.fields(Reading)})
     fan_out(
         FanOut(
-            app=check_name("app", app),
-            type=check_name("type", type_name),
+            app=app,
+            type=type_name,
             file=file,
             reading=reading,
             options=json_object("--options", options),
@@ -87,16 +93,24 @@ def enqueue(
     )
 
 
+@contextmanager
+def _traced() -> Iterator[None]:
+    """OpenTelemetry's tools give a command its parent span in TRACEPARENT."""
+    export_traces("cli")
+    try:
+        with continuing(valid_traceparent(os.environ.get("TRACEPARENT"))):
+            yield
+    finally:
+        flush(2)
+
+
 def _enqueue_one(app: str, type_name: str, args: str, options: str, wait: bool, as_json: bool) -> None:
     from jobyard.client.over_http import poll_until_ended
 
-    named = {
-        "app": check_name("app", app),
-        "type": check_name("type", type_name),
-        "args": json_object("--args", args),
-    }
+    named = {"app": app, "type": type_name, "args": json_object("--args", args)}
     body = encode(json_object("--options", options) | named)
-    answer = with_api(lambda api: api.call("POST", "/jobs", body, key=secrets.token_hex(12)))
+    with sending(app, type_name, current_traceparent()):
+        answer = with_api(lambda api: api.call("POST", "/jobs", body, key=secrets.token_hex(12)))
     job = decode(answer.body, Standing)
     if answer.status == 200:
         click.echo(f"Job {job.id} exists already.", err=True)

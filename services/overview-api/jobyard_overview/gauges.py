@@ -1,44 +1,130 @@
-"""The backlog as Prometheus gauges."""
+"""Gauges of the whole installation, read from the database at each scrape. Every replica gives the same.
 
-from collections.abc import Iterator
+A series that is zero is there all the same, or an autoscaler would not scale down.
+"""
 
-from prometheus_client import CollectorRegistry, generate_latest
-from prometheus_client.core import GaugeMetricFamily
-from prometheus_client.registry import Collector
+import asyncio
+from collections import Counter
 
+from asyncpg import Connection
+
+from jobyard.errors import Unavailable
+from jobyard.loops import log_fault
 from jobyard.messages.api import Backlog
+from jobyard.messages.settings import SYSTEM
 from jobyard.service.filters import Where
 from jobyard.service.situation import Situation
+from jobyard.service.statements import Statements
+from jobyard.telemetry.metrics import Gauge, Labels, Reading
 from jobyard_overview.backlog import backlogs
 from jobyard_overview.calls import Backend
+from jobyard_overview.definition_views import task_status
 
-_GAUGES = {
-    "ready_slots": "Slots that jobs could use right now, if servers were there",
-    "ready_jobs": "Jobs that could start right now, pollers too",
-    "running_slots": "Slots in use",
-    "oldest_ready_seconds": "How long the oldest job that could start has waited",
+sql = Statements(__file__)
+
+# Within the ten seconds that Prometheus gives a scrape.
+_PATIENCE_SECONDS = 8
+
+_BACKLOG = {
+    "ready_slots": Gauge(
+        "jobyard.ready_slots",
+        "{slot}",
+        "Slots that jobs could use right now, if servers were there",
+        "app",
+        "type",
+    ),
+    "ready_jobs": Gauge(
+        "jobyard.ready_jobs", "{job}", "Jobs that could start right now, pollers too", "app", "type"
+    ),
+    "running_slots": Gauge("jobyard.running_slots", "{slot}", "Slots in use", "app", "type"),
+    "oldest_ready_seconds": Gauge(
+        "jobyard.oldest_ready", "s", "How long the oldest job that could start has waited", "app", "type"
+    ),
 }
+_LANES = Gauge("jobyard.blocked_lanes", "{lane}", "Lanes that wait for a person", "app", "queue")
+_TASKS = Gauge("jobyard.tasks", "{task}", "Tasks, by job type and state", "app", "type", "state")
+_SERVERS = Gauge(
+    "jobyard.servers", "{server}", "Servers, with those lost in the past ten minutes", "app", "state"
+)
+_SLOTS = Gauge("jobyard.server_slots", "{slot}", "The slots of the servers that take jobs", "app")
+_BATCHES = Gauge("jobyard.outbox_batches", "{batch}", "Batches of events that wait to be published", "app")
+_OLDEST = Gauge("jobyard.oldest_outbox", "s", "How long the oldest unpublished event has waited", "app")
 
 
-class _Snapshot(Collector):
-    def __init__(self, found: dict[tuple[str, str], Backlog]) -> None:
-        self._found = found
+class Gauges:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._reading: asyncio.Task[list[Reading]] | None = None
 
-    def collect(self) -> Iterator[GaugeMetricFamily]:
-        for name, meaning in _GAUGES.items():
-            family = GaugeMetricFamily(f"jobyard_{name}", meaning, labels=["app", "type"])
-            for labels, backlog in self._found.items():
-                family.add_metric(labels, getattr(backlog, name))
-            yield family
+    async def read(self) -> list[Reading]:
+        """None while the database is away or slow. Scrapes that overlap share one reading."""
+        if not self._backend.database.reachable:
+            return []
+        if not self._reading or self._reading.done():
+            self._reading = asyncio.create_task(self._read())
+        done, _ = await asyncio.wait([self._reading], timeout=_PATIENCE_SECONDS)
+        return done.pop().result() if done else []
+
+    async def _read(self) -> list[Reading]:
+        try:
+            async with self._backend.database.connection() as connection:
+                catalogs = await self._backend.catalogs.current(connection)
+            async with self._backend.database.snapshot() as connection:
+                situation = await Situation.read(connection, catalogs)
+                parts = (_backlog, _lanes, _tasks, _servers, _outbox)
+                return [reading for part in parts for reading in await part(connection, situation)]
+        except Unavailable:
+            return []
+        except Exception as error:
+            log_fault("reading the gauges", error)
+            return []
 
 
-async def backlog_gauges(backend: Backend) -> bytes:
-    async with backend.database.connection() as connection:
-        catalogs = await backend.catalogs.current(connection)
-    async with backend.database.snapshot() as connection:
-        found = await backlogs(connection, await Situation.read(connection, catalogs), Where())
-    # A series that is zero must still be there, or an autoscaler would not scale down.
-    idle = {(app, type): Backlog() for app, catalog in catalogs.items() for type in catalog.types}
-    registry = CollectorRegistry()
-    registry.register(_Snapshot(idle | found))
-    return generate_latest(registry)
+async def _backlog(connection: Connection, situation: Situation) -> list[Reading]:
+    found = {(app, type): Backlog() for app, catalog in situation.catalogs.items() for type in catalog.types}
+    found |= await backlogs(connection, situation, Where())
+    return [
+        gauge.at({labels: getattr(backlog, field) for labels, backlog in found.items()})
+        for field, gauge in _BACKLOG.items()
+    ]
+
+
+async def _lanes(connection: Connection, situation: Situation) -> list[Reading]:
+    blocked: dict[Labels, int] = {
+        (app, queue): 0 for app, catalog in situation.catalogs.items() for queue in catalog.queues
+    }
+    blocked |= {(app, queue): lanes for app, queue, lanes in await sql.blocked_lanes.rows(connection)}
+    return [_LANES.at(blocked)]
+
+
+async def _tasks(connection: Connection, situation: Situation) -> list[Reading]:
+    """By type, because tasks made through the API can be as many as tenants, and named after them."""
+    halted = {row["task_id"]: row for row in await sql.halted_tasks.rows(connection)}
+    tasks: Counter[Labels] = Counter(
+        (app, task.type, task_status(task, halted.get(task.id)))
+        for app, catalog in situation.catalogs.items()
+        for task in catalog.tasks.values()
+    )
+    return [_TASKS.at(tasks)]
+
+
+async def _servers(connection: Connection, situation: Situation) -> list[Reading]:
+    found = {(row["app"], row["state"]): row for row in await sql.servers.rows(connection)}
+
+    def total(app: str, state: str, column: str) -> int:
+        return int(found[app, state][column]) if (app, state) in found else 0
+
+    apps, states = situation.catalogs.keys() - {SYSTEM}, ("active", "draining", "lost", "crashed")
+    return [
+        _SERVERS.at({(app, state): total(app, state, "servers") for app in apps for state in states}),
+        _SLOTS.at({(app,): total(app, "active", "slots") for app in apps}),
+    ]
+
+
+async def _outbox(connection: Connection, situation: Situation) -> list[Reading]:
+    batches: dict[Labels, float] = {(app,): 0 for app in situation.catalogs}
+    ages = batches.copy()
+    for row in await sql.outbox.rows(connection):
+        batches[row["app"],] = row["batches"]
+        ages[row["app"],] = max((situation.now - row["oldest"]).total_seconds(), 0)
+    return [_BATCHES.at(batches), _OLDEST.at(ages)]

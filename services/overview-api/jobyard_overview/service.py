@@ -3,18 +3,18 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from functools import partial
 
 from jobyard.bus import Bus
-from jobyard.errors import Unavailable
 from jobyard.loops import repeat
 from jobyard.service.probes import serving
 from jobyard.service.storing import StoringService
+from jobyard.telemetry.metrics import Reading
 from jobyard_overview.access import Callers
 from jobyard_overview.calls import Backend
 from jobyard_overview.draining import Draining
-from jobyard_overview.gauges import backlog_gauges
+from jobyard_overview.gauges import Gauges
+from jobyard_overview.observation import observing
 from jobyard_overview.web_app import web_app
 
 log = logging.getLogger(__name__)
@@ -28,14 +28,15 @@ class OverviewApi(StoringService):
     ) -> None:
         super().__init__(database_url, nats_url, patience=20)
         self._admin_token, self._host = admin_token, host
-        self._backend: Backend | None = None
+        self._gauges: Gauges | None = None
         self._drain: Callable[[], Awaitable[None]] | None = None
         self._stopping = False
         self.port = port
 
     async def work(self, bus: Bus, tasks: asyncio.TaskGroup) -> None:
-        self._backend = Backend(self.database, bus)
-        tasks.create_task(self._serve(self._backend))
+        backend = Backend(self.database, bus)
+        self._gauges = Gauges(backend)
+        tasks.create_task(self._serve(backend))
 
     def unready(self) -> str | None:
         return "its requests to finish, before it exits" if self._stopping else super().unready()
@@ -45,11 +46,8 @@ class OverviewApi(StoringService):
         if self._drain:
             await self._drain()
 
-    async def metrics(self) -> bytes:
-        with suppress(Unavailable):
-            if self._backend and self.database.reachable:
-                return await backlog_gauges(self._backend)
-        return b""
+    async def gauges(self) -> list[Reading]:
+        return await self._gauges.read() if self._gauges else []
 
     async def _serve(self, backend: Backend) -> None:
         async def refresh() -> None:
@@ -58,6 +56,7 @@ class OverviewApi(StoringService):
                 await backend.catalogs.current(connection)
 
         app = web_app(backend, Callers(self.database, self._admin_token), self.unready)
+        app.middlewares.insert(0, observing)
         draining = Draining(app)
         async with serving(app, self._host, self.port) as runner:
             self.port, self._drain = runner.addresses[0][1], partial(draining.drain, runner)

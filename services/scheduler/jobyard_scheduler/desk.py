@@ -14,6 +14,7 @@ from jobyard.messages.replies import Reply
 from jobyard.service.catalog import Catalog
 from jobyard.service.database import Database, Lock
 from jobyard_scheduler.agenda import Agenda
+from jobyard_scheduler.metrics import TurnMetrics
 from jobyard_scheduler.rules.offers import lease_of
 from jobyard_scheduler.steps import take_turn
 from jobyard_scheduler.turn import Memory, Turn
@@ -35,6 +36,7 @@ class Desk:
         self._id, self._database, self._bus, self._lease = scheduler_id, database, bus, lease
         self._memory: Memory | None = None
         self._rest = 0.0
+        self._metrics = TurnMetrics()
         self._failing_since: float | None = None
         self.is_stuck = False
         """Its turns have done nothing but fail for a while."""
@@ -49,7 +51,7 @@ class Desk:
                 await wait_for(self.wake, self._rest)
 
     async def _attempt(self, agenda: Agenda) -> None:
-        memory = self._memory or Memory(Catalog(self.app))
+        memory, began = self._memory or Memory(Catalog(self.app)), time.monotonic()
         try:
             async with self._database.locked(Lock.APP, self.app) as connection:
                 # From here on the memory runs ahead of the tables, so it is kept only if the turn commits.
@@ -65,6 +67,7 @@ class Desk:
             self.agenda.put_back(turn.deferred)
             self._rest = 0 if turn.unfinished else self._seconds_until_needed(turn)
             await self._send(turn)
+            self._metrics.count(turn.changes, time.monotonic() - began)
 
     async def _recover(self, agenda: Agenda, error: Exception) -> None:
         """Senders are told to try again after an outage. An entry that breaks a turn fails alone."""

@@ -29,6 +29,7 @@ from jobyard.service.catalogs import Catalogs
 from jobyard.service.requests import answering
 from jobyard.service.storing import StoringService
 from jobyard.service.system_app import SYSTEM_DECLARATION
+from jobyard.telemetry.metrics import Counter
 from jobyard_settings import releases, tokens
 from jobyard_settings.overrides import change_settings
 from jobyard_settings.queues import create_queue, delete_queue, set_pause
@@ -36,6 +37,8 @@ from jobyard_settings.saving import Save, saving
 from jobyard_settings.tasks import delete_task, save_task
 
 E = TypeVar("E", bound=Edit)
+
+_DECLARATIONS = Counter("jobyard.declarations", "{declaration}", "Times that code declared its app", "app")
 
 
 class SettingsService(StoringService):
@@ -80,6 +83,7 @@ class SettingsService(StoringService):
         if app == SYSTEM:
             raise Invalid(f'the app "{SYSTEM}" is Jobyard\'s own: choose another name')
         await releases.declare(self.database, app, declaration, ahead=ahead)
+        _DECLARATIONS.add((app,))
         await bus.publish(subjects.wake(app))
         return True
 

@@ -4,9 +4,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
 
 from jobyard.errors import JobyardError
+from jobyard.telemetry.metrics import Reading
+from jobyard.telemetry.prometheus import as_text
 
 Unready = Callable[[], str | None]
 """Says what a service is waiting for, or None when it is ready."""
@@ -27,11 +29,9 @@ def health_routes(unready: Unready) -> list[web.RouteDef]:
     return [web.get("/healthz", alive), web.get("/readyz", ready)]
 
 
-def probe_app(unready: Unready, own_metrics: Callable[[], Awaitable[bytes]]) -> web.Application:
+def probe_app(unready: Unready, read: Callable[[], Awaitable[list[Reading]]]) -> web.Application:
     async def metrics(_: web.Request) -> web.Response:
-        return web.Response(
-            body=generate_latest() + await own_metrics(), headers={"Content-Type": CONTENT_TYPE_LATEST}
-        )
+        return web.Response(body=as_text(await read()), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     app = web.Application()
     app.add_routes([*health_routes(unready), web.get("/metrics", metrics)])

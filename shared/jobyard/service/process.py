@@ -1,13 +1,21 @@
-"""A service as a process: its log, its probes, and its end on SIGTERM."""
+"""A service as a process: its log, its probes, its telemetry, and its end on SIGTERM."""
 
 import asyncio
 import gc
 import logging
 import signal
-from contextlib import AsyncExitStack
+from concurrent.futures import CancelledError
+from contextlib import AsyncExitStack, suppress
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import uvloop
+
+from jobyard.telemetry import logs
+from jobyard.telemetry.exporting import export_metrics, export_traces, flush
+from jobyard.telemetry.metrics import Gauge, Reading, recorded
+
+_READY = Gauge("jobyard.service.ready", "{service}", "1 while /readyz says so, and else 0", "component")
 
 
 class Service(Protocol):
@@ -23,9 +31,8 @@ class Service(Protocol):
         """Finishes what it has accepted, before `run` is cancelled."""
         return
 
-    async def metrics(self) -> bytes:
-        """Its own, in Prometheus's text format."""
-        return b""
+    async def gauges(self) -> list[Reading]:
+        return []
 
 
 class ProbeAddress(NamedTuple):
@@ -35,7 +42,7 @@ class ProbeAddress(NamedTuple):
 
 def start_logging(name: str) -> logging.Handler:
     handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter(f"%(asctime)s %(levelname)s {name}: %(message)s"))
+    handler.setFormatter(logs.formatter(name))
     logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)
     return handler
 
@@ -46,19 +53,38 @@ def collect_garbage_less_often(threshold: int) -> None:
     gc.set_threshold(threshold)
 
 
+async def readings_of(service: Service) -> list[Reading]:
+    return [*await service.gauges(), _READY.at({(service.name,): int(not service.unready())}), *recorded()]
+
+
+def start_telemetry(service: Service, probes: ProbeAddress) -> None:
+    loop = asyncio.get_running_loop()
+
+    def read_in_thread() -> list[Reading]:
+        """The gauges are left out once the loop has ended, and while a handler blocks it."""
+        if loop.is_running():
+            with suppress(TimeoutError, CancelledError):
+                return asyncio.run_coroutine_threadsafe(readings_of(service), loop).result(9)
+        return recorded()
+
+    export_traces(service.name)
+    export_metrics(service.name, read_in_thread, has_probe_port=probes.port is not None)
+
+
 async def start_probes(stack: AsyncExitStack, service: Service, address: ProbeAddress) -> None:
     if address.port is not None:
         # aiohttp costs a process 15 MB, so only those with a port load it.
         from jobyard.service.probes import probe_app, serving
 
         await stack.enter_async_context(
-            serving(probe_app(service.unready, service.metrics), address.host, address.port)
+            serving(probe_app(service.unready, partial(readings_of, service)), address.host, address.port)
         )
 
 
 def run_service(service: Service, probes: ProbeAddress) -> None:
     async def main() -> None:
         async with AsyncExitStack() as stack:
+            start_telemetry(service, probes)
             await start_probes(stack, service, probes)
             work = asyncio.create_task(service.run())
             draining: list[asyncio.Task[None]] = []
@@ -80,3 +106,4 @@ def run_service(service: Service, probes: ProbeAddress) -> None:
     start_logging(service.name)
     collect_garbage_less_often(100_000)
     uvloop.run(main())
+    flush(2)

@@ -1,7 +1,7 @@
 """Spans by the messaging conventions, made with whichever tracer provider the process has.
 
 A process that has not imported OpenTelemetry has no provider and no current span, so nothing here imports it
-first. No span gets an exception's text, which may quote a job's arguments.
+to look. No span gets an exception's text, which may quote a job's arguments.
 """
 
 import functools
@@ -105,7 +105,7 @@ def sending(app: str | None, type: str | None, parent: str | None) -> AbstractCo
 
 def continuing(parent: str | None) -> AbstractContextManager[object]:
     """Makes a span of another process the current one."""
-    if not (parent and "opentelemetry.trace" in sys.modules):
+    if not parent:
         return nullcontext()
     from opentelemetry.trace import get_current_span, use_span
     from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator

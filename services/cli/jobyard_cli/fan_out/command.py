@@ -12,6 +12,7 @@ from jobyard.errors import Invalid, JobyardError
 from jobyard.messages.codec import decode, encode
 from jobyard.messages.definitions import TypeView
 from jobyard.messages.jobs import JobOptions
+from jobyard.telemetry import tracing
 from jobyard_cli.api import call, path, with_api
 from jobyard_cli.fan_out.progress import bar, note
 from jobyard_cli.fan_out.reading import Reading, read_rows
@@ -44,7 +45,8 @@ def fan_out(asked: FanOut) -> None:
         with open_source(asked.file, asked.encoding) as source, tempfile.TemporaryFile() as file:
             spool = Spool(file)
             _check_rows(asked, defined, source, spool)
-            sending = _send(asked, spool, source.digest)
+            with tracing.sending(asked.app, asked.type, tracing.current_traceparent()):
+                sending = _send(asked, spool, source.digest)
     except OSError as error:
         raise JobyardError(f"the rows cannot be kept in a temporary file: {error}. Set TMPDIR") from None
     counts = {

@@ -15,9 +15,11 @@ from jobyard.service.catalog import HOW_TO_DECLARE, Catalog
 from jobyard.service.database import Lock
 from jobyard.service.queueing import assign_lane
 from jobyard.service.statements import Statement
+from jobyard.telemetry.tracing import current_traceparent, sending
 from jobyard_overview.access import WRITERS, Caller
 from jobyard_overview.arguments import check_arguments
 from jobyard_overview.calls import Call, Routes, digest
+from jobyard_overview.observation import traceparent_in
 from jobyard_overview.routes.jobs import find_job
 
 routes = Routes()
@@ -65,6 +67,23 @@ async def _enqueue(call: Call, jobs: list[NewJob], count: int) -> Accepted:
                     raise Invalid(f"depends_on: app {job.app} has no job {quoted(parent)}")
         except Refused as refusal:
             raise in_entry(refusal, index, count) from None
+    if not (untraced := [job for job in jobs if not job.traceparent]):
+        return await _store(call, jobs)
+    app, type = (jobs[0].app, jobs[0].type) if len(jobs) == 1 else (None, None)
+    with sending(app, type, current_traceparent()) as span:
+        # Without a provider of its own, the API still hands on the caller's trace.
+        traceparent = current_traceparent() or traceparent_in(call.request)
+        for job in untraced:
+            job.traceparent = traceparent
+        accepted = await _store(call, jobs)
+        if span and type:
+            span.set_attribute("messaging.message.id", str(accepted.ids[0]))
+        elif span:
+            span.set_attribute("messaging.batch.message_count", len(jobs))
+        return accepted
+
+
+async def _store(call: Call, jobs: list[NewJob]) -> Accepted:
     request = Enqueue(origin=call.caller.origin, key=secrets.token_hex(12), jobs=jobs)
     if len({job.app for job in jobs}) == 1 and len(encode(request)) <= limits.MESSAGE_BYTES:
         return await call.ask(subjects.scheduler(jobs[0].app, "enqueue"), request, Accepted)

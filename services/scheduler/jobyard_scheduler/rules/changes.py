@@ -12,9 +12,11 @@ from jobyard.messages.events import JobEvent, JobEventData
 from jobyard.messages.fields import UNFINISHED, State
 from jobyard.messages.jobs import Accepted
 from jobyard.messages.outbox import PendingEvent
+from jobyard.messages.settings import SYSTEM
 from jobyard.service.audited import Audited
 from jobyard.service.catalog import Catalog
 from jobyard.service.gates import Start
+from jobyard.telemetry.tracing import current_tracer
 from jobyard_scheduler.rules.board import Board, JournalEntry, LatestOffer
 from jobyard_scheduler.rules.job import Bucket, Job, Position
 from jobyard_scheduler.rules.letters import Letter
@@ -82,6 +84,7 @@ class Unwritten(NamedTuple):
 class Changes:
     def __init__(self, catalog: Catalog, board: Board, now: datetime) -> None:
         self.catalog, self.board, self.now = catalog, board, now
+        self.tracer = None if catalog.app == SYSTEM else current_tracer()
         # Written before any read that could miss them.
         self.unwritten: dict[int, Job] = {}
         self.only_placed: set[int] = set()
@@ -144,7 +147,7 @@ class Changes:
             job.id, self.catalog.app, job.type, state, job.attempt, job.sequence,
             reason, job.task, job.tenant, job.queue, job.key, job.labels,
         )  # fmt: skip
-        self.events.append(PendingEvent("job", job.type, event, str(job.id), data))
+        self.events.append(PendingEvent("job", job.type, event, str(job.id), data, job.traceparent))
         self.touch(job)
 
     def touch(self, job: Job) -> None:

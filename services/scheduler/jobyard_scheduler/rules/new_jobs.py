@@ -12,6 +12,7 @@ from jobyard.messages.leases import MOST_SLOTS
 from jobyard.messages.settings import RunSettings
 from jobyard.service.defined import Task
 from jobyard.service.queueing import assign_lane, settings_in
+from jobyard.telemetry.tracing import Attributes, start_messaging_span, traceparent_of
 from jobyard_scheduler.rules.changes import Changes, Payload
 from jobyard_scheduler.rules.job import Job
 
@@ -66,7 +67,7 @@ def make_job(
         system=settings.system,
         started_by=origin.started_by,
         owner=new.owner,
-        traceparent=new.traceparent,
+        traceparent=new.traceparent or _start_trace(changes, new, job_id, task),
         labels=new.labels or None,
         args_bytes=len(new.args),
         slots=1 if settings.slots == 1 else _slots(settings, owner),
@@ -79,6 +80,18 @@ def make_job(
         priority=int(priority),
         run_at=new.run_at if new.delay is None else created_at + new.delay,
     )
+
+
+def _start_trace(changes: Changes, new: NewJob, job_id: int, task: Task | None) -> str | None:
+    """So that a job which came without a trace has one for all of its attempts and events."""
+    if not changes.tracer:
+        return None
+    attributes: Attributes = {"messaging.message.id": str(job_id), "jobyard.app": changes.catalog.app}
+    if task:
+        attributes["jobyard.task"] = task.name
+    span = start_messaging_span(changes.tracer, "create", new.type, None, attributes)
+    span.end()
+    return traceparent_of(span)
 
 
 def _slots(settings: RunSettings, owner: Task | None) -> int:

@@ -34,7 +34,7 @@ def make_due_run(changes: Changes, task: Task, job_id: int) -> None:
         state.ticks_from = changes.now
     if state.run_id:
         job.duplicate_of = state.run_id
-        tasks.announce(changes, task, "due", job=job.id, scheduled_at=job.run_at)
+        tasks.announce(changes, task, "due", job, scheduled_at=job.run_at)
         end(changes, job, "skipped", "overlap")
         tasks.replan(changes, task, state)
     else:
@@ -42,7 +42,7 @@ def make_due_run(changes: Changes, task: Task, job_id: int) -> None:
 
 
 def begin_run(changes: Changes, task: Task, job: Job) -> None:
-    tasks.announce(changes, task, "due", job=job.id, scheduled_at=job.run_at or changes.now)
+    tasks.announce(changes, task, "due", job, scheduled_at=job.run_at or changes.now)
     lanes.join(changes, job)
     wait(changes, job)
     tasks.run_made(changes, task, job)

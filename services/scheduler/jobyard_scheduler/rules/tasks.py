@@ -56,10 +56,11 @@ def forget(changes: Changes, task_id: int) -> None:
         changes.unwanted_runs += filter(None, [state.run_id])
 
 
-def announce(changes: Changes, task: Task, event: EventName, **facts: object) -> None:
+def announce(changes: Changes, task: Task, event: EventName, run: Job | None = None, **facts: object) -> None:
+    facts["job"], traceparent = (run.id, run.traceparent) if run else (None, None)
     data = {"app": changes.catalog.app, "name": task.name, "type": task.type, "tenant": task.tenant, **facts}
     present = {name: value for name, value in data.items() if value is not None}
-    changes.events.append(PendingEvent("task", task.name, event, task.name, present))
+    changes.events.append(PendingEvent("task", task.name, event, task.name, present, traceparent))
 
 
 def check_run_now(changes: Changes, task: Task, origin: Origin) -> None:
@@ -103,7 +104,7 @@ def run_ended(changes: Changes, task: Task, job: Job, oldest: error_pause.Tally 
         was_paused = state.paused_at is not None
         if verdict := error_pause.after_run(state, failed, now, task.settings, oldest):
             until = now + task.settings.error_pause if verdict == "paused" else None
-            announce(changes, task, verdict, job=job.id, until=until)
+            announce(changes, task, verdict, job, until=until)
             # A failed trial is no news, and would bring mail after every pause.
             if verdict == "suspended" or (verdict == "paused" and not was_paused):
                 _notify(changes, task, job, suspended=verdict == "suspended")
