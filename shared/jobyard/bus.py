@@ -2,22 +2,24 @@
 
 import asyncio
 import logging
+import ssl
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Self, TypeVar
-from urllib.parse import urlsplit
 
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 from nats.errors import Error as NatsError
-from nats.errors import NoRespondersError
+from nats.errors import NoRespondersError, SecureConnWantedError
 
 from jobyard import limits
-from jobyard.errors import Invalid, TooLarge, Unauthorized, Unavailable
+from jobyard.denials import Denials
+from jobyard.errors import Forbidden, TooLarge, Unauthorized, Unavailable
 from jobyard.messages.codec import decode
 from jobyard.messages.replies import Reply
+from jobyard.nats_access import Access, Address
 
 T = TypeVar("T")
 Listener = Callable[[Msg], Awaitable[None]]
@@ -26,6 +28,8 @@ log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 0.2
 LINK_ERRORS = (NatsError, OSError, TimeoutError)
+
+_RESUBSCRIBE_SECONDS = 5
 
 
 class Bus:
@@ -36,9 +40,12 @@ class Bus:
     dropped: every sender in Jobyard repeats what was not answered.
     """
 
-    def __init__(self, url: str, name: str) -> None:
-        self._servers = [_checked(server.strip()) for server in url.split(",")]
-        self._name = name
+    def __init__(self, url: str, name: str, inbox: str = "_INBOX") -> None:
+        """Answers come on subjects below `inbox`."""
+        self.access = Access(url)
+        self._servers = list(self.access.addresses)
+        self._name, self._inbox = name, inbox
+        self._denials = Denials()
         self._client: Client | None = None
         self._up = asyncio.Event()
         self._trouble: BaseException | None = None
@@ -58,7 +65,7 @@ class Bus:
         return self._client is not None and self._client.is_connected
 
     @property
-    def url(self) -> str:
+    def address(self) -> Address:
         """Of the server that it is connected to, or tried last."""
         return self._servers[-1]
 
@@ -99,10 +106,12 @@ class Bus:
     async def request(self, subject: str, data: bytes, answer: type[T], patience: float = 30) -> T:
         """Asks until a service answers, for `patience` seconds. The request must be safe to repeat."""
         give_up = time.monotonic() + patience
-        wait, why = 2.0, "it did not answer"
+        wait, why, asking = 2.0, "it did not answer", self._denials.asking
         while (left := give_up - time.monotonic()) > 0:
+            deadline = asyncio.timeout(min(wait, left))
             try:
-                async with asyncio.timeout(min(wait, left)):
+                async with deadline:
+                    asking[deadline] = subject
                     client = await self.client()
                     self._check_size(client, data)
                     message = await client.request(subject, data, timeout=wait + 1)
@@ -114,15 +123,32 @@ class Bus:
                 why = str(error)
                 await asyncio.sleep(RETRY_SECONDS)
             except LINK_ERRORS:
+                if isinstance(denial := self._denials.of_inbox(self._inbox) or asking[deadline], Forbidden):
+                    raise Forbidden(str(denial)) from None
                 self.check_credentials()
                 why = "it did not answer" if self.connected else f"NATS cannot be reached ({self._trouble!r})"
                 wait = min(wait * 1.5, 4)
+            finally:
+                asking.pop(deadline, None)
         raise Unavailable(f"gave up on the {subject.split('.')[1]} service after {patience:g} s: {why}")
 
     def check_credentials(self) -> None:
         """Raises if NATS has refused every connection so far, which waiting is unlikely to mend."""
-        if not self.connections and "authorization violation" in str(self._trouble).lower():
-            raise Unauthorized("NATS refused the credentials in JOBYARD_NATS_URL")
+        trouble = None if self.connections else self._trouble
+        if "authorization violation" in str(trouble).lower():
+            raise Unauthorized("NATS refused the credentials in JOBYARD_NATS_URL or JOBYARD_NATS_CREDS")
+        if isinstance(trouble, ssl.SSLCertVerificationError):
+            raise Unauthorized(
+                f"the certificate of NATS is not trusted ({trouble.verify_message}):"
+                " check JOBYARD_NATS_CA, and the host in JOBYARD_NATS_URL"
+            )
+        if isinstance(trouble, SecureConnWantedError):
+            raise Unauthorized("NATS offers no TLS, which tls:// or JOBYARD_NATS_CA or _CERT asks for")
+
+    def check_permissions(self) -> None:
+        """Raises if NATS has denied anything on this connection."""
+        if self._denials.latest:
+            raise Forbidden(str(self._denials.latest))
 
     async def close(self) -> None:
         self._keeper.cancel()
@@ -153,10 +179,19 @@ class Bus:
 
     async def _stay_connected(self, client: Client, keeper: asyncio.Task[None]) -> None:
         self._servers.append(self._servers.pop(0))
+        address, creds = self.address, self.access.creds()
+        self._denials.forget()
         async with asyncio.timeout(5):
             await client.connect(
-                self._servers[-1],
+                address.url,
                 name=self._name,
+                inbox_prefix=self._inbox,
+                tls=self.access.tls(address),
+                user=address.user,
+                password=address.password,
+                token=address.token,
+                user_jwt_cb=(lambda: creds.jwt) if creds else None,
+                signature_cb=creds.sign if creds else None,
                 error_cb=self._note,
                 allow_reconnect=False,
                 max_reconnect_attempts=1,
@@ -172,12 +207,19 @@ class Bus:
         self._client, self._trouble = client, None
         self.connections += 1
         self._up.set()
+        resubscribe_at = time.monotonic() + _RESUBSCRIBE_SECONDS
         while client.is_connected and not keeper.cancelling():
             await asyncio.sleep(RETRY_SECONDS)
+            # A denied subscription stays dead on its connection, also once the permissions are mended.
+            if self._denials.subscriptions and time.monotonic() > resubscribe_at:
+                raise ConnectionError(str(self._denials.latest))
         if not keeper.cancelling():
             raise ConnectionError("the connection was lost")
 
     async def _note(self, error: Exception) -> None:
+        if denial := self._denials.note(error, self._inbox):
+            log.warning("%s", denial)
+            return
         if self.connected:
             log.warning("NATS: %r", error, exc_info=None if isinstance(error, LINK_ERRORS) else error)
             return
@@ -185,11 +227,3 @@ class Bus:
             log.warning("waiting for NATS: %r", error)
         if self._trouble is None or "no servers" not in str(error):
             self._trouble = error
-
-
-def _checked(url: str) -> str:
-    with suppress(ValueError):
-        parts = urlsplit(url)
-        if parts.scheme in ("nats", "tls") and parts.hostname and parts.port != 0:
-            return url
-    raise Invalid("JOBYARD_NATS_URL is malformed: write it like nats://user:password@host:4222")

@@ -84,9 +84,8 @@ async def test_malformed_messages_get_an_error_and_stop_nothing(yard):
     client = await yard.bus.client()
     deep = b'{"origin":{"caller":"a:b","started_by":"a:b"},"key":"k","jobs":[{"args":%b}]}' % (b"[" * 200_000)
     bodies = [b"", b"{", b"\xff\xfe", b"[]", b"null", b'{"nonsense": 1}', deep]
-    requests = [
-        subjects.scheduler("shop", verb) for verb in ("enqueue", "command", "lookup", "select", "offer")
-    ]
+    requests = [subjects.scheduler("shop", verb) for verb in ("enqueue", "command", "offer")]
+    requests += [subjects.client("shop", verb) for verb in ("enqueue", "command", "lookup", "select")]
     requests += [subjects.settings("system", verb) for verb in ("declare", "create_token", "revoke_token")]
     for body in bodies:
         for subject in requests:

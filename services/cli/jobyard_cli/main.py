@@ -5,7 +5,7 @@ import sys
 import click
 
 from jobyard.errors import JobyardError
-from jobyard_cli import enqueue, jobs, overview, queues, services, settings, tasks, tokens
+from jobyard_cli import enqueue, jobs, nats_users, overview, queues, services, settings, tasks, tokens
 from jobyard_cli.output import printable
 
 
@@ -19,6 +19,7 @@ from jobyard_cli.output import printable
         queues.queues,
         settings.settings,
         tokens.tokens,
+        nats_users.nats_users,
     ]
 )
 @click.version_option(package_name="jobyard")

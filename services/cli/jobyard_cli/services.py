@@ -68,7 +68,7 @@ def register(target: str) -> None:
     app, url = load_app(target), environment.nats_url(addresses("JOBYARD_NATS_URL"))
 
     async def declare() -> None:
-        async with Bus(url, "jobyard register") as bus:
+        async with Bus(url, "jobyard register", subjects.inbox(app.name)) as bus:
             await bus.request(
                 subjects.settings(app.name, "register"), app.declaration().pack(), bool, patience=60
             )

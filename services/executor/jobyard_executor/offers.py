@@ -28,7 +28,7 @@ class Offers:
     def __init__(self, bus: Bus, roster: Roster, snapshot: Callable[[], Server]) -> None:
         self._bus, self._roster, self._snapshot = bus, roster, snapshot
         self._app, self._id = roster.app.name, snapshot().id
-        self._bounce = f"_INBOX.{self._id}"
+        self._bounce = f"{subjects.inbox(self._app)}.{self._id}"
         self._sequence = 0
         self._statement: Statement | None = None
         """That of the newest offer, until it is answered."""

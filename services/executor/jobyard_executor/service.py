@@ -122,7 +122,7 @@ class Executor(Service):
             stack.push_async_callback(app.close)
             roster.state = await stack.enter_async_context(lifespan_of(app))
             bus = await stack.enter_async_context(
-                Bus(self._options.nats_url, f"jobyard executor {self._server.name}")
+                Bus(self._options.nats_url, f"jobyard executor {self._server.name}", subjects.inbox(app.name))
             )
             stack.push_async_callback(roster.children.close)
             self._heartbeat = Heartbeat(app.name, self._server)

@@ -9,14 +9,14 @@ import logging
 import secrets
 import ssl
 import time
-from urllib.parse import urlsplit
 
 import msgspec
 
 from jobyard.bus import LINK_ERRORS, Bus
 from jobyard.errors import Unavailable
 from jobyard.loops import repeat
-from jobyard.messages.stream import ensure_stream
+from jobyard.messages.events import STREAM
+from jobyard.messages.stream import BOOKMARKS, ensure_bookmarks, ensure_stream, set_replicas, wanted_replicas
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +30,7 @@ _Link = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 class Publisher:
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
+        self._replicas = wanted_replicas()
         self.inbox = f"_INBOX.{secrets.token_hex(6)}"
         self._lock = asyncio.Lock()
         self._link: _Link | None = None
@@ -37,9 +38,9 @@ class Publisher:
         self._complaint: str | None = None
 
     async def run(self) -> None:
-        """The stream exists before the first event, and is made again if it goes."""
+        """The streams exist before the first event, and are made again if they go."""
         try:
-            await repeat("making the event stream", self.ensure_stream, 30)
+            await repeat("making the streams", self._keep_streams, 30)
         finally:
             self.close()
 
@@ -47,20 +48,13 @@ class Publisher:
         if not self._bus.connected:
             raise Unavailable("NATS cannot be reached")
 
-    async def ensure_stream(self) -> None:
-        try:
-            async with asyncio.timeout(1):
-                await ensure_stream((await self._bus.client()).jetstream())
-        except LINK_ERRORS as error:
-            raise self._trouble(error) from None
-
     async def publish(self, frames: list[bytes]) -> None:
         """Sends HPUB frames that reply to `inbox`, until all are stored. If it raises, any may be."""
         try:
             async with asyncio.timeout(_PATIENCE_SECONDS), self._lock:
                 await self._publish(frames)
         except (*LINK_ERRORS, ValueError) as error:
-            await self.ensure_stream()
+            await self._ensure_streams()
             raise self._trouble(error) from None
         self._complaint = None
 
@@ -68,6 +62,24 @@ class Publisher:
         if self._link:
             self._link[1].transport.abort()
         self._link = None
+
+    async def _ensure_streams(self) -> None:
+        try:
+            async with asyncio.timeout(1):
+                jetstream = (await self._bus.client()).jetstream()
+                await ensure_stream(jetstream, self._replicas)
+                await ensure_bookmarks(jetstream, self._replicas)
+        except LINK_ERRORS as error:
+            raise self._trouble(error) from None
+
+    async def _keep_streams(self) -> None:
+        await self._ensure_streams()
+        if self._replicas:
+            try:
+                for stream in (STREAM, BOOKMARKS):
+                    await set_replicas(await self._bus.client(), stream, self._replicas)
+            except LINK_ERRORS as error:
+                log.warning("JOBYARD_STREAM_REPLICAS is not in force yet: %s", error)
 
     async def _publish(self, frames: list[bytes]) -> None:
         connections, at = self._last_used
@@ -84,12 +96,14 @@ class Publisher:
         self._last_used = self._bus.connections, time.monotonic()
 
     async def _connect(self) -> _Link:
-        url = urlsplit(self._bus.url)
-        reader, writer = self._link = await asyncio.open_connection(url.hostname, url.port or 4222)
+        address, access = self._bus.address, self._bus.access
+        reader, writer = self._link = await asyncio.open_connection(address.host, address.port)
         info = msgspec.json.decode((await reader.readline()).removeprefix(b"INFO"))
-        if url.scheme == "tls" or info.get("tls_required"):
-            await writer.start_tls(ssl.create_default_context(), server_hostname=url.hostname)
-        login = {"user": url.username, "pass": url.password} if url.password else {"auth_token": url.username}
+        if (tls := access.tls(address)) or info.get("tls_required"):
+            await writer.start_tls(tls or ssl.create_default_context(), server_hostname=address.host)
+        login = {"user": address.user, "pass": address.password, "auth_token": address.token}
+        if creds := access.creds():
+            login = {"jwt": creds.jwt.decode(), "sig": creds.sign(info.get("nonce", "")).decode()}
         options = {"name": "jobyard relay", "verbose": False, "headers": True, "no_responders": True, **login}
         writer.write(b"CONNECT %b\r\nSUB %b 1\r\n" % (msgspec.json.encode(options), self.inbox.encode()))
         return reader, writer

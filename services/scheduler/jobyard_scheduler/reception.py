@@ -1,5 +1,6 @@
 """Checks the messages that reach a scheduler, and passes them to the app's desk."""
 
+from functools import partial
 from typing import cast
 
 from msgspec import structs
@@ -20,7 +21,9 @@ from jobyard.service.requests import answering
 from jobyard.service.situation import Situation
 from jobyard_scheduler.agenda import Request
 from jobyard_scheduler.desks import Desks
+from jobyard_scheduler.duties.consumer_requests import answer_consumer_requests
 from jobyard_scheduler.duties.lost_servers import Watch
+from jobyard_scheduler.rules.clients import client_command, client_origin
 from jobyard_scheduler.rules.recovery import Undelivered
 from jobyard_scheduler.store.standings import standings
 
@@ -44,16 +47,21 @@ class Reception:
         for subject, handle in (
             (subjects.scheduler("*", "enqueue"), self._enqueue),
             (subjects.scheduler("*", "command"), self._command),
-            (subjects.scheduler("*", "lookup"), self._lookup),
-            (subjects.scheduler("*", "select"), self._select),
             (subjects.scheduler("*", "offer"), self._offer),
+            (subjects.client("*", "enqueue"), partial(self._enqueue, of_client=True)),
+            (subjects.client("*", "command"), partial(self._command, of_client=True)),
+            (subjects.client("*", "lookup"), self._lookup),
+            (subjects.client("*", "select"), self._select),
         ):
             await bus.listen(subject, answering(bus, handle), queue="schedulers")
         await bus.listen(subjects.wake("*"), self._wake)
         await bus.listen(subjects.undelivered(self._id, "*", "*", "*"), self._undelivered)
+        await answer_consumer_requests(bus)
 
-    async def _enqueue(self, app: str, message: Msg) -> None:
+    async def _enqueue(self, app: str, message: Msg, of_client: bool = False) -> None:
         request = decode(message.data, Enqueue, "option")
+        if of_client:
+            request.origin = client_origin(app, request.origin)
         for index, job in enumerate(request.jobs):
             try:
                 if job.app != app:
@@ -70,8 +78,10 @@ class Reception:
         waiting.append(Request(request, message.reply, len(message.data), weight))
         desk.wake.set()
 
-    async def _command(self, app: str, message: Msg) -> None:
+    async def _command(self, app: str, message: Msg, of_client: bool = False) -> None:
         command = decode(message.data, cast(type[AnyCommand], AnyCommand))
+        if of_client:
+            command = client_command(app, command)
         desk = await self._desks.of(app)
         if len(desk.agenda.commands) > _MOST_WAITING_REQUESTS:
             raise Unavailable("it has too many requests waiting")

@@ -71,7 +71,7 @@ class Endings:
     async def _ask(self, ids: list[int]) -> None:
         try:
             answer = await self._bus.request(
-                subjects.scheduler(self._app, "lookup"), encode(Lookup(ids=ids)), Standings
+                subjects.client(self._app, "lookup"), encode(Lookup(ids=ids)), Standings
             )
         except Unavailable:
             return

@@ -19,13 +19,13 @@ from jobyard.messages.jobs import Accepted, Enqueue, JobFilter, Lookup, Origin, 
 class NatsRoute:
     def __init__(self, app: str, url: str) -> None:
         self._app = app
-        self._bus = Bus(url, f"jobyard client of {app}")
+        self._bus = Bus(url, f"jobyard client of {app}", subjects.inbox(app))
         self._endings = Endings(self._bus, app)
 
     async def enqueue(self, origin: Origin, jobs: list[Prepared]) -> Accepted:
         encoded: list[Any] = [Raw(job.json) for job in jobs]
         request = Enqueue(origin=origin, key=secrets.token_hex(12), jobs=encoded)
-        return await self._bus.request(subjects.scheduler(jobs[0].app, "enqueue"), encode(request), Accepted)
+        return await self._bus.request(subjects.client(jobs[0].app, "enqueue"), encode(request), Accepted)
 
     async def cancel(self, origin: Origin, job_id: int, note: str | None) -> None:
         await self._ask(
@@ -50,7 +50,7 @@ class NatsRoute:
 
     async def standing(self, job_id: int) -> Standing | None:
         answer = await self._bus.request(
-            subjects.scheduler(self._app, "lookup"), encode(Lookup(ids=[job_id])), Standings, math.inf
+            subjects.client(self._app, "lookup"), encode(Lookup(ids=[job_id])), Standings, math.inf
         )
         return next(iter(answer.jobs), None)
 
@@ -61,5 +61,5 @@ class NatsRoute:
         await self._endings.close()
         await self._bus.close()
 
-    async def _ask(self, verb: subjects.SchedulerVerb, request: object) -> Accepted:
-        return await self._bus.request(subjects.scheduler(self._app, verb), encode(request), Accepted)
+    async def _ask(self, verb: subjects.ClientVerb, request: object) -> Accepted:
+        return await self._bus.request(subjects.client(self._app, verb), encode(request), Accepted)

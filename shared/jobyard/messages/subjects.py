@@ -2,7 +2,8 @@
 
 from typing import Literal
 
-SchedulerVerb = Literal["enqueue", "command", "lookup", "select", "offer"]
+SchedulerVerb = Literal["enqueue", "command", "offer"]
+ClientVerb = Literal["enqueue", "command", "lookup", "select"]
 SettingsVerb = Literal[
     "declare",
     "register",
@@ -17,9 +18,19 @@ SettingsVerb = Literal[
 ]
 
 
-def scheduler(app: str, verb: SchedulerVerb | Literal["*"]) -> str:
-    """Requests to any one scheduler."""
+def scheduler(app: str, verb: SchedulerVerb) -> str:
+    """Requests to any one scheduler. Only services may `enqueue` and `command`: their origin is believed."""
     return f"jobyard.scheduler.{app}.{verb}"
+
+
+def client(app: str, verb: ClientVerb | Literal["*"]) -> str:
+    """Requests to any one scheduler from an app's clients, which speak as the app whatever they claim."""
+    return f"jobyard.scheduler.{app}.client.{verb}"
+
+
+def inbox(app: str) -> str:
+    """Below this come the answers to an app's clients and executors, where no other app's can listen."""
+    return f"_INBOX.apps.{app}"
 
 
 def settings(app: str, verb: SettingsVerb) -> str:
@@ -50,6 +61,16 @@ def ended(app: str) -> str:
 def undelivered(scheduler_id: str, app: str, server_id: str, sequence: object) -> str:
     """Where NATS tells a scheduler that nobody took an assignment."""
     return f"jobyard.undelivered.{scheduler_id}.{app}.{server_id}.{sequence}"
+
+
+def bookmark(subscriber: str) -> str:
+    """How far along the events a subscriber's name has come."""
+    return f"jobyard.bookmarks.{subscriber}"
+
+
+def consumer(subscriber: str, events: str) -> str:
+    """A subscriber's request for its JetStream consumer, which its NATS account sends to a scheduler."""
+    return f"jobyard.consumers.{subscriber}.{events}"
 
 
 def app_of(subject: str) -> str:

@@ -20,6 +20,10 @@ def answering(bus: Bus, handle: Callable[[str, Msg], Awaitable[object]]) -> List
     """A listener that replies with what `handle(app, message)` returns or raises. None means not yet."""
 
     async def listener(message: Msg) -> None:
+        # NATS checks no reply subject, so a sender could have the answer published with a service's rights.
+        if message.reply and not message.reply.startswith("_INBOX."):
+            log.warning("dropped a message on %s: its reply subject is no _INBOX", quoted(message.subject))
+            return
         try:
             answer = await handle(subjects.app_of(message.subject), message)
         except Refused as refusal:

@@ -8,15 +8,13 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 from nats.js import JetStreamContext
-from nats.js.api import StorageType, StreamConfig
 from nats.js.errors import NotFoundError
 
 from jobyard.bus import Bus
 from jobyard.errors import Invalid
+from jobyard.messages import subjects
 from jobyard.messages.codec import decode, encode
-from jobyard.messages.stream import add_if_missing
-
-BOOKMARKS = "JOBYARD_BOOKMARKS"
+from jobyard.messages.stream import BOOKMARKS
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,7 @@ class Bookmark:
 
     def __init__(self, bus: Bus, name: str) -> None:
         self._bus = bus
-        self._subject = f"jobyard.bookmarks.{name}"
+        self._subject = subjects.bookmark(name)
         self.position = 0
         """As last read or moved here. Other subscribers of the name may have moved it since."""
         self.stream_created = ""
@@ -75,10 +73,3 @@ class Bookmark:
         """Moves, and waits until a later `read` is sure to see it."""
         await jetstream.publish(self._subject, encode(_Stored(position, self.stream_created)))
         self.position = position
-
-
-async def ensure_bookmarks(jetstream: JetStreamContext) -> None:
-    config = StreamConfig(
-        name=BOOKMARKS, subjects=["jobyard.bookmarks.*"], storage=StorageType.FILE, max_msgs_per_subject=1
-    )
-    await add_if_missing(jetstream, config)

@@ -8,9 +8,9 @@ from nats.js.api import AckPolicy, ConsumerConfig, ConsumerInfo, DeliverPolicy, 
 from nats.js.errors import NotFoundError
 
 from jobyard.messages.events import STREAM
-from jobyard.messages.stream import ensure_stream
+from jobyard.messages.stream import ensure_bookmarks, ensure_stream
 from jobyard.subscription import deliveries
-from jobyard.subscription.bookmark import Bookmark, Expired, ensure_bookmarks
+from jobyard.subscription.bookmark import Bookmark, Expired
 from jobyard.subscription.terms import Terms
 
 
@@ -115,7 +115,9 @@ class Place:
             await jetstream.add_consumer(STREAM, wanted)
 
     def _on_terms(self, config: ConsumerConfig) -> ConsumerConfig:
+        # With `name`, the filter is in the request's subject, where permissions can see it.
         return config.evolve(
+            name=self._terms.name,
             filter_subject=self._terms.filter.subject,
             max_ack_pending=self._terms.window,
             ack_wait=deliveries.SILENCE_SECONDS,

@@ -103,6 +103,7 @@ class Reader:
     async def _recover_from(self, error: Exception) -> None:
         self._jetstream = None
         self._bus.check_credentials()
+        self._bus.check_permissions()
         # The bus reports a lost connection itself.
         if self._bus.connected and self._connection == self._bus.connections and str(error) != self._trouble:
             self._trouble = str(error)

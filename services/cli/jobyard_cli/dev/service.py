@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import Callable, Mapping
 
+from jobyard.nats_access import FILE_VARIABLES
 from jobyard_cli.dev.ports import LOOPBACK, free_port, is_free
 from jobyard_cli.dev.tether import Child
 
@@ -16,6 +17,8 @@ _ADDRESSES = {
     "JOBYARD_ADMIN_TOKEN",
     "JOBYARD_NATS_URL",
     "JOBYARD_DATABASE_URL",
+    "JOBYARD_STREAM_REPLICAS",
+    *FILE_VARIABLES,
 }
 
 

@@ -27,7 +27,7 @@ class Watch:
 
     def __init__(self, database: Database, bus: Bus, desks: Desks, lease: timedelta) -> None:
         self._database, self._bus, self._desks, self._lease = database, bus, desks, lease
-        self._heard: dict[str, tuple[str, Server]] = {}
+        self._heard: dict[tuple[str, str], Server] = {}
         self._states: dict[str, str] = {}
         self._news = asyncio.Event()
         self._echo_subject = subjects.heartbeats(f"echo:{secrets.token_hex(6)}")
@@ -40,9 +40,9 @@ class Watch:
         await repeat("watching servers", self._round, min(1, self._lease.total_seconds() / 5), self._news)
 
     def hear(self, app: str, server: Server) -> None:
-        earlier = self._heard.get(server.id)
-        if not (earlier and earlier[1].exited):
-            self._heard[server.id] = app, server
+        earlier = self._heard.get((app, server.id))
+        if not (earlier and earlier.exited):
+            self._heard[app, server.id] = server
         if self._states.get(server.id) != _state(server):
             self._states[server.id] = _state(server)
             self._news.set()
@@ -87,7 +87,8 @@ class Watch:
                 raise Unavailable("the scheduler stalled")
             if heard:
                 rows = [
-                    {"app": app, "state": _state(server), "server": server} for app, server in heard.values()
+                    {"app": app, "state": _state(server), "server": server}
+                    for (app, _), server in heard.items()
                 ]
                 await sql.record.rows(connection, servers=rows)
             silent_since = now - self._lease if hearing_since and now - hearing_since >= self._lease else None

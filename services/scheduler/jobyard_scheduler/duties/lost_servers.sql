@@ -1,8 +1,10 @@
 -- name: record
 INSERT INTO jobyard.servers AS old (id, app, name, release, types, cpus, slots, cpu_load, state, seen_at)
-SELECT s.id, heard.app, s.name, s.release, s.types, s.cpus, s.slots, coalesce(s.cpu_load, 0), heard.state, now()
+SELECT DISTINCT ON (s.id) s.id, heard.app, s.name, s.release, s.types, s.cpus, s.slots, coalesce(s.cpu_load, 0), heard.state, now()
 FROM jsonb_to_recordset($servers) heard (app text, state text, server jsonb),
     jsonb_populate_record(NULL::jobyard.servers, heard.server) s
+-- One app's executor cannot speak for another's.
+WHERE NOT EXISTS (SELECT FROM jobyard.servers known WHERE known.id = s.id AND known.app <> heard.app)
 ORDER BY s.id
 ON CONFLICT (id) DO UPDATE
 SET cpu_load = excluded.cpu_load, state = excluded.state, seen_at = excluded.seen_at
