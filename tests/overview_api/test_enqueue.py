@@ -89,6 +89,23 @@ async def test_a_batch_is_all_or_nothing_and_safe_to_repeat(yard, size):
     assert (last["args"], last["started_by"]) == (jobs[-1]["args"], "admin")
 
 
+@pytest.mark.parametrize("size", [10, 200_000], ids=["one message", "the inbox"])
+async def test_a_batchs_key_stores_nothing_more_whatever_its_repeat_holds(yard, size):
+    await yard.with_task()
+
+    def send(job, count):
+        return yard.call("POST", "/jobs/batch", {"jobs": [job] * count}, headers={"Idempotency-Key": "k"})
+
+    first = await send(ECHO | {"args": {"value": "x" * size}}, 5)
+    large, of_another_app = ECHO | {"args": {"value": "x" * 200_000}}, {"app": "office", "type": "sync"}
+    for job in (ECHO, large, of_another_app):
+        assert await send(job, 5) == first
+        for count in (0, 4, 6):
+            status, problem = await send(job, count)
+            assert (status, "Idempotency-Key" in problem["detail"]) == (422, True)
+    assert await yard.sql("SELECT count(*) FROM jobyard.all_jobs") == 5
+
+
 async def test_a_batch_says_which_unique_jobs_existed(yard):
     answer = await yard.ok(
         "POST", "/jobs/batch", {"jobs": [ECHO | {"unique": "u"}, ECHO, ECHO | {"unique": "u"}]}

@@ -16,9 +16,10 @@ from jobyard.service.database import Lock
 from jobyard.service.queueing import assign_lane
 from jobyard.service.statements import Statement
 from jobyard.telemetry.tracing import current_traceparent, sending
+from jobyard_overview import receipts
 from jobyard_overview.access import WRITERS, Caller
 from jobyard_overview.arguments import check_arguments
-from jobyard_overview.calls import Call, Routes, digest
+from jobyard_overview.calls import Call, Routes
 from jobyard_overview.observation import traceparent_in
 from jobyard_overview.routes.jobs import find_job
 
@@ -43,16 +44,22 @@ async def enqueue_job(call: Call, body: NewJob) -> Job:
 
 @routes.add("POST", "/jobs/batch", WRITERS, 201)
 async def enqueue_batch(call: Call, body: Batch) -> BatchIds:
-    """Stores all of the jobs or none."""
-    keyed = {index for index, job in enumerate(body.jobs) if job.unique or job.idempotency_key}
-    if key := call.idempotency_key:
-        for index, job in enumerate(body.jobs):
-            job.idempotency_key = job.idempotency_key or digest(key, index)
-    accepted = await _enqueue(call, body.jobs, count=len(body.jobs) + 1) if body.jobs else Accepted([], [])
-    return BatchIds(accepted.ids, [index for index in accepted.existing if index in keyed])
+    """Stores all of the jobs or none. A repeat with the same Idempotency-Key gets the first answer."""
+    key, accepted = call.request_key if call.idempotency_key else None, None
+    if key:
+        async with call.backend.database.connection() as connection:
+            accepted = await receipts.find(connection, call.caller.origin.caller, key)
+    if not accepted:
+        accepted = await _enqueue(call, body.jobs, len(body.jobs) + 1, key) if body.jobs else Accepted([], [])
+    if len(accepted.ids) != len(body.jobs):
+        raise Invalid(
+            f"this Idempotency-Key has stored a batch of {len(accepted.ids):,}, and this one has"
+            f" {len(body.jobs):,}: give each batch a key of its own"
+        )
+    return BatchIds(accepted.ids, accepted.existing)
 
 
-async def _enqueue(call: Call, jobs: list[NewJob], count: int) -> Accepted:
+async def _enqueue(call: Call, jobs: list[NewJob], count: int, key: str | None = None) -> Accepted:
     catalogs = await call.catalogs()
     check_refs(jobs)
     parents, apps_by_ref = await _visible_parents(call, jobs), {job.ref: job.app for job in jobs if job.ref}
@@ -68,14 +75,14 @@ async def _enqueue(call: Call, jobs: list[NewJob], count: int) -> Accepted:
         except Refused as refusal:
             raise in_entry(refusal, index, count) from None
     if not (untraced := [job for job in jobs if not job.traceparent]):
-        return await _store(call, jobs)
+        return await _store(call, jobs, key)
     app, type = (jobs[0].app, jobs[0].type) if len(jobs) == 1 else (None, None)
     with sending(app, type, current_traceparent()) as span:
         # Without a provider of its own, the API still hands on the caller's trace.
         traceparent = current_traceparent() or traceparent_in(call.request)
         for job in untraced:
             job.traceparent = traceparent
-        accepted = await _store(call, jobs)
+        accepted = await _store(call, jobs, key)
         if span and type:
             span.set_attribute("messaging.message.id", str(accepted.ids[0]))
         elif span:
@@ -83,21 +90,26 @@ async def _enqueue(call: Call, jobs: list[NewJob], count: int) -> Accepted:
         return accepted
 
 
-async def _store(call: Call, jobs: list[NewJob]) -> Accepted:
-    request = Enqueue(origin=call.caller.origin, key=secrets.token_hex(12), jobs=jobs)
+async def _store(call: Call, jobs: list[NewJob], key: str | None) -> Accepted:
+    request = Enqueue(origin=call.caller.origin, key=key or secrets.token_hex(12), jobs=jobs)
     if len({job.app for job in jobs}) == 1 and len(encode(request)) <= limits.MESSAGE_BYTES:
         return await call.ask(subjects.scheduler(jobs[0].app, "enqueue"), request, Accepted)
     # No one turn could take these, so the inbox makes them atomic. The lock lets a repeat see the first.
     async with call.backend.database.locked(Lock.REQUEST, call.request_key) as connection:
+        if key and (repeat := await receipts.find(connection, request.origin.caller, key)):
+            return repeat
         try:
             row = await connection.fetchrow(_APPEND, encode(jobs), request.origin.caller)
         except asyncpg.DataError as error:
             raise Invalid(str(error)) from None
-    assert row
+        assert row
+        accepted = Accepted(row["ids"], row["existing"])
+        if key:
+            await receipts.keep(connection, request.origin.caller, key, accepted)
     # Behind a pooler, the schedulers do not hear the inbox's own notice.
     for app in {job.app for job in jobs}:
         await call.backend.bus.publish(subjects.wake(app))
-    return Accepted(row["ids"], row["existing"])
+    return accepted
 
 
 async def _visible_parents(call: Call, jobs: list[NewJob]) -> dict[int, str]:
