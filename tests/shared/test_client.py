@@ -109,6 +109,25 @@ async def test_a_synchronous_program_enqueues_and_exits_cleanly_even_after_a_for
     assert (run.stdout, run.stderr) == (b"2\n5\n", b"")
 
 
+async def test_synchronous_code_cancels_and_retries(yard):
+    first, second, other = [await shop.echo.options(tenant=each).enqueue() for each in ("a", "a", "b")]
+    program = (
+        "from tests.support.shop import app, echo\n"
+        "job = echo.options(tenant='a').enqueue_sync()\n"
+        "print(job.id, app.cancel_jobs_sync(tenant='a'))\n"
+        "job.retry_sync()\n"
+        "job.cancel_sync('once more')"
+    )
+    run = await asyncio.to_thread(
+        subprocess.run, [sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True
+    )
+    assert run.stderr == ""
+    own, count = run.stdout.split()
+    assert (count, (await yard.job(own))["cancel"]["note"]) == ("3", "once more")
+    assert await yard.event_names(own) == ["queued", "canceled", "queued", "canceled"]
+    assert await yard.facts([first, second, other], "state") == ["canceled", "canceled", "waiting"]
+
+
 async def test_enqueue_many_takes_any_number_in_order_and_says_how_far_it_got(yard):
     async def rows():
         for number in range(4_500):
