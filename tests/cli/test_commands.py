@@ -50,6 +50,7 @@ async def test_register_declares_an_app_without_running_it(yard):
         ("scheduler", "JOBYARD_DATABASE_URL", "mysql://user:secret@host"),
         ("scheduler", "JOBYARD_NATS_URL", "user:secret@host"),
         ("scheduler", "JOBYARD_LEASE", "15"),
+        ("scheduler", "JOBYARD_SMTP_URL", "smtp://user:secret"),
         ("settings-service", "JOBYARD_ADMIN_TOKEN", "secret"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -92,9 +93,11 @@ def settings_service(probes: ProbeAddress) -> None:
 @_with_probes
 def scheduler(probes: ProbeAddress) -> None:
     """Run the service that accepts jobs and hands them out."""
+    from jobyard_scheduler.mail.settings import mail_settings
     from jobyard_scheduler.service import Scheduler
 
-    run_service(Scheduler(environment.database_url(), environment.nats_url(), environment.lease()), probes)
+    urls = environment.database_url(), environment.nats_url()
+    run_service(Scheduler(*urls, environment.lease(), mail_settings(os.environ)), probes)
 
 
 @click.command("overview-api")
