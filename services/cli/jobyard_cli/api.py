@@ -1,14 +1,17 @@
 """The operators' commands reach Jobyard through its HTTP API."""
 
 import asyncio
+import sys
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeVar
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from msgspec import Raw
 
+from jobyard import limits
 from jobyard.messages.api import Page
 from jobyard.messages.codec import decode, encode
+from jobyard.messages.definitions import Definition
 
 if TYPE_CHECKING:
     from jobyard.client.http import Api
@@ -37,11 +40,25 @@ def call(method: str, route: str, body: object = None, **query: Any) -> bytes:
     ).body
 
 
-def all_items(route: str) -> bytes:
-    """Every page of a list, as one JSON array."""
-    items: list[Raw] = []
-    page: Page[Raw] | None = None
-    while page is None or page.next:
-        page = decode(call("GET", route, limit=1000, cursor=page and page.next), Page[Raw])
+def first_items(route: str, most: int, **query: Any) -> tuple[bytes, bool]:
+    """A list's first items as one JSON array, and whether it has more."""
+    items, cursor = list[Raw](), None
+    while True:
+        paging = {"limit": min(most - len(items), limits.PAGE_ROWS), "cursor": cursor}
+        given = {name: value for name, value in (query | paging).items() if value}
+        page = decode(call("GET", f"{route}?{urlencode(given, doseq=True, errors='replace')}"), Page[Raw])
         items += page.items
-    return encode(items)
+        if not (cursor := page.next) or len(items) >= most:
+            return encode(items), bool(cursor)
+
+
+def all_items(route: str, **query: Any) -> bytes:
+    return first_items(route, sys.maxsize, **query)[0]
+
+
+def items_of_apps(app: str | None, collection: str) -> bytes:
+    """The types, queues or limits of one app, or of every app."""
+    apps = [app] if app else [each.name for each in decode(all_items("/apps"), list[Definition])]
+    return encode(
+        [item for each in apps for item in decode(all_items(path("apps", each, collection)), list[Raw])]
+    )

@@ -5,7 +5,22 @@ import sys
 import click
 
 from jobyard.errors import JobyardError
-from jobyard_cli import enqueue, jobs, nats_users, overview, queues, services, settings, tasks, tokens
+from jobyard_cli import (
+    activity,
+    apps,
+    audit,
+    enqueue,
+    job_types,
+    jobs,
+    nats_users,
+    overview,
+    queues,
+    services,
+    settings,
+    shared_limits,
+    tasks,
+    tokens,
+)
 from jobyard_cli.output import printable
 
 
@@ -14,11 +29,16 @@ from jobyard_cli.output import printable
         *services.COMMANDS,
         enqueue.enqueue,
         overview.overview,
+        activity.activity,
         jobs.jobs,
+        apps.apps,
+        job_types.types,
         tasks.tasks,
         queues.queues,
+        shared_limits.limits,
         settings.settings,
         tokens.tokens,
+        audit.audit,
         nats_users.nats_users,
     ]
 )

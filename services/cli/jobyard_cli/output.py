@@ -2,27 +2,40 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
+from typing import Any
 
 import click
 import msgspec
 
+from jobyard.durations import in_words
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+
+
+def limit_option(default: int) -> Callable[[Any], Any]:
+    return click.option(
+        "--limit", type=click.IntRange(1), default=default, show_default=True, help="Most rows."
+    )
 
 
 def printable(value: object) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(value))
 
 
-def print_json(data: bytes | msgspec.Raw) -> None:
+def print_json(data: bytes | msgspec.Raw, *, on_one_line: bool = False) -> None:
     """JSON escapes the first 32 control codes. This escapes the others too, and changes no value."""
-    text = msgspec.json.format(bytes(data)).decode()
+    text = msgspec.json.format(bytes(data), indent=0 if on_one_line else 2).decode()
     click.echo(
         re.sub(
             r"[^\n -~]", lambda char: char[0] if char[0].isprintable() else json.dumps(char[0])[1:-1], text
         )
     )
+
+
+def span(seconds: float | None) -> str | None:
+    return None if seconds is None else in_words(seconds)
 
 
 def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -59,6 +72,8 @@ def _cell(value: object, most: int = 100) -> str:
     if isinstance(value, datetime):
         local, now = value.astimezone(), datetime.now().astimezone()
         return f"{local:%H:%M:%S}" if local.date() == now.date() else f"{local:%Y-%m-%d %H:%M:%S}"
+    if isinstance(value, Mapping):
+        return ", ".join(f"{printable(name)}={_cell(each, most)}" for name, each in value.items())
     if isinstance(value, list):
         return ", ".join(map(printable, value))
     text = "" if value is None else str(value).lower() if isinstance(value, bool) else printable(value)

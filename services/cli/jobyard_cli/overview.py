@@ -5,6 +5,7 @@ import click
 from jobyard.messages.api import JobSummary, Overview, ServerView
 from jobyard.messages.codec import decode
 from jobyard_cli.api import call
+from jobyard_cli.jobs.tables import lateness, progress
 from jobyard_cli.output import json_option, print_json, print_table
 
 
@@ -13,10 +14,11 @@ from jobyard_cli.output import json_option, print_json, print_table
 @click.option(
     "--rows", type=click.IntRange(1, 100), default=20, show_default=True, help="Jobs in each table."
 )
+@click.option("--system", is_flag=True, help="System jobs too.")
 @json_option
-def overview(app: str | None, rows: int, as_json: bool) -> None:
-    """Show the servers, what runs, what waits and why, and the past day's totals."""
-    body = call("GET", "/overview", app=app)
+def overview(app: str | None, rows: int, system: bool, as_json: bool) -> None:
+    """Show the servers, what runs, what waits, why and until when, and the past day's totals."""
+    body = call("GET", "/overview", app=app, system=system and "true")
     if as_json:
         print_json(body)
         return
@@ -29,16 +31,16 @@ def overview(app: str | None, rows: int, as_json: bool) -> None:
     shared = ["Id", "Type", "Description", "Started by", "Owner", "Priority", "Created"]
     print_table(
         _title("Running", found.counts.running, rows),
-        [*shared, "Started", "Slots", "Server", "Progress"],
+        [*shared, "Started", "Slots", "Server", "Progress", "Late by"],
         [
-            [*_shared(job), job.started_at, job.slots, job.server, _progress(job)]
+            [*_shared(job), job.started_at, job.slots, job.server, progress(job), lateness(job)]
             for job in found.running[:rows]
         ],
     )
     print_table(
         _title("Waiting", found.counts.waiting, rows),
-        [*shared, "Depends on", "Reason"],
-        [[*_shared(job), job.depends_on, job.reason] for job in found.waiting[:rows]],
+        [*shared, "Waits for", "Reason", "Expected start"],
+        [[*_shared(job), job.waits_for, job.reason, job.expected_start] for job in found.waiting[:rows]],
     )
     day = found.last_24h
     click.echo(
@@ -65,7 +67,3 @@ def _shared(job: JobSummary) -> list[object]:
         job.priority,
         job.run_at or job.created_at,
     ]
-
-
-def _progress(job: JobSummary) -> str | None:
-    return f"{job.progress.fraction:.0%} {job.progress.message or ''}" if job.progress else None

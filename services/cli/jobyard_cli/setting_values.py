@@ -7,10 +7,8 @@ from typing import Any
 from msgspec import inspect
 
 from jobyard.errors import Invalid
-from jobyard.messages.definitions import Definition
 from jobyard.messages.settings import Settings
 from jobyard.names import quoted
-from jobyard_cli.output import print_table
 
 _SWITCHES = dict.fromkeys(["true", "yes", "on", "y"], True) | dict.fromkeys(
     ["false", "no", "off", "n"], False
@@ -42,12 +40,6 @@ def assignments(pairs: Iterable[str], kind: type[Settings]) -> dict[str, Any]:
             raise Invalid(f"{quoted(pair)} is not FIELD=VALUE: write it like every=15m")
         values[field_name(field)] = typed(field_name(field), text, kind)
     return values
-
-
-def print_settings(definition: Definition) -> None:
-    layers = (definition.defaults, definition.overrides, definition.settings)
-    rows = [[field, *(layer.get(field) for layer in layers)] for field in definition.settings]
-    print_table("Settings", ["Field", "Default", "Override", "In force"], rows)
 
 
 def _members(info: inspect.Type) -> list[inspect.Type]:

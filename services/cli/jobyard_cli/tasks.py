@@ -1,26 +1,34 @@
 """`jobyard tasks`."""
 
-from typing import Any
+from datetime import UTC, datetime, timedelta
+from typing import Any, get_args
 
 import click
-from msgspec import Raw
 
-from jobyard.messages.api import Job, Page
-from jobyard.messages.codec import decode, encode
-from jobyard.messages.definitions import Definition, Preview, TaskView
-from jobyard.messages.settings import TaskSettings
-from jobyard_cli.api import all_items, call, path
+from jobyard.messages.api import Job
+from jobyard.messages.codec import as_dict, decode, encode
+from jobyard.messages.definitions import Preview, TaskStatus, TaskView
+from jobyard.messages.settings import TaskGroup, TaskSettings
+from jobyard_cli.api import all_items, call, first_items, path
+from jobyard_cli.definitions import Commands, named, report_settings
 from jobyard_cli.enqueue import json_object
-from jobyard_cli.output import json_option, print_facts, print_json, print_table
-from jobyard_cli.setting_values import assignments, print_settings
+from jobyard_cli.jobs.tables import RUNS, print_jobs
+from jobyard_cli.output import (
+    json_option,
+    limit_option,
+    print_facts,
+    print_json,
+    print_table,
+    printable,
+    span,
+)
+from jobyard_cli.setting_values import assignments
 
-_app_and_name = [click.argument("name"), click.argument("app")]
-
-
-def _named(command: Any) -> Any:
-    for argument in _app_and_name:
-        command = argument(command)
-    return json_option(command)
+_FACTS = (
+    "title", "description", "state", "paused_until", "schedule", "type", "priority", "tenant", "content",
+    "creator", "next_run_at", "last_success_at", "warnings",
+)  # fmt: skip
+_HISTORY = timedelta(days=30)
 
 
 @click.group()
@@ -30,18 +38,21 @@ def tasks() -> None:
 
 @tasks.command("list")
 @click.argument("app", required=False)
+@click.option("--state", type=click.Choice(get_args(TaskStatus)), multiple=True, help="May repeat.")
+@click.option("--group", type=click.Choice(get_args(TaskGroup)))
+@click.option("--search", "-q", "q", help="Text in the name, title or tenant.")
 @json_option
-def list_tasks(app: str | None, as_json: bool) -> None:
+def list_tasks(app: str | None, as_json: bool, **wanted: Any) -> None:
     """List the tasks of APP, or of every app."""
-    apps = [app] if app else [each.name for each in decode(all_items("/apps"), list[Definition])]
-    body = encode(
-        [task for each in apps for task in decode(all_items(path("apps", each, "tasks")), list[Raw])]
-    )
+    if app:
+        # A misspelt name would only give an empty list.
+        call("GET", path("apps", app))
+    body = all_items("/tasks", app=app, **wanted)
     if as_json:
         print_json(body)
         return
     found = decode(body, list[TaskView])
-    for group in ("scheduled", "maintenance"):
+    for group in [wanted["group"]] if wanted["group"] else get_args(TaskGroup):
         rows = [
             [
                 None if app else t.app,
@@ -63,7 +74,7 @@ def list_tasks(app: str | None, as_json: bool) -> None:
 
 
 @tasks.command()
-@_named
+@named
 def show(app: str, name: str, as_json: bool) -> None:
     """Show a task with its settings and its latest runs."""
     body = call("GET", path("apps", app, "tasks", name))
@@ -71,87 +82,82 @@ def show(app: str, name: str, as_json: bool) -> None:
         print_json(body)
         return
     task = decode(body, TaskView)
-    facts = (
-        "title",
-        "description",
-        "state",
-        "schedule",
-        "type",
-        "tenant",
-        "creator",
-        "next_run_at",
-        "last_success_at",
-        "warnings",
+    print_facts(
+        {fact: getattr(task, fact) for fact in _FACTS}
+        | {
+            "content": task.content and as_dict(task.content),
+            "average_queue_time": span(task.average_queue_seconds),
+            "average_run_time": span(task.average_run_seconds),
+            "arguments": bytes(task.args).decode() if task.creator else None,
+        }
     )
-    print_facts({fact: getattr(task, fact) for fact in facts})
-    print_settings(task)
-    runs = decode(call("GET", "/jobs", app=app, task=name, system="true", limit=10), Page[Job]).items
-    print_table(
-        "Latest runs",
-        ["Id", "State", "Scheduled", "Detail"],
-        [[j.id, j.state, j.run_at, j.detail] for j in runs],
-    )
+    report_settings(body, as_json)
+    print_jobs("Latest runs", first_items("/jobs", 10, app=app, task=name, system="true")[0], as_json, RUNS)
 
 
-@tasks.command("set")
-@_named
-@click.argument("fields", metavar="FIELD=VALUE...", nargs=-1, required=True)
-def set_fields(app: str, name: str, fields: tuple[str, ...], as_json: bool) -> None:
-    """Override settings, as in every=15m. FIELD= restores that field's default."""
-    _report(
-        call("PATCH", path("apps", app, "tasks", name, "settings"), assignments(fields, TaskSettings)),
-        as_json,
+@tasks.command()
+@named
+@limit_option(100)
+def history(app: str, name: str, limit: int, as_json: bool) -> None:
+    """List a task's runs of the past 30 days, newest first."""
+    # A misspelt name would only give an empty list.
+    call("GET", path("apps", app, "tasks", name))
+    since = (datetime.now(UTC) - _HISTORY).isoformat()
+    body, has_more = first_items("/jobs", limit, app=app, task=name, since=since, system="true")
+    print_jobs(
+        f"Runs (the newest {limit:,})" if has_more else "Runs of the past 30 days", body, as_json, RUNS
     )
 
 
 @tasks.command()
-@_named
+@named
 def enable(app: str, name: str, as_json: bool) -> None:
     """Switch a task on."""
     _report(call("PATCH", path("apps", app, "tasks", name, "settings"), {"enabled": True}), as_json)
 
 
 @tasks.command()
-@_named
+@named
 def disable(app: str, name: str, as_json: bool) -> None:
     """Switch a task off. A run that has started finishes."""
     _report(call("PATCH", path("apps", app, "tasks", name, "settings"), {"enabled": False}), as_json)
 
 
 @tasks.command()
-@_named
-def restore(app: str, name: str, as_json: bool) -> None:
-    """Clear all of a task's overrides."""
-    _report(call("DELETE", path("apps", app, "tasks", name, "settings")), as_json)
-
-
-@tasks.command()
-@_named
+@named
 def resume(app: str, name: str, as_json: bool) -> None:
     """End a suspension or an error pause."""
     _report(call("POST", path("apps", app, "tasks", name, "resume")), as_json)
 
 
 @tasks.command()
-@_named
+@named
 def run(app: str, name: str, as_json: bool) -> None:
     """Run a task now, and print the run's id."""
     body = call("POST", path("apps", app, "tasks", name, "run"))
     print_json(body if as_json else encode(decode(body, Job).id))
 
 
+def _defining(command: Any) -> Any:
+    command = click.option("--content", metavar="JSON", help="Its name, link, owner and project.")(command)
+    command = click.option("--args", metavar="JSON")(click.option("--tenant")(command))
+    return named(click.argument("fields", metavar="[FIELD=VALUE]...", nargs=-1)(command))
+
+
 @tasks.command()
-@_named
-@click.argument("fields", metavar="[FIELD=VALUE]...", nargs=-1)
-@click.option("--type", "type_name", required=True, help="The job type that it runs.")
-@click.option("--args", metavar="JSON", default="{}")
-@click.option("--tenant")
-def create(
-    app: str, name: str, fields: tuple[str, ...], type_name: str, args: str, tenant: str | None, as_json: bool
-) -> None:
+@_defining
+@click.option("--type", required=True, help="The job type that it runs.")
+def create(app: str, name: str, as_json: bool, **given: Any) -> None:
     """Make a task, as in: create shop nightly --type report cron=@daily"""
-    task = {"name": name, "type": type_name, "args": json_object("--args", args), "tenant": tenant}
-    _report(call("POST", path("apps", app, "tasks"), assignments(fields, TaskSettings) | task), as_json)
+    _report(call("POST", path("apps", app, "tasks"), _definition(**given) | {"name": name}), as_json)
+
+
+@tasks.command()
+@_defining
+@click.option("--type", help="The job type that it runs.")
+def change(app: str, name: str, as_json: bool, **given: Any) -> None:
+    """Change a task that was made through the API. Its fields are defaults, which `set` overrides."""
+    _report(call("PATCH", path("apps", app, "tasks", name), _definition(**given)), as_json)
 
 
 @tasks.command()
@@ -166,10 +172,23 @@ def delete(app: str, name: str) -> None:
 @click.argument("cron")
 @click.option("--timezone", default="UTC", show_default=True)
 @click.option("--count", type=int, default=5, show_default=True)
-def preview(cron: str, timezone: str, count: int) -> None:
+@json_option
+def preview(cron: str, timezone: str, count: int, as_json: bool) -> None:
     """Show the next times of a cron expression, in UTC."""
-    found = decode(call("GET", "/schedules/preview", cron=cron, timezone=timezone, count=count), Preview)
-    click.echo("\n".join([found.schedule, *(time.isoformat() for time in found.times)]))
+    body = call("GET", "/schedules/preview", cron=cron, timezone=timezone, count=count)
+    if as_json:
+        print_json(body)
+    else:
+        found = decode(body, Preview)
+        click.echo("\n".join([printable(found.schedule), *(time.isoformat() for time in found.times)]))
+
+
+def _definition(fields: tuple[str, ...], **options: str | None) -> dict[str, Any]:
+    return assignments(fields, TaskSettings) | {
+        name: json_object(f"--{name}", text) if name in ("args", "content") else text
+        for name, text in options.items()
+        if text is not None
+    }
 
 
 def _report(body: bytes, as_json: bool) -> None:
@@ -180,3 +199,6 @@ def _report(body: bytes, as_json: bool) -> None:
         print_facts(
             {fact: getattr(task, fact) for fact in ("name", "state", "schedule", "next_run_at", "warnings")}
         )
+
+
+Commands(tasks, "task", _report).add_set_and_restore("every=15m")

@@ -1,0 +1,110 @@
+"""What apps, types, tasks, queues and limits have in common: settings, and for some a pause."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from jobyard.messages.codec import decode
+from jobyard.messages.definitions import Definition, Pausable
+from jobyard.messages.settings import Kind, settings_class
+from jobyard_cli.api import call, path
+from jobyard_cli.output import json_option, print_facts, print_json, print_table
+from jobyard_cli.setting_values import assignments
+
+Reporter = Callable[[bytes, bool], None]
+
+
+def named(command: Any) -> Any:
+    return click.argument("app")(click.argument("name")(json_option(command)))
+
+
+def state_of(defined: Pausable) -> str:
+    return "paused" if defined.paused else "active"
+
+
+def report_settings(body: bytes, as_json: bool) -> None:
+    if as_json:
+        print_json(body)
+        return
+    found = decode(body, Definition)
+    layers = (found.defaults, found.overrides, found.settings)
+    rows = [[field, *(layer.get(field) for layer in layers)] for field in found.settings]
+    for row in rows:
+        # An empty list is a value, and a blank cell would say that there is no override.
+        row[1:] = ["none" if value == [] else value for value in row[1:]]
+    print_table("Settings", ["Field", "Default", "Override", "In force"], rows)
+
+
+def report_pause(body: bytes, as_json: bool) -> None:
+    if as_json:
+        print_json(body)
+        return
+    found = decode(body, Pausable)
+    facts: dict[str, object] = {"name": found.name, "state": state_of(found)}
+    if found.paused and (held := found.pause):
+        facts |= {"paused_by": held.by, "until": held.until or "resumed", "note": held.note}
+    print_facts(facts | {"warnings": found.warnings})
+
+
+def report_pausable(body: bytes, as_json: bool) -> None:
+    report_pause(body, as_json)
+    if not as_json:
+        report_settings(body, as_json)
+
+
+def report_definition(body: bytes, as_json: bool) -> None:
+    if not as_json:
+        found = decode(body, Definition)
+        print_facts({"name": found.name, "warnings": found.warnings})
+    report_settings(body, as_json)
+
+
+@dataclass
+class Commands:
+    """Adds commands to the group of one kind of definition. `report` prints what the API answers."""
+
+    group: click.Group
+    kind: Kind
+    report: Reporter
+
+    def add_show(self) -> None:
+        @self.group.command(help=f"Show the {self.kind}'s defaults, its overrides and the settings in force.")
+        @self._naming
+        def show(as_json: bool, **names: str) -> None:
+            self.report(call("GET", self._route(**names)), as_json)
+
+    def add_set_and_restore(self, example: str) -> None:
+        @self.group.command(
+            "set", help=f"Override settings, as in {example}. FIELD= restores that field's default."
+        )
+        @self._naming
+        @click.argument("fields", metavar="FIELD=VALUE...", nargs=-1, required=True)
+        def set_fields(fields: tuple[str, ...], as_json: bool, **names: str) -> None:
+            values = assignments(fields, settings_class(names["app"], self.kind))
+            self.report(call("PATCH", f"{self._route(**names)}/settings", values), as_json)
+
+        @self.group.command(help=f"Clear all of the {self.kind}'s own overrides.")
+        @self._naming
+        def restore(as_json: bool, **names: str) -> None:
+            self.report(call("DELETE", f"{self._route(**names)}/settings"), as_json)
+
+    def add_pause_and_resume(self) -> None:
+        @self.group.command(help=f"Start no jobs of a {self.kind}. They are still accepted.")
+        @named
+        @click.option("--for", "span", metavar="DURATION", help="As in 15m. Without it, until resumed.")
+        @click.option("--note", help="Why, for the record.")
+        def pause(span: str | None, note: str | None, as_json: bool, **names: str) -> None:
+            report_pause(call("POST", f"{self._route(**names)}/pause", {"for": span, "note": note}), as_json)
+
+        @self.group.command(help=f"End a {self.kind}'s pause.")
+        @named
+        def resume(as_json: bool, **names: str) -> None:
+            report_pause(call("POST", f"{self._route(**names)}/resume"), as_json)
+
+    def _naming(self, command: Any) -> Any:
+        return click.argument("app")(json_option(command)) if self.kind == "app" else named(command)
+
+    def _route(self, app: str, name: str = "") -> str:
+        return path("apps", app) if self.kind == "app" else path("apps", app, f"{self.kind}s", name)

@@ -1,0 +1,171 @@
+"""The commands that act on jobs, by id or by filter."""
+
+from contextlib import suppress
+from typing import Any
+
+import click
+from msgspec import Raw
+
+from jobyard.errors import Conflict, JobyardError, NotFound
+from jobyard.messages.api import BulkCount, JobSummary
+from jobyard.messages.codec import decode, encode
+from jobyard_cli.api import call, path
+from jobyard_cli.jobs.filters import FILTERS, job_filter, taking
+from jobyard_cli.jobs.tables import print_jobs
+from jobyard_cli.output import json_option, print_json
+
+_SELECTION = [
+    click.argument("ids", metavar="[ID]...", nargs=-1),
+    *FILTERS,
+    click.option("--all", "everything", is_flag=True, help="Every job that allows it, with no filter."),
+    click.option("--dry-run", is_flag=True, help="Only count the jobs that the filters select."),
+    json_option,
+]
+_DONE = {"cancel": "canceled", "retry": "retried", "skip": "skipped", "delete": "deleted"}
+
+
+@click.command()
+@taking(_SELECTION)
+@click.option("--note", help="Why, for the record.")
+@click.option(
+    "--notify",
+    metavar="WHO",
+    multiple=True,
+    help="Mail admins, starter, content_owner or an address; may repeat. Only with ids.",
+)
+def cancel(notify: tuple[str, ...], **selection: Any) -> None:
+    """Take waiting jobs out and stop running ones, by id or by filter."""
+    if notify and not selection["ids"]:
+        raise click.UsageError("--notify goes with job ids: a cancel by filter sends no mail")
+    _act("cancel", notify=[each.strip() for given in notify for each in given.split(",")], **selection)
+
+
+@click.command()
+@taking(_SELECTION)
+@click.option("--yes", "-y", is_flag=True, help="Do not ask about jobs whose effects may repeat.")
+def retry(**selection: Any) -> None:
+    """Put jobs that did not complete back in line, by id or by filter."""
+    _act("retry", **selection)
+
+
+@click.command()
+@taking(_SELECTION)
+@click.option("--note", help="Why, for the record.")
+def skip(**selection: Any) -> None:
+    """Pass over jobs that wait or that block their lane, by id or by filter."""
+    _act("skip", **selection)
+
+
+@click.command()
+@taking(_SELECTION)
+def delete(**selection: Any) -> None:
+    """Take jobs out, by id or by filter. They stay in the history, and a running handler is not stopped."""
+    _act("delete", **selection)
+
+
+@click.command()
+@click.argument("ids", metavar="ID...", nargs=-1, required=True)
+@json_option
+def pause(ids: tuple[str, ...], as_json: bool) -> None:
+    """Hold waiting jobs. A lane runs up to a paused job."""
+    _on_each(ids, "pause", None, as_json)
+
+
+@click.command()
+@click.argument("ids", metavar="ID...", nargs=-1, required=True)
+@json_option
+def resume(ids: tuple[str, ...], as_json: bool) -> None:
+    """Release paused jobs."""
+    _on_each(ids, "resume", None, as_json)
+
+
+@click.command()
+@click.argument("job_id", metavar="ID")
+@click.argument("level", metavar="PRIORITY")
+@json_option
+def priority(job_id: str, level: str, as_json: bool) -> None:
+    """Change a waiting job's priority: 0 to 100, lower first, or high, medium or low."""
+    body = call(
+        "PATCH", path("jobs", job_id), {"priority": int(level) if level.isdecimal() else level.lower()}
+    )
+    if as_json:
+        print_json(body)
+    else:
+        print_jobs("Jobs", b"[%b]" % body, as_json)
+
+
+def _act(
+    action: str,
+    *,
+    ids: tuple[str, ...],
+    everything: bool,
+    dry_run: bool,
+    as_json: bool,
+    note: str | None = None,
+    notify: list[str] | None = None,
+    yes: bool = False,
+    **filters: Any,
+) -> None:
+    wanted = job_filter(filters)
+    noted: dict[str, object] = {"note": note} if note else {}
+    if ids and (wanted or everything or dry_run):
+        raise click.UsageError("ids go without filters, --all and --dry-run")
+    # --system widens a selection, so alone it is no filter.
+    if not (ids or everything or wanted.keys() - {"system"}):
+        raise click.UsageError("give job ids, a filter such as --app or --state, or --all")
+    if action == "retry" and (held := _count_unknown(ids, wanted)):
+        warning = f"Nobody knows how far {_jobs(held)} got on a lost server: effects may repeat."
+        if not (ids or "reason" in wanted):
+            click.echo(f"{warning} Such jobs are left out, unless you add --reason unknown.", err=True)
+        else:
+            click.echo(warning, err=True)
+            if not (yes or dry_run):
+                click.confirm("Retry all the same (--yes does not ask)?", abort=True, err=True)
+    if ids:
+        _on_each(ids, action, noted | ({"notify": notify} if notify else {}), as_json)
+        return
+    body = call("POST", "/jobs/bulk", {"action": action, "filter": wanted, "dry_run": dry_run, **noted})
+    if as_json:
+        print_json(body)
+    else:
+        click.echo(f"{_jobs(decode(body, BulkCount).count)} {'would be ' if dry_run else ''}{_DONE[action]}.")
+
+
+def _count_unknown(ids: tuple[str, ...], wanted: dict[str, Any]) -> int:
+    count = 0
+    for job_id in ids:
+        with suppress(NotFound):
+            count += decode(call("GET", path("jobs", job_id)), JobSummary).reason == "unknown"
+    if ids or wanted.get("reason", "unknown") != "unknown":
+        return count
+    asked = {"action": "retry", "filter": wanted | {"reason": "unknown"}, "dry_run": True}
+    return decode(call("POST", "/jobs/bulk", asked), BulkCount).count
+
+
+def _on_each(ids: tuple[str, ...], action: str, body: object, as_json: bool) -> None:
+    """One job's refusal does not keep the action from the others."""
+    done, refusals = [], []
+    for job_id in ids:
+        route = (
+            ("DELETE", path("jobs", job_id)) if action == "delete" else ("POST", path("jobs", job_id, action))
+        )
+        try:
+            done.append(Raw(call(*route, body or None)))
+        except (Conflict, NotFound) as refusal:
+            refusals.append(str(refusal))
+    if done or as_json:
+        print_jobs("Jobs", encode(done), as_json)
+    for job in decode(encode(done), list[JobSummary]) if action == "cancel" else ():
+        if job.cancel and job.cancel.no_address:
+            click.echo(
+                f"Job {job.id}: no mail address is known for {', '.join(job.cancel.no_address)}.", err=True
+            )
+    if refusals:
+        raise JobyardError("\n".join(refusals))
+
+
+def _jobs(count: int) -> str:
+    return f"{count:,} job{'' if count == 1 else 's'}"
+
+
+COMMANDS = [cancel, retry, skip, delete, pause, resume, priority]
