@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from jobyard_scheduler.mail.settings import mail_settings
@@ -113,13 +115,21 @@ async def test_a_user_cannot_make_jobyard_mail_a_stranger(yard):
     assert (await yard.call("POST", "/tokens", {"name": "di", "role": "user", "email": "di"}))[0] == 422
 
 
-async def test_a_job_that_completes_before_it_can_be_stopped_is_not_reported_as_canceled(yard):
-    job, server = await shop.echo.enqueue(), await yard.puppet()
-    lease = await server.take()
-    await cancel(yard, job, "guest@elsewhere.test")
-    await server.finish(lease)
-    await yard.wait(job, "completed")
-    assert not await mail_jobs(yard)
+async def test_mail_tells_only_of_running_jobs_that_do_end_as_canceled(yard):
+    jobs = completes, deleted, lost = [await shop.echo.enqueue() for _ in range(3)]
+    server = await yard.puppet()
+    leases = await server.claim()
+    await asyncio.gather(*(cancel(yard, job) for job in jobs))
+    await asyncio.gather(*(cancel(yard, job, f"{job.id}@x.test") for job in jobs))
+    await server.finish(leases[0])
+    await yard.wait(completes, "completed")
+    await yard.act("delete", deleted)
+    await server.crash()
+    await yard.wait(lost, "canceled")
+    assert [job["args"]["to"] for job in await mail_jobs(yard)] == [
+        f"{deleted.id}@x.test",
+        f"{lost.id}@x.test",
+    ]
 
 
 async def test_mail_outlasts_a_dead_or_hanging_server_and_a_refusal_concerns_one_recipient(yard, office):

@@ -21,6 +21,7 @@ _JOBS: Columns = {
     "Id": lambda job: job.id,
     "App": lambda job: job.app,
     "Type": lambda job: job.type,
+    "Description": lambda job: job.description,
     "State": lambda job: job.state,
     "Priority": lambda job: job.priority,
     "Queue": lambda job: job.queue,

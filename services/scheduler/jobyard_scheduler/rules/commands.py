@@ -46,7 +46,7 @@ def act(
     match verb:
         case "cancel":
             _note_who_canceled(changes, job, origin, note)
-            if notice and not job.stop:
+            if notice and job.stop in (None, "canceled"):
                 _write_letter(changes, job, notice)
             stop(changes, job, "canceled")
         case "retry":
@@ -126,6 +126,8 @@ def _note_who_canceled(changes: Changes, job: Job, origin: Origin, note: str | N
 def _write_letter(changes: Changes, job: Job, notice: Notice) -> None:
     """It stays with the job until that has stopped, because a running one may yet complete."""
     assert job.cancel
+    if "letter" in job.cancel:
+        return
     job.cancel |= {"notified": len(notice.to), "no_address": notice.no_address}
     if notice.to:
         job.cancel["letter"] = as_dict(letters.of_cancel(changes.catalog.app, job, notice))

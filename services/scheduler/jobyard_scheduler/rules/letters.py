@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 from msgspec import Struct
 
 from jobyard.durations import in_words
+from jobyard.messages.api import Cancellation
+from jobyard.messages.codec import convert
 from jobyard.messages.commands import Notice
 from jobyard.messages.jobs import Content
 from jobyard.service.defined import Task
@@ -21,16 +23,16 @@ class Letter(Struct, kw_only=True):
 
 
 def of_cancel(app: str, job: Job, notice: Notice) -> Letter:
-    assert job.cancel
-    seconds = job.cancel["run_seconds"]
+    cancel = convert(job.cancel, Cancellation)
+    seconds = cancel.run_seconds
     facts = {
-        "Canceled by": job.cancel["by"],
-        "Time": _time(job.cancel["at"]),
+        "Canceled by": cancel.by,
+        "Time": _time(cancel.at),
         "Run time": "it was not running" if seconds is None else in_words(seconds),
         "Description": notice.description,
         "Tenant": job.tenant,
         **_about(notice.content),
-        "Note": job.cancel["note"],
+        "Note": cancel.note,
     }
     name = f": {notice.content.name}" if notice.content.name else ""
     return Letter(
