@@ -67,7 +67,7 @@ async def test_every_job_has_one_outcome_though_everything_crashes(bare_yard, ow
         "SELECT array_agg(id ORDER BY id) FROM jobyard.jobs WHERE state = 'completed'"
     ) == sorted(accepted)
     assert await yard.sql("SELECT count(*) FROM jobyard.jobs") == JOBS
-    assert await yard.sql("SELECT sum(jobs) FROM jobyard.totals") == JOBS
+    assert await yard.sql("SELECT sum(completed) FROM jobyard.totals WHERE tenant = ''") == JOBS
     assert {job: [kind for _, kind in events] for job, events in endings.items()} == {
         job: ["jobyard.job.completed"] for job in accepted
     }

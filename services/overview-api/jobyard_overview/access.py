@@ -2,9 +2,12 @@
 
 import hmac
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
+
+from asyncpg import Record
 
 from jobyard.errors import Forbidden, NotFound, Unauthorized
 from jobyard.messages.codec import convert
@@ -28,6 +31,11 @@ _TRUSTED_SECONDS = 1
 @dataclass(frozen=True)
 class Caller:
     token: Token
+    identify_again: Callable[[], Awaitable["Caller"]] = field(compare=False, repr=False)
+
+    async def confirm(self) -> None:
+        """For a call that lasts. Raises `Unauthorized` once the token has been revoked or has expired."""
+        await self.identify_again()
 
     @property
     def is_admin(self) -> bool:
@@ -50,7 +58,7 @@ class Caller:
         is_own = self.token.role != "user" or defined.creator == self.origin.started_by
         return is_own and (self.token.tenants is None or defined.tenant in self.token.tenants)
 
-    def sees_job(self, job: Mapping[str, Any]) -> bool:
+    def sees_job(self, job: Record | Mapping[str, Any]) -> bool:
         """The same as `jobs`, for a job of an app that the caller sees."""
         is_own = self.token.role != "user" or job["started_by"] == self.origin.started_by
         in_tenants = self.token.tenants is None or job["tenant"] in self.token.tenants
@@ -65,17 +73,21 @@ class Caller:
         return ", ".join(map(quoted, (self.token.tenants or [])[:5]))
 
     def jobs(self) -> Where:
-        """The jobs, and the totals, that the caller may see."""
+        """The jobs that the caller may see."""
         token, where = self.token, Where()
         if token.apps is not None:
-            where.add("app = ANY ($scope_apps)", scope_apps=token.apps)
+            where.one_of("app", token.apps)
         if token.tenants is not None:
-            where.add("tenant = ANY ($scope_tenants)", scope_tenants=token.tenants)
+            where.one_of("tenant", token.tenants)
         if token.role == "user":
-            where.add("started_by = $scope_identity", scope_identity=self.origin.started_by)
+            where.one_of("started_by", [self.origin.started_by])
         if not self.is_admin:
             where.add("NOT system")
         return where
+
+    def totals(self) -> Where:
+        """The rows of the totals that count those jobs, each job once. A user has none."""
+        return self.jobs() if self.token.tenants else self.jobs().add("tenant = ''")
 
     def claim_tenant(self, job: NewJob) -> None:
         """A token for one tenant need not name it."""
@@ -105,9 +117,12 @@ class Callers:
     async def identify(self, secret: str) -> Caller:
         if not secret:
             raise Unauthorized("send a token: Authorization: Bearer TOKEN")
-        digest, now = token_hash(secret), time.monotonic()
+        return await self._identify(token_hash(secret))
+
+    async def _identify(self, digest: str) -> Caller:
+        now, again = time.monotonic(), partial(self._identify, digest)
         if hmac.compare_digest(digest, self._admin_hash):
-            return Caller(Token(name=FIRST_ADMIN, role="admin"))
+            return Caller(Token(name=FIRST_ADMIN, role="admin"), again)
         if (known := self._known.get(digest)) and now < known[0]:
             return known[1]
         self._known.pop(digest, None)
@@ -118,6 +133,6 @@ class Callers:
         left = (row["expires_at"] - row["now"]).total_seconds() if row["expires_at"] else _TRUSTED_SECONDS
         if left <= 0:
             raise Unauthorized("the token has expired")
-        caller = Caller(convert(dict(row), Token))
+        caller = Caller(convert(dict(row), Token), again)
         self._known[digest] = now + min(left, _TRUSTED_SECONDS), caller
         return caller

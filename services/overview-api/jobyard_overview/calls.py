@@ -1,5 +1,6 @@
 """A route, and one call of it."""
 
+import asyncio
 import hashlib
 import re
 import secrets
@@ -33,6 +34,8 @@ class Backend:
     database: Database
     bus: Bus
     catalogs: Catalogs = field(default_factory=Catalogs)
+    closing: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set when the service stops, for the streams that would otherwise hold it up."""
 
 
 @dataclass
@@ -93,13 +96,15 @@ class Route:
     handler: Callable[..., Awaitable[object]]
     types: dict[str, Any]
 
-    async def answer(self, call: Call) -> web.Response:
+    async def answer(self, call: Call) -> web.StreamResponse:
         given: dict[str, object] = {}
         if "query" in self.types:
             given["query"] = read_query(call.request.query.items(), self.types["query"])
         if "body" in self.types:
             given["body"] = decode(await _read_body(call.request) or b"{}", self.types["body"])
         value = await self.handler(call, **given)
+        if isinstance(value, web.StreamResponse):
+            return value
         if value is None:
             return web.Response(status=call.status)
         return web.Response(

@@ -9,10 +9,12 @@ from types import NoneType
 from typing import Any
 
 import msgspec
+from aiohttp import web
 
 from jobyard.messages.api import Problem
 from jobyard.messages.codec import describe_custom
-from jobyard_overview.calls import Route
+from jobyard.messages.events import Event
+from jobyard_overview.calls import Call, Route
 
 PREFIX = "/api/v1"
 
@@ -20,7 +22,13 @@ PREFIX = "/api/v1"
 def document(routes: Sequence[Route]) -> dict[str, Any]:
     kinds = list(
         {Problem: None}
-        | {kind: None for route in routes for name, kind in route.types.items() if name != "call"}
+        | {Event: None}
+        | {
+            kind: None
+            for route in routes
+            for kind in route.types.values()
+            if kind not in (Call, web.StreamResponse)
+        }
     )
     schemas, components = msgspec.json.schema_components(
         kinds, schema_hook=describe_custom, ref_template="#/components/schemas/{name}"
@@ -45,6 +53,8 @@ def document(routes: Sequence[Route]) -> dict[str, Any]:
 
 def _operation(route: Route, schema_of: dict[Any, Any], components: dict[str, Any]) -> dict[str, Any]:
     def content(kind: Any, media_type: str = "application/json") -> dict[str, Any]:
+        if kind is web.StreamResponse:
+            return {"content": {"text/event-stream": {"schema": {"type": "string"}}}}
         return {} if kind is NoneType else {"content": {media_type: {"schema": schema_of[kind]}}}
 
     parameters = [

@@ -61,4 +61,7 @@ class OverviewApi(StoringService):
         async with serving(app, self._host, self.port) as runner:
             self.port, self._drain = runner.addresses[0][1], partial(draining.drain, runner)
             log.info("listening on http://%s:%d", self._host, self.port)
-            await repeat("reading the catalogs", refresh, 1)
+            try:
+                await repeat("reading the catalogs", refresh, 1)
+            finally:
+                backend.closing.set()

@@ -24,8 +24,8 @@ _COOKIE = "jobyard_token"
 def web_app(backend: Backend, callers: Callers, unready: Unready) -> web.Application:
     openapi = encode(document(ROUTES))
 
-    def guarded(route: Route) -> Callable[[web.Request], Awaitable[web.Response]]:
-        async def handle(request: web.Request) -> web.Response:
+    def guarded(route: Route) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
+        async def handle(request: web.Request) -> web.StreamResponse:
             caller = await callers.identify(_secret(request))
             if caller.token.role not in route.roles:
                 raise Forbidden(

@@ -186,9 +186,7 @@ class Explanation(Struct, kw_only=True):
     message: Annotated[str, Meta(description="The cause, and the way out")]
     ahead: Annotated[int | None, Meta(description="Jobs before it in the line, or in its lane")] = None
     blocked_by: Annotated[list[int], Meta(description="The jobs that it waits for")] = []
-    expected_start: Annotated[
-        datetime | None, Meta(description="Null if it waits for a person, or no run time is known yet")
-    ] = None
+    expected_start: Annotated[datetime | None, Meta(description="Null if it waits for a person")] = None
 
 
 class WaitingJob(JobSummary, kw_only=True):
@@ -235,7 +233,7 @@ class Overview(Struct):
 
 
 class Period(Struct, kw_only=True):
-    """The jobs that ended in it. Failed ones include those that timed out."""
+    """The jobs that ended in it (timed out is failed), and the wait of those that started in it."""
 
     start: datetime
     completed: int = 0
@@ -268,7 +266,14 @@ class OverviewQuery(Strict, kw_only=True):
 
 class JobQuery(JobFilter, kw_only=True):
     limit: Annotated[int, Meta(ge=1, le=limits.PAGE_ROWS)] = 100
-    cursor: Id | None = None
+    cursor: Annotated[str, Meta(pattern=r"^[0-9]{1,17}-[0-9]{1,16}$")] | None = None
+
+
+class EventQuery(Strict, kw_only=True):
+    app: Text | None = None
+    type: Annotated[Text | None, Meta(description="A job type or a task")] = None
+    tenant: Text | None = None
+    event: Annotated[Text | None, Meta(description="One, such as failed, or several with commas")] = None
 
 
 class AuditQuery(Strict, kw_only=True):

@@ -100,7 +100,7 @@ CREATE TABLE jobyard.jobs (
     tenant text COLLATE "C",
     unique_key text COLLATE "C",
     system boolean NOT NULL,
-    started_by text NOT NULL,
+    started_by text COLLATE "C" NOT NULL,
     owner text,
     parent bigint,
     traceparent text,
@@ -194,6 +194,18 @@ CREATE INDEX finished_jobs_unique ON jobyard.finished_jobs
     (app, type, coalesce(tenant, ''), unique_key, finished_at) WHERE unique_key IS NOT NULL;
 CREATE INDEX finished_jobs_age ON jobyard.finished_jobs (app, type, finished_at);
 
+-- For lists, which go by age. A job is only in the indexes of what it has, so a plain one pays for one.
+CREATE INDEX finished_jobs_listed ON jobyard.finished_jobs (created_at, id);
+CREATE INDEX ON jobyard.finished_jobs (tenant, created_at, id) WHERE tenant IS NOT NULL;
+CREATE INDEX ON jobyard.finished_jobs (queue, created_at, id) WHERE queue IS NOT NULL;
+CREATE INDEX ON jobyard.finished_jobs (key, created_at, id) WHERE key IS NOT NULL;
+CREATE INDEX ON jobyard.finished_jobs (task_id, created_at, id) WHERE task_id IS NOT NULL;
+CREATE INDEX ON jobyard.finished_jobs (state, created_at, id) WHERE state <> 'completed';
+CREATE INDEX ON jobyard.finished_jobs (reason, created_at, id) WHERE reason IS NOT NULL;
+CREATE INDEX ON jobyard.finished_jobs (started_by, created_at, id) WHERE started_by >= 'http:' AND started_by < 'http;';
+CREATE INDEX ON jobyard.finished_jobs ((content ->> 'name'), created_at, id) WHERE content ->> 'name' IS NOT NULL;
+CREATE INDEX ON jobyard.finished_jobs USING gin (labels) WHERE labels IS NOT NULL;
+
 -- Attempts that did not complete their job. The one that runs, or that completed it, is the job's own row.
 CREATE TABLE jobyard.attempts (
     job_id bigint NOT NULL,
@@ -282,7 +294,7 @@ CREATE TABLE jobyard.inbox (
     args json NOT NULL,
     options jsonb NOT NULL,
     caller text COLLATE "C" NOT NULL,
-    started_by text NOT NULL,
+    started_by text COLLATE "C" NOT NULL,
     parent bigint,
     unique_key text COLLATE "C",
     idempotency_key text COLLATE "C",
@@ -366,17 +378,21 @@ CREATE TABLE jobyard.servers (
     seen_at timestamptz NOT NULL
 );
 
--- How many jobs ended in each minute, split by all that limits who may see them.
+-- How many jobs started and ended in each minute, split by what limits who may see them. The rows with an empty
+-- tenant count all jobs, whatever their tenant.
 CREATE TABLE jobyard.totals (
+    tenant text COLLATE "C" NOT NULL,
     minute timestamptz NOT NULL,
     app text COLLATE "C" NOT NULL,
-    tenant text COLLATE "C" NOT NULL,
-    started_by text COLLATE "C" NOT NULL,
     system boolean NOT NULL,
-    state text COLLATE "C" NOT NULL,
-    jobs bigint NOT NULL,
-    PRIMARY KEY (minute, app, tenant, started_by, system, state)
+    started bigint NOT NULL,
+    queue_seconds float8 NOT NULL,
+    completed bigint NOT NULL,
+    failed bigint NOT NULL,
+    canceled bigint NOT NULL,
+    PRIMARY KEY (tenant, minute, app, system)
 );
+CREATE INDEX ON jobyard.totals (minute);
 
 -- For each type's jobs that have no task, and under '#' and its id, for each task.
 CREATE TABLE jobyard.averages (

@@ -1,5 +1,6 @@
 """Turns a filter on jobs into SQL. Users' text only ever goes into parameters."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -26,6 +27,7 @@ PASSING_REASONS = {
 """The reasons to wait that depend on the moment, each with what its jobs' rows have in common."""
 
 _SEARCHED = "concat_ws(' ', type, description, content ->> 'name', tenant, key, error)"
+_ORDERED_INDEXES = ("tenant", "queue", "key", "task_id", "state", "reason", "started_by", "content_name")
 _BLOCKING = "lane_role = 'blocking'"
 _MAY: dict[BulkVerb, str] = {
     "retry": "state IN ('failed', 'timed_out', 'canceled', 'skipped')",
@@ -41,6 +43,8 @@ class Where:
 
     conditions: list[str] = field(default_factory=list)
     values: dict[str, object] = field(default_factory=dict)
+    has_ordered_index: bool = False
+    """Whether an index holds the finished jobs that meet one of the conditions, in the order of a list."""
 
     def __str__(self) -> str:
         return " AND ".join(self.conditions) or "true"
@@ -50,34 +54,41 @@ class Where:
         self.values.update(values)
         return self
 
+    def one_of(self, column: str, values: Sequence[object]) -> Self:
+        """PostgreSQL reads an index in order only for a single value."""
+        name = f"value_{len(self.values)}"
+        if len(values) != 1:
+            return self.add(f"{column} = ANY (${name})", **{name: values})
+        self.has_ordered_index |= column in _ORDERED_INDEXES and (column, values[0]) != ("state", "completed")
+        return self.add(f"{column} = ${name}", **{name: values[0]})
+
     def allowing(self, verb: BulkVerb, wanted: JobFilter) -> Self:
         """To retry a job whose server was lost may repeat its effects, so those must be asked for by name."""
         asks_for_held = verb == "retry" and wanted.reason == "unknown"
         return self if asks_for_held else self.add(_MAY[verb])
 
     def matching(self, wanted: JobFilter) -> Self:
-        """For one of the `PASSING_REASONS`, this only narrows the jobs down."""
+        """All but what `Situation.narrowed` adds: the task, and the rest of one of the `PASSING_REASONS`."""
         for column in ("app", "type", "tenant", "queue", "key"):
             if (value := getattr(wanted, column)) is not None:
-                self.add(f"{column} = ${column}", **{column: value})
-        if wanted.task:
-            named = "SELECT id FROM jobyard.definitions WHERE kind = 'task' AND name = $task AND NOT deleted"
-            self.add(f"task_id = ANY (ARRAY({named}))", task=wanted.task)
+                self.one_of(column, [value])
         if wanted.states:
-            self.add("state = ANY ($states)", states=wanted.states)
+            self.one_of("state", wanted.states)
         if wanted.reason in PASSING_REASONS:
             self.add(f"state = 'waiting' AND {PASSING_REASONS[wanted.reason]}")
         elif wanted.reason:
-            self.add("reason = $reason", reason=wanted.reason)
+            self.one_of("reason", [wanted.reason])
         if wanted.blocking is not None:
             self.add(_BLOCKING if wanted.blocking else f"({_BLOCKING}) IS NOT true")
         labels = [label.partition("=") for label in wanted.labels]
         if names := [name for name, has_value, _ in labels if not has_value]:
             self.add("labels ?& $label_names", label_names=names)
         if pairs := [{name: value} for name, has_value, value in labels if has_value]:
-            self.add("labels @> ALL ($labels::jsonb[])", labels=pairs)
+            # Only the first half can use the index.
+            self.add("labels @> $label AND labels @> ALL ($labels::jsonb[])", label=pairs[0], labels=pairs)
         if wanted.content:
-            self.add("content ->> 'name' = $content", content=wanted.content)
+            # The second condition leaves out the runs of deleted tasks.
+            self.one_of("content_name", [wanted.content]).add("content IS NOT NULL")
         if wanted.q:
             self.add(f'strpos(lower({_SEARCHED} COLLATE "default"), lower($q)) > 0', q=wanted.q)
         if wanted.since:

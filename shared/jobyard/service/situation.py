@@ -16,9 +16,9 @@ from jobyard.service.statements import Statements
 
 sql = Statements(__file__)
 
-_FACTS = (
-    ", app, type, queue, tenant, slots, newest_only, state, reason, due_at,"
-    f" reason = 'queue' AND {IN_BLOCKED_LANE} AS in_blocked_lane"
+_KIND = (
+    "app, type, queue, CASE WHEN type = ANY ($gated_types) THEN tenant END, slots, newest_only, reason,"
+    f" CASE WHEN due_at <= $moment THEN $moment END, reason = 'queue' AND {IN_BLOCKED_LANE}"
 )
 
 
@@ -87,20 +87,53 @@ class Situation:
             job["type"], server["release"], server["types"], newest_only=job["newest_only"]
         )
 
+    async def narrowed(self, connection: Connection, where: Where, wanted: JobFilter) -> Where:
+        """To the jobs that also match the filter at this moment."""
+        where = where.matching(wanted)
+        catalogs = [each for app, each in self.catalogs.items() if wanted.app in (None, app)]
+        if wanted.task:
+            where.one_of(
+                "task_id", [each.tasks[wanted.task].id for each in catalogs if wanted.task in each.tasks]
+            )
+        if wanted.type and not wanted.app:
+            # The index of types leads with the app.
+            where.one_of("app", [each.app for each in catalogs if wanted.type in each.types])
+        if wanted.reason == "paused":
+            paused = [each.name for catalog in catalogs for each in catalog if each.pause]
+            where.add("paused OR type = ANY ($paused) OR queue = ANY ($paused)", paused=paused)
+        if wanted.reason in PASSING_REASONS:
+            await self._keep_kinds_that_wait_for(connection, where, wanted.reason)
+        return where
+
     async def matching(
         self, connection: Connection, where: Where, wanted: JobFilter, order: str, most: int | None = None
     ) -> AsyncIterator[int]:
         """The ids of the jobs that match both, read a few at a time within the connection's transaction."""
-        where, by_reason = where.matching(wanted), wanted.reason in PASSING_REASONS
-        if wanted.reason == "paused":
-            paused = [each.name for catalog in self.catalogs.values() for each in catalog if each.pause]
-            where.add("paused OR type = ANY ($paused) OR queue = ANY ($paused)", paused=paused)
-        limit = f" LIMIT {most:d}" if most and not by_reason else ""
-        statement = sql.matching.filled(
-            where=str(where), facts=_FACTS if by_reason else "", order=order + limit
+        where = await self.narrowed(connection, where, wanted)
+        statement = sql.matching.filled(where=str(where), order=order)
+        async for row in statement.stream(connection, 2_000, most=most, **where.values):
+            yield row["id"]
+
+    async def _keep_kinds_that_wait_for(self, connection: Connection, where: Where, reason: str) -> None:
+        """Jobs that are alike in all that `reason` reads wait for the same, so one of each kind is asked."""
+        values = {"moment": self.now, "gated_types": self.types_gated_by_tenant()}
+        kinds = await sql.kinds.filled(where=str(where), kind=_KIND).rows(
+            connection, **where.values, **values
         )
-        async for row in statement.stream(connection, 2_000, **where.values):
-            if not by_reason or self.reason(row) == wanted.reason:
-                yield row["id"]
-                if most and not (most := most - 1):
-                    return
+        kept = [kind["name"] for kind in kinds if self.reason(kind) == reason]
+        if not kept:
+            where.add("false")
+        elif len(kept) < len(kinds):
+            where.add(f"ROW({_KIND})::text = ANY ($kinds)", kinds=kept, **values)
+
+    def types_gated_by_tenant(self) -> list[str]:
+        return [
+            name
+            for catalog in self.catalogs.values()
+            for name, each in catalog.types.items()
+            if each.settings.tenant_concurrency is not None
+            or (
+                each.settings.limit in catalog.limits
+                and catalog.limits[each.settings.limit].settings.per_tenant
+            )
+        ]

@@ -18,4 +18,8 @@ JOIN jobyard.starts s ON s.app = $app AND s.limit_name = l.name AND s.at > l.sin
 GROUP BY 1, 2 ORDER BY 3
 
 -- name: matching
-SELECT id {facts} FROM jobyard.all_jobs WHERE {where} ORDER BY {order}
+SELECT id FROM jobyard.all_jobs WHERE {where} ORDER BY {order} LIMIT $most
+
+-- name: kinds
+SELECT *, kind::text AS name, 'waiting' AS state FROM (SELECT DISTINCT {kind} FROM jobyard.all_jobs WHERE {where})
+    kind (app, type, queue, tenant, slots, newest_only, reason, due_at, in_blocked_lane)

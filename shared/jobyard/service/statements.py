@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 from asyncpg import Connection, Record
 
-_PARAMETER = re.compile(r"\$([a-z_]+)")
+_PARAMETER = re.compile(r"\$([a-z_][a-z_0-9]*)")
 # Arrays of whole numbers go as text, which is ten times as fast as asyncpg's encoding of each element.
 _NUMBERS = re.compile(r"\$([a-z_]+)::(?:bigint|integer|smallint)\[\]")
 

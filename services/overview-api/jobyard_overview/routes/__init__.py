@@ -5,6 +5,7 @@ from jobyard_overview.routes import (
     apps,
     audit,
     enqueue,
+    events,
     jobs,
     overview,
     queues,
@@ -14,6 +15,19 @@ from jobyard_overview.routes import (
     tokens,
 )
 
-_MODULES = (enqueue, actions, jobs, overview, apps, tasks, task_search, queues, settings, tokens, audit)
+_MODULES = (
+    enqueue,
+    actions,
+    jobs,
+    overview,
+    events,
+    apps,
+    tasks,
+    task_search,
+    queues,
+    settings,
+    tokens,
+    audit,
+)
 
 ROUTES = [route for module in _MODULES for route in module.routes]

@@ -1,19 +1,21 @@
 """Reading jobs."""
 
 import re
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from uuid import UUID
 
 from jobyard.errors import Malformed, NotFound
-from jobyard.messages.api import Job, JobQuery, LogEntry, Page, Paging
-from jobyard.messages.jobs import JobFilter
+from jobyard.messages.api import Explanation, Job, JobQuery, JobSummary, LogEntry, Page, Paging
 from jobyard.names import quoted
-from jobyard.service.filters import Where
 from jobyard.service.situation import Situation
 from jobyard_overview import job_views
 from jobyard_overview.access import ANYONE
 from jobyard_overview.calls import Call, Routes
+from jobyard_overview.job_search import Place, newest
 from jobyard_overview.job_views import Viewer
+from jobyard_overview.waiting.explaining import explain
+from jobyard_overview.waiting.line import Line
 
 routes = Routes()
 
@@ -21,11 +23,17 @@ routes = Routes()
 @routes.add("GET", "/jobs", ANYONE)
 async def list_jobs(call: Call, query: JobQuery) -> Page[Job]:
     """Newest first. A page of large jobs may be short: read on until `next` is null."""
-    where = call.caller.jobs()
-    if query.cursor:
-        where.add("id < $cursor", cursor=query.cursor)
-    jobs, is_all = await _read(call, where, query, query.limit)
-    return Page(jobs, None if is_all else str(jobs[-1].id))
+    async with _viewing(call) as viewer:
+        places = await _page_and_one(viewer, query)
+        jobs = await viewer.whole_jobs([place.id for place in places[: query.limit]])
+    return Page(jobs, _next(places, len(jobs)))
+
+
+async def list_summaries(call: Call, query: JobQuery) -> Page[JobSummary]:
+    async with _viewing(call) as viewer:
+        places = await _page_and_one(viewer, query)
+        jobs = await viewer.summaries([place.id for place in places[: query.limit]])
+    return Page(jobs, _next(places, len(jobs)))
 
 
 @routes.add("GET", "/jobs/{id}", ANYONE)
@@ -34,22 +42,45 @@ async def get_job(call: Call) -> Job:
     return await find_job(call, call.path("id"))
 
 
+@routes.add("GET", "/jobs/{id}/explain", ANYONE)
+async def explain_job(call: Call) -> Explanation:
+    """Why it waits, the way out, and when it is expected to start."""
+    async with _viewing(call) as viewer:
+        [job] = await viewer.summaries([await _id_of(viewer, call.path("id"))])
+        return await explain(Line(viewer.connection, viewer.situation), call.caller, job)
+
+
 @routes.add("GET", "/jobs/{id}/log", ANYONE)
 async def get_log(call: Call, query: Paging) -> Page[LogEntry]:
     """Oldest line first."""
-    job = await get_job(call)
     if not re.fullmatch(r"[0-9]{1,9}", query.cursor or "0"):
         raise Malformed("cursor: pass the `next` of the page before")
-    async with call.backend.database.connection() as connection:
+    async with _viewing(call) as viewer:
         rows = await job_views.sql.log.rows(
-            connection, job_id=job.id, position=int(query.cursor or 0), most=query.limit + 1
+            viewer.connection,
+            job_id=await _id_of(viewer, call.path("id")),
+            position=int(query.cursor or 0),
+            most=query.limit + 1,
         )
     lines = [LogEntry(row["attempt"], row["at"], row["level"], row["logger"], row["message"]) for row in rows]
     return Page(lines[: query.limit], str(rows[-1]["position"]) if len(rows) > query.limit else None)
 
 
 async def find_job(call: Call, name: str | int) -> Job:
-    where = call.caller.jobs().add("id = $id", id=0)
+    async with _viewing(call) as viewer:
+        [job] = await viewer.whole_jobs([await _id_of(viewer, name)])
+    return job
+
+
+@asynccontextmanager
+async def _viewing(call: Call) -> AsyncIterator[Viewer]:
+    catalogs = await call.catalogs()
+    async with call.backend.database.snapshot() as connection:
+        yield Viewer(connection, await Situation.read(connection, catalogs), call.caller)
+
+
+async def _id_of(viewer: Viewer, name: str | int) -> int:
+    where = viewer.caller.jobs().add("id = $id", id=0)
     if re.fullmatch(r"[0-9]{1,18}", str(name)):
         where.values["id"] = int(name)
     else:
@@ -57,19 +88,20 @@ async def find_job(call: Call, name: str | int) -> Job:
             uuid = UUID(str(name))
             # A job's UUID ends with its id.
             where.add("uuid = $uuid", uuid=uuid, id=uuid.node)
-    jobs, _ = await _read(call, where, JobFilter(system=True), 1)
-    if not jobs:
+    job_id: int | None = await job_views.sql.one.filled(where=str(where)).value(
+        viewer.connection, **where.values
+    )
+    if job_id is None:
         raise NotFound(f"there is no job {quoted(name)}")
-    return jobs[0]
+    return job_id
 
 
-async def _read(call: Call, where: Where, wanted: JobFilter, most: int) -> tuple[list[Job], bool]:
-    """The newest jobs that match, and whether those are all."""
-    catalogs = await call.catalogs()
-    async with call.backend.database.snapshot() as connection:
-        viewer = Viewer(connection, await Situation.read(connection, catalogs), call.caller)
-        ids = [
-            each async for each in viewer.situation.matching(connection, where, wanted, "id DESC", most + 1)
-        ]
-        jobs = await viewer.whole_jobs(ids[:most])
-    return jobs, len(jobs) == len(ids)
+async def _page_and_one(viewer: Viewer, query: JobQuery) -> list[Place]:
+    where = await viewer.situation.narrowed(viewer.connection, viewer.caller.jobs(), query)
+    return await newest(
+        viewer.connection, where, Place.of(query.cursor) if query.cursor else None, query.limit + 1
+    )
+
+
+def _next(places: list[Place], shown: int) -> str | None:
+    return places[shown - 1].cursor if len(places) > shown else None

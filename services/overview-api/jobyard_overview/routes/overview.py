@@ -1,20 +1,37 @@
 """The servers, what runs, what waits, and the past day's totals."""
 
 from collections import Counter
+from datetime import timedelta
 
-from jobyard.messages.api import Counts, JobSummary, Overview, OverviewQuery, ServerView, Totals
+from msgspec import structs
+
+from jobyard.messages.api import (
+    Activity,
+    ActivityQuery,
+    Counts,
+    JobSummary,
+    Overview,
+    OverviewQuery,
+    Period,
+    ServerView,
+    Totals,
+    WaitingJob,
+)
 from jobyard.messages.jobs import JobFilter
 from jobyard.service.filters import Where
 from jobyard.service.situation import Situation
-from jobyard.service.statements import Statement, Statements
+from jobyard.service.statements import Statements
 from jobyard_overview.access import READERS
 from jobyard_overview.calls import Call, Routes
 from jobyard_overview.job_views import Viewer
+from jobyard_overview.waiting.line import Line
 
 routes = Routes()
 sql = Statements(__file__)
 
 _LISTED = 100
+_PERIOD_MINUTES = (1, 2, 5, 10, 15)
+_MOST_PERIODS = 120
 
 
 @routes.add("GET", "/overview", READERS)
@@ -25,7 +42,7 @@ async def get_overview(call: Call, query: OverviewQuery) -> Overview:
     """
     where, scope = (
         call.caller.jobs().matching(JobFilter(app=query.app, system=query.system)),
-        call.caller.jobs(),
+        call.caller.totals(),
     )
     catalogs = await call.catalogs()
     async with call.backend.database.snapshot() as connection:
@@ -34,10 +51,9 @@ async def get_overview(call: Call, query: OverviewQuery) -> Overview:
         totals = await sql.totals.filled(where=str(scope)).row(connection, **scope.values)
         busy = Counter({row["server_id"]: row["slots"] for row in await sql.active_slots.rows(connection)})
         viewer = Viewer(connection, situation, call.caller)
-        running, waiting = (
-            await _listed(viewer, sql.running, where),
-            await _listed(viewer, sql.waiting, where),
-        )
+        rows = await sql.running.filled(where=str(where)).rows(connection, most=_LISTED, **where.values)
+        running = await _listed(viewer, [row["id"] for row in rows])
+        waiting = await _waiting(viewer, where, query.app)
     assert counts and totals
     servers = [
         ServerView(
@@ -52,25 +68,32 @@ async def get_overview(call: Call, query: OverviewQuery) -> Overview:
     return Overview(servers, running, waiting, Counts(*counts), Totals(*totals))
 
 
-async def _listed(viewer: Viewer, statement: Statement, where: Where) -> list[JobSummary]:
-    catalogs, gates = viewer.situation.catalogs, viewer.situation.gates
-    fair = [app for app, catalog in catalogs.items() if catalog.settings.fair]
-    closed = [
-        f"{app}.{type}"
-        for app in gates
-        for type in catalogs[app].types
-        if not gates[app].for_all(type, None).room
-    ]
-    closed += [
-        f"{app}..{queue}"
-        for app in gates
-        for queue in catalogs[app].queues
-        if not gates[app].pause("", queue).room
-    ]
-    rows = await statement.filled(where=str(where)).rows(
-        viewer.connection, most=_LISTED, fair=fair, closed=closed, **where.values
-    )
-    jobs = await viewer.summaries([row["id"] for row in rows])
+@routes.add("GET", "/activity", READERS)
+async def get_activity(call: Call, query: ActivityQuery) -> Activity:
+    """Throughput and wait over the past hours."""
+    minutes = next(each for each in _PERIOD_MINUTES if query.hours * 60 <= each * _MOST_PERIODS)
+    where = call.caller.totals().matching(JobFilter(app=query.app, system=True))
+    async with call.backend.database.snapshot() as connection:
+        rows = await sql.periods.filled(where=str(where)).rows(
+            connection, period=timedelta(minutes=minutes), span=timedelta(hours=query.hours), **where.values
+        )
+    return Activity(minutes * 60, [Period(**row) for row in rows])
+
+
+async def _waiting(viewer: Viewer, where: Where, app: str | None) -> list[WaitingJob]:
+    line = Line(viewer.connection, viewer.situation)
+    front = listed = await line.front(where, _LISTED)
+    if listed and viewer.caller.token.tenants is not None:
+        # The other tenants' jobs take slots too.
+        apps = [app] if app else list(viewer.situation.catalogs)
+        front = await line.front(Where().one_of("app", apps), _LISTED)
+    starts = await line.expected_starts(front)
+    jobs = await _listed(viewer, listed)
+    return [WaitingJob(**structs.asdict(job), expected_start=starts.get(job.id)) for job in jobs]
+
+
+async def _listed(viewer: Viewer, ids: list[int]) -> list[JobSummary]:
+    jobs = await viewer.summaries(ids)
     for job in jobs:
         job.depends_on = job.waits_for
     return jobs

@@ -3,10 +3,21 @@ SELECT count(*) FILTER (WHERE state = 'running'), count(*) FILTER (WHERE state =
 FROM jobyard.all_jobs WHERE state IN ('waiting', 'running') AND {where}
 
 -- name: totals
-SELECT coalesce(sum(jobs) FILTER (WHERE state IN ('failed', 'timed_out')), 0)::bigint,
-    coalesce(sum(jobs) FILTER (WHERE state = 'completed'), 0)::bigint,
-    coalesce(sum(jobs) FILTER (WHERE state = 'canceled'), 0)::bigint
+SELECT coalesce(sum(failed), 0)::bigint, coalesce(sum(completed), 0)::bigint, coalesce(sum(canceled), 0)::bigint
 FROM jobyard.totals WHERE minute > now() - interval '24 hours 1 minute' AND {where}
+
+-- name: periods
+WITH span AS (
+    SELECT date_bin($period, now(), 'epoch') AS last
+), sums AS (
+    SELECT date_bin($period, minute, 'epoch') AS start, sum(completed) AS completed, sum(failed) AS failed,
+        sum(canceled) AS canceled, sum(queue_seconds) / nullif(sum(started), 0) AS average_queue_seconds
+    FROM jobyard.totals WHERE minute > now() - $span::interval AND {where} GROUP BY 1
+)
+SELECT start, coalesce(completed, 0)::bigint AS completed, coalesce(failed, 0)::bigint AS failed,
+    coalesce(canceled, 0)::bigint AS canceled, average_queue_seconds
+FROM span, generate_series(last - $span + $period, last, $period) start LEFT JOIN sums USING (start)
+ORDER BY start
 
 -- name: active_slots
 SELECT server_id, sum(coalesce(slots_taken, slots)) AS slots FROM jobyard.jobs
@@ -15,17 +26,3 @@ WHERE token IS NOT NULL AND state <> 'waiting' AND claiming IS NULL GROUP BY 1
 -- name: running
 SELECT id FROM jobyard.all_jobs WHERE state = 'running' AND token IS NOT NULL AND {where}
 ORDER BY started_at, id LIMIT $most
-
--- name: waiting
--- Jobs that are due, with each tenant's first before any tenant's second, and those behind a closed gate last.
--- Then later jobs, and then held ones.
-(
-    SELECT id FROM jobyard.all_jobs WHERE state = 'waiting' AND due_at <= now() AND {where}
-    ORDER BY (app || '.' || type = ANY ($closed) OR app || '..' || coalesce(queue, '') = ANY ($closed)), slots <> 0, priority,
-        row_number() OVER (PARTITION BY app, priority, CASE WHEN app = ANY ($fair) THEN tenant END ORDER BY due_at, id),
-        due_at, id
-    LIMIT $most
-) UNION ALL (
-    SELECT id FROM jobyard.all_jobs WHERE state = 'waiting' AND (due_at IS NULL OR due_at > now()) AND {where}
-    ORDER BY due_at, priority, id LIMIT $most
-) LIMIT $most

@@ -74,6 +74,25 @@ class Stir(NamedTuple):
     started_at: datetime | None = None
 
 
+class Tally(Struct, array_like=True, gc=False):
+    started: int = 0
+    queue_seconds: float = 0
+    completed: int = 0
+    failed: int = 0
+    canceled: int = 0
+
+    def count_start(self, queue_seconds: float) -> None:
+        self.started += 1
+        self.queue_seconds += queue_seconds
+
+    def count_end(self, state: State) -> None:
+        if state == "completed":
+            self.completed += 1
+        else:
+            self.failed += state in ("failed", "timed_out")
+            self.canceled += state == "canceled"
+
+
 class Unwritten(NamedTuple):
     jobs: list[Job]
     only_placed: set[int]
@@ -106,7 +125,8 @@ class Changes:
         self.attempts: list[AttemptRow] = []
         self.log_lines: list[LogRow] = []
         self.receipts: dict[ReceiptKey, Accepted] = {}
-        self.totals: Counter[tuple[str, str, bool, State]] = Counter()
+        self.totals: defaultdict[tuple[str | None, bool], Tally] = defaultdict(Tally)
+        """By tenant, and by whether the jobs are system jobs."""
         self.queue_seconds: defaultdict[str, list[float]] = defaultdict(list)
         self.run_seconds: defaultdict[str, list[float]] = defaultdict(list)
         self.ended: list[int] = []
@@ -139,7 +159,7 @@ class Changes:
             job.finished_at = None
         else:
             job.finished_at = self.now
-            self.totals[job.tenant or "", job.started_by, job.system, state] += 1
+            self.totals[job.tenant, job.system].count_end(state)
             self.ended.append(job.id)
         if job.task_id:
             self.moved_runs[job.id] = job

@@ -47,7 +47,9 @@ def start(changes: Changes, job: Job, server: Server, offer: int) -> None:
     job.started_at = now
     job.progress = job.progress_message = None
     changes.served.add(job.tenant or "")
-    changes.queue_seconds[job.average_key].append((now - max(job.due_at, job.created_at)).total_seconds())
+    waited = (now - max(job.due_at, job.created_at)).total_seconds()
+    changes.queue_seconds[job.average_key].append(waited)
+    changes.totals[job.tenant, job.system].count_start(waited)
     changes.move(job, "running", None, "started")
 
 

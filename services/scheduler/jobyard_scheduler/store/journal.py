@@ -99,8 +99,8 @@ class Closing:
         await audit(connection, changes.audit)
         if changes.letters:
             await mail.post(connection, changes)
-        if changes.totals or changes.queue_seconds:
-            totals = [(*key, count) for key, count in changes.totals.items()]
+        if changes.totals:
+            totals = [(*key, tally) for key, tally in changes.totals.items()]
             averages = [
                 (name, _step(changes.queue_seconds[name]), _step(changes.run_seconds[name]))
                 for name in {*changes.queue_seconds, *changes.run_seconds}

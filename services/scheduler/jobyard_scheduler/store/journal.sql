@@ -43,10 +43,14 @@ VALUES ($app, $now, $caller, $key, $ids, $existing)
 
 -- name: add_figures
 WITH totals AS (
-    INSERT INTO jobyard.totals AS old (minute, app, tenant, started_by, system, state, jobs)
-    SELECT date_trunc('minute', $now::timestamptz), $app, t ->> 0, t ->> 1, (t -> 2)::boolean, t ->> 3, (t -> 4)::bigint
-    FROM jsonb_array_elements($totals) t
-    ON CONFLICT (minute, app, tenant, started_by, system, state) DO UPDATE SET jobs = old.jobs + excluded.jobs
+    INSERT INTO jobyard.totals AS old (minute, app, tenant, system, started, queue_seconds, completed, failed, canceled)
+    SELECT date_trunc('minute', $now::timestamptz), $app, tenant, (t -> 1)::boolean, sum((t -> 2 -> 0)::bigint),
+        sum((t -> 2 -> 1)::float8), sum((t -> 2 -> 2)::bigint), sum((t -> 2 -> 3)::bigint), sum((t -> 2 -> 4)::bigint)
+    FROM jsonb_array_elements($totals) t, unnest(ARRAY['', t ->> 0]) tenant WHERE tenant IS NOT NULL GROUP BY 3, 4
+    ON CONFLICT (tenant, minute, app, system) DO UPDATE SET
+        started = old.started + excluded.started, queue_seconds = old.queue_seconds + excluded.queue_seconds,
+        completed = old.completed + excluded.completed, failed = old.failed + excluded.failed,
+        canceled = old.canceled + excluded.canceled
 ), steps AS (
     SELECT a ->> 0 AS name, nullif(a -> 1, 'null') AS queue, nullif(a -> 2, 'null') AS run
     FROM jsonb_array_elements($averages) a

@@ -1,0 +1,1 @@
+"""In what order jobs wait, why, and until when."""

@@ -1,0 +1,81 @@
+"""What an explanation adds to a job's status: what else holds it back, and what would start it sooner."""
+
+from jobyard.service.catalog import Catalog
+from jobyard_overview.waiting.forecast import Facts, Forecast
+
+_BY_ITSELF = {
+    "scheduled": "It starts by itself then; cancel it if it is not wanted",
+    "retry": "It starts by itself then; mend the cause meanwhile, or cancel it",
+    "dependency": "It starts once all that it depends on have ended",
+    "queue": "A lane runs one job at a time; to move it up, skip or delete jobs ahead of it",
+}
+_STUCK = {
+    "dependency": "One of the jobs that it depends on cannot start: see why that one waits",
+    "queue": "A job ahead of it cannot start: see why that one waits, or skip it",
+}
+
+
+def way_out(reason: str | None, job: Facts, forecast: Forecast, ahead: int | None, *, is_stuck: bool) -> str:
+    catalog = forecast.situation.catalogs[job["app"]]
+    in_front = f"{_counted(ahead, 'job')} {'is' if ahead == 1 else 'are'} ahead of it. " if ahead else ""
+    match reason:
+        case "no_slot":
+            servers = forecast.servers_for(job)
+            shared = f"{_counted(sum(servers.values()), 'slot')} on {_counted(len(servers), 'server')}"
+            flood = "More urgent jobs come faster than those can run them. " if is_stuck else ""
+            return (
+                f"{in_front or 'It is next. '}Its type has {shared}. {flood}"
+                "To start it sooner, raise its priority or add executors"
+            )
+        case "no_server":
+            return _missing_server(job, forecast)
+        case "concurrency_limit" | "rate_limit":
+            return in_front + _limit(reason, job, catalog)
+        case "paused":
+            return _pauses(job, catalog, forecast)
+        case "queue" | "dependency" if is_stuck and not forecast.servers_for(job):
+            return f"{in_front}{_missing_server(job, forecast)}"
+        case "queue" | "dependency" if is_stuck:
+            return in_front + _STUCK[reason]
+        case "queue" | "blocked":
+            return (in_front + _BY_ITSELF.get(reason, "")).rstrip(". ")
+    return _BY_ITSELF.get(reason or "", "")
+
+
+def _missing_server(job: Facts, forecast: Forecast) -> str:
+    app, type = job["app"], job["type"]
+    if not any((each["app"], each["state"]) == (app, "active") for each in forecast.situation.servers):
+        return f"No executor of {app} is taking jobs"
+    if forecast.servers_for({**job, "slots": 1}):
+        return f"It needs {job['slots']} slots, and no server that takes {type} has so many: see --slots"
+    if forecast.servers_for({**job, "newest_only": False}):
+        return f"The running version of {app} cannot read its arguments: it needs the newest"
+    return f"No running executor of {app} takes {type}: check their version and --types"
+
+
+def _limit(reason: str, job: Facts, catalog: Catalog) -> str:
+    settings = catalog.types[job["type"]].settings
+    if reason == "concurrency_limit":
+        limits = {name: getattr(settings, name) for name in ("concurrency", "tenant_concurrency")}
+        named = " and ".join(f"{name} {most}" for name, most in limits.items() if most is not None)
+        return f"The type {job['type']} has {named}: an admin can raise that in its settings"
+    if job["reason"] == "rate_limit" and job["queue"] and not (settings.limit and job["due_at"]):
+        return f"The limit is on its lane in {job['queue']}: raise the queue's or the lane's rate_limit"
+    if settings.limit in catalog.limits:
+        rate = catalog.limits[settings.limit].settings.rate
+        return f"The limit {settings.limit} allows {rate}: an admin can raise that in its settings"
+    return ""
+
+
+def _pauses(job: Facts, catalog: Catalog, forecast: Forecast) -> str:
+    holders = (catalog.types.get(job["type"]), catalog.queues.get(job["queue"] or ""))
+    return ". ".join(
+        f"Resume the {each.kind} {each.name} to let it go"
+        + (f" (paused with the note: {each.pause.note})" if each.pause.note else "")
+        for each in holders
+        if each and each.pause and each.pause.holds(forecast.situation.now)
+    )
+
+
+def _counted(count: int | None, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")

@@ -1,0 +1,165 @@
+import asyncio
+import json
+import socket
+from contextlib import asynccontextmanager
+
+from jobyard.messages.events import STREAM
+from jobyard_overview import streams
+from tests.support import shop
+from tests.support.waiting import until
+from tests.support.yard import ADMIN_TOKEN
+
+
+class Events:
+    def __init__(self, response):
+        self._response, self.last_id, self.names = response, None, []
+
+    async def frame(self):
+        """None at the end of the stream."""
+        block = await asyncio.wait_for(self._response.content.readuntil(b"\n\n"), 20)
+        fields = dict(line.partition(": ")[::2] for line in block.decode().split("\n") if line)
+        self.last_id = fields.get("id", self.last_id)
+        self.names += filter(None, [fields.get("event")])
+        return fields if block else None
+
+    async def until(self, job, name="queued"):
+        """The type and subject of each event up to that one."""
+        seen = []
+        while (f"job.{name}", str(getattr(job, "id", job))) not in seen:
+            if "data" in (frame := await self.frame()):
+                event = json.loads(frame["data"])
+                seen.append((event["type"].removeprefix("jobyard."), event["subject"]))
+        return seen
+
+    async def end(self):
+        async with asyncio.timeout(20):
+            while await self.frame() is not None:
+                pass
+
+
+@asynccontextmanager
+async def listening(yard, token=ADMIN_TOKEN, after="", **query):
+    headers = {"Authorization": f"Bearer {token}", "Last-Event-ID": after}
+    url = f"http://127.0.0.1:{yard.port}/api/v1/events"
+    async with yard.http.get(url, params=query, headers=headers) as response:
+        assert (response.status, response.content_type) == (200, "text/event-stream")
+        events = Events(response)
+        await events.frame()
+        yield events
+
+
+async def make_token(yard, role, **limits):
+    return (await yard.ok("POST", "/tokens", {"name": f"a {role}", "role": role, **limits}))["token"]
+
+
+async def test_the_stream_starts_now_is_filtered_and_resumes_from_the_last_id(yard):
+    wanted = {"app": "shop", "type": "echo", "tenant": "a\nb", "event": "queued,canceled"}
+    await shop.echo.options(tenant="a\nb").enqueue()
+    await yard.events()
+    async with listening(yard, **wanted) as events:
+        await shop.add.options(tenant="a\nb").enqueue(1)
+        await shop.echo.enqueue()
+        first = await shop.echo.options(tenant="a\nb").enqueue()
+        assert await events.until(first) == [("job.queued", str(first.id))]
+    await (await yard.puppet()).drain()
+    await shop.app.enqueue_many(shop.echo.options(tenant="a\nb").prepare() for _ in range(500))
+    last = await shop.echo.options(tenant="a\nb").enqueue()
+    await last.cancel()
+    async with listening(yard, after=events.last_id, **wanted) as events:
+        queued = [("job.queued", str(job_id)) for job_id in range(last.id - 500, last.id + 1)]
+        assert await events.until(last, "canceled") == [*queued, ("job.canceled", str(last.id))]
+    assert events.names == []
+
+
+async def test_a_reader_is_told_when_what_it_missed_is_gone(yard):
+    await shop.echo.enqueue()
+    await yard.events()
+    await (await yard.bus.client()).jetstream().purge_stream(STREAM)
+    job = await shop.echo.enqueue()
+    for after in ("0", "999999"):
+        async with listening(yard, after=after) as events:
+            assert (events.names, await events.until(job)) == (["expired"], [("job.queued", str(job.id))])
+
+
+async def test_the_stream_holds_only_what_the_token_may_see(yard):
+    tokens = {
+        "user": await make_token(yard, "user"),
+        "viewer": await make_token(yard, "viewer"),
+        "tenant": await make_token(yard, "admin", tenants=["acme"]),
+        "admin": ADMIN_TOKEN,
+    }
+    await yard.events()
+    async with listening(yard) as start:
+        pass
+    await yard.override("types/echo", attempts=2)
+    hidden, theirs = await shop.vacuum.enqueue(), await shop.echo.options(tenant="other").enqueue()
+    app, _ = await yard.with_task(every="1h")
+    [run] = await until(yard.runs)
+    own = await yard.ok("POST", "/jobs", {"app": "shop", "type": "echo"}, token=tokens["user"])
+    await yard.events()
+    last = await yard.ok(
+        "POST", "/jobs", {"app": "shop", "type": "echo", "tenant": "acme"}, token=tokens["user"]
+    )
+    seen = {}
+    for name, token in tokens.items():
+        async with listening(yard, token, after=start.last_id) as events:
+            seen[name] = {subject for _, subject in await events.until(last["id"])}
+    ids = {name: str(job_id) for name, job_id in {"own": own["id"], "last": last["id"]}.items()}
+    assert seen["tenant"] == {ids["last"]}
+    assert seen["user"] == {ids["own"], ids["last"]}
+    assert seen["viewer"] == seen["user"] | {str(theirs.id), str(run["id"]), "sync"}
+    assert seen["admin"] == seen["viewer"] | {"echo", str(hidden.id)}
+    limited = await make_token(yard, "operator", apps=[app.name])
+    assert (await yard.call("GET", "/events", token=limited, app="shop"))[0] == 404
+    async with listening(yard, limited, after=start.last_id) as events:
+        assert {subject for _, subject in await events.until(run["id"])} <= {str(run["id"]), "sync"}
+
+
+async def test_the_stream_ends_with_its_token_with_nats_and_with_the_service(yard):
+    async with listening(yard, await make_token(yard, "viewer")) as events:
+        await yard.ok("DELETE", "/tokens/a viewer")
+        await events.end()
+    async with listening(yard) as events:
+        await asyncio.to_thread(yard.nats.stop)
+        await events.end()
+    await asyncio.to_thread(yard.nats.start)
+    await yard.api.ready()
+    async with listening(yard) as events:
+        await yard.api.stop()
+        await events.end()
+
+
+async def test_a_reader_that_stalls_is_dropped(yard, monkeypatch):
+    monkeypatch.setattr(streams, "STALL_SECONDS", 0.2)
+    labels = {str(number): "x" * 250 for number in range(20)}
+    await shop.app.enqueue_many(shop.echo.options(labels=labels).prepare() for _ in range(2000))
+    await until(lambda: yard.sql("SELECT count(*) = 0 FROM jobyard.outbox"))
+    with socket.socket() as reader:
+        reader.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        reader.connect(("127.0.0.1", yard.port))
+        headers = f"Host: x\r\nAuthorization: Bearer {ADMIN_TOKEN}\r\nLast-Event-ID: 0"
+        reader.sendall(f"GET /api/v1/events HTTP/1.1\r\n{headers}\r\n\r\n".encode())
+        jetstream = (await yard.bus.client()).jetstream()
+
+        async def has_been_let_go():
+            consumers = await jetstream.consumers_info(STREAM)
+            return consumers and consumers[0].delivered.consumer_seq and not is_served() and consumers[0]
+
+        consumer = await until(has_been_let_go)
+    assert consumer.num_pending > 0
+
+
+def is_served():
+    return any("stream_events" in str(frame) for task in asyncio.all_tasks() for frame in frames_of(task))
+
+
+def frames_of(task):
+    awaited = task.get_coro()
+    while awaited := getattr(awaited, "cr_await", None):
+        yield awaited
+
+
+async def test_a_bad_filter_or_id_is_refused(yard):
+    assert 'the nearest is "failed"' in (await yard.call("GET", "/events", event="faild"))[1]["detail"]
+    assert (await yard.call("GET", "/events", app="a.>"))[0] == 400
+    assert (await yard.call("GET", "/events", headers={"Last-Event-ID": "x"}))[0] == 400

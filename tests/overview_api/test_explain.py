@@ -1,0 +1,225 @@
+import random
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jobyard import App
+from jobyard_overview.waiting.openings import Flow, RunTimes, time_of_room
+from tests.support import shop
+from tests.support.waiting import until
+
+HOUR = 3600
+
+
+async def explain(yard, job, **options):
+    """With the expected start in hours from now, to the nearest tenth."""
+    answer = await yard.get(f"/jobs/{job.id}/explain", **options)
+    return answer | {"hours": hours_until(answer["expected_start"])}
+
+
+def hours_until(time):
+    return time and round((datetime.fromisoformat(time) - datetime.now(UTC)).total_seconds() / HOUR, 1)
+
+
+async def server_with_history(yard, *types, app=shop.app, **server):
+    """Each type has run one job, which took an hour."""
+    await yard.shorten_lease(600)
+    puppet = await yard.puppet(app, **server)
+    for job_type, arguments in types:
+        await job_type.enqueue(*arguments)
+        await puppet.run()
+    await puppet.beat()
+    await until(lambda: yard.sql("SELECT count(*) FROM jobyard.servers WHERE id = $1", puppet.server.id))
+    await yard.sql("UPDATE jobyard.finished_jobs SET started_at = finished_at - interval '1 hour'")
+    return puppet
+
+
+async def test_a_job_that_waits_for_a_slot_says_how_many_are_ahead_and_when_it_will_start(yard):
+    server = await server_with_history(yard, (shop.echo, ()), slots=2)
+    jobs = [await shop.echo.enqueue() for _ in range(7)]
+    await server.claim(2)
+    await yard.sql(
+        "UPDATE jobyard.jobs SET started_at = now() - interval '30 minutes' WHERE id = $1", jobs[0].id
+    )
+    answers = [await explain(yard, job) for job in jobs[2:]]
+    assert [(each["reason"], each["ahead"], each["hours"]) for each in answers] == [
+        ("no_slot", ahead, hours) for ahead, hours in enumerate([0.5, 1, 1.5, 2, 2.5])
+    ]
+    assert "4 jobs are ahead of it. Its type has 2 slots on 1 server" in answers[4]["message"]
+    waiting = (await yard.get("/overview"))["waiting"]
+    assert [hours_until(job["expected_start"]) for job in waiting] == [0.5, 1, 1.5, 2, 2.5]
+
+    await yard.ok("PATCH", f"/jobs/{jobs[6].id}", {"priority": "high"})
+    assert [(await explain(yard, job))["ahead"] for job in (jobs[6], jobs[2])] == [0, 1]
+    running = await explain(yard, jobs[0])
+    assert (running["reason"], running["expected_start"]) == (None, None)
+    assert running["message"].startswith("Running for")
+
+
+@pytest.mark.parametrize("fair", [True, False])
+async def test_the_overview_and_the_explanations_give_the_order_in_which_jobs_then_start(yard, fair):
+    await yard.ok("PATCH", "/apps/shop/settings", {"fair": fair})
+    server, dice = await server_with_history(yard, slots=1), random.Random(7)
+    await shop.echo.options(tenant="a").enqueue()
+    lease = await server.take()
+    jobs = {}
+    for _ in range(25):
+        job_type, arguments = dice.choice([(shop.echo, ()), (shop.add, (1,))])
+        job = await job_type.options(tenant=dice.choice("aaabc")).enqueue(*arguments)
+        jobs[job.id] = job
+    listed = [job["id"] for job in (await yard.get("/overview"))["waiting"]]
+    assert [(await explain(yard, jobs[job_id]))["ahead"] for job_id in listed] == list(range(25))
+    await server.finish(lease)
+    assert [(await server.run()).job_id for _ in jobs] == listed
+
+
+async def test_a_job_in_a_lane_names_the_first_and_has_no_expected_start_while_a_person_is_needed(yard):
+    server = await server_with_history(yard, (shop.post, ("x",)))
+    first, second, third = [await shop.post.enqueue("a") for _ in range(3)]
+    lease = await server.take()
+    answer = await explain(yard, third)
+    assert (answer["reason"], answer["ahead"], answer["blocked_by"], answer["hours"]) == (
+        "queue", 2, [first.id], 2,
+    )  # fmt: skip
+    assert [hours_until(job["expected_start"]) for job in (await yard.get("/overview"))["waiting"]] == [1, 2]
+
+    await yard.act("pause", second)
+    answer = await explain(yard, third)
+    assert (answer["blocked_by"], answer["hours"]) == ([first.id, second.id], None)
+    assert ((await explain(yard, second))["reason"], (await explain(yard, second))["hours"]) == (
+        "paused",
+        None,
+    )
+
+    await yard.act("resume", second)
+    await server.finish(lease, kind="fail")
+    answer = await explain(yard, third)
+    assert (answer["reason"], answer["blocked_by"], answer["hours"]) == ("blocked", [first.id], None)
+    assert "retries, skips or deletes" in answer["message"]
+    assert [job["expected_start"] for job in (await yard.get("/overview"))["waiting"]] == [None, None]
+
+
+async def test_a_job_whose_server_was_lost_waits_for_a_person(yard):
+    server = await server_with_history(yard)
+    job = await shop.transfer.enqueue()
+    await server.take()
+    await server.crash()
+    await yard.wait(job, "waiting", reason="unknown")
+    answer = await explain(yard, job)
+    assert (answer["reason"], answer["hours"]) == ("unknown", None)
+
+
+async def test_a_chain_of_dependencies_adds_up(yard):
+    server = await server_with_history(yard, (shop.echo, ()))
+    first = await shop.echo.enqueue()
+    await server.take()
+    second = await shop.echo.options(depends_on=[first]).enqueue()
+    deadline = datetime.fromtimestamp(datetime.now(UTC).timestamp() + HOUR, UTC)
+    third = await shop.echo.options(depends_on=[first, second], deadline=deadline).enqueue()
+    answer = await explain(yard, third)
+    assert (answer["reason"], answer["blocked_by"], answer["hours"]) == (
+        "dependency",
+        [first.id, second.id],
+        2,
+    )
+    assert "its deadline will pass first" in answer["message"]
+    await yard.act("pause", second)
+    assert (await explain(yard, third))["hours"] is None
+
+
+async def test_times_pauses_and_missing_servers_are_explained(yard):
+    later, plain = await shop.echo.options(delay="3h").enqueue(), await shop.add.enqueue(1)
+    assert ((await explain(yard, later))["reason"], (await explain(yard, later))["hours"]) == ("scheduled", 3)
+    answer = await explain(yard, plain)
+    assert (answer["reason"], answer["hours"]) == ("no_server", None)
+    assert "No executor of shop is taking jobs" in answer["message"]
+
+    server = await server_with_history(yard, slots=2, types=["echo", "export"])
+    assert "No running executor of shop takes add" in (await explain(yard, plain))["message"]
+    assert "needs 3 slots" in (await explain(yard, await shop.export.enqueue()))["message"]
+
+    await yard.override("types/echo", backoff="10h", max_backoff="10h")
+    failing = await shop.echo.enqueue()
+    await server.run("error", error="boom")
+    answer = await explain(yard, failing)
+    assert answer["reason"] == "retry"
+    assert answer["hours"] == hours_until((await yard.job(failing))["run_at"])
+
+    held = await shop.echo.enqueue()
+    for body, hours in (({"for": "2h", "note": "migration"}, 2), ({"note": "migration"}, None)):
+        await yard.ok("POST", "/apps/shop/types/echo/pause", body)
+        answer = await explain(yard, held)
+        assert (answer["reason"], answer["hours"]) == ("paused", hours)
+        assert "Resume the type echo" in answer["message"] and "migration" in answer["message"]
+
+
+async def test_limits_give_the_time_at_which_they_will_let_a_job_through(yard):
+    app = App("mill")
+    paced = app.queue("paced", rate_limit=1)
+    one_at_a_time = app.job(name="one_at_a_time", concurrency=1)(shop.echo.handler)
+    metered = app.job(name="metered", limit=app.limit("crm", rate="2/3h"))(shop.echo.handler)
+    in_lane = app.job(name="in_lane", queue=paced)(shop.echo.handler)
+    plain = app.job(name="plain")(shop.echo.handler)
+    await yard.register(app)
+    server = await server_with_history(yard, (one_at_a_time, ()), app=app, slots=10)
+    jobs = {kind: [await kind.enqueue() for _ in range(5)] for kind in (one_at_a_time, metered, in_lane)}
+    leases = await server.claim(10)
+    await server.finish(*(lease for lease in leases if lease.type != "one_at_a_time"))
+
+    async def outlook(kind, start):
+        answers = [await explain(yard, job) for job in jobs[kind][start:]]
+        return [(each["reason"], each["ahead"], each["hours"]) for each in answers]
+
+    assert await outlook(one_at_a_time, 1) == [("concurrency_limit", n, n + 1) for n in range(4)]
+    assert await outlook(metered, 2) == [("rate_limit", 0, 3), ("rate_limit", 1, 3), ("rate_limit", 2, 6)]
+    assert await outlook(in_lane, 1) == [("rate_limit", 0, 1)] + [("queue", n, n + 1) for n in (1, 2, 3)]
+    assert "The limit crm allows 2/3h" in (await explain(yard, jobs[metered][2]))["message"]
+    # Jobs that are held are in nobody's way.
+    answer = await explain(yard, await plain.enqueue())
+    assert (answer["reason"], answer["ahead"], answer["hours"]) == ("no_slot", 0, 0)
+
+    await yard.ok("PATCH", "/apps/mill/types/one_at_a_time/settings", {"concurrency": 0})
+    assert (await explain(yard, jobs[one_at_a_time][1]))["hours"] is None
+
+
+async def test_an_explanation_shows_no_job_that_the_caller_may_not_see(yard):
+    server = await server_with_history(yard, (shop.echo, ()), slots=1)
+    theirs = [await shop.post.options(tenant="other").enqueue("a")]
+    await server.take()
+    theirs += [await shop.echo.options(tenant="other", priority="high").enqueue() for _ in range(3)]
+    in_line = await shop.echo.options(tenant="acme").enqueue()
+    in_lane = await shop.post.options(tenant="acme").enqueue("a")
+    dependent = await shop.echo.options(tenant="acme", depends_on=theirs[:1]).enqueue()
+    token = (await yard.ok("POST", "/tokens", {"name": "acme", "role": "viewer", "tenants": ["acme"]}))[
+        "token"
+    ]
+    for job in (in_line, in_lane, dependent):
+        answer = await explain(yard, job, token=token)
+        assert not answer["ahead"] and not answer["blocked_by"]
+        assert f"job {theirs[0].id}" not in answer["message"]
+        assert answer["hours"] == (await explain(yard, job))["hours"]
+    assert (await yard.call("GET", f"/jobs/{theirs[1].id}/explain", token=token))[0] == 404
+    assert hours_until((await yard.get("/overview", token=token))["waiting"][0]["expected_start"]) == 3
+
+
+@given(st.lists(st.integers(0, 100), min_size=1, max_size=6), st.integers(0, 40), st.integers(1, 30))
+def test_the_time_of_room_is_what_playing_the_jobs_through_gives(free_at, ahead, seconds):
+    slots = sorted(free_at)
+    for _ in range(ahead):
+        slots = sorted([slots[0] + seconds, *slots[1:]])
+    forecast = time_of_room(sorted(free_at), [Flow(ahead, 0, ahead, seconds)])
+    assert forecast == pytest.approx(slots[0], rel=0.002, abs=0.002)
+
+
+def test_work_that_arrives_faster_than_it_is_done_leaves_no_room():
+    assert time_of_room([1.0], [Flow(0, 2, float("inf"), 1)]) == float("inf")
+    assert time_of_room([0.0], [Flow(10, 0, 10, 1), Flow(0, 0.5, float("inf"), 1)]) == pytest.approx(
+        20, abs=1.5
+    )
+
+
+def test_the_time_left_of_a_running_job_goes_by_those_that_ran_as_long():
+    times = RunTimes([1, 1, 1, 61])
+    assert (times.left(0, None), times.left(11, None), times.left(100, 0.8)) == (16, 50, pytest.approx(25))
