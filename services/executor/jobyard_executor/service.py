@@ -28,7 +28,11 @@ from jobyard.service.process import (
     collect_garbage_less_often,
     start_logging,
     start_probes,
+    start_telemetry,
 )
+from jobyard.telemetry.exporting import flush
+from jobyard.telemetry.metrics import Reading
+from jobyard.telemetry.tracing import current_tracer
 from jobyard_executor.attempts import Roster
 from jobyard_executor.calls import lifespan_of
 from jobyard_executor.capacity import Cgroups, LoadMeter, default_slots
@@ -36,6 +40,7 @@ from jobyard_executor.children import Children
 from jobyard_executor.heartbeat import Heartbeat
 from jobyard_executor.job_log import capture_job_logs
 from jobyard_executor.loading import load_app
+from jobyard_executor.observation import CHILDREN, SLOTS
 from jobyard_executor.offers import Offers
 from jobyard_executor.pulse import Update
 from jobyard_executor.threads import adopt
@@ -96,6 +101,13 @@ class Executor(Service):
             return "the settings-service"
         return None if self._offers and self._offers.latest else "a scheduler"
 
+    async def gauges(self) -> list[Reading]:
+        app, free = self._app.name, max(self._roster.slots.free, 0)
+        return [
+            SLOTS.at({(app, "used"): self._server.slots - free, (app, "free"): free}),
+            CHILDREN.at({(app,): len(self._roster.children.pids)}),
+        ]
+
     def run_until_stopped(self) -> None:
         collect_garbage_less_often(20_000)
         loop = uvloop.new_event_loop()
@@ -112,6 +124,7 @@ class Executor(Service):
         # The loop never runs again, so a handler that would not stop has now stopped.
         if self._heartbeat:
             self._heartbeat.say_goodbye()
+        flush(1)
         main.result()
         _exit_within(0 if self._roster.running else _LAST_SECONDS)
 
@@ -121,6 +134,9 @@ class Executor(Service):
             await start_probes(stack, self, self._options.probes)
             stack.push_async_callback(app.close)
             roster.state = await stack.enter_async_context(lifespan_of(app))
+            # Only now, so that a tracer provider which the lifespan sets is the one in use.
+            start_telemetry(self, self._options.probes)
+            roster.tracer = current_tracer()
             bus = await stack.enter_async_context(
                 Bus(self._options.nats_url, f"jobyard executor {self._server.name}", subjects.inbox(app.name))
             )

@@ -27,7 +27,7 @@ def run_jobyard(arguments: list[str], variables: Mapping[str, str]) -> Child:
     return Child(
         # -P keeps a `queue.py` or `click.py` in the user's folder from shadowing a library.
         [sys.executable, "-P", "-m", "jobyard_cli", *arguments],
-        env={"PYTHONUNBUFFERED": "1", **inherited, **variables},
+        env={"PYTHONUNBUFFERED": "1", "JOBYARD_LOG_FORMAT": "text", **inherited, **variables},
     )
 
 
