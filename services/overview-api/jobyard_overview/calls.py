@@ -13,7 +13,7 @@ from aiohttp import web
 
 from jobyard import limits
 from jobyard.bus import Bus
-from jobyard.errors import Invalid, Malformed, TooLarge
+from jobyard.errors import Forbidden, Invalid, Malformed, TooLarge
 from jobyard.messages.codec import convert, decode, encode
 from jobyard.messages.fields import Text
 from jobyard.messages.tokens import Role
@@ -95,6 +95,12 @@ class Route:
     status: int
     handler: Callable[..., Awaitable[object]]
     types: dict[str, Any]
+
+    def check_role(self, caller: Caller) -> None:
+        if caller.token.role not in self.roles:
+            raise Forbidden(
+                f"this needs the role {' or '.join(self.roles)}; the token has {caller.token.role}"
+            )
 
     async def answer(self, call: Call) -> web.StreamResponse:
         given: dict[str, object] = {}

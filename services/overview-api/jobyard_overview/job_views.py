@@ -67,6 +67,7 @@ class Viewer:
             ),
             "active": row["state"] == "running" and not row["claiming"],
             "blocking": row["lane_role"] == "blocking",
+            "paused": row["state"] == "waiting" and row["paused"],
             "late": late_seconds is not None,
             "late_seconds": late_seconds,
             "labels": row["labels"] or {},

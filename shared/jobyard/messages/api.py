@@ -138,6 +138,7 @@ class JobSummary(Struct, kw_only=True):
     detail: str
     active: bool
     blocking: bool
+    paused: Annotated[bool, Meta(description="It waits, and was itself paused by hand")]
     late: bool
     late_seconds: float | None
     description: str | None
