@@ -10,6 +10,7 @@ from jobyard_cli import (
     apps,
     audit,
     enqueue,
+    events,
     job_types,
     jobs,
     nats_users,
@@ -39,6 +40,7 @@ from jobyard_cli.output import printable
         settings.settings,
         tokens.tokens,
         audit.audit,
+        events.events,
         nats_users.nats_users,
     ]
 )

@@ -45,7 +45,7 @@ def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[obje
     from rich.table import Table
     from rich.text import Text
 
-    cells = [[_cell(value) for value in row] for row in rows]
+    cells = [[cell(value) for value in row] for row in rows]
     console = Console(highlight=False)
     if not console.is_terminal:
         console.width = 400
@@ -63,17 +63,17 @@ def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[obje
 
 def print_facts(facts: Mapping[str, object]) -> None:
     """One to a line, leaving out those that are empty."""
-    cells = {name.replace("_", " ").capitalize(): _cell(value, 2000) for name, value in facts.items()}
+    cells = {name.replace("_", " ").capitalize(): cell(value, 2000) for name, value in facts.items()}
     width = max(map(len, cells))
-    click.echo("".join(f"{name:{width}}  {cell}\n" for name, cell in cells.items() if cell))
+    click.echo("".join(f"{name:{width}}  {text}\n" for name, text in cells.items() if text))
 
 
-def _cell(value: object, most: int = 100) -> str:
+def cell(value: object, most: int = 100) -> str:
     if isinstance(value, datetime):
         local, now = value.astimezone(), datetime.now().astimezone()
         return f"{local:%H:%M:%S}" if local.date() == now.date() else f"{local:%Y-%m-%d %H:%M:%S}"
     if isinstance(value, Mapping):
-        return ", ".join(f"{printable(name)}={_cell(each, most)}" for name, each in value.items())
+        return ", ".join(f"{printable(name)}={cell(each, most)}" for name, each in value.items())
     if isinstance(value, list):
         return ", ".join(map(printable, value))
     text = "" if value is None else str(value).lower() if isinstance(value, bool) else printable(value)

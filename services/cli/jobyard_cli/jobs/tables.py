@@ -48,5 +48,5 @@ def print_jobs(title: str, body: bytes, as_json: bool, columns: Columns = _JOBS)
     if as_json:
         print_json(body)
     else:
-        rows = [[cell(job) for cell in columns.values()] for job in decode(body, list[JobSummary])]
+        rows = [[column(job) for column in columns.values()] for job in decode(body, list[JobSummary])]
         print_table(title, list(columns), rows)
