@@ -27,6 +27,7 @@ lint: packages
 
 proto: packages
 	$(RUN) python -m jobyard.messages.proto proto
+	$(RUN) python -m jobyard_overview.proto proto
 
 uv:
 	@test -x "$(UV)" || scripts/install-uv .tools

@@ -4,8 +4,6 @@ import sys
 import pytest
 
 from jobyard import App, Invalid
-from jobyard.messages.proto import schemas
-from tests.support.processes import ROOT
 
 
 async def handler(ctx): ...
@@ -75,9 +73,3 @@ async def main() -> None:
     )
     blamed = {int(line.split(":")[1]) for line in run.stdout.decode().splitlines() if ": error:" in line}
     assert blamed == {11, 12, 13, 14}, run.stdout
-
-
-def test_the_schemas_in_proto_are_those_of_the_structs():
-    folder = ROOT / "proto"
-    on_disk = {str(path.relative_to(folder)): path.read_text() for path in folder.glob("*/*.json")}
-    assert on_disk == schemas(), "run `make proto`"

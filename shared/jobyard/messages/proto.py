@@ -1,4 +1,4 @@
-"""Writes the JSON Schema of every message: `python -m jobyard.messages.proto FOLDER`."""
+"""Writes each message's JSON Schema and the AsyncAPI document: `python -m jobyard.messages.proto FOLDER`."""
 
 import inspect
 import json
@@ -10,6 +10,7 @@ import msgspec
 
 from jobyard.messages import (
     api,
+    asyncapi,
     changes,
     commands,
     declarations,
@@ -39,9 +40,13 @@ _MODULES = (
 _BASES = (commands.Command, commands.TaskCommand, changes.Edit, settings.Settings)
 
 
+def as_file(document: object) -> str:
+    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+
+
 def schemas() -> dict[str, str]:
     """Each file's text, by its path within the folder."""
-    files = {}
+    files = {"asyncapi.json": as_file(asyncapi.document())}
     for module in _MODULES:
         for name, kind in inspect.getmembers(module, inspect.isclass):
             if issubclass(kind, msgspec.Struct) and kind.__module__ == module.__name__ and kind not in _BASES:
@@ -49,7 +54,7 @@ def schemas() -> dict[str, str]:
                 stem = re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
                 path = f"{module.__name__.rpartition('.')[2]}/{stem}.json"
                 dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-                files[path] = json.dumps(dialect | schema, indent=2, ensure_ascii=False) + "\n"
+                files[path] = as_file(dialect | schema)
     return files
 
 

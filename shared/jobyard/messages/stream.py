@@ -4,6 +4,7 @@ import json
 import os
 from typing import Any
 
+from msgspec import Struct
 from nats.aio.client import Client
 from nats.errors import Error as NatsError
 from nats.js import JetStreamContext
@@ -19,6 +20,19 @@ BOOKMARKS = "JOBYARD_BOOKMARKS"
 
 KEPT_SECONDS = 7 * 24 * 3600
 KEPT_BYTES = 1024 * limits.MIB
+
+
+class Position(Struct):
+    """A subscriber's bookmark: a sequence in the events' stream, and when that stream was made."""
+
+    position: int
+    stream_created: str
+
+
+class ConsumerRequest(Struct):
+    """JetStream's own request for a consumer."""
+
+    config: dict[str, Any]
 
 
 def wanted_replicas() -> int | None:

@@ -6,7 +6,6 @@ looks as if it had read them. Only a position of our own shows that something wa
 
 from dataclasses import dataclass
 
-from msgspec import Struct
 from nats.js import JetStreamContext
 from nats.js.errors import NotFoundError
 
@@ -14,7 +13,7 @@ from jobyard.bus import Bus
 from jobyard.errors import Invalid
 from jobyard.messages import subjects
 from jobyard.messages.codec import decode, encode
-from jobyard.messages.stream import BOOKMARKS
+from jobyard.messages.stream import BOOKMARKS, Position
 
 
 @dataclass(frozen=True)
@@ -38,11 +37,6 @@ class Expired:
         )
 
 
-class _Stored(Struct):
-    position: int
-    stream_created: str
-
-
 class Bookmark:
     """The stream sequence up to which every event was handled, filtered out or reported as expired."""
 
@@ -58,7 +52,7 @@ class Bookmark:
         """Loads the stored bookmark, and says whether there was one."""
         try:
             message = await jetstream.get_last_msg(BOOKMARKS, self._subject)
-            stored = decode(message.data or b"", _Stored)
+            stored = decode(message.data or b"", Position)
         except (NotFoundError, Invalid):
             return False
         self.position, self.stream_created = stored.position, stored.stream_created
@@ -67,9 +61,9 @@ class Bookmark:
     async def move(self, position: int) -> None:
         """Does not wait for NATS: a lost move is mended by the next, and at worst warns needlessly."""
         self.position = position
-        await self._bus.publish(self._subject, encode(_Stored(position, self.stream_created)))
+        await self._bus.publish(self._subject, encode(Position(position, self.stream_created)))
 
     async def store(self, jetstream: JetStreamContext, position: int) -> None:
         """Moves, and waits until a later `read` is sure to see it."""
-        await jetstream.publish(self._subject, encode(_Stored(position, self.stream_created)))
+        await jetstream.publish(self._subject, encode(Position(position, self.stream_created)))
         self.position = position

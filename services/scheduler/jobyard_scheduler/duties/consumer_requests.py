@@ -5,9 +5,7 @@ could have JetStream push to any subject, such as the one from which another sub
 """
 
 from contextlib import suppress
-from typing import Any
 
-from msgspec import Struct
 from nats.aio.msg import Msg
 
 from jobyard.bus import LINK_ERRORS, Bus
@@ -15,6 +13,7 @@ from jobyard.errors import Invalid
 from jobyard.messages import subjects
 from jobyard.messages.codec import decode, encode
 from jobyard.messages.events import STREAM
+from jobyard.messages.stream import ConsumerRequest
 
 # Named one by one: NATS reads a field in any letter case, and a later version may have more of them.
 _PASSED_ON = (
@@ -38,10 +37,6 @@ _PASSED_ON = (
 )
 
 
-class _Request(Struct):
-    config: dict[str, Any]
-
-
 async def answer_consumer_requests(bus: Bus) -> None:
     async def answer(message: Msg) -> None:
         # NATS gives this reply subject to what comes from another account.
@@ -56,7 +51,7 @@ async def _make(bus: Bus, message: Msg) -> bytes:
     """JetStream's answer. It refuses a filter in the body that is not the one in the subject."""
     name, wanted = message.subject.split(".", 3)[2:]
     try:
-        asked = decode(message.data, _Request).config
+        asked = decode(message.data, ConsumerRequest).config
         if asked.get("deliver_subject"):
             raise Invalid("a subscriber must pull: leave out deliver_subject")
     except Invalid as error:

@@ -1,0 +1,121 @@
+"""Every NATS subject, with who sends what on it. The AsyncAPI document is made from this."""
+
+from typing import Any, NamedTuple
+
+from jobyard.messages import changes, subjects, tokens
+from jobyard.messages.commands import Act, ActInBulk, AnyCommand
+from jobyard.messages.declarations import Declaration
+from jobyard.messages.events import STREAM, Event, event_subject
+from jobyard.messages.jobs import Accepted, Enqueue, Lookup, Select, Standings
+from jobyard.messages.leases import Assignment, Offer, Server
+from jobyard.messages.settings import SYSTEM
+from jobyard.messages.stream import BOOKMARKS, ConsumerRequest, Position
+
+
+class Channel(NamedTuple):
+    address: str
+    summary: str
+    payload: Any
+    """`bytes` if it is not JSON."""
+    answer: Any = None
+    """The `value` of the reply, if it gets one."""
+    is_published: bool = False
+    """Whether the shared services send it. They receive all others."""
+
+
+PARAMETERS = {
+    "app": "An app's name",
+    "server": "An executor's id",
+    "scheduler": "A scheduler's id",
+    "sequence": "An offer's number",
+    "subscriber": "A subscriber's name",
+    "kind": "job, task, queue or settings",
+    "name": "The job's type, or the name of the task, queue or definition",
+    "event": "What happened, such as completed",
+}
+
+_APP = "{app}"
+_EVENTS = event_subject(_APP, "{kind}", "{name}", "{event}")
+
+
+def _edit(
+    verb: subjects.SettingsVerb, does: str, payload: Any, answer: Any = bool, app: str = _APP
+) -> Channel:
+    return Channel(subjects.settings(app, verb), f"The overview-api {does}.", payload, answer)
+
+
+CHANNELS = {
+    "clientEnqueue": Channel(
+        subjects.client(_APP, "enqueue"), "A client stores jobs: all of them, or none.", Enqueue, Accepted
+    ),
+    "clientCommand": Channel(
+        subjects.client(_APP, "command"), "A client cancels jobs, or retries one.", Act | ActInBulk, Accepted
+    ),
+    "lookup": Channel(subjects.client(_APP, "lookup"), "A client asks how jobs stand.", Lookup, Standings),
+    "select": Channel(
+        subjects.client(_APP, "select"), "A client asks for the jobs that it could cancel.", Select, Accepted
+    ),
+    "ended": Channel(
+        subjects.ended(_APP),
+        "A hint to clients: the ids of jobs that have ended.",
+        list[int],
+        is_published=True,
+    ),
+    "declare": Channel(
+        subjects.settings(_APP, "declare"), "An executor declares its release, gzipped.", Declaration, bool
+    ),
+    "register": Channel(
+        subjects.settings(_APP, "register"),
+        "A release is declared ahead of a deploy, gzipped.",
+        Declaration,
+        bool,
+    ),
+    "offer": Channel(
+        subjects.scheduler(_APP, "offer"),
+        "An executor offers slots and reports. Only a refusal comes as a reply; the answer is an assignment.",
+        Offer,
+        type(None),
+    ),
+    "assignment": Channel(
+        subjects.server(_APP, "{server}"),
+        "Leases and orders for one executor.",
+        Assignment,
+        is_published=True,
+    ),
+    "heartbeat": Channel(
+        subjects.heartbeats(_APP),
+        "An executor shows that it lives. Schedulers send themselves an empty one, for the app echo:ID.",
+        Server,
+    ),
+    "event": Channel(_EVENTS, f"A change of state, kept in the stream {STREAM}.", Event, is_published=True),
+    "bookmark": Channel(
+        subjects.bookmark("{subscriber}"), f"How far a subscriber has come, kept in {BOOKMARKS}.", Position
+    ),
+    "consumer": Channel(
+        subjects.consumer("{subscriber}", _EVENTS),
+        "A subscriber's account asks for a consumer with this filter, and gets JetStream's own answer.",
+        ConsumerRequest,
+    ),
+    "enqueue": Channel(
+        subjects.scheduler(_APP, "enqueue"), "A service stores jobs in a caller's name.", Enqueue, Accepted
+    ),
+    "command": Channel(
+        subjects.scheduler(_APP, "command"), "A service acts in a caller's name.", AnyCommand, Accepted
+    ),
+    "wake": Channel(
+        subjects.wake(_APP), "A hint that the app may have work. A scheduler sends its own id.", bytes
+    ),
+    "undelivered": Channel(
+        subjects.undelivered("{scheduler}", _APP, "{server}", "{sequence}"),
+        "NATS says, with the status 503, that nobody took an assignment.",
+        bytes,
+    ),
+    "change": _edit("change", "saves overrides", changes.ChangeSettings, changes.Differences),
+    "saveTask": _edit("save_task", "makes or changes a task", changes.SaveTask),
+    "deleteTask": _edit("delete_task", "deletes a task", changes.DeleteTask),
+    "createQueue": _edit("create_queue", "makes a queue", changes.CreateQueue),
+    "deleteQueue": _edit("delete_queue", "deletes a queue", changes.DeleteQueue),
+    "setPause": _edit("set_pause", "pauses or resumes a type or a queue", changes.SetPause),
+    "createToken": _edit("create_token", "stores a token's hash", tokens.CreateToken, tokens.Token, SYSTEM),
+    "revokeToken": _edit("revoke_token", "revokes a token", tokens.RevokeToken, app=SYSTEM),
+}
