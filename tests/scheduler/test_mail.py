@@ -2,6 +2,10 @@ import asyncio
 
 import pytest
 
+from jobyard.errors import Invalid
+from jobyard.messages import subjects
+from jobyard.messages.codec import encode
+from jobyard.messages.jobs import Accepted
 from jobyard_scheduler.mail.settings import mail_settings
 from jobyard_scheduler.service import Scheduler
 from tests.scheduler.test_builtin_tasks import run
@@ -119,6 +123,17 @@ async def test_mail_tells_only_of_running_jobs_that_do_end_as_canceled(yard):
     jobs = completes, deleted, lost = [await shop.echo.enqueue() for _ in range(3)]
     server = await yard.puppet()
     leases = await server.claim()
+    origin, notice = {"caller": "nats:shop", "started_by": "nats:shop"}, {"to": ["nobody"], "content": {}}
+    act = {
+        "command": "act",
+        "verb": "cancel",
+        "job_id": lost.id,
+        "origin": origin,
+        "key": "k",
+        "notice": notice,
+    }
+    with pytest.raises(Invalid, match="no mail address"):
+        await yard.bus.request(subjects.scheduler("shop", "command"), encode(act), Accepted)
     await asyncio.gather(*(cancel(yard, job) for job in jobs))
     await asyncio.gather(*(cancel(yard, job, f"{job.id}@x.test") for job in jobs))
     await server.finish(leases[0])

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from jobyard import limits
+from jobyard.mail_addresses import check_address
 from jobyard.messages.fields import Id, Label, Note, RateLimit, State, Strict, Text
 from jobyard.messages.jobs import Content, Origin
 from jobyard.names import Name
@@ -27,6 +28,11 @@ class Notice(Strict, kw_only=True):
     no_address: list[Text] = []
     description: Note | None = None
     content: Content
+
+    def __post_init__(self) -> None:
+        # A running job's mail is made in a later turn, which has nobody to refuse.
+        for address in self.to:
+            check_address("to", address)
 
 
 class Act(Command, kw_only=True, tag="act"):
