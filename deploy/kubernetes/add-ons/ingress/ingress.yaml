@@ -1,0 +1,33 @@
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata:
+  name: jobyard
+  annotations:
+    # nginx's own limit, 1 MiB, is below that of a batch.
+    nginx.ingress.kubernetes.io/proxy-body-size: 9m
+spec:
+  tls:
+    - hosts: [jobyard.example.com]
+      secretName: jobyard-ingress-tls
+  rules:
+    - host: jobyard.example.com
+      http:
+        paths:
+          - path: /
+            pathType: Prefix
+            backend:
+              service:
+                name: jobyard
+                port: {name: http}
+---
+# From anywhere, because a controller may be in any namespace, or outside the cluster. Tokens guard this port.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: jobyard-ingress
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: jobyard-overview-api}
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: 8080}]

@@ -1,0 +1,6 @@
+# The API and the dashboard, from outside the cluster. Put your own host name.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: jobyard
+resources:
+  - ingress.yaml

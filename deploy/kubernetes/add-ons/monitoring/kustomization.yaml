@@ -1,0 +1,6 @@
+# Has the Prometheus Operator scrape every service and executor.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: jobyard
+resources:
+  - service-monitor.yaml

@@ -1,0 +1,180 @@
+import json
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from jobyard.durations import Duration
+from tests.deploy.rendering import DEPLOY, find, parse, render
+from tests.support.processes import ROOT
+
+KUSTOMIZATIONS = sorted((DEPLOY / "kubernetes").rglob("kustomization.yaml"))
+FOLDERS = [str(file.parent.relative_to(DEPLOY / "kubernetes")) for file in KUSTOMIZATIONS]
+ADD_ONS = [folder for folder in FOLDERS if folder.startswith("add-ons/")]
+
+
+def together(*folders):
+    return [each for folder in folders for each in render(folder)]
+
+
+def templates(manifests):
+    return {
+        each["metadata"]["name"]: each["spec"]["template"]
+        for each in manifests
+        if "template" in each.get("spec", ())
+    }
+
+
+def selects(selector, labels):
+    assert all(term["operator"] == "In" for term in selector.get("matchExpressions", ()))
+    return selector.get("matchLabels", {}).items() <= labels.items() and all(
+        labels.get(term["key"]) in term["values"] for term in selector.get("matchExpressions", ())
+    )
+
+
+def selected(selector, manifests):
+    pods = templates(manifests)
+    return {
+        name for name, pod in pods.items() if selects(selector, pod.get("metadata", {}).get("labels", {}))
+    }
+
+
+def test_every_overlay_and_add_on_is_valid(tmp_path):
+    distinct = {json.dumps(each, sort_keys=True) for each in together(*set(FOLDERS) - {"base"})}
+    (tmp_path / "all.yaml").write_text("\n---\n".join(distinct))
+    program = Path(sys.executable).with_name("kubernetes-validate")
+    done = subprocess.run([program, "--strict", tmp_path / "all.yaml"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+    # It passes what it has no schema for, as it would a misspelt kind.
+    assert sorted(re.findall(r"^WARN .* kind (\w+)", done.stdout, re.MULTILINE)) == [
+        "ScaledObject",
+        "ServiceMonitor",
+    ]
+    assert done.stdout.count("INFO") == len(distinct) - 2
+
+
+def test_the_kustomizations_use_only_what_old_and_new_kubectl_read_alike():
+    known = {"apiVersion", "kind", "namespace", "bases", "resources", "images", "configMapGenerator"}
+    for file in KUSTOMIZATIONS:
+        assert parse(file.read_text())[0].keys() <= known, file
+
+
+def test_every_file_names_this_version_of_the_image():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    files = [
+        DEPLOY / "trial",
+        DEPLOY / "Dockerfile",
+        DEPLOY / "compose.yaml",
+        *DEPLOY.glob("kubernetes/**/*.yaml"),
+    ]
+    tags = r"(?:jobyard|example|target|newTag): ?(\d[\d.]+)"
+    assert {tag for file in files for tag in re.findall(tags, file.read_text())} == {version}
+
+
+@pytest.mark.parametrize("overlay", ["trial", "production"])
+def test_every_pod_is_confined_and_has_no_secret_in_its_manifest(overlay):
+    manifests = together(overlay, *ADD_ONS)
+    assert not [each for each in manifests if each["kind"] == "Secret"]
+    assert {each["metadata"].get("namespace") for each in manifests if each["kind"] != "Namespace"} == {
+        "jobyard"
+    }
+    for name, pod in templates(manifests).items():
+        spec = pod["spec"]
+        assert (spec["securityContext"]["runAsNonRoot"], spec["automountServiceAccountToken"]) == (
+            True,
+            False,
+        )
+        assert spec["securityContext"]["seccompProfile"] == {"type": "RuntimeDefault"}
+        for container in spec.get("initContainers", []) + spec["containers"]:
+            assert container["securityContext"] == {
+                "allowPrivilegeEscalation": False,
+                "readOnlyRootFilesystem": True,
+                "capabilities": {"drop": ["ALL"]},
+            }
+            assert container["resources"]["requests"].keys() == {"cpu", "memory"}
+            plain = [each["name"] for each in container.get("env", ()) if "value" in each]
+            assert not re.search("URL|TOKEN|PASSWORD", " ".join(plain)), name
+
+
+def test_every_deployment_has_a_budget_and_an_executor_outlasts_its_grace():
+    manifests = together("production", "executor")
+    for name in templates(manifests):
+        assert selected(find(manifests, "PodDisruptionBudget", name)["spec"]["selector"], manifests) == {name}
+        assert selected(find(manifests, "Deployment", name)["spec"]["selector"], manifests) == {name}
+    spec = templates(manifests)["shop-executor"]["spec"]
+    grace = Duration.parse(dict(each.split("=") for each in spec["containers"][0]["args"])["--grace"])
+    assert spec["terminationGracePeriodSeconds"] >= grace.total_seconds() + 5
+
+
+def test_the_network_policies_open_only_the_ways_that_are_needed():
+    def may_call(manifests, source, target, port):
+        """`source` is a pod here, or the labels of another namespace."""
+
+        def is_source(peer):
+            if "podSelector" in peer:
+                return isinstance(source, str) and source in selected(peer["podSelector"], manifests)
+            return isinstance(source, dict) and selects(peer["namespaceSelector"], source)
+
+        def allows(pod, direction):
+            policies = [
+                each["spec"]
+                for each in manifests
+                if each["kind"] == "NetworkPolicy"
+                and direction in each["spec"]["policyTypes"]
+                and pod in list(selected(each["spec"]["podSelector"], manifests))
+            ]
+            return not policies or any(
+                {"port": port} in rule["ports"] and ("from" not in rule or any(map(is_source, rule["from"])))
+                for policy in policies
+                for rule in policy.get(direction.lower(), ())
+            )
+
+        return allows(source, "Egress") and allows(target, "Ingress")
+
+    trial, everything, api = render("trial"), together("trial", *ADD_ONS), "jobyard-overview-api"
+    services = ["jobyard-settings-service", "jobyard-scheduler", api]
+    client, monitoring, stranger = (
+        {"jobyard/client": "true"},
+        {"kubernetes.io/metadata.name": "monitoring"},
+        {},
+    )
+    sources = [*services, "shop-executor", client, monitoring, stranger]
+    for manifests, target, port, wanted in [
+        (everything, "postgres", 5432, services),
+        (everything, "nats", 4222, [*services, "shop-executor", client]),
+        (trial, api, 8080, ["shop-executor", client]),
+        (everything, api, 8080, ["shop-executor", client, monitoring, stranger]),
+        *((trial, pod, 9090, []) for pod in sources[:4]),
+        *((everything, pod, 9090, [monitoring]) for pod in sources[:4]),
+    ]:
+        assert [each for each in sources if may_call(manifests, each, target, port)] == wanted, (target, port)
+
+
+def test_services_the_ingress_and_the_monitor_lead_to_the_right_ports():
+    manifests = together("trial", *ADD_ONS)
+
+    def leads_to(service, port_name):
+        spec = find(manifests, "Service", service)["spec"]
+        (target,) = [port["targetPort"] for port in spec["ports"] if port["name"] == port_name]
+        return {
+            (name, port["containerPort"])
+            for name in selected({"matchLabels": spec["selector"]}, manifests)
+            for port in templates(manifests)[name]["spec"]["containers"][0]["ports"]
+            if port["name"] == target
+        }
+
+    assert leads_to("postgres", "postgres") == {("postgres", 5432)}
+    assert leads_to("nats", "nats") == {("nats", 4222)}
+    backend = find(manifests, "Ingress", "jobyard")["spec"]["rules"][0]["http"]["paths"][0]["backend"][
+        "service"
+    ]
+    assert leads_to(backend["name"], backend["port"]["name"]) == {("jobyard-overview-api", 8080)}
+    monitor = find(manifests, "ServiceMonitor", "jobyard")["spec"]
+    assert selects(monitor["selector"], find(manifests, "Service", "jobyard-metrics")["metadata"]["labels"])
+    deployments = {each["metadata"]["name"] for each in manifests if each["kind"] == "Deployment"}
+    assert leads_to("jobyard-metrics", monitor["endpoints"][0]["port"]) == {
+        (name, 9090) for name in deployments
+    }
