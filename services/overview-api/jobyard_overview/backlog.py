@@ -23,6 +23,7 @@ async def backlogs(
         backlog = found[app, type]
         if bucket["state"] == "running":
             backlog.running_slots += bucket["slots_taken"]
+            backlog.running_jobs += bucket["jobs"]
         elif jobs := min(bucket["jobs"], situation.passage(bucket).room):
             backlog.ready_jobs += jobs
             backlog.ready_slots += jobs * _slots(situation, app, bucket["slots"])

@@ -37,6 +37,7 @@ _BACKLOG = {
         "jobyard.ready_jobs", "{job}", "Jobs that could start right now, pollers too", "app", "type"
     ),
     "running_slots": Gauge("jobyard.running_slots", "{slot}", "Slots in use", "app", "type"),
+    "running_jobs": Gauge("jobyard.running_jobs", "{job}", "Jobs that run, pollers too", "app", "type"),
     "oldest_ready_seconds": Gauge(
         "jobyard.oldest_ready", "s", "How long the oldest job that could start has waited", "app", "type"
     ),

@@ -68,6 +68,7 @@ class Backlog(Struct):
     running_slots: int = 0
     oldest_ready_seconds: float = 0
     ready_jobs: int = 0
+    running_jobs: int = 0
 
 
 class NoteBody(Strict, kw_only=True):

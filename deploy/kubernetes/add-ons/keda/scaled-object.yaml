@@ -15,6 +15,7 @@ spec:
   triggers:
     - name: slots
       type: prometheus
+      metricType: AverageValue
       metadata:
         serverAddress: http://prometheus-operated.monitoring:9090
         # No series means that nobody knows the backlog, not that there is none.
@@ -29,6 +30,7 @@ spec:
     # Pollers take no slots, but need one server however many they are.
     - name: pollers
       type: prometheus
+      metricType: AverageValue
       metadata:
         serverAddress: http://prometheus-operated.monitoring:9090
         ignoreNullValues: "false"

@@ -51,4 +51,5 @@ async def get_backlog(call: Call, query: BacklogQuery) -> Backlog:
         running_slots=sum(part.running_slots for part in parts),
         oldest_ready_seconds=max((part.oldest_ready_seconds for part in parts), default=0),
         ready_jobs=sum(part.ready_jobs for part in parts),
+        running_jobs=sum(part.running_jobs for part in parts),
     )
