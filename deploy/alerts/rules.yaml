@@ -102,10 +102,10 @@ groups:
       - alert: JobyardGaugesMissing
         expr: |
           max by (namespace) (jobyard_service_ready{component="overview-api"}) == 1
-          unless max by (namespace) (jobyard_oldest_outbox_seconds)
+          unless (max by (namespace) (jobyard_oldest_ready_seconds) and max by (namespace) (jobyard_oldest_outbox_seconds))
         for: 5m
         labels:
           severity: warning
         annotations:
-          summary: "No overview-api can read its gauges, so most of these alerts cannot fire"
+          summary: "No overview-api can read all its gauges, so some of these alerts cannot fire"
           runbook_url: docs/runbook.md#jobyardgaugesmissing

@@ -1,0 +1,38 @@
+import asyncio
+import json
+import logging
+import os
+import sys
+
+import pytest
+
+from jobyard.errors import Invalid
+from jobyard.telemetry.logs import formatter
+from tests.support.waiting import until
+
+
+def test_the_log_is_json_unless_it_goes_to_a_terminal_or_is_told_otherwise(monkeypatch):
+    record = logging.makeLogRecord({"msg": "two\nlines \ud800", "name": "shop", "levelname": "INFO"})
+    assert json.loads(formatter("executor").format(record).encode())["message"] == "two\nlines \ud800"
+    ours, theirs = os.openpty()
+    with open(ours), open(theirs, "w") as terminal, monkeypatch.context() as patch:  # noqa: PTH123
+        patch.setattr(sys, "stderr", terminal)
+        assert formatter("executor").format(record).endswith(" INFO executor: two\nlines \ud800")
+        patch.setenv("JOBYARD_LOG_FORMAT", "json")
+        assert json.loads(formatter("executor").format(record))["service"] == "executor"
+    monkeypatch.setenv("JOBYARD_LOG_FORMAT", "xml")
+    with pytest.raises(Invalid, match="JOBYARD_LOG_FORMAT"):
+        formatter("executor")
+
+
+async def test_a_request_that_cannot_be_parsed_is_logged_without_its_bytes(bare_yard, caplog):
+    bare_yard.expects_faults = True
+    await bare_yard.start_api()
+    _, writer = await asyncio.open_connection("127.0.0.1", bare_yard.port)
+    # Without an empty line before it, the body is taken for a header.
+    writer.write(b'POST /api/v1/jobs HTTP/1.1\r\nHost: a\r\n{"args": "SECRET"}\r\n\r\n')
+    (record,) = await until(lambda: [record for record in caplog.records if record.exc_info])
+    writer.close()
+    assert "SECRET" in str(record.exc_info[1])
+    line = formatter("overview-api").format(record)
+    assert ("SECRET" in line, type(record.exc_info[1]).__name__ in line) == (False, True)
