@@ -20,7 +20,7 @@ from jobyard.names import Named, by_name, check_name, unknown
 P = ParamSpec("P")
 R = TypeVar("R")
 
-Middleware = Callable[[Context], AbstractContextManager[object]]
+Middleware = Callable[[Context], AbstractContextManager[object] | AbstractAsyncContextManager[object]]
 Lifespan = Callable[..., AbstractAsyncContextManager[object]]
 
 
@@ -35,8 +35,9 @@ class Decorator(Protocol):
 
 class App:
     """`on_process_start` runs once in each process that runs handlers. Each `middleware` is called with the
-    context, and gives a context manager that surrounds the handler. `lifespan` is called with no argument or
-    with the app, and gives an async context manager whose value is `ctx.state`.
+    context, and gives a context manager that surrounds the handler; around a coroutine it may be async.
+    `lifespan` is called with no argument or with the app, and gives an async context manager whose value
+    is `ctx.state`.
     """
 
     def __init__(

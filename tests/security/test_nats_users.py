@@ -20,6 +20,7 @@ from jobyard.messages.events import STREAM
 from jobyard.messages.jobs import Accepted
 from jobyard.messages.leases import Server
 from jobyard.messages.stream import BOOKMARKS
+from tests.overview_api.test_events import listening
 from tests.support import shop
 from tests.support.nats_servers import ConfiguredNats, users_for
 from tests.support.processes import ROOT
@@ -113,6 +114,8 @@ async def test_each_shipped_user_can_do_its_work_and_is_denied_nothing(yard, mon
     assert await shop.app.cancel_jobs(type="hold") == 1
     assert await (await shop.add.enqueue(2)).result(30) == 3
     await yard.override("types/add", attempts=2)
+    async with listening(yard, after="0", app="shop") as stream:
+        await stream.until(held, "canceled")
 
     monkeypatch.setenv("JOBYARD_NATS_URL", yard.nats.url_of("billing-subscriber"))
     assert (await first_event("billing", app="shop", events=["canceled"])).data["id"] == held.id

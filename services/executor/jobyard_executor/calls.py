@@ -2,7 +2,13 @@
 
 import inspect
 import traceback
-from contextlib import AbstractAsyncContextManager, ExitStack, nullcontext
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    AsyncExitStack,
+    ExitStack,
+    nullcontext,
+)
 from typing import Any
 
 from msgspec import UNSET, Raw
@@ -23,7 +29,10 @@ async def call_coroutine(app: App, host: Host) -> Outcome:
     result = None
     try:
         handler, ctx, args = _prepare(app, host)
-        with _middleware(app, ctx) if app.middleware else nullcontext():
+        if app.middleware:
+            async with await _async_middleware(app, ctx):
+                result = await handler(ctx, **args)
+        else:
             result = await handler(ctx, **args)
     except BaseException as error:
         return _raised(host.lease, error)
@@ -76,7 +85,19 @@ def _prepare(app: App, host: Host) -> tuple[Any, Context, dict[str, Any]]:
 def _middleware(app: App, ctx: Context) -> ExitStack:
     with ExitStack() as stack:
         for middleware in app.middleware:
-            stack.enter_context(middleware(ctx))
+            if not isinstance(manager := middleware(ctx), AbstractContextManager):
+                raise Fail(f"the middleware {middleware!r} cannot surround a plain def: it has no __enter__")
+            stack.enter_context(manager)
+        return stack.pop_all()
+
+
+async def _async_middleware(app: App, ctx: Context) -> AsyncExitStack:
+    async with AsyncExitStack() as stack:
+        for middleware in app.middleware:
+            if isinstance(manager := middleware(ctx), AbstractAsyncContextManager):
+                await stack.enter_async_context(manager)
+            else:
+                stack.enter_context(manager)
         return stack.pop_all()
 
 

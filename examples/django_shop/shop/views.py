@@ -1,0 +1,21 @@
+from django.db import connection, transaction
+from django.db.models import F
+from django.http import HttpRequest, JsonResponse
+from django.shortcuts import get_object_or_404
+from django.views.decorators.http import require_POST
+
+from shop.jobs import ship, write_invoice
+from shop.models import Order, Product
+
+
+@require_POST
+@transaction.atomic
+def place_order(request: HttpRequest, name: str, quantity: int) -> JsonResponse:
+    """The order and its two jobs are stored together, or not at all."""
+    order = Order.objects.create(product=get_object_or_404(Product, name=name), quantity=quantity)
+    invoice = write_invoice.options(conn=connection).enqueue_sync(order.id)
+    shipment = ship.options(conn=connection, depends_on=[invoice]).enqueue_sync(order.id)
+    if not Product.objects.filter(name=name, stock__gte=quantity).update(stock=F("stock") - quantity):
+        transaction.set_rollback(True)
+        return JsonResponse({"error": "out of stock"}, status=409)
+    return JsonResponse({"order": order.id, "jobs": [invoice.id, shipment.id]}, status=201)
