@@ -5,6 +5,7 @@ A series that is zero is there all the same, or an autoscaler would not scale do
 
 import asyncio
 from collections import Counter
+from collections.abc import Awaitable, Callable
 
 from asyncpg import Connection
 
@@ -52,27 +53,31 @@ _BATCHES = Gauge("jobyard.outbox_batches", "{batch}", "Batches of events that wa
 _OLDEST = Gauge("jobyard.oldest_outbox", "s", "How long the oldest unpublished event has waited", "app")
 
 
+_Part = Callable[[Connection, Situation], Awaitable[list[Reading]]]
+
+
 class Gauges:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self._reading: asyncio.Task[list[Reading]] | None = None
+        self._reading: dict[tuple[_Part, ...], asyncio.Task[list[Reading]]] = {}
 
     async def read(self) -> list[Reading]:
-        """None while the database is away or slow. Scrapes that overlap share one reading."""
+        """Leaves out what the database does not give in time. Scrapes that overlap share their reading."""
         if not self._backend.database.reachable:
             return []
-        if not self._reading or self._reading.done():
-            self._reading = asyncio.create_task(self._read())
-        done, _ = await asyncio.wait([self._reading], timeout=_PATIENCE_SECONDS)
-        return done.pop().result() if done else []
+        # Apart, so that a backlog which is slow to count does not hide the rest.
+        for parts in ((_backlog,), (_lanes, _tasks, _servers, _outbox)):
+            if parts not in self._reading or self._reading[parts].done():
+                self._reading[parts] = asyncio.create_task(self._read(parts))
+        done, _ = await asyncio.wait(self._reading.values(), timeout=_PATIENCE_SECONDS)
+        return [reading for task in done for reading in task.result()]
 
-    async def _read(self) -> list[Reading]:
+    async def _read(self, parts: tuple[_Part, ...]) -> list[Reading]:
         try:
             async with self._backend.database.connection() as connection:
                 catalogs = await self._backend.catalogs.current(connection)
             async with self._backend.database.snapshot() as connection:
                 situation = await Situation.read(connection, catalogs)
-                parts = (_backlog, _lanes, _tasks, _servers, _outbox)
                 return [reading for part in parts for reading in await part(connection, situation)]
         except Unavailable:
             return []
