@@ -40,6 +40,9 @@ def setting(monkeypatch, tmp_path):
         (f"{GOOD}?sslmod=verify-full", {}, f'{URL}: unknown parameter "sslmod": the nearest is "sslmode"'),
         (f"{GOOD}?connect_timeout=5", {}, f'{URL}: unknown parameter "connect_timeout"'),
         (f"{GOOD}?sslmode=hunter2", {}, f"{URL}: sslmode must be one of"),
+        (f"{GOOD}?ssl_min_protocol_version=1.3", {}, f"{URL}: ssl_min_protocol_version must be one of"),
+        (f"{GOOD}?sslnegotiation=direct", {}, f"{URL}: sslnegotiation is direct, which needs"),
+        (GOOD, {"PGPORT": "tcp://db:5432"}, "PGPORT is malformed"),
         (GOOD, {"PGSSLMODE": "on"}, "PGSSLMODE must be one of"),
         (GOOD, {"PGSSLMODE": "verify-full"}, "PGSSLMODE is verify-full, which needs the CA's file"),
         (f"{GOOD}?sslrootcert=ca.pem", {}, f"{URL}: sslrootcert would be ignored"),
@@ -81,7 +84,7 @@ async def test_each_service_stops_at_once_without_a_setting_that_it_needs(bare_y
         (["overview-api"], nats, "nats://user:hunter2@127.0.0.1:port"),
         (["overview-api"], "JOBYARD_ADMIN_TOKEN", "hunter2-hunter2\nhunter2"),
         (["executor", app], nats, ""),
-        (["executor", app], nats, "http://user:hunter2@127.0.0.1"),
+        (["executor", "never_loaded:app"], nats, "http://user:hunter2@127.0.0.1"),
         (["register", app], nats, "user:hunter2@127.0.0.1"),
     ]
     runs = await asyncio.gather(

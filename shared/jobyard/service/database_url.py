@@ -1,6 +1,7 @@
 """Checks a PostgreSQL URL, whose faults asyncpg would report only on connecting, quoting parts of it."""
 
 import os
+import re
 import ssl
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
@@ -18,7 +19,11 @@ _PARAMETERS = (
     *("target_session_attrs", "application_name", "options"),
 )
 _MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
+_OPTIONAL = (None, "disable", "allow", "prefer")
+_VERSIONS = ("TLSv1", "TLSv1.1", "TLSv1.2", "TLSv1.3")
 _CHOICES = {
+    "ssl_min_protocol_version": _VERSIONS,
+    "ssl_max_protocol_version": _VERSIONS,
     "sslmode": _MODES,
     "sslnegotiation": ("postgres", "direct"),
     "target_session_attrs": ("any", "primary", "standby", "prefer-standby", "read-write", "read-only"),
@@ -39,6 +44,8 @@ def check(url: str) -> None:
         source, value = _setting(parameters, name)
         if value is not None and value not in choices:
             raise Invalid(f"{source} must be one of {', '.join(choices)}")
+    if not re.fullmatch(r"([0-9]{1,5}(,[0-9]{1,5})*)?", os.environ.get("PGPORT", "")):
+        raise Invalid("PGPORT is malformed: give a port's number")
     _check_tls(parameters)
 
 
@@ -69,9 +76,12 @@ def _setting(parameters: dict[str, str], name: str) -> tuple[str, str | None]:
 def _check_tls(parameters: dict[str, str]) -> None:
     mode_source, mode = _setting(parameters, "sslmode")
     root_source, root = _setting(parameters, "sslrootcert")
+    negotiation_source, negotiation = _setting(parameters, "sslnegotiation")
+    if negotiation == "direct" and mode in _OPTIONAL:
+        raise Invalid(f"{negotiation_source} is direct, which needs sslmode=verify-full in {_URL}")
     if mode == "disable":
         return
-    if root and mode in (None, "allow", "prefer"):
+    if root and mode in _OPTIONAL:
         raise Invalid(f"{root_source} would be ignored: add sslmode=verify-full to {_URL}")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if root or mode in ("verify-ca", "verify-full"):

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from jobyard.durations import Duration
 from jobyard.errors import Invalid
+from jobyard.nats_access import Access
 from jobyard.service.database_url import EXAMPLE, check
 
 
@@ -18,6 +19,8 @@ def database_url() -> str:
 
 def nats_url(variables: Mapping[str, str] = os.environ) -> str:
     if url := variables.get("JOBYARD_NATS_URL"):
+        # Checked now, because an executor connects only after its app's start-up, which may take long.
+        Access(url)
         return url
     raise Invalid("JOBYARD_NATS_URL is not set: write it like nats://user:password@host:4222")
 
