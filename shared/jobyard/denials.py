@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from contextlib import suppress
 
 from jobyard.errors import Forbidden
 
@@ -34,7 +35,8 @@ class Denials:
         for deadline, asked in self.asking.items():
             if isinstance(asked, str) and (asked.lower() == subject or self.of_inbox(inbox)):
                 self.asking[deadline] = self.latest
-                if not deadline.expired():
+                # It refuses once it has passed, or its request is between two tries.
+                with suppress(RuntimeError):
                     deadline.reschedule(0)
         return self.latest
 

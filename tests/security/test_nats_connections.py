@@ -119,6 +119,10 @@ async def test_a_lone_server_is_not_made_to_claim_replicas(yard, monkeypatch, ca
     await yard.start_scheduler()
     await until(lambda: "JOBYARD_STREAM_REPLICAS is not in force yet: this NATS server is" in caplog.text)
     assert (await (await yard.bus.client()).jetstream().stream_info(STREAM)).config.num_replicas == 1
+    await yard.scheduler.stop()
+    await (await yard.bus.client()).jetstream().delete_stream(STREAM)
+    await shop.echo.enqueue()
+    await until(lambda: "not supported in non-clustered mode" in caplog.text)
 
 
 async def test_streams_take_more_replicas_keep_their_limits_and_outlive_a_node(

@@ -134,6 +134,19 @@ async def test_each_shipped_user_can_do_its_work_and_is_denied_nothing(yard, mon
     assert "Violation" not in yard.nats.log.read_text()
 
 
+async def test_a_subscriber_that_may_make_no_stream_waits_for_the_first_scheduler(
+    database_url, tmp_path, monkeypatch, caplog
+):
+    with ConfiguredNats(tmp_path / "nats", SHIPPED) as server:
+        async with Yard(database_url, server, tmp_path, monkeypatch) as yard:
+            monkeypatch.setenv("JOBYARD_NATS_URL", server.url_of("billing-subscriber"))
+            waiting = asyncio.create_task(first_event("billing", app="shop"))
+            await until(lambda: "is trying again" in caplog.text)
+            await yard.start_services()
+            job = await yard.sql("SELECT jobyard.enqueue('shop', 'echo')")
+            assert (await waiting).data["id"] == job
+
+
 @pytest.mark.parametrize("yard", ["--app=shop --app=crm=shop --subscriber=billing=shop"], indirect=True)
 async def test_a_user_is_denied_all_that_is_not_its_work_and_is_told_so(yard, monkeypatch):
     _, sync = await another_app(yard)

@@ -109,7 +109,7 @@ class Publisher:
         return reader, writer
 
     def _trouble(self, error: Exception) -> Unavailable:
-        if (complaint := repr(error)) != self._complaint:
+        if (complaint := str(error) or repr(error)) != self._complaint:
             log.warning("events wait in the outbox, because JetStream does not take them: %s", complaint)
         self._complaint = complaint
         return Unavailable(complaint)
