@@ -173,9 +173,10 @@ class Attempt:
         # The task's context refers back here, and that cycle would wait for the garbage collector.
         del self.task
         ATTEMPTS.record((roster.app.name, lease.type, outcome.kind), time.monotonic() - began)
-        if outcome.kind in FAILURES:
-            # From here on, records are the executor's own again.
+        if span or outcome.kind in FAILURES:
+            # From here on, records are the executor's own again, such as the SDK's when it drops spans.
             Running.in_task.set(None)
+        if outcome.kind in FAILURES:
             log_failure(roster.app.name, lease, outcome)
         if span:
             end_span(span, outcome)
