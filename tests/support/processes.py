@@ -1,6 +1,7 @@
 """`jobyard` commands as real processes."""
 
 import asyncio
+import itertools
 import os
 import random
 import secrets
@@ -17,12 +18,15 @@ from tests.support.waiting import until
 
 ROOT = Path(__file__).parents[2]
 
+# In turn, so that a port is not handed out again before the process that was given it has bound it.
+_OFFSETS = itertools.cycle(random.SystemRandom().sample(range(1_000), 1_000))
+
 
 def free_port():
     """Below the range that the system hands out, and apart for each test worker, so nothing else takes it."""
     worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 10
     while True:
-        port = 20_000 + 1_000 * worker + random.SystemRandom().randrange(1_000)
+        port = 20_000 + 1_000 * worker + next(_OFFSETS)
         with socket.socket() as probe, suppress(OSError):
             probe.bind(("127.0.0.1", port))
             return port
