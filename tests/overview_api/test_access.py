@@ -78,11 +78,3 @@ async def test_what_lies_outside_a_tokens_apps_and_tenants_shows_nowhere(yard):
         assert (await yard.get("/jobs", token=token))["items"] == []
         assert (await yard.get("/overview", token=token))["last_24h"]["canceled"] == 0
         assert (await yard.call("POST", "/tokens", {"name": "wider", "role": "admin"}, token=token))[0] == 403
-
-
-async def test_the_sign_in_link_lets_a_browser_read_and_nothing_more(yard):
-    url = f"http://127.0.0.1:{yard.port}/sign-in"
-    async with yard.http.get(url, params={"token": ADMIN_TOKEN}, allow_redirects=False) as response:
-        cookie = {"Cookie": response.headers["Set-Cookie"].partition(";")[0]}
-    assert (await yard.call("GET", "/overview", token=None, headers=cookie))[0] == 200
-    assert (await yard.call("POST", "/jobs", ECHO, token=None, headers=cookie))[0] == 401

@@ -1,13 +1,14 @@
 """The aiohttp application: a token and a role for every route, and a problem document for every error."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from http import HTTPStatus
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from jobyard import limits
-from jobyard.errors import Forbidden, Refused
+from jobyard.errors import Refused
 from jobyard.loops import log_fault
 from jobyard.messages.api import Problem
 from jobyard.messages.codec import encode
@@ -15,10 +16,22 @@ from jobyard.service.probes import Unready, health_routes
 from jobyard.values import storable
 from jobyard_overview.access import Callers
 from jobyard_overview.calls import Backend, Call, Route
+from jobyard_overview.dashboard import session
+from jobyard_overview.dashboard.rendering import error_page
+from jobyard_overview.dashboard.site import add_dashboard
 from jobyard_overview.openapi import PREFIX, document
 from jobyard_overview.routes import ROUTES
 
-_COOKIE = "jobyard_token"
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
+        " form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    # With no-referrer, browsers would also blank the Origin that shows where a form came from.
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
 
 
 def web_app(backend: Backend, callers: Callers, unready: Unready) -> web.Application:
@@ -27,10 +40,7 @@ def web_app(backend: Backend, callers: Callers, unready: Unready) -> web.Applica
     def guarded(route: Route) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
         async def handle(request: web.Request) -> web.StreamResponse:
             caller = await callers.identify(_secret(request))
-            if caller.token.role not in route.roles:
-                raise Forbidden(
-                    f"this needs the role {' or '.join(route.roles)}; the token has {caller.token.role}"
-                )
+            route.check_role(caller)
             return await route.answer(Call(request, caller, backend, route.status))
 
         return handle
@@ -38,47 +48,54 @@ def web_app(backend: Backend, callers: Callers, unready: Unready) -> web.Applica
     async def describe(_: web.Request) -> web.Response:
         return web.Response(body=openapi, content_type="application/json")
 
-    async def sign_in(request: web.Request) -> web.Response:
-        secret = request.query.get("token", "")
-        await callers.identify(secret)
-        response = web.Response(status=303, headers={"Location": f"{PREFIX}/overview"})
-        response.set_cookie(_COOKIE, secret, httponly=True, samesite="Strict", secure=request.secure)
-        return response
-
     app = web.Application(middlewares=[_problems], client_max_size=limits.BATCH_BYTES + 1)
     app.add_routes(health_routes(unready))
-    app.add_routes([web.get(f"{PREFIX}/openapi.json", describe), web.get("/sign-in", sign_in)])
-    app.add_routes([web.route(route.method, PREFIX + route.path, guarded(route)) for route in ROUTES])
+    app.add_routes([web.get(f"{PREFIX}/openapi.json", describe)])
+    app.add_routes([web.route(route.method, _pattern(route), guarded(route)) for route in ROUTES])
+    add_dashboard(app, backend, callers)
+    app.on_response_prepare.append(_add_headers)
     return app
 
 
+def _pattern(route: Route) -> str:
+    """aiohttp's own pattern leaves out braces, which a token's name may hold."""
+    return PREFIX + route.path.replace("}", ":[^/]+}")
+
+
 def _secret(request: web.Request) -> str:
-    """The cookie serves for reading only, so no other site can make a browser change anything."""
     scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() == "bearer":
         return secret.strip()
-    return request.cookies.get(_COOKIE, "") if request.method == "GET" else ""
+    if (secret := session.secret_in_cookie(request)) and request.method != "GET":
+        session.check_sent_by_dashboard(request)
+    return secret
+
+
+async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    """Here and not in the middleware, which is too late for a stream."""
+    response.headers.update(_HEADERS)
+    response.headers.setdefault("Cache-Control", "no-store")
 
 
 @web.middleware
 async def _problems(request: web.Request, handler: Handler) -> web.StreamResponse:
+    is_page = "text/html" in request.headers.get("Accept", "") and not request.path.startswith(PREFIX)
+    answer = partial(error_page, request) if is_page else _problem
     try:
-        response = await handler(request)
+        return await handler(request)
     except Refused as refusal:
-        response = _problem(refusal.status, str(refusal))
+        return answer(refusal.status, str(refusal))
     except web.HTTPException as error:
-        response = _problem(
-            error.status, f"{request.method} {request.path} is no route: see {PREFIX}/openapi.json"
-        )
+        no_route = f"{request.method} {request.path} is no route: see {PREFIX}/openapi.json"
+        response = answer(error.status, f"there is no page at {request.path}" if is_page else no_route)
         if "Allow" in error.headers:
             response.headers["Allow"] = error.headers["Allow"]
+        return response
     except ConnectionError:
-        response = _problem(400, "the request broke off")
+        return answer(400, "the request broke off")
     except Exception as error:
         log_fault(f"a {request.method} request", error)
-        response = _problem(500, "the request met a fault in Jobyard: see the overview-api's log")
-    response.headers.update({"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"})
-    return response
+        return answer(500, "the request met a fault in Jobyard: see the overview-api's log")
 
 
 def _problem(status: int, detail: str) -> web.Response:

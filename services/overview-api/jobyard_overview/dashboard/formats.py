@@ -1,0 +1,82 @@
+"""How templates show times, spans, numbers and JSON."""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import urlencode
+
+import msgspec
+from markupsafe import Markup
+
+from jobyard.durations import in_words
+from jobyard.messages.codec import encode
+
+DASH = Markup('<span class="none dash">\N{EN DASH}</span>')
+
+_TIME_IN_TEXT = re.compile(r"(\d{4}-\d\d-\d\d) (\d\d:\d\d:\d\d) UTC", re.ASCII)
+_WEB_ADDRESS = re.compile(r"https?://", re.IGNORECASE | re.ASCII)
+_UNITS = ((1_000_000, "M"), (1_000, "k"))
+_MOST_INDENTED_BYTES = 1_000_000
+
+
+def url(path: str, **query: object) -> str:
+    given = urlencode({name: value for name, value in query.items() if value is not None})
+    return f"{path}?{given}" if given else path
+
+
+def when(time: datetime | None, style: str = "short") -> Markup:
+    """In UTC, until the browser writes it in the reader's zone."""
+    if time is None:
+        return DASH
+    text = time.astimezone(UTC).isoformat(timespec="seconds")[:19]
+    return Markup(f'<time datetime="{text}Z" data-style="{style}">{text.replace("T", " ")} UTC</time>')
+
+
+def sentence(text: str) -> Markup:
+    """A message of the API's, whose times the browser can rewrite too."""
+    marked = r'<time datetime="\1T\2Z" data-style="short">\g<0></time>'
+    return Markup(_TIME_IN_TEXT.sub(marked, str(Markup.escape(text))))
+
+
+def span(seconds: float | None) -> str:
+    return DASH if seconds is None else in_words(seconds).replace(" ", "\N{NO-BREAK SPACE}")
+
+
+def indented(value: msgspec.Raw) -> str:
+    """Never parsed, so every digit stays. Deep nesting would make indentation most of the page."""
+    text = msgspec.json.format(bytes(value), indent=2)
+    return (text if len(text) <= _MOST_INDENTED_BYTES else bytes(value)).decode(errors="replace")
+
+
+def setting(value: object) -> str:
+    """As someone would type it into a form."""
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, list) and all(isinstance(each, str) for each in value):
+        return ", ".join(value)
+    return "" if value is None else value if isinstance(value, str) else encode(value).decode()
+
+
+def compact(count: int) -> str:
+    return next((f"{count / size:g}{unit}" for size, unit in _UNITS if count >= size), str(count))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "when": when,
+    "sentence": sentence,
+    "span": span,
+    "indented": indented,
+    "setting": setting,
+    "counted": counted,
+    "compact": compact,
+    "json": lambda value: encode(value).decode(),
+    "number": "{:,}".format,
+    "or_dash": lambda value: DASH if value in (None, "") else value,
+    "upper_first": lambda text: text[:1].upper() + text[1:],
+    "is_web_address": lambda text: bool(text and _WEB_ADDRESS.match(text)),
+}

@@ -1,0 +1,109 @@
+"""The buttons that a job's state allows, and those for many jobs at once."""
+
+from typing import Any
+
+from jobyard.messages.api import JobSummary
+from jobyard.messages.commands import BulkVerb, Verb
+from jobyard.service.catalog import Catalog
+from jobyard_overview.dashboard.buttons import Button, button
+from jobyard_overview.dashboard.visit import Visit
+from jobyard_overview.routes import actions
+
+_MAY_REPEAT = "Nobody knows how far it got on its lost server, so its effects may happen twice."
+_DONE: dict[BulkVerb, str] = {
+    "retry": "Retried",
+    "cancel": "Canceled",
+    "skip": "Skipped",
+    "delete": "Deleted",
+}
+_ADVICE: dict[BulkVerb, str] = {
+    "retry": "They go back in line with fresh attempts. What earlier attempts did may happen again.",
+    "cancel": "Waiting jobs are taken out, and running ones are stopped.",
+    "skip": "They never run, and their lanes go on. They stay in the history.",
+    "delete": "They leave their lines and lanes, and stay in the history. Running handlers are not stopped.",
+}
+
+
+def allowed(job: JobSummary, catalogs: dict[str, Catalog]) -> list[Verb]:
+    """As the scheduler decides it. If the job has moved on meanwhile, the scheduler says so."""
+    if job.state == "waiting":
+        if job.reason == "unknown":
+            return ["retry", "skip", "cancel", "delete"]
+        return ["resume" if job.paused else "pause", "set_priority", "skip", "cancel", "delete"]
+    if job.state == "running":
+        catalog = catalogs.get(job.app)
+        defined = catalog and (catalog.tasks.get(job.task or "") or catalog.types.get(job.type))
+        return ["cancel", "delete"] if defined and defined.settings.cancelable else ["delete"]
+    if job.blocking:
+        return ["retry", "skip", "delete"]
+    return [] if job.state == "completed" else ["retry"]
+
+
+def job_buttons(visit: Visit, job: JobSummary, catalogs: dict[str, Catalog], *only: Verb) -> list[Button]:
+    verbs = [verb for verb in allowed(job, catalogs) if not only or verb in only]
+    return [each for verb in verbs for each in _button(visit.at(id=job.id), job, verb)]
+
+
+def to_the_front(visit: Visit, job: JobSummary) -> list[Button]:
+    done = f"Job {job.id} now has priority 0"
+    found = button(visit.at(id=job.id), actions.change_job, "Move to the front", done, body={"priority": 0})
+    return found if job.priority else []
+
+
+def bulk_buttons(visit: Visit, wanted: dict[str, Any]) -> list[Button]:
+    """For all that match. The dialog's question gets its count from a dry run."""
+    return [
+        each
+        for verb, done in _DONE.items()
+        for each in button(
+            visit,
+            actions.act_in_bulk,
+            verb.capitalize(),
+            done,
+            body={"action": verb, "filter": wanted},
+            advice=_ADVICE[verb],
+            fields="note" if verb in ("cancel", "skip") else "",
+            danger=verb != "retry",
+        )
+    ]
+
+
+def _button(visit: Visit, job: JobSummary, verb: Verb) -> list[Button]:
+    name, is_running = f"job {job.id}", job.state == "running"
+    lane_goes_on = " Its lane goes on." if job.queue else ""
+
+    def asking(label: str, advice: str, **how: Any) -> dict[str, Any]:
+        return {"question": f"{label} {name}?", "advice": advice, "confirm": f"{label} job"} | how
+
+    match verb:
+        case "retry":
+            warning = asking("Retry", _MAY_REPEAT, danger=True) if job.reason == "unknown" else {}
+            return button(visit, actions.retry_job, "Retry", f"Retried {name}", **warning)
+        case "pause":
+            return button(visit, actions.pause_job, "Pause", f"Paused {name}")
+        case "resume":
+            return button(visit, actions.resume_job, "Resume", f"Resumed {name}")
+        case "set_priority":
+            how = {"question": f"Change the priority of {name}", "values": {"priority": job.priority}}
+            done = f"Changed the priority of {name}"
+            return button(visit, actions.change_job, "Change priority", done, fields="priority", **how)
+        case "skip":
+            advice = f"It does not run, and stays in the history.{lane_goes_on}"
+            how = asking("Skip", advice, fields="note" if job.state == "waiting" else "")
+            return button(visit, actions.skip_job, "Skip", f"Skipped {name}", **how)
+        case "cancel":
+            advice = (
+                "Its handler is stopped. What it has done is not undone."
+                if is_running
+                else "It never starts."
+            )
+            how = asking("Cancel", advice, fields="cancel", danger=True)
+            return button(visit, actions.cancel_job, "Cancel", f"Canceled {name}", **how)
+        case "delete":
+            advice = (
+                "Its handler is not stopped: to stop it, cancel the job."
+                if is_running
+                else "It does not run."
+            )
+            how = asking("Delete", f"{advice} It stays in the history.{lane_goes_on}", danger=True)
+            return button(visit, actions.delete_job, "Delete", f"Deleted {name}", **how)

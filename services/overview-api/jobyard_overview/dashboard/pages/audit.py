@@ -1,0 +1,50 @@
+"""The audit log."""
+
+from typing import Any
+
+from jobyard.messages.api import AuditQuery
+from jobyard.messages.definitions import AuditRecord
+from jobyard_overview.dashboard.visit import Screens, View, Visit
+from jobyard_overview.routes import audit
+
+screens = Screens()
+
+
+@screens.add("/audit", "audit")
+async def show_audit_log(visit: Visit) -> View:
+    query = visit.query(AuditQuery, limit=50)
+    values = {
+        "query": query,
+        "page": await visit.read(audit.list_audit_records, query),
+        "apps": sorted(await visit.catalogs()),
+        "changes": _changes,
+        "link_to": _link_to,
+    }
+    return View("audit.html", "Audit log", values)
+
+
+def _changes(record: AuditRecord) -> list[tuple[str, Any, Any]]:
+    """Each field that differs, with its values before and after."""
+    before, after = (
+        each if isinstance(each, dict) else {"value": each} for each in (record.before, record.after)
+    )
+    # A lane's key is the same on both sides, and says which lane it was.
+    return [
+        (name, None if name == "key" else before.get(name), after.get(name))
+        for name in before | after
+        if before.get(name) != after.get(name) or name == "key"
+    ]
+
+
+def _link_to(record: AuditRecord) -> str | None:
+    if record.kind == "job":
+        return f"/jobs/{record.name}" if record.name.isdecimal() else None
+    if record.action.startswith("delete"):
+        return None
+    return {
+        "app": f"/apps/{record.app}/settings",
+        "task": f"/apps/{record.app}/tasks/{record.name}",
+        "queue": f"/apps/{record.app}/queues/{record.name}",
+        "type": f"/apps/{record.app}/types/{record.name}/settings",
+        "limit": f"/apps/{record.app}/limits/{record.name}/settings",
+    }.get(record.kind)

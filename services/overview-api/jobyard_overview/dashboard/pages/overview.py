@@ -1,0 +1,52 @@
+"""The overview: what needs a person, the past day, the servers, and what runs and waits."""
+
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+from jobyard.messages.api import ActivityQuery, JobQuery, JobSummary, OverviewQuery
+from jobyard.messages.definitions import TasksQuery
+from jobyard_overview.dashboard import charts
+from jobyard_overview.dashboard.definition_buttons import run_buttons
+from jobyard_overview.dashboard.job_buttons import job_buttons
+from jobyard_overview.dashboard.visit import Screens, View, Visit
+from jobyard_overview.routes import jobs, overview, task_search
+
+screens = Screens()
+
+_FEW = 5
+_ROWS = 10
+
+
+@screens.add("/", "overview")
+async def show_overview(visit: Visit) -> View:
+    query = visit.query(OverviewQuery, "hours", "all")
+    period = visit.query(ActivityQuery, "system", "all")
+    catalogs = await visit.catalogs()
+    state = await visit.read(overview.get_overview, query)
+    activity = await visit.read(overview.get_activity, period)
+    few = partial(JobQuery, app=query.app, system=query.system, limit=_FEW)
+    failures = few(state=["failed", "timed_out"], since=datetime.now(UTC) - timedelta(hours=24))
+    halted = TasksQuery(app=query.app, state=["suspended", "paused", "invalid"], limit=_FEW)
+    values = {
+        "query": query,
+        "hours": period.hours,
+        "apps": sorted(catalogs),
+        "state": state,
+        "rows": None if "all" in visit.request.query else _ROWS,
+        "activity": activity,
+        "throughput": charts.throughput(activity),
+        "wait": charts.wait(activity),
+        "failures": (await visit.read(jobs.list_summaries, failures)).items if state.last_24h.failed else [],
+        "blocking": await visit.read(jobs.list_summaries, few(blocking=True)),
+        "unknown": await visit.read(jobs.list_summaries, few(reason="unknown")),
+        "halted": await visit.read(task_search.search_tasks, halted),
+        "unserved": _unserved(list(state.waiting)),
+        "job_buttons": lambda job, *only: job_buttons(visit, job, catalogs, *only),
+        "run_buttons": lambda task: run_buttons(visit, task, catalogs[task.app]),
+    }
+    return View("overview.html", "Overview", values)
+
+
+def _unserved(waiting: list[JobSummary]) -> dict[str, JobSummary]:
+    """For each app, the first job that no server can run."""
+    return {job.app: job for job in reversed(waiting) if job.reason == "no_server"}

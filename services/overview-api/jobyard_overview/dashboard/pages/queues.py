@@ -1,0 +1,75 @@
+"""The queues, one queue's lanes, and the jobs in one lane."""
+
+from typing import get_args
+
+from jobyard.messages.api import JobQuery
+from jobyard.messages.commands import Verb
+from jobyard.messages.definitions import LaneJobsQuery, LanesQuery, LaneStatus
+from jobyard.messages.settings import SYSTEM
+from jobyard_overview.dashboard.definition_buttons import (
+    lane_rate_button,
+    new_queue_button,
+    pause_button,
+    queue_buttons,
+)
+from jobyard_overview.dashboard.job_buttons import job_buttons
+from jobyard_overview.dashboard.summaries import summaries
+from jobyard_overview.dashboard.visit import ROUTE_OF, Screens, View, Visit
+from jobyard_overview.routes import jobs, queues
+
+screens = Screens()
+
+_IN_A_LANE: tuple[Verb, ...] = ("retry", "resume", "pause", "skip", "delete")
+
+
+@screens.add("/queues", "queues")
+async def show_queues(visit: Visit) -> View:
+    ROUTE_OF[queues.list_lanes].check_role(visit.caller)
+    catalogs = await visit.catalogs()
+    values = {
+        "queues": {
+            app: await visit.at(app=app).read_all(queues.list_queues)
+            for app in sorted(catalogs)
+            if app != SYSTEM
+        },
+        "blocking": await visit.read(jobs.list_summaries, JobQuery(blocking=True, system=True, limit=20)),
+        "job_buttons": lambda job: job_buttons(visit, job, catalogs, *_IN_A_LANE),
+        "pause_button": lambda queue: pause_button(visit, "queue", queue),
+        "new_queue_button": lambda app: new_queue_button(visit, app),
+    }
+    return View("queues.html", "Queues", values)
+
+
+@screens.add("/apps/{app}/queues/{name}", "queues")
+async def show_queue(visit: Visit) -> View:
+    query, catalogs = visit.query(LanesQuery, limit=50), await visit.catalogs()
+    lanes, queue = await visit.read(queues.list_lanes, query), await visit.read(queues.get_queue)
+    firsts = await summaries(visit, [lane.first_job for lane in lanes.items if lane.first_job])
+    values = {
+        "queue": queue,
+        "query": query,
+        "lanes": lanes,
+        "firsts": {job.id: job for job in firsts},
+        "statuses": get_args(LaneStatus),
+        "buttons": queue_buttons(visit, queue),
+        "job_buttons": lambda job: job_buttons(visit, job, catalogs, *_IN_A_LANE),
+    }
+    return View("queue.html", f"Queue {queue.name}", values)
+
+
+@screens.add("/apps/{app}/queues/{name}/lane", "queues")
+async def show_lane(visit: Visit) -> View:
+    query, catalogs = visit.query(LaneJobsQuery, limit=50), await visit.catalogs()
+    line, queue = await visit.read(queues.list_lane_jobs, query), await visit.read(queues.get_queue)
+    lane = next(iter((await visit.read(queues.list_lanes, LanesQuery(key=query.key))).items), None)
+    rate = lane.rate_limit if lane else queue.settings["rate_limit"]
+    values = {
+        "queue": queue,
+        "query": query,
+        "lane": lane,
+        "rate": rate,
+        "line": line,
+        "buttons": lane_rate_button(visit, query.key, rate, "Change rate limit"),
+        "job_buttons": lambda job: job_buttons(visit, job, catalogs, *_IN_A_LANE),
+    }
+    return View("lane.html", f"Lane of {queue.name}", values)

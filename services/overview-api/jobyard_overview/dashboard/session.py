@@ -1,0 +1,51 @@
+"""A browser's token, kept in a cookie, and the proof that a request comes from the dashboard itself."""
+
+from urllib.parse import quote, unquote
+
+from aiohttp import web
+
+from jobyard.errors import Forbidden
+
+_COOKIE = "jobyard_session"
+
+
+def secret_in_cookie(request: web.Request) -> str:
+    return unquote(request.cookies.get(_COOKIE, ""))
+
+
+def begin(request: web.Request, response: web.StreamResponse, secret: str) -> None:
+    """Lax, so that a link in a mail or chat opens its page. No GET changes anything."""
+    value = quote(secret, safe="")
+    response.set_cookie(_COOKIE, value, httponly=True, samesite="Lax", secure=_came_over_tls(request))
+
+
+def end(response: web.StreamResponse) -> None:
+    response.del_cookie(_COOKIE)
+
+
+def check_same_origin(request: web.Request) -> None:
+    """SameSite is not enough: sibling domains, and other ports of one host, count as the same site."""
+    if site := request.headers.get("Sec-Fetch-Site"):
+        is_own = site == "same-origin"
+    else:
+        # Over plain HTTP, browsers send that header to localhost alone.
+        is_own = request.headers.get("Origin", "").partition("://")[2] == request.host
+    if not is_own:
+        raise Forbidden("this request came from another site, so it was not carried out")
+
+
+def check_sent_by_dashboard(request: web.Request) -> None:
+    """No other origin can add a header without asking first, and Jobyard never says yes."""
+    check_same_origin(request)
+    if "X-Jobyard-Dashboard" not in request.headers:
+        raise Forbidden("only the dashboard may change things with its cookie: send Authorization: Bearer")
+
+
+def _came_over_tls(request: web.Request) -> bool:
+    """A forged header can only make the forger's own cookie stricter."""
+    return (
+        request.secure
+        or request.headers.get("X-Forwarded-Proto", "").startswith("https")
+        or request.headers.get("Origin", "").startswith("https:")
+        or any(hop.get("proto") == "https" for hop in request.forwarded)
+    )

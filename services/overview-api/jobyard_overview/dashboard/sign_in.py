@@ -1,0 +1,50 @@
+"""Signing in with a token, by the form or by a link, and signing out."""
+
+import re
+from urllib.parse import parse_qsl
+
+from aiohttp import web
+
+from jobyard.errors import Unauthorized
+from jobyard_overview.access import Callers
+from jobyard_overview.dashboard import session
+from jobyard_overview.dashboard.rendering import plain_page
+
+# Browsers read a second slash or a backslash as the start of another host's name.
+_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
+
+
+def sign_in_routes(callers: Callers) -> list[web.RouteDef]:
+    async def show(request: web.Request) -> web.Response:
+        secret, target = request.query.get("token", ""), request.query.get("next", "")
+        # Another site's link could sign the reader in as somebody else, so that one needs a click.
+        if secret and request.headers.get("Sec-Fetch-Site", "none") in ("none", "same-origin"):
+            return await admit(request, secret, target)
+        return plain_page(request, "sign_in.html", token=secret, next=target, error=None)
+
+    async def submit(request: web.Request) -> web.Response:
+        session.check_same_origin(request)
+        form = dict(parse_qsl((await request.read()).decode(errors="replace")))
+        return await admit(request, form.get("token", "").strip(), form.get("next", ""))
+
+    async def admit(request: web.Request, secret: str, target: str) -> web.Response:
+        try:
+            await callers.identify(secret)
+        except Unauthorized as refusal:
+            error = str(refusal) if secret else "give a token"
+            return plain_page(request, "sign_in.html", 401, token="", next=target, error=error)
+        response = redirect(target if _OWN_PATH.fullmatch(target) else "/")
+        session.begin(request, response, secret)
+        return response
+
+    async def sign_out(request: web.Request) -> web.Response:
+        session.check_same_origin(request)
+        response = redirect("/sign-in")
+        session.end(response)
+        return response
+
+    return [web.get("/sign-in", show), web.post("/sign-in", submit), web.post("/sign-out", sign_out)]
+
+
+def redirect(path: str) -> web.Response:
+    return web.Response(status=303, headers={"Location": path})

@@ -1,0 +1,15 @@
+// Short messages about what has just been done. A failure stays long enough to be read.
+
+export function toast(text, failed = false) {
+  const message = Object.assign(document.createElement("p"), { textContent: text, className: failed ? "bad" : "" });
+  message.addEventListener("click", () => message.remove());
+  document.getElementById("toasts").append(message);
+  setTimeout(() => message.remove(), failed ? 15000 : 4000);
+}
+
+export function toastOnNextPage(text) {
+  sessionStorage.setItem("toast", text);
+}
+
+if (sessionStorage.getItem("toast")) toast(sessionStorage.getItem("toast"));
+sessionStorage.removeItem("toast");

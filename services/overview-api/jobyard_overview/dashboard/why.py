@@ -1,0 +1,94 @@
+"""Why a job is not running: its own cause, the jobs behind that, and what would release the last of them."""
+
+from dataclasses import dataclass, field
+
+from jobyard.messages.api import Explanation, JobSummary
+from jobyard.messages.definitions import LanesQuery
+from jobyard.service.catalog import Catalog
+from jobyard_overview.dashboard.buttons import Button
+from jobyard_overview.dashboard.definition_buttons import lane_rate_button, may_override, pause_button
+from jobyard_overview.dashboard.formats import url
+from jobyard_overview.dashboard.job_buttons import job_buttons, to_the_front
+from jobyard_overview.dashboard.summaries import summaries
+from jobyard_overview.dashboard.visit import Visit
+from jobyard_overview.dashboard.words import NEED_A_PERSON
+from jobyard_overview.routes import apps, jobs, overview, queues
+
+_LONGEST_CHAIN = 5
+_COMPARED = 20
+_WAIT_FOR_A_JOB = ("dependency", "queue", "blocked")
+
+
+@dataclass
+class Step:
+    """One job of the chain, with the ways to release it."""
+
+    job: JobSummary
+    explanation: Explanation
+    buttons: list[Button] = field(default_factory=list)
+    links: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def needs_a_person(self) -> bool:
+        return _is_stuck(self.job)
+
+
+async def chain_from(visit: Visit, job: JobSummary, catalogs: dict[str, Catalog]) -> list[Step]:
+    """The job, the one that it waits for, and so on. Of several, it follows the one that is most stuck."""
+    steps: list[Step] = []
+    ahead = [job]
+    while ahead and len(steps) < _LONGEST_CHAIN:
+        job = min(ahead, key=lambda each: (not _is_stuck(each), each.state != "waiting"))
+        steps.append(step := Step(job, await visit.at(id=job.id).read(jobs.explain_job)))
+        await _add_ways_out(visit.at(app=job.app), step, catalogs, is_first=len(steps) == 1)
+        ids = step.explanation.blocked_by if step.explanation.reason in _WAIT_FOR_A_JOB else []
+        seen = {each.job.id for each in steps}
+        ahead = await summaries(visit, [each for each in ids[:_COMPARED] if each not in seen])
+    return steps
+
+
+def _is_stuck(job: JobSummary) -> bool:
+    return job.blocking or job.reason in NEED_A_PERSON
+
+
+async def _add_ways_out(visit: Visit, step: Step, catalogs: dict[str, Catalog], *, is_first: bool) -> None:
+    job, reason = step.job, step.explanation.reason
+    if job.blocking or reason == "unknown":
+        step.buttons = job_buttons(visit, job, catalogs, "retry", "skip", "delete")
+    elif reason == "paused":
+        step.buttons = job_buttons(visit, job, catalogs, "resume") + await _resume_gates(visit, job, catalogs)
+    elif reason == "no_slot":
+        step.buttons = to_the_front(visit, job)
+    elif reason == "rate_limit":
+        await _add_rate_limits(visit, step, catalogs[job.app])
+    elif reason == "concurrency_limit":
+        if may_override(visit, "type"):
+            step.links["Raise the limit"] = f"/apps/{job.app}/types/{job.type}/settings#concurrency"
+        step.links["See the jobs that use it"] = url("/jobs", app=job.app, type=job.type, state="running")
+    elif reason in ("scheduled", "retry") and not is_first and job.queue:
+        step.buttons = job_buttons(visit, job, catalogs, "skip")
+    if reason in ("no_slot", "no_server") and visit.may(overview.get_overview):
+        step.links["See the servers"] = url("/", app=job.app) + "#servers"
+    if reason in ("queue", "blocked") and visit.may(queues.list_lane_jobs):
+        step.links["See its lane"] = url(f"/apps/{job.app}/queues/{job.queue}/lane", key=job.key)
+
+
+async def _resume_gates(visit: Visit, job: JobSummary, catalogs: dict[str, Catalog]) -> list[Button]:
+    found: list[Button] = []
+    if (of_type := await visit.at(name=job.type).read(apps.get_type)).paused:
+        found += pause_button(visit, "type", of_type, named=True)
+    if job.queue in catalogs[job.app].queues:
+        queue = await visit.at(name=job.queue).read(queues.get_queue)
+        found += pause_button(visit, "queue", queue, named=True) if queue.paused else []
+    return found
+
+
+async def _add_rate_limits(visit: Visit, step: Step, catalog: Catalog) -> None:
+    job = step.job
+    if job.queue and visit.may(queues.change_lane):
+        visit = visit.at(name=job.queue)
+        for lane in (await visit.read(queues.list_lanes, LanesQuery(key=job.key or ""))).items:
+            if lane.rate_limit is not None:
+                step.buttons = lane_rate_button(visit, lane.key, lane.rate_limit, "Change the lane's limit")
+    if (limit := catalog.types[job.type].settings.limit) and may_override(visit, "limit"):
+        step.links[f"Raise the limit {limit}"] = f"/apps/{job.app}/limits/{limit}/settings#rate"

@@ -1,0 +1,89 @@
+"""Headless Chromium on a yard's dashboard. An error in any console fails the test."""
+
+import re
+import shutil
+from contextlib import asynccontextmanager
+
+from playwright.async_api import async_playwright, expect
+
+from tests.support.yard import ADMIN_TOKEN
+
+expect.set_options(timeout=30_000)
+
+WIDE, NARROW = {"width": 1440, "height": 900}, {"width": 390, "height": 800}
+
+
+@asynccontextmanager
+async def chromium(yard):
+    path = shutil.which("chromium")
+    assert path, "chromium is not on PATH: `make test` installs it"
+    async with async_playwright() as playwright:
+        process = await playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+        browser = Browser(yard, process)
+        yield browser
+        await process.close()
+    assert browser.errors == []
+
+
+class Browser:
+    def __init__(self, yard, process):
+        self.yard, self.url, self.errors, self._process = yard, f"http://127.0.0.1:{yard.port}", [], process
+        self.expected_failures = set()
+        """Chromium logs every request that fails. These statuses or network errors are meant to happen."""
+
+    async def window(self, **options):
+        usual = {"viewport": WIDE, "timezone_id": "Asia/Tokyo", "locale": "en-GB", "reduced_motion": "reduce"}
+        context = await self._process.new_context(base_url=self.url, **usual | options)
+        page = await context.new_page()
+        page.on("console", self._note)
+        page.on("pageerror", lambda error: self.errors.append(str(error)))
+        return Window(page)
+
+    async def signed_in(self, token=ADMIN_TOKEN, **options):
+        window = await self.window(**options)
+        await window.page.goto(f"/sign-in?token={token}")
+        return window
+
+    async def as_role(self, role, **limits):
+        token = await self.yard.ok("POST", "/tokens", {"name": role, "role": role, **limits})
+        return await self.signed_in(token["token"]), token["token"]
+
+    def _note(self, message):
+        failure = re.match(r"Failed to load resource: .*?(\d{3}|net::)", message.text)
+        if message.type in ("error", "warning") and not (failure and failure[1] in self.expected_failures):
+            self.errors.append(f"{message.text} at {message.location['url']}")
+
+
+class Window:
+    def __init__(self, page):
+        self.page, self.dialog = page, page.get_by_role("dialog")
+
+    def __call__(self, selector):
+        return self.page.locator(selector)
+
+    async def open(self, path, status=200):
+        assert (await self.page.goto(path)).status == status, path
+
+    async def shows(self, selector, *texts):
+        for text in texts:
+            await expect(self(selector)).to_contain_text(text)
+
+    async def press(self, label, within="main"):
+        await self(within).get_by_role("button", name=label, exact=True).click()
+
+    async def buttons(self, within="main"):
+        return await self(f"{within} button.button").all_inner_texts()
+
+    async def confirm(self, **fields):
+        await expect(self.dialog).to_be_visible()
+        await self.fill("dialog", **fields)
+        await self("dialog [type=submit]").click()
+
+    async def fill(self, within="main", **fields):
+        for name, value in fields.items():
+            field = self(f"{within} [name='{name}']").last
+            is_choice = await field.evaluate("field => 'options' in field")
+            await (field.select_option(value) if is_choice else field.fill(value))
+
+    async def told(self, text):
+        await self.shows("#toasts", text)
