@@ -13,14 +13,17 @@ import uvloop
 from jobyard_cli.dev.postgres import LocalPostgres
 from tests.benchmarks import report
 from tests.benchmarks.contender import Contender
+from tests.benchmarks.dashboards import dashboards_report, watched
 from tests.benchmarks.drain import measure_drain
 from tests.benchmarks.fan_out import fan_out_report, measure_fan_out
+from tests.benchmarks.forecasts import WORKLOADS, forecasts_report, measure_forecasts
 from tests.benchmarks.held import held_report, measure_held
 from tests.benchmarks.idle import measure_idle
 from tests.benchmarks.jobyard_side import jobyard
 from tests.benchmarks.lanes import in_lanes, lanes_report
 from tests.benchmarks.latency import measure_latency
 from tests.benchmarks.machine import describe_machine
+from tests.benchmarks.pages import large_installation, measure_pages, pages_report
 from tests.benchmarks.pgqueuer_side import pgqueuer
 from tests.benchmarks.processes import BrokenRun
 from tests.benchmarks.subscribing import LIFE, measure_subscribing
@@ -30,7 +33,7 @@ Case = TypeVar("Case")
 Figure = TypeVar("Figure")
 
 USUAL = ("drain", "latency", "idle")
-ON_REQUEST = ("subscribe", "tasks", "lanes", "held", "fan-out")
+ON_REQUEST = ("subscribe", "tasks", "lanes", "held", "fan-out", "pages", "dashboards", "forecasts")
 SYSTEMS = ("jobyard", "pgqueuer")
 COUNT = click.IntRange(min=1)
 
@@ -95,6 +98,16 @@ async def reports(plan: Plan, url: str) -> AsyncIterator[str]:
         yield held_report(await measure_held(url, plan.held_jobs, plan.latency_jobs), plan.held_jobs)
     if "fan-out" in plan.only:
         yield fan_out_report(await measure_fan_out(url, plan.rows))
+    if "pages" in plan.only:
+        async with large_installation(url, 10 * plan.jobs, plan.jobs) as system:
+            yield pages_report(await measure_pages(system), 10 * plan.jobs, plan.jobs)
+    if "dashboards" in plan.only:
+        pair = [jobyard(2000), watched(2000, 50)]
+        yield dashboards_report(
+            await repeated(pair, plan.repeats, lambda each: measure_drain(each, url, plan.jobs))
+        )
+    if "forecasts" in plan.only:
+        yield forecasts_report({name: await measure_forecasts(url, make) for name, make in WORKLOADS.items()})
 
 
 async def run(plan: Plan, url: str) -> None:

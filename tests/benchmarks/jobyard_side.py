@@ -4,7 +4,7 @@ import os
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
-from typing import Self
+from typing import Any, Self
 from unittest.mock import patch
 
 import aiohttp
@@ -32,8 +32,8 @@ class Jobyard:
     def __init__(self, site: Site, slots: int, target: str = APP) -> None:
         self.site = site
         self._slots, self._target = slots, target
-        self._port, self._token = free_port(), secrets.token_hex(16)
-        self._url = f"http://{LOOPBACK}:{self._port}"
+        self._port, self.token = free_port(), secrets.token_hex(16)
+        self.url = f"http://{LOOPBACK}:{self._port}"
 
     @asynccontextmanager
     async def running(self, **variables: str) -> AsyncIterator[Self]:
@@ -43,9 +43,9 @@ class Jobyard:
             environment = {
                 "JOBYARD_DATABASE_URL": self.site.url,
                 "JOBYARD_NATS_URL": nats.url,
-                "JOBYARD_ADMIN_TOKEN": self._token,
-                "JOBYARD_URL": self._url,
-                "JOBYARD_TOKEN": self._token,
+                "JOBYARD_ADMIN_TOKEN": self.token,
+                "JOBYARD_URL": self.url,
+                "JOBYARD_TOKEN": self.token,
                 **self.site.starts.environment,
                 **variables,
             }
@@ -57,13 +57,14 @@ class Jobyard:
                 finally:
                     await app.close()
 
-    async def call(self, method: str, path: str, body: object) -> None:
+    async def call(self, method: str, path: str, body: object = None) -> Any:
         async with (
-            aiohttp.ClientSession(headers={"Authorization": f"Bearer {self._token}"}) as http,
-            http.request(method, f"{self._url}/api/v1{path}", json=body) as response,
+            aiohttp.ClientSession(headers={"Authorization": f"Bearer {self.token}"}) as http,
+            http.request(method, f"{self.url}/api/v1{path}", json=body) as response,
         ):
             if not response.ok:
                 raise BrokenRun(f"{method} {path}: {await response.text()}")
+            return await response.json()
 
     async def _start(self) -> None:
         await self.processes.run("migrate", "jobyard_cli", "migrate")

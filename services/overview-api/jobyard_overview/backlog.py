@@ -18,7 +18,8 @@ async def backlogs(
 ) -> dict[tuple[str, str], Backlog]:
     """By app and type. It plays the starts through the situation's gates, which uses the situation up."""
     found: defaultdict[tuple[str, str], Backlog] = defaultdict(Backlog)
-    for bucket in await sql.buckets.filled(where=str(where)).rows(connection, **where.values):
+    values = where.values | {"gated_types": situation.types_gated_by_tenant()}
+    for bucket in await sql.buckets.filled(where=str(where)).rows(connection, **values):
         app, type, tenant = bucket["app"], bucket["type"], bucket["tenant"] or ""
         backlog = found[app, type]
         if bucket["state"] == "running":

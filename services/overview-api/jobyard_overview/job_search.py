@@ -1,64 +1,42 @@
-"""Finds the newest jobs that match a filter, in a time that does not grow with the history."""
-
-from datetime import UTC, datetime, timedelta
-from typing import NamedTuple, Self
+"""Finds the newest jobs that match a filter, without walking through the history."""
 
 from asyncpg import Connection
 
+from jobyard.messages.api import JobQuery
 from jobyard.service.filters import Where
 from jobyard.service.statements import Statements
 
 sql = Statements(__file__)
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
 _RECENT_JOBS = 50_000
+_FINISHED = "state NOT IN ('waiting', 'running')"
+# The likeliest to leave few jobs come first.
+_INDEXED = ("key", "content_name", "task_id", "reason", "state", "started_by", "tenant", "queue")
 
 
-class Place(NamedTuple):
-    """A job's place in a list."""
+async def newest(connection: Connection, where: Where, query: JobQuery, most: int) -> list[int]:
+    """`where` must hold all of the query but its cursor."""
 
-    created_at: datetime
-    id: int
-
-    @classmethod
-    def of(cls, cursor: str) -> Self:
-        microseconds, job_id = map(int, cursor.split("-"))
-        return cls(_EPOCH + microseconds * _MICROSECOND, job_id)
-
-    @property
-    def cursor(self) -> str:
-        return f"{(self.created_at - _EPOCH) // _MICROSECOND}-{self.id}"
-
-
-async def newest(connection: Connection, where: Where, before: Place | None, most: int) -> list[Place]:
-    if before:
-        where.add(
-            "(created_at, id) < ($before_at, $before_id)", before_at=before.created_at, before_id=before.id
-        )
-
-    async def read(part: str, order: str = "created_at", **values: object) -> list[Place]:
+    async def read(part: str, lowest: int, highest: int, order: str = "id") -> list[int]:
         statement = sql.newest.filled(where=f"{where} AND {part}", order=order)
-        return [Place(*row) for row in await statement.rows(connection, most=most, **where.values, **values)]
+        rows = await statement.rows(connection, lowest=lowest, highest=highest, most=most, **where.values)
+        return [row["id"] for row in rows]
 
-    finished = "state NOT IN ('waiting', 'running')"
-    horizon = None if where.has_ordered_index else await _horizon(connection, where, before)
-    if horizon:
-        # PostgreSQL takes matches to be spread evenly, and would walk the whole history to reach old ones.
-        # So if the recent jobs do not fill the page, an order that no index has makes it gather the matches.
-        found = await read(f"{finished} AND created_at >= $horizon", horizon=horizon)
-        if len(found) < most:
-            found += await read(
-                f"{finished} AND created_at < $horizon", "coalesce(created_at)", horizon=horizon
-            )
+    below_cursor = query.cursor - 1 if query.cursor else 2**53
+    span = await sql.finished_ids.row(connection, since=query.since, until=query.until)
+    assert span
+    lowest, highest = span["lowest"] or 2**53, min(span["highest"] or 0, below_cursor)
+    # PostgreSQL takes matches to be spread evenly, so it would walk the whole history to reach old ones. The
+    # order steers it: to the index of a column that has one value, or else, if the recent jobs do not fill
+    # the page, to gathering all the matches.
+    if column := next((each for each in _INDEXED if each in where.pinned), None):
+        found = await read(_FINISHED, lowest, highest, f"{column} DESC, id")
     else:
-        found = await read(finished)
-    since = sorted(found)[0].created_at if len(found) >= most else _EPOCH
-    found += await read("state IN ('waiting', 'running') AND created_at >= $oldest", oldest=since)
+        recent = max(highest - _RECENT_JOBS, lowest)
+        found = await read(_FINISHED, recent, highest)
+        if len(found) < most and recent > lowest:
+            found += await read(_FINISHED, lowest, recent - 1, "id + 0")
+    found += await read(
+        "state IN ('waiting', 'running')", found[-1] if len(found) >= most else 0, below_cursor
+    )
     return sorted(found, reverse=True)[:most]
-
-
-async def _horizon(connection: Connection, where: Where, before: Place | None) -> datetime | None:
-    until = before.created_at if before else where.values.get("until")
-    horizon: datetime | None = await sql.horizon.value(connection, until=until, jobs=_RECENT_JOBS)
-    return horizon

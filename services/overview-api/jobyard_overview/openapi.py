@@ -11,18 +11,22 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from jobyard.messages.api import Problem
+from jobyard.messages.api import Job, Problem
 from jobyard.messages.codec import describe_custom
-from jobyard.messages.events import Event
 from jobyard_overview.calls import Call, Route
 
 PREFIX = "/api/v1"
+
+_HEADERS = {
+    "Idempotency-Key": (r"(?!GET|.*(/tokens|/bulk)).*", "A repeat with the same key does nothing more"),
+    "If-Match": (r"(?!GET).*/(settings|overrides|tasks/\{name\})", "The ETag that the change is based on"),
+    "Last-Event-ID": ("GET /events", "Where to go on from"),
+}
 
 
 def document(routes: Sequence[Route]) -> dict[str, Any]:
     kinds = list(
         {Problem: None}
-        | {Event: None}
         | {
             kind: None
             for route in routes
@@ -57,20 +61,40 @@ def _operation(route: Route, schema_of: dict[Any, Any], components: dict[str, An
             return {"content": {"text/event-stream": {"schema": {"type": "string"}}}}
         return {} if kind is NoneType else {"content": {media_type: {"schema": schema_of[kind]}}}
 
+    answer, problem = content(route.types["return"]), content(Problem, "application/problem+json")
+    responses = {
+        str(route.status): {"description": HTTPStatus(route.status).phrase, **answer},
+        "4XX": {"description": "Refused", **problem},
+        "503": {"description": "A service did not answer. The request may have been carried out.", **problem},
+    }
+    if route.status == HTTPStatus.CREATED and route.types["return"] is Job:
+        responses["200"] = {"description": "The job existed", **answer}
+    operation = {
+        "operationId": route.handler.__name__,
+        "tags": [route.handler.__module__.rpartition(".")[2]],
+        "description": f"{inspect.getdoc(route.handler) or ''}\n\nRoles: {', '.join(route.roles)}.".strip(),
+        "parameters": _parameters(route, components),
+        "responses": responses,
+    }
+    if body := route.types.get("body"):
+        operation["requestBody"] = content(body) | {"required": bool(components[body.__name__]["required"])}
+    return operation
+
+
+def _parameters(route: Route, components: dict[str, Any]) -> list[dict[str, Any]]:
+    text = {"type": "string"}
     parameters = [
-        {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
+        {"name": name, "in": "path", "required": True, "schema": text}
         for name in re.findall(r"\{(\w+)\}", route.path)
     ]
     if query := route.types.get("query"):
-        fields = components[query.__name__]["properties"]
-        parameters += [{"name": name, "in": "query", "schema": schema} for name, schema in fields.items()]
-    operation = {
-        "operationId": route.handler.__name__,
-        "description": f"{inspect.getdoc(route.handler) or ''}\n\nRoles: {', '.join(route.roles)}.".strip(),
-        "parameters": parameters,
-        "responses": {
-            "2XX": {"description": HTTPStatus(route.status).phrase, **content(route.types["return"])},
-            "default": {"description": "Refused", **content(Problem, "application/problem+json")},
-        },
-    }
-    return operation | ({"requestBody": content(route.types["body"])} if "body" in route.types else {})
+        struct = components[query.__name__]
+        parameters += [
+            {"name": name, "in": "query", "required": name in struct["required"], "schema": schema}
+            for name, schema in struct["properties"].items()
+        ]
+    return parameters + [
+        {"name": name, "in": "header", "description": meaning, "schema": text}
+        for name, (routes, meaning) in _HEADERS.items()
+        if re.fullmatch(routes, f"{route.method} {route.path}")
+    ]

@@ -268,7 +268,7 @@ class OverviewQuery(Strict, kw_only=True):
 
 class JobQuery(JobFilter, kw_only=True):
     limit: Annotated[int, Meta(ge=1, le=limits.PAGE_ROWS)] = 100
-    cursor: Annotated[str, Meta(pattern=r"^[0-9]{1,17}-[0-9]{1,16}$")] | None = None
+    cursor: Id | None = None
 
 
 class EventQuery(Strict, kw_only=True):

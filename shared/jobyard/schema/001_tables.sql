@@ -194,16 +194,16 @@ CREATE INDEX finished_jobs_unique ON jobyard.finished_jobs
     (app, type, coalesce(tenant, ''), unique_key, finished_at) WHERE unique_key IS NOT NULL;
 CREATE INDEX finished_jobs_age ON jobyard.finished_jobs (app, type, finished_at);
 
--- For lists, which go by age. A job is only in the indexes of what it has, so a plain one pays for one.
-CREATE INDEX finished_jobs_listed ON jobyard.finished_jobs (created_at, id);
-CREATE INDEX ON jobyard.finished_jobs (tenant, created_at, id) WHERE tenant IS NOT NULL;
-CREATE INDEX ON jobyard.finished_jobs (queue, created_at, id) WHERE queue IS NOT NULL;
-CREATE INDEX ON jobyard.finished_jobs (key, created_at, id) WHERE key IS NOT NULL;
-CREATE INDEX ON jobyard.finished_jobs (task_id, created_at, id) WHERE task_id IS NOT NULL;
-CREATE INDEX ON jobyard.finished_jobs (state, created_at, id) WHERE state <> 'completed';
-CREATE INDEX ON jobyard.finished_jobs (reason, created_at, id) WHERE reason IS NOT NULL;
-CREATE INDEX ON jobyard.finished_jobs (started_by, created_at, id) WHERE started_by >= 'http:' AND started_by < 'http;';
-CREATE INDEX ON jobyard.finished_jobs ((content ->> 'name'), created_at, id) WHERE content ->> 'name' IS NOT NULL;
+-- For lists. A job is only in the indexes of what it has, so a plain one pays for one.
+CREATE INDEX finished_jobs_created ON jobyard.finished_jobs (created_at, id);
+CREATE INDEX ON jobyard.finished_jobs (tenant, id) WHERE tenant IS NOT NULL;
+CREATE INDEX ON jobyard.finished_jobs (queue, id) WHERE queue IS NOT NULL;
+CREATE INDEX ON jobyard.finished_jobs (key, id) WHERE key IS NOT NULL;
+CREATE INDEX ON jobyard.finished_jobs (task_id, id) WHERE task_id IS NOT NULL;
+CREATE INDEX ON jobyard.finished_jobs (state, id) WHERE state <> 'completed';
+CREATE INDEX ON jobyard.finished_jobs (reason, id) WHERE reason IS NOT NULL;
+CREATE INDEX ON jobyard.finished_jobs (started_by, id) WHERE started_by >= 'http:' AND started_by < 'http;';
+CREATE INDEX ON jobyard.finished_jobs ((content ->> 'name'), id) WHERE content ->> 'name' IS NOT NULL;
 CREATE INDEX ON jobyard.finished_jobs USING gin (labels) WHERE labels IS NOT NULL;
 
 -- Attempts that did not complete their job. The one that runs, or that completed it, is the job's own row.

@@ -140,7 +140,10 @@ class Database:
             self.connection() as connection,
             connection.transaction(isolation="repeatable_read", readonly=True),
         ):
-            await connection.execute("SET LOCAL jit = off; SET LOCAL plan_cache_mode = force_custom_plan")
+            await connection.execute(
+                "SET LOCAL jit = off; SET LOCAL plan_cache_mode = force_custom_plan;"
+                " SET LOCAL work_mem = '32MB'"
+            )
             yield connection
 
     def close(self) -> None:

@@ -27,7 +27,6 @@ PASSING_REASONS = {
 """The reasons to wait that depend on the moment, each with what its jobs' rows have in common."""
 
 _SEARCHED = "concat_ws(' ', type, description, content ->> 'name', tenant, key, error)"
-_ORDERED_INDEXES = ("tenant", "queue", "key", "task_id", "state", "reason", "started_by", "content_name")
 _BLOCKING = "lane_role = 'blocking'"
 _MAY: dict[BulkVerb, str] = {
     "retry": "state IN ('failed', 'timed_out', 'canceled', 'skipped')",
@@ -43,8 +42,8 @@ class Where:
 
     conditions: list[str] = field(default_factory=list)
     values: dict[str, object] = field(default_factory=dict)
-    has_ordered_index: bool = False
-    """Whether an index holds the finished jobs that meet one of the conditions, in the order of a list."""
+    pinned: set[str] = field(default_factory=set)
+    """The columns that can have only one value."""
 
     def __str__(self) -> str:
         return " AND ".join(self.conditions) or "true"
@@ -55,12 +54,10 @@ class Where:
         return self
 
     def one_of(self, column: str, values: Sequence[object]) -> Self:
-        """PostgreSQL reads an index in order only for a single value."""
+        if len(values) == 1:
+            self.pinned.add(column)
         name = f"value_{len(self.values)}"
-        if len(values) != 1:
-            return self.add(f"{column} = ANY (${name})", **{name: values})
-        self.has_ordered_index |= column in _ORDERED_INDEXES and (column, values[0]) != ("state", "completed")
-        return self.add(f"{column} = ${name}", **{name: values[0]})
+        return self.add(f"{column} = ANY (${name})", **{name: values})
 
     def allowing(self, verb: BulkVerb, wanted: JobFilter) -> Self:
         """To retry a job whose server was lost may repeat its effects, so those must be asked for by name."""
@@ -72,7 +69,9 @@ class Where:
         for column in ("app", "type", "tenant", "queue", "key"):
             if (value := getattr(wanted, column)) is not None:
                 self.one_of(column, [value])
-        if wanted.states:
+        if wanted.states == ["completed"]:
+            self.add("state = 'completed'")
+        elif wanted.states:
             self.one_of("state", wanted.states)
         if wanted.reason in PASSING_REASONS:
             self.add(f"state = 'waiting' AND {PASSING_REASONS[wanted.reason]}")

@@ -120,11 +120,11 @@ class Situation:
         kinds = await sql.kinds.filled(where=str(where), kind=_KIND).rows(
             connection, **where.values, **values
         )
-        kept = [kind["name"] for kind in kinds if self.reason(kind) == reason]
-        if not kept:
-            where.add("false")
-        elif len(kept) < len(kinds):
-            where.add(f"ROW({_KIND})::text = ANY ($kinds)", kinds=kept, **values)
+        kept = {kind["name"]: kind["type"] for kind in kinds if self.reason(kind) == reason}
+        types = set(kept.values())
+        where.add("type = ANY ($kept_types)" if types else "false", kept_types=list(types))
+        if any(kind["type"] in types and kind["name"] not in kept for kind in kinds):
+            where.add(f"ROW({_KIND})::text = ANY ($kinds)", kinds=list(kept), **values)
 
     def types_gated_by_tenant(self) -> list[str]:
         return [

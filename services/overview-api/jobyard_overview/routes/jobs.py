@@ -12,7 +12,7 @@ from jobyard.service.situation import Situation
 from jobyard_overview import job_views
 from jobyard_overview.access import ANYONE
 from jobyard_overview.calls import Call, Routes
-from jobyard_overview.job_search import Place, newest
+from jobyard_overview.job_search import newest
 from jobyard_overview.job_views import Viewer
 from jobyard_overview.waiting.explaining import explain
 from jobyard_overview.waiting.line import Line
@@ -24,16 +24,16 @@ routes = Routes()
 async def list_jobs(call: Call, query: JobQuery) -> Page[Job]:
     """Newest first. A page of large jobs may be short: read on until `next` is null."""
     async with _viewing(call) as viewer:
-        places = await _page_and_one(viewer, query)
-        jobs = await viewer.whole_jobs([place.id for place in places[: query.limit]])
-    return Page(jobs, _next(places, len(jobs)))
+        ids = await _page_and_one(viewer, query)
+        jobs = await viewer.whole_jobs(ids[: query.limit])
+    return Page(jobs, _next(ids, len(jobs)))
 
 
 async def list_summaries(call: Call, query: JobQuery) -> Page[JobSummary]:
     async with _viewing(call) as viewer:
-        places = await _page_and_one(viewer, query)
-        jobs = await viewer.summaries([place.id for place in places[: query.limit]])
-    return Page(jobs, _next(places, len(jobs)))
+        ids = await _page_and_one(viewer, query)
+        jobs = await viewer.summaries(ids[: query.limit])
+    return Page(jobs, _next(ids, len(jobs)))
 
 
 @routes.add("GET", "/jobs/{id}", ANYONE)
@@ -96,12 +96,10 @@ async def _id_of(viewer: Viewer, name: str | int) -> int:
     return job_id
 
 
-async def _page_and_one(viewer: Viewer, query: JobQuery) -> list[Place]:
+async def _page_and_one(viewer: Viewer, query: JobQuery) -> list[int]:
     where = await viewer.situation.narrowed(viewer.connection, viewer.caller.jobs(), query)
-    return await newest(
-        viewer.connection, where, Place.of(query.cursor) if query.cursor else None, query.limit + 1
-    )
+    return await newest(viewer.connection, where, query, query.limit + 1)
 
 
-def _next(places: list[Place], shown: int) -> str | None:
-    return places[shown - 1].cursor if len(places) > shown else None
+def _next(ids: list[int], shown: int) -> str | None:
+    return str(ids[shown - 1]) if len(ids) > shown else None

@@ -16,13 +16,12 @@ SELECT wanted.type, coalesce(
 FROM unnest($types::text[]) wanted (type)
 
 -- name: arrivals
-WITH latest AS (
-    SELECT *, date_part('epoch', now() - created_at) AS age FROM (
-        SELECT app, type, priority, tenant, created_at, run_at FROM jobyard.jobs ORDER BY id DESC LIMIT 2000
-    ) newest
-    WHERE created_at > now() - interval '5 minutes'
-), span AS (
-    SELECT greatest(max(age), 3) + 0.001 AS seconds FROM latest
-)
 SELECT type, priority, tenant, greatest(floor(3 * age / seconds), 0)::integer AS third, sum(1 / seconds) AS per_second
-FROM latest, span WHERE app = $app AND run_at IS NULL GROUP BY 1, 2, 3, 4
+FROM (
+    SELECT *, greatest(max(age) OVER (), 3) + 0.001 AS seconds FROM (
+        SELECT app, type, priority, tenant, run_at, date_part('epoch', now() - created_at) AS age
+        FROM jobyard.jobs ORDER BY id DESC LIMIT 2000
+    ) newest
+    WHERE age < 300
+) latest
+WHERE app = $app AND run_at IS NULL GROUP BY 1, 2, 3, 4

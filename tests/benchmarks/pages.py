@@ -1,0 +1,170 @@
+"""How fast every page and list answers in a large installation."""
+
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime, timedelta
+from math import ceil
+
+import aiohttp
+
+from jobyard.bus import Bus
+from tests.benchmarks import busy_app
+from tests.benchmarks.history import add_history
+from tests.benchmarks.jobyard_side import Jobyard
+from tests.benchmarks.processes import BrokenRun
+from tests.benchmarks.report import table, verdict
+from tests.benchmarks.site import fresh_site
+from tests.support.puppet import Puppet
+
+CALLS = 20
+MOST_SECONDS, MOST_SEARCH_SECONDS = 0.2, 2
+
+_FILTERS = (
+    *("", "system=true", "app=busy", "app=bench", "type=kind_0", "type=kind_7", "type=limited", "task=sync"),
+    *(
+        f"state={state}"
+        for state in ("waiting", "running", "completed", "failed", "canceled", "failed,timed_out")
+    ),
+    *(
+        "tenant=tenant-7",
+        "tenant=former",
+        "tenant=none",
+        "queue=ledger",
+        "queue=ledger&key=account-7",
+        "key=none",
+    ),
+    *(f"reason={reason}" for reason in ("no_slot", "no_server", "concurrency_limit", "rate_limit", "paused")),
+    *(f"reason={reason}" for reason in ("queue", "blocked", "scheduled", "dependency")),
+    *(
+        "blocking=true",
+        "label=batch=500",
+        "label=import=first",
+        "label=import",
+        "label=none",
+        "content=Report 7",
+    ),
+    *(
+        "since={hour_ago}",
+        "until={hours_ago}",
+        "since={hours_ago}&until={hour_ago}",
+        "type=kind_7&state=failed",
+    ),
+    *("tenant=tenant-7&state=canceled", "q=bank", "q=nowhere"),
+)
+_OTHERS = (
+    *("overview", "activity", "apps/busy/backlog", "apps/busy/types", "apps/busy/tasks", "apps/busy/queues"),
+    *("apps/busy/queues/ledger/lanes", "apps/busy/queues/ledger/lanes?status=error", "audit", "tokens"),
+    *("jobs/{in_line}", "jobs/{in_line}/explain", "jobs/{in_lane}/explain", "jobs/{in_line}/log"),
+)
+_PAGES = (
+    *(
+        "",
+        "jobs",
+        "jobs?state=failed",
+        "jobs?state=waiting",
+        "jobs/{in_line}",
+        "jobs/{in_lane}",
+        "tasks",
+        "queues",
+    ),
+    *("apps", "apps/busy", "apps/busy/tasks/sync", "apps/busy/types/kind_7", "apps/busy/queues/ledger"),
+    *("tokens", "audit"),
+)
+_SCOPED = {
+    "user": ({"role": "user"}, ("api/v1/jobs", "api/v1/jobs?state=failed")),
+    "tenants": (
+        {"role": "viewer", "tenants": ["former", "tenant-7"]},
+        ("api/v1/jobs", "api/v1/overview", "api/v1/activity"),
+    ),
+}
+
+
+@asynccontextmanager
+async def large_installation(server_url: str, finished: int, waiting: int) -> AsyncIterator[Jobyard]:
+    """With 500 tenants, 23 types, 1,000 lanes, and a server whose 100 slots are all taken."""
+    async with (
+        fresh_site(server_url, 0) as site,
+        Jobyard(site, slots=0).running(JOBYARD_LEASE="1 day") as system,
+        Bus(system.nats_url, "benchmark") as bus,
+    ):
+        await system.processes.run("register", "jobyard_cli", "register", "tests.benchmarks.busy_app:app")
+        await add_history(site.database, "busy", finished)
+        try:
+            await busy_app.app.enqueue_many(map(_waiting_job, range(waiting + 100)))
+        finally:
+            await busy_app.app.close()
+        puppet = Puppet(bus, busy_app.app, slots=100)
+        await puppet.open()
+        await puppet.claim(100)
+        await puppet.beat()
+        await system.processes.until("the backlog's events", system.events_published)
+        await site.database.execute("VACUUM ANALYZE")
+        await site.database.execute("CHECKPOINT")
+        yield system
+
+
+def _waiting_job(number: int):
+    options = {"tenant": f"tenant-{number % 499}", "description": f"Order {number}"}
+    if number % 10 == 0:
+        return busy_app.post.options(**options, key=f"account-{number // 10 % 1000}").prepare(number)
+    if number % 10 == 1:
+        return busy_app.limited.options(**options).prepare(number)
+    return (
+        busy_app.kinds[1 + number % 19]
+        .options(**options, delay="1 day" if number % 10 == 2 else 0)
+        .prepare(number)
+    )
+
+
+async def measure_pages(system: Jobyard, calls: int = CALLS) -> dict[str, float]:
+    """The 95th percentile of each address, in seconds."""
+    now, last = (
+        datetime.now(UTC),
+        "SELECT max(id) FROM jobyard.live_jobs WHERE reason IS NOT DISTINCT FROM $1",
+    )
+    values = {
+        "hour_ago": f"{now - timedelta(hours=1):%FT%TZ}",
+        "hours_ago": f"{now - timedelta(hours=20):%FT%TZ}",
+        "in_line": await system.site.database.fetchval(f"{last} AND type = 'kind_7'", None),
+        "in_lane": await system.site.database.fetchval(last, "queue"),
+    }
+    paths = (
+        [f"api/v1/jobs?{each}" for each in _FILTERS] + [f"api/v1/{each}" for each in _OTHERS] + list(_PAGES)
+    )
+    cases = {f"/{path}": (path, system.token) for path in paths}
+    for name, (limits, own_paths) in _SCOPED.items():
+        token = await system.call(
+            "POST", "/tokens", {"name": "someone" if name == "user" else name, **limits}
+        )
+        cases |= {f"/{path} ({name})": (path, token["token"]) for path in own_paths}
+    return {
+        case: await _percentile(f"{system.url}/{path.format(**values)}", token, calls)
+        for case, (path, token) in cases.items()
+    }
+
+
+async def _percentile(url: str, token: str, calls: int) -> float:
+    seconds, headers = [], {"Authorization": f"Bearer {token}", "Cookie": f"jobyard_session={token}"}
+    async with aiohttp.ClientSession(headers=headers) as http:
+        for _ in range(calls):
+            began = time.monotonic()
+            async with http.get(url, allow_redirects=False) as response:
+                body = await response.read()
+            seconds.append(time.monotonic() - began)
+            if response.status != 200:
+                raise BrokenRun(f"{url} answered {response.status}: {body[:300]!r}")
+    return sorted(seconds)[ceil(0.95 * calls) - 1]
+
+
+def pages_report(figures: dict[str, float], finished: int, waiting: int) -> str:
+    rows = [
+        (
+            case,
+            f"{seconds * 1000:.0f}",
+            verdict(seconds < (MOST_SEARCH_SECONDS if "q=" in case else MOST_SECONDS)),
+        )
+        for case, seconds in figures.items()
+    ]
+    title = f"Pages and lists, with {finished:,} finished and {waiting:,} waiting jobs; {CALLS} calls each."
+    return table(title, ("Address", "p95 ms", "Target"), rows)
