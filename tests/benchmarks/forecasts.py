@@ -1,4 +1,4 @@
-"""How near expected starts come to the real ones, while each caller enqueues a job as soon as its last ends."""
+"""How near expected starts come to the real ones. Each caller enqueues a job as soon as its last ends."""
 
 import asyncio
 import random
