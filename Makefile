@@ -16,7 +16,8 @@ test: test-tools
 
 bench: servers
 	"$(UV)" sync --locked --inexact --group bench
-	$(RUN) python -m tests.benchmarks
+	@scripts/install-bench-tools
+	$(RUN) python -m tests.benchmarks $(OPTIONS)
 
 lint: packages
 	$(RUN) ruff check .
