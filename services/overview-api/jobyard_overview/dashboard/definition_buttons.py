@@ -60,7 +60,7 @@ def delete_task_button(visit: Visit, task: TaskView) -> list[Button]:
     return found if task.creator else []
 
 
-def pause_button(visit: Visit, kind: Kind, defined: Pausable, *, named: bool = False) -> list[Button]:
+def pause_button(visit: Visit, kind: str, defined: Pausable, *, named: bool = False) -> list[Button]:
     """Resumes the type or queue if it is paused."""
     if not acts_for_all_tenants(visit):
         return []

@@ -1,7 +1,7 @@
 """Keeps open pages up to date, at a cost that grows with neither the jobs nor the readers.
 
 All who have the same page open, and may see the same, share one feed. A feed renders the page again and
-again, and the feeds divide a fixed share of one core: a costly page comes less often, and slows no other.
+again, and the feeds divide a fixed share of one core: a costly page comes less often.
 """
 
 import asyncio
@@ -31,12 +31,14 @@ class Feed:
     readers: set[asyncio.Event] = field(default_factory=set)
     event: bytes = b""
     rendered_at: float = 0
+    gap_seconds: float = _SHORTEST_GAP_SECONDS
 
 
 class Feeds:
     def __init__(self) -> None:
         self._feeds: dict[str, Feed] = {}
         self._tasks: set[asyncio.Task[None]] = set()
+        self._one_at_a_time = asyncio.Lock()
 
     async def stream(self, call: Call, audience: str, render: Render) -> web.StreamResponse:
         # A comment would do for proxies, but the page's script cannot see one.
@@ -64,33 +66,37 @@ class Feeds:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def _render_while_read(self, audience: str, render: Render) -> None:
-        # Waiting for a connection or the CPU only ever adds time, so the least of a few is the cost.
         feed, costs, began = self._feeds[audience], deque[float](maxlen=3), time.monotonic()
-        while True:
-            await asyncio.sleep(_SHORTEST_GAP_SECONDS)
-            if not feed.readers:
-                del self._feeds[audience]
-                return
-            if time.monotonic() - began < min(costs, default=0) * len(self._feeds) / _SHARE_OF_A_CORE:
+        while feed.readers:
+            # Waiting for a connection or the CPU only ever adds time, so the least of a few is the cost.
+            cost = min(costs) if len(costs) > 1 else 0
+            feed.gap_seconds = max(cost * len(self._feeds) / _SHARE_OF_A_CORE, _SHORTEST_GAP_SECONDS)
+            if (left := began + feed.gap_seconds - time.monotonic()) > 0:
+                await asyncio.sleep(min(left, _SHORTEST_GAP_SECONDS))
                 continue
-            began = time.monotonic()
-            try:
-                feed.event = _event("content", await render())
-                costs.append(time.monotonic() - began)
-            except Refused as refusal:
-                feed.event = _event("stale", refusal)
-            except Exception as error:
-                log_fault("rendering a live page", error)
-                feed.event = _event("stale", "the page met a fault in Jobyard: see the overview-api's log")
+            # Renders side by side would count each other's time, and take the API's connections.
+            async with self._one_at_a_time:
+                began = time.monotonic()
+                try:
+                    feed.event = _event("content", await render())
+                    costs.append(time.monotonic() - began)
+                except Refused as refusal:
+                    feed.event = _event("stale", refusal)
+                except Exception as error:
+                    log_fault("rendering a live page", error)
+                    feed.event = _event("stale", "it met a fault in Jobyard: see the overview-api's log")
             feed.rendered_at = began
             for news in feed.readers:
                 news.set()
+        del self._feeds[audience]
 
 
 async def _relay(feed: Feed, news: asyncio.Event, stream: Stream) -> None:
-    sent, joined_at = b"", time.monotonic()
+    sent, told_gap, joined_at = b"", 0, time.monotonic()
     while await stream.is_open():
         news.clear()
+        if (gap := round(feed.gap_seconds)) != told_gap:
+            await stream.send(_event("pace", told_gap := gap))
         # The reader has just loaded the page, and an earlier render would take it back in time.
         if feed.rendered_at >= joined_at and feed.event != sent:
             await stream.send(sent := feed.event)

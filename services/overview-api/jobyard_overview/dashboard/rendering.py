@@ -36,8 +36,7 @@ _templates.globals.update(words=words, url=formats.url, static=STATIC)
 
 def content(visit: Visit, view: View) -> str:
     """Shared between visitors, so it must not depend on who they are, only on what they may see and do."""
-    html = _templates.get_template(view.template).render(view.values, layout="content.html", visit=visit)
-    return html.encode(errors="backslashreplace").decode()
+    return _templates.get_template(view.template).render(view.values, layout="content.html", visit=visit)
 
 
 def whole_page(visit: Visit, screen: Screen, view: View, status: int = 200) -> web.Response:

@@ -1,7 +1,9 @@
 """Why a job is not running: its own cause, the jobs behind that, and what would release the last of them."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 
+from jobyard.errors import NotFound
 from jobyard.messages.api import Explanation, JobSummary
 from jobyard.messages.definitions import LanesQuery
 from jobyard.service.catalog import Catalog
@@ -56,7 +58,7 @@ async def _add_ways_out(visit: Visit, step: Step, catalogs: dict[str, Catalog], 
     if job.blocking or reason == "unknown":
         step.buttons = job_buttons(visit, job, catalogs, "retry", "skip", "delete")
     elif reason == "paused":
-        step.buttons = job_buttons(visit, job, catalogs, "resume") + await _resume_gates(visit, job, catalogs)
+        step.buttons = job_buttons(visit, job, catalogs, "resume") + await _resume_gates(visit, job)
     elif reason == "no_slot":
         step.buttons = to_the_front(visit, job)
     elif reason == "rate_limit":
@@ -73,13 +75,12 @@ async def _add_ways_out(visit: Visit, step: Step, catalogs: dict[str, Catalog], 
         step.links["See its lane"] = url(f"/apps/{job.app}/queues/{job.queue}/lane", key=job.key)
 
 
-async def _resume_gates(visit: Visit, job: JobSummary, catalogs: dict[str, Catalog]) -> list[Button]:
+async def _resume_gates(visit: Visit, job: JobSummary) -> list[Button]:
     found: list[Button] = []
-    if (of_type := await visit.at(name=job.type).read(apps.get_type)).paused:
-        found += pause_button(visit, "type", of_type, named=True)
-    if job.queue in catalogs[job.app].queues:
-        queue = await visit.at(name=job.queue).read(queues.get_queue)
-        found += pause_button(visit, "queue", queue, named=True) if queue.paused else []
+    for kind, name, handler in (("type", job.type, apps.get_type), ("queue", job.queue, queues.get_queue)):
+        with suppress(NotFound):
+            if name and (gate := await visit.at(name=name).read(handler)).paused:
+                found += pause_button(visit, kind, gate, named=True)
     return found
 
 

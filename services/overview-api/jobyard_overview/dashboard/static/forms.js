@@ -1,6 +1,7 @@
 // Turns a form into a request's body, and shows a refusal at the field that it names.
 
 import { Raw } from "./api.js";
+import { asSentence } from "./toasts.js";
 
 const parts = (text, separator) => text.split(separator).map((part) => part.trim()).filter(Boolean);
 
@@ -58,12 +59,12 @@ export function clearErrors(form) {
 
 // The API starts such a message with the field's name.
 export function showError(form, message) {
-  const [, path, cause] = message.match(/^([\w.]+)(?:\[\d+\])?: (.*)$/s) ?? [];
+  const [, path, cause] = message.replace(/^the arguments of [\w-]+:/, "args:").match(/^([\w.]+)(?:\[\d+\])?: (.*)$/s) ?? [];
   const named = (name) => [...form.elements].findLast((field) => name && field.name === name);
   const field = named(path) ?? named(path?.split(".")[0]);
   const text = field ? cause : message;
   const note = field ? document.createElement("p") : form.querySelector(".form-error");
-  Object.assign(note, { textContent: text[0].toUpperCase() + text.slice(1), hidden: false });
+  Object.assign(note, { textContent: asSentence(text), hidden: false });
   if (!field) return;
   Object.assign(note, { id: "field-error", className: "field-error", role: "alert" });
   field.after(note);

@@ -3,6 +3,7 @@
 import { keepLoadedRows, watchForMore } from "./more.js";
 import { morph } from "./morph.js";
 import { fetchContent, parse, signInAgain } from "./pages.js";
+import { asSentence } from "./toasts.js";
 
 const SILENCE_MS = 15000;
 const RETRY_MS = 2000;
@@ -17,6 +18,7 @@ let paused = false;
 let pressing = false;
 let heard = false;
 let turn = 0;
+let gap = 1;
 
 export function startUpdates() {
   if (!sign) return;
@@ -26,7 +28,10 @@ export function startUpdates() {
     showState();
   });
   // A browser allows six connections to a host, and nobody reads a hidden tab.
-  document.addEventListener("visibilitychange", () => (document.hidden ? disconnect() : paused || refresh()));
+  document.addEventListener("visibilitychange", () => {
+    disconnect();
+    if (!document.hidden && !paused) isSelecting() ? connect() : refresh();
+  });
   for (const name of ["pointerdown", "pointerup", "pointercancel", "contextmenu", "selectionchange", "change"]) {
     document.addEventListener(name, () => {
       if (name.startsWith("pointer") || name === "contextmenu") pressing = name === "pointerdown";
@@ -69,6 +74,7 @@ function connect() {
       showWaiting();
     });
   on("heartbeat", () => {});
+  on("pace", (seconds) => (gap = Number(seconds)));
   on("content", (html) => ([waiting, trouble] = [html, null]));
   on("stale", (cause) => (trouble = outOfDate(cause)));
   on("signed-out", signInAgain);
@@ -90,7 +96,7 @@ function lose(message) {
   showState();
 }
 
-const outOfDate = (cause) => `This page is out of date. ${cause[0].toUpperCase()}${cause.slice(1)}`;
+const outOfDate = (cause) => `This page is out of date. ${asSentence(cause)}`;
 
 function isSelecting() {
   const selection = getSelection();
@@ -119,5 +125,6 @@ function showState() {
   if (banner.textContent !== (trouble ?? "")) banner.textContent = trouble;
   if (!sign) return;
   const state = paused ? "paused" : trouble ? "down" : isSelecting() ? "held" : heard ? "live" : "connecting";
-  if (sign.dataset.state !== state) [sign.dataset.state, sign.textContent] = [state, LABELS[state]];
+  const label = state === "live" && gap >= 10 ? `Live, every ${gap} s` : LABELS[state];
+  if (sign.textContent !== label) [sign.dataset.state, sign.textContent] = [state, label];
 }
