@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import shlex
+import subprocess
 from contextlib import asynccontextmanager
 
 import nats
@@ -20,6 +21,7 @@ from jobyard.messages.events import STREAM
 from jobyard.messages.jobs import Accepted
 from jobyard.messages.leases import Server
 from jobyard.messages.stream import BOOKMARKS
+from jobyard_cli.dev.programs import find_nats
 from tests.overview_api.test_events import listening
 from tests.support import shop
 from tests.support.nats_servers import ConfiguredNats, users_for
@@ -76,6 +78,17 @@ async def another_app(yard):
 
 def test_the_shipped_users_are_what_their_command_writes():
     assert users_for(*shlex.split(SHIPPED.partition("\n")[0].partition("nats-users")[2])) == SHIPPED
+
+
+def test_nats_refuses_the_users_while_a_password_is_missing_or_empty():
+    def accepts(variables):
+        command = [find_nats(), "-t", "--config", ROOT / "deploy/nats/users.conf"]
+        return subprocess.run(command, env=variables, capture_output=True).returncode == 0
+
+    passwords = dict.fromkeys(re.findall(r"NATS_PASSWORD_\w+", SHIPPED), "jy0123456789abcdef")
+    assert (accepts(passwords), accepts({}), len(passwords)) == (True, False, 4)
+    for name in passwords:
+        assert [empty for empty in ("", " ", "\n", '""') if accepts(passwords | {name: empty})] == [], name
 
 
 @pytest.mark.parametrize(
@@ -226,6 +239,12 @@ async def test_nothing_in_a_message_gives_its_sender_more_rights(yard, caplog):
         {"command": "resume_task", "name": "vacuum"},
         {"command": "act", "verb": "delete", "job_id": job},
         {"command": "act", "verb": "cancel", "job_id": job, "priority": 1},
+        {
+            "command": "act",
+            "verb": "cancel",
+            "job_id": job,
+            "notice": {"to": ["a@example.com"], "content": {}},
+        },
         {"command": "act_in_bulk", "verb": "delete", "job_ids": [job]},
     ]:
         with pytest.raises(Forbidden, match="only cancel or retry"):

@@ -28,9 +28,11 @@ class User:
         return f"NATS_PASSWORD_{self.name.upper().replace('-', '_')}"
 
     def __str__(self) -> str:
+        # NATS takes an empty password, and then lets anybody in. It does not take an empty subject.
+        guard = f"deny: [${self.variable}] # Stops the server if this password is empty"
         rights = [
-            _block(f"{verb}: [", map(json.dumps, allowed))
-            for verb, allowed in (("publish", self.publish), ("subscribe", self.subscribe))
+            _block("publish {", [_block("allow: [", map(json.dumps, self.publish)), guard]),
+            _block("subscribe: [", map(json.dumps, self.subscribe)),
         ]
         login = [f'user: "{self.name}"', f"password: ${self.variable}"]
         return _block("{", [*login, _block("permissions {", rights)])
