@@ -19,7 +19,7 @@ def secret(name, **values):
     return {"kind": "Secret", "metadata": {"name": name}, "data": data}
 
 
-async def test_production_runs_a_job_over_tls_for_an_app_that_had_no_server(tmp_path, machine, stack):
+async def test_production_scales_from_zero_over_tls_even_with_no_settings_service(tmp_path, machine, stack):
     authority, pem = trustme.CA(), tmp_path / "nats.pem"
     certificate = authority.issue_cert("127.0.0.1")
     certificate.private_key_and_cert_chain_pem.write_to_path(pem)
@@ -46,7 +46,7 @@ async def test_production_runs_a_job_over_tls_for_an_app_that_had_no_server(tmp_
     cluster = Cluster(
         manifests, {name: image.unbuilt(name) for name in ("jobyard", "jobyard-example")}, machine, stack
     )
-    *_, pod = await asyncio.gather(
+    settings_pod, _, pod = await asyncio.gather(
         *(cluster.start(f"jobyard-{name}") for name in ("settings-service", "scheduler", "overview-api"))
     )
     registration = (await cluster.start("shop-register", "Job")).process
@@ -54,4 +54,5 @@ async def test_production_runs_a_job_over_tls_for_an_app_that_had_no_server(tmp_
     async with api_session(ADMIN_TOKEN) as http:
         api = cluster.address("jobyard", pod)[1]
         assert (await call(http, api, "/apps/shop/types/checksum"))["name"] == "checksum"
+        await settings_pod.delete()
         await asyncio.gather(check_that_a_job_runs(http, api), cluster.start("shop-executor"))

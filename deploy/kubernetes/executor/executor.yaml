@@ -39,6 +39,8 @@ spec:
         - name: register
           image: jobyard-example:0.1.0
           command: [jobyard, register, "shop:app"]
+          # A release that is known gets jobs while the settings-service is down, so its pods must start.
+          args: [--if-reachable]
           envFrom:
             - configMapRef: {name: shop-executor}
             - secretRef: {name: shop-executor}

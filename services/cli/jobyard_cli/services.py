@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from jobyard.durations import Duration
-from jobyard.errors import Invalid
+from jobyard.errors import Invalid, Unavailable
 from jobyard.messages.leases import MOST_SLOTS
 from jobyard.service import environment
 from jobyard.service.process import ProbeAddress, run_service
@@ -59,7 +59,12 @@ def migrate() -> None:
 
 @click.command()
 @click.argument("target", metavar="MODULE:APP")
-def register(target: str) -> None:
+@click.option(
+    "--if-reachable",
+    is_flag=True,
+    help="Only warn if no settings-service answers in 5 s, rather than fail in 60.",
+)
+def register(target: str, if_reachable: bool) -> None:
     """Declare an app's job types and tasks without running it, before a deploy."""
     from jobyard.bus import Bus
     from jobyard.client.addresses import addresses
@@ -70,12 +75,17 @@ def register(target: str) -> None:
 
     async def declare() -> None:
         async with Bus(url, "jobyard register", subjects.inbox(app.name)) as bus:
-            await bus.request(
-                subjects.settings(app.name, "register"), app.declaration().pack(), bool, patience=60
-            )
+            subject, patience = subjects.settings(app.name, "register"), 5 if if_reachable else 60
+            await bus.request(subject, app.declaration().pack(), bool, patience)
 
-    asyncio.run(declare())
-    click.echo(f"Registered {app.name}, with {len(app.types)} job types.")
+    try:
+        asyncio.run(declare())
+    except Unavailable as error:
+        if not if_reachable:
+            raise
+        click.echo(f"Did not register {app.name}, which its executors will do: {error}", err=True)
+    else:
+        click.echo(f"Registered {app.name}, with {len(app.types)} job types.")
 
 
 @click.command("settings-service")
