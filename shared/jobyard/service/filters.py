@@ -75,6 +75,9 @@ class Where:
             self.one_of("state", wanted.states)
         if wanted.reason in PASSING_REASONS:
             self.add(f"state = 'waiting' AND {PASSING_REASONS[wanted.reason]}")
+        elif wanted.reason == "unknown":
+            # Such a job keeps its token, so the small index of leased jobs finds it.
+            self.add("state = 'waiting' AND reason = 'unknown' AND token IS NOT NULL")
         elif wanted.reason:
             self.one_of("reason", [wanted.reason])
         if wanted.blocking is not None:
