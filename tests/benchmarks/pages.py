@@ -68,7 +68,14 @@ _PAGES = (
         "tasks",
         "queues",
     ),
-    *("apps", "apps/busy", "apps/busy/tasks/sync", "apps/busy/types/kind_7", "apps/busy/queues/ledger"),
+    *(
+        "apps",
+        "apps/busy",
+        "apps/busy/tasks/sync",
+        "apps/busy/types/kind_7/settings",
+        "apps/busy/queues/ledger/lane?key=account-7",
+        "apps/busy/queues/ledger",
+    ),
     *("tokens", "audit"),
 )
 _SCOPED = {

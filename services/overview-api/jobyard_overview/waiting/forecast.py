@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
+from functools import cache
 from math import inf, isinf
 from typing import Any, NamedTuple
 
@@ -15,6 +16,8 @@ from jobyard_overview.waiting.openings import Flow, time_of_room
 from jobyard_overview.waiting.workload import Workload
 
 Facts = Record | Mapping[str, Any]
+_Kind = tuple[str, int, bool]
+"""What decides which servers take a job: its type, its slots, and whether it needs the newest release."""
 
 
 class Crowd(NamedTuple):
@@ -48,8 +51,10 @@ class Forecast:
         """Of the running jobs."""
         self._running_of_type = workload.running_by("type")
         self._running_in_queue = workload.running_by("queue")
-        self._servers: dict[tuple[str, int, bool], dict[str, int]] = {}
-        self._free_at: dict[tuple[str, ...], list[float]] = {}
+        # A list asks these again for each of its jobs.
+        self._servers, self._share = cache(self._servers_of), cache(self._share_of)
+        self._is_paused, self._limits = cache(self._check_paused), cache(self._let_through)
+        self._free_at = cache(self._slots_free_at)
 
     def start(self, job: Facts, crowds: Sequence[Crowd], released: float = 0) -> Outlook:
         """`released` is when its lane and its dependencies let it go."""
@@ -83,10 +88,7 @@ class Forecast:
 
     def servers_for(self, job: Facts) -> dict[str, int]:
         """The slots of each server that takes such a job."""
-        if (kind := (job["type"], job["slots"], job["newest_only"])) not in self._servers:
-            takers = (each for each in self.situation.servers if self.situation.takes(each, job))
-            self._servers[kind] = {server["id"]: server["slots"] for server in takers}
-        return self._servers[kind]
+        return self._servers(_kind(job))
 
     def _through_line(self, job: Facts, crowds: Sequence[Crowd]) -> Outlook:
         if job["app"] == SYSTEM:
@@ -95,30 +97,25 @@ class Forecast:
         if not (servers and job["slots"]):
             return Outlook(0 if servers else inf, _count(each for each in crowds if not each.in_lane))
         flows = self._flows(job, crowds)
-        free_at = self._slots_free_at(servers)
+        free_at = self._free_at(_kind(job))
         everything = [flow for flow, _ in flows] + self._overtakers(job, crowds)
         seconds = time_of_room(free_at, everything, max(job["slots"], 1))
         by_then = min(seconds, 86400)
         return Outlook(seconds, round(sum(flow.jobs_by(by_then) * visible for flow, visible in flows)))
 
-    def _slots_free_at(self, servers: dict[str, int]) -> list[float]:
-        if (key := tuple(servers)) not in self._free_at:
-            busy = [
-                self.ends[job["id"]]
-                for job in self.workload.running
-                if job["server_id"] in servers
-                for _ in range(job["slots"])
-            ]
-            self._free_at[key] = _places(sum(servers.values()), busy)
-        return self._free_at[key]
+    def _slots_free_at(self, kind: _Kind) -> list[float]:
+        servers = self._servers(kind)
+        running = (job for job in self.workload.running if job["server_id"] in servers)
+        return _places(
+            sum(servers.values()), [self.ends[job["id"]] for job in running for _ in range(job["slots"])]
+        )
 
     def _flows(self, job: Facts, crowds: Sequence[Crowd]) -> list[tuple[Flow, float]]:
         """What wants the job's servers, each with the share of it that the caller may see."""
-        gates = self.situation.gates.get(job["app"])
-        lanes = Counter(self._running_in_queue)
+        kind, lanes = _kind(job), Counter(self._running_in_queue)
         alike: defaultdict[tuple[str, str | None], list[Crowd]] = defaultdict(list)
         for crowd in crowds:
-            is_paused = gates and not gates.pause(crowd.type, crowd.queue).room
+            is_paused = self._is_paused(crowd.type, crowd.queue)
             if crowd.slots and (not is_paused or (crowd.type, crowd.queue) == (job["type"], job["queue"])):
                 alike[crowd.type, crowd.queue if crowd.in_lane else None].append(crowd)
                 if crowd.queue and not crowd.in_lane:
@@ -126,8 +123,10 @@ class Forecast:
         flows = []
         for (type, queue), members in alike.items():
             seconds, jobs = self.workload.seconds(type), sum(each.jobs for each in members)
-            here = sum(each.jobs * self._share(job, each._asdict()) for each in members)
-            at_once, per_second = self._let_through(type, sum(each.tenants for each in members))
+            here = sum(
+                each.jobs * self._share(kind, (each.type, each.slots, each.newest_only)) for each in members
+            )
+            at_once, per_second = self._limits(type, sum(each.tenants for each in members))
             if queue:
                 at_once, per_second = 0, min(per_second, lanes[queue] / seconds)
             flow = Flow(at_once, per_second, here, seconds, max(members[0].slots, 1))
@@ -137,29 +136,36 @@ class Forecast:
     def _overtakers(self, job: Facts, crowds: Sequence[Crowd]) -> list[Flow]:
         """Jobs yet to come that will pass it: more urgent ones, and other tenants' in the rotation."""
 
-        def is_rival(row: Facts) -> bool:
-            return bool(row["priority"] == job["priority"] and row["tenant"] != job["tenant"])
-
         def flows(rates: dict[str, float], most: float) -> list[Flow]:
             total = sum(rates.values())
             return [
                 Flow(0, rate * share, most * rate / total, self.workload.seconds(type))
                 for type, rate in rates.items()
-                if rate and (share := self._share(job, {"type": type, "slots": 1, "newest_only": False}))
+                if (share := self._share(_kind(job), (type, 1, False)))
             ]
 
-        urgent = flows(self.workload.steady_rates(lambda row: row["priority"] < job["priority"]), inf)
-        if not self._catalog.settings.fair:
-            return urgent
-        rivals = len({row["tenant"] for row in self.workload.arrivals if is_rival(row)})
+        urgent = flows(self.workload.arrivals.more_urgent_than(job["priority"]), inf)
         rounds = sum(each.jobs for each in crowds if each.own and not each.in_lane)
-        unused_turns = rivals * rounds - sum(each.jobs for each in crowds if not each.own)
-        return urgent + flows(self.workload.steady_rates(is_rival), max(unused_turns, 0))
+        if not (rounds and self._catalog.settings.fair):
+            return urgent
+        rates, tenants = self.workload.arrivals.of_other_tenants(job["priority"], job["tenant"])
+        unused_turns = tenants * rounds - sum(each.jobs for each in crowds if not each.own)
+        return urgent + flows(rates, max(unused_turns, 0))
 
-    def _share(self, job: Facts, other: Facts) -> float:
-        """How much of the other kind of job goes to this job's servers."""
-        own, theirs = self.servers_for(job), self.servers_for({**other, "app": job["app"]})
+    def _share_of(self, kind: _Kind, other: _Kind) -> float:
+        """How much of the other kind of job goes to this kind's servers."""
+        own, theirs = self._servers(kind), self._servers(other)
         return sum(slots for server, slots in theirs.items() if server in own) / (sum(theirs.values()) or 1)
+
+    def _servers_of(self, kind: _Kind) -> dict[str, int]:
+        job = dict(zip(("type", "slots", "newest_only"), kind, strict=True), app=self._catalog.app)
+        return {
+            each["id"]: each["slots"] for each in self.situation.servers if self.situation.takes(each, job)
+        }
+
+    def _check_paused(self, type: str, queue: str | None) -> bool:
+        gates = self.situation.gates.get(self._catalog.app)
+        return gates is not None and not gates.pause(type, queue).room
 
     def _let_through(self, type: str, tenants: int) -> tuple[float, float]:
         """How many of a type's jobs its limits let start at once, and how many a second from then on."""
@@ -224,6 +230,10 @@ class Forecast:
         opens = self.until(passage.until)
         seconds = (period if isinf(opens) else opens) + beyond // rate.starts * period if beyond >= 0 else 0
         return Outlook(seconds, _count(sharing))
+
+
+def _kind(job: Facts) -> _Kind:
+    return job["type"], job["slots"], job["newest_only"]
 
 
 def _spacing(starts_an_hour: int | None) -> float:

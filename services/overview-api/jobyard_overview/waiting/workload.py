@@ -1,8 +1,9 @@
 """What an app's servers are doing, how long its jobs take, and how fast new ones come."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 
 from asyncpg import Connection, Record
 
@@ -15,13 +16,41 @@ sql = Statements(__file__)
 _UNKNOWN_SECONDS = 1.0
 
 
+class Arrivals:
+    """How fast jobs have lately come, in jobs a second by type."""
+
+    def __init__(self, rows: Iterable[Record]) -> None:
+        self._by_priority: defaultdict[int, list[Record]] = defaultdict(list)
+        for row in rows:
+            self._by_priority[row["priority"]].append(row)
+        self.more_urgent_than = cache(self._more_urgent_than)
+
+    def of_other_tenants(self, priority: int, tenant: str | None) -> tuple[dict[str, float], int]:
+        """And how many tenants those are."""
+        rows = [row for row in self._by_priority.get(priority, ()) if row["tenant"] != tenant]
+        return _steady(rows), len({row["tenant"] for row in rows})
+
+    def _more_urgent_than(self, priority: int) -> dict[str, float]:
+        return _steady(row for other, rows in self._by_priority.items() if other < priority for row in rows)
+
+
+def _steady(rows: Iterable[Record]) -> dict[str, float]:
+    """The quietest third of the time sets the level, so that a burst is not taken for a flow."""
+    thirds = [0.0, 0.0, 0.0]
+    rates: defaultdict[str, float] = defaultdict(float)
+    for row in rows:
+        thirds[row["third"]] += row["per_second"]
+        rates[row["type"]] += row["per_second"]
+    share = min(1, 4 * min(thirds) / sum(thirds)) if rates else 0
+    return {type: rate * share for type, rate in rates.items() if share}
+
+
 @dataclass
 class Workload:
     running: list[Record]
     """In the order in which they started."""
     samples: dict[str, RunTimes]
-    arrivals: list[Record]
-    """The latest jobs, counted in each third of the time over which they came."""
+    arrivals: Arrivals
 
     @classmethod
     async def read(cls, connection: Connection, catalog: Catalog) -> "Workload":
@@ -30,7 +59,7 @@ class Workload:
         return cls(
             await sql.running.rows(connection, app=app),
             {row["type"]: RunTimes(row["seconds"]) for row in rows if row["seconds"]},
-            await sql.arrivals.rows(connection, app=app),
+            Arrivals(await sql.arrivals.rows(connection, app=app)),
         )
 
     def seconds(self, type: str) -> float:
@@ -43,16 +72,6 @@ class Workload:
     def left(self, job: Record) -> float:
         sample = self.samples.get(job["type"]) or RunTimes([0])
         return sample.left(job["elapsed"], job["progress"])
-
-    def steady_rates(self, wanted: Callable[[Record], bool]) -> dict[str, float]:
-        """Jobs a second, by type. The quietest third sets the level, so a burst is not taken for a flow."""
-        thirds = [0.0, 0.0, 0.0]
-        rates: defaultdict[str, float] = defaultdict(float)
-        for row in filter(wanted, self.arrivals):
-            thirds[row["third"]] += row["per_second"]
-            rates[row["type"]] += row["per_second"]
-        steady_share = min(1, 4 * min(thirds) / sum(thirds)) if rates else 0
-        return {type: rate * steady_share for type, rate in rates.items()}
 
     def running_by(self, column: str) -> Counter[str]:
         return Counter(job[column] for job in self.running)
