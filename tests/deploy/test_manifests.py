@@ -8,12 +8,14 @@ from pathlib import Path
 import pytest
 
 from jobyard.durations import Duration
-from tests.deploy.rendering import DEPLOY, find, parse, render
+from tests.deploy.rendering import DEPLOY, find, parse, render, run
+from tests.support.node import npm_ci
 from tests.support.processes import ROOT
 
 KUSTOMIZATIONS = sorted((DEPLOY / "kubernetes").rglob("kustomization.yaml"))
 FOLDERS = [str(file.parent.relative_to(DEPLOY / "kubernetes")) for file in KUSTOMIZATIONS]
 ADD_ONS = [folder for folder in FOLDERS if folder.startswith("add-ons/")]
+CUSTOM_KINDS = ["PrometheusRule", "ScaledObject", "ServiceMonitor"]
 
 
 def together(*folders):
@@ -49,11 +51,26 @@ def test_every_overlay_and_add_on_is_valid(tmp_path):
     done = subprocess.run([program, "--strict", tmp_path / "all.yaml"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
     # It passes what it has no schema for, as it would a misspelt kind.
-    assert sorted(re.findall(r"^WARN .* kind (\w+)", done.stdout, re.MULTILINE)) == [
-        "ScaledObject",
-        "ServiceMonitor",
-    ]
-    assert done.stdout.count("INFO") == len(distinct) - 2
+    assert sorted(re.findall(r"^WARN .* kind (\w+)", done.stdout, re.MULTILINE)) == CUSTOM_KINDS
+    assert done.stdout.count("INFO") == len(distinct) - len(CUSTOM_KINDS)
+
+
+def test_the_custom_resources_fit_their_definitions():
+    custom = [each for each in together(*ADD_ONS) if each["kind"] in CUSTOM_KINDS]
+    scaling = find(custom, "ScaledObject", "shop-executor")
+    wrong = [scaling | {"spec": scaling["spec"] | change} for change in ({"maxReplicas": 2}, {"triggers": 2})]
+    here = Path(__file__).parent
+    npm_ci(here)
+    *faults, misspelt, mistyped = json.loads(
+        run("node", here / "custom_resources.cjs", input=json.dumps(custom + wrong))
+    )
+    assert faults == [[]] * len(CUSTOM_KINDS)
+    assert (misspelt, "must be array" in mistyped[0]) == (["unknown field /spec/maxReplicas"], True)
+
+
+def test_the_monitoring_add_on_has_the_alerts_that_are_tested():
+    wrapped = find(render("add-ons/monitoring"), "PrometheusRule", "jobyard")["spec"]
+    assert [wrapped] == parse((DEPLOY / "alerts/rules.yaml").read_text()), "run scripts/wrap-alerts"
 
 
 def test_the_kustomizations_use_only_what_old_and_new_kubectl_read_alike():
