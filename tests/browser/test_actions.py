@@ -239,7 +239,7 @@ async def test_a_task_is_made_changed_run_and_deleted_without_losing_a_digit(yar
     await window.shows("h1", "Disabled")
     await window.press("Enable")
     await window.press("Run now")
-    await window.shows("#facts", "Under way")
+    await window.shows("#facts", "Current run")
     [run] = await yard.runs("sum", "shop")
     assert (run["args"], (await yard.get(path))["title"]) == ({"a": big}, "Yearly sum")
     await window.press("Delete")

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import socket
+import time
 from datetime import UTC, datetime
 
 from playwright.async_api import expect
@@ -98,6 +99,8 @@ async def test_runs_and_log_lines_load_on_scroll_and_outlast_an_update(yard, win
     await expect(window("#runs tr")).to_have_count(34)
     ids.append(await run(lines=520))
     await expect(window("#runs .name")).to_have_text([f"#{each}" for each in reversed(ids)])
+    await yard.ok("DELETE", "/apps/shop/tasks/tick")
+    await window.shows("#connection", 'This page is out of date. Unknown task "tick"')
 
     await window.open(f"/jobs/{ids[-1]}")
     await expect(window(".log span")).to_have_text([f"line {n}" for n in range(420, 520)])
@@ -132,6 +135,22 @@ async def test_readers_share_a_render_only_if_they_may_see_the_same(yard, monkey
     for reader in readers:
         reader.close()
     await until(lambda: not is_rendering())
+
+
+async def test_a_costly_page_is_rendered_less_often(yard, monkeypatch):
+    began = []
+
+    def costly(*_):
+        began.append(time.monotonic())
+        time.sleep(0.06)
+        return str(began)
+
+    monkeypatch.setattr(rendering, "content", costly)
+    url = f"http://127.0.0.1:{yard.port}/tokens"
+    async with yard.http.get(url, headers=stream_headers(ADMIN_TOKEN)) as reader:
+        while len(began) < 3:
+            await next_content(reader)
+    assert began[2] - began[1] > 1.9
 
 
 async def test_a_reader_that_stalls_is_dropped(yard, monkeypatch):

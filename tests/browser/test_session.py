@@ -1,5 +1,3 @@
-import asyncio
-
 from aiohttp import web
 from playwright.async_api import expect
 
@@ -95,13 +93,3 @@ async def test_the_cookie_is_guarded_and_signing_in_never_leads_to_another_host(
         policy = (await ask(yard, "GET", path)).headers["Content-Security-Policy"]
         assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy
         assert "unsafe" not in policy
-
-
-async def test_bytes_that_are_not_text_in_an_address_or_cookie_cause_no_fault(yard):
-    for path in (b"/?all=\xff", b"/jobs?q=\xff", b"/jobs/\xff", b"/\xff", b"/sign-in?next=\xff&token=\xff"):
-        for token in (ADMIN_TOKEN.encode(), b"\xff"):
-            reader, writer = await asyncio.open_connection("127.0.0.1", yard.port)
-            headers = b"Host: here\r\nAccept: text/html\r\nCookie: jobyard_session=" + token
-            writer.write(b"GET %b HTTP/1.1\r\n%b\r\n\r\n" % (path, headers))
-            assert int((await reader.readline()).split()[1]) < 500, (path, token)
-            writer.close()

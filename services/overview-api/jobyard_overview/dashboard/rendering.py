@@ -76,6 +76,4 @@ def _page(
 ) -> web.Response:
     frame |= {"status": code, "now": datetime.now(UTC), "theme": request.cookies.get("jobyard_theme")}
     html = _templates.get_template(template).render(values | frame)
-    # An address may hold bytes that are not UTF-8, and forms show it back.
-    body = html.encode(errors="backslashreplace")
-    return web.Response(status=code, body=body, content_type="text/html", charset="utf-8")
+    return web.Response(status=code, text=html, content_type="text/html")

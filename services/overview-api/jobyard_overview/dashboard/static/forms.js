@@ -70,7 +70,8 @@ export function showError(form, message) {
   field.after(note);
   field.setAttribute("aria-invalid", "true");
   field.setAttribute("aria-describedby", note.id);
-  field.focus();
+  field.focus({ preventScroll: true });
+  note.scrollIntoView({ block: "center" });
 }
 
 // Runs the work once, however often the form is sent meanwhile. Returns whether it went well.

@@ -12,7 +12,7 @@ async function preview(form) {
   const text = !typed("cron")
     ? ""
     : await call({ method: "GET", url: `/api/v1/schedules/preview?${asked}` }).then(
-        ({ schedule, times }) => `${schedule}\nNext: ${times.map((time) => short(new Date(time))).join(" · ")}`,
+        ({ schedule, times }) => [`${schedule}. Next, in your zone:`, ...times.map((time) => short(new Date(time)))].join("\n"),
         (error) => error.message,
       );
   if (asked === query()) form.querySelector("#preview").textContent = text;
