@@ -1,1 +1,1 @@
-"""Jobyard's drain rate, start latency and idle cost, beside PgQueuer, and how it bears large numbers."""
+"""Jobyard's speed beside other job systems, what it costs, and how it bears large numbers."""

@@ -1,146 +1,114 @@
 """`python -m tests.benchmarks`: figures go to standard output, and progress to standard error."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from dataclasses import dataclass
-from itertools import chain, product, zip_longest
+import time
+from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 import uvloop
 
 from jobyard_cli.dev.postgres import LocalPostgres
-from tests.benchmarks import report
-from tests.benchmarks.contender import Contender
-from tests.benchmarks.dashboards import dashboards_report, watched
-from tests.benchmarks.drain import measure_drain
-from tests.benchmarks.fan_out import fan_out_report, measure_fan_out
-from tests.benchmarks.forecasts import WORKLOADS, forecasts_report, measure_forecasts
-from tests.benchmarks.held import held_report, measure_held
-from tests.benchmarks.idle import measure_idle
-from tests.benchmarks.jobyard_side import jobyard
-from tests.benchmarks.lanes import in_lanes, lanes_report
-from tests.benchmarks.latency import measure_latency
+from tests.benchmarks.alone import ALONE
+from tests.benchmarks.beside_peers import BESIDE_PEERS
+from tests.benchmarks.chart import chart
 from tests.benchmarks.machine import describe_machine
-from tests.benchmarks.pages import large_installation, measure_pages, pages_report
-from tests.benchmarks.pgqueuer_side import pgqueuer
-from tests.benchmarks.processes import BrokenRun
-from tests.benchmarks.subscribing import LIFE, measure_subscribing
-from tests.benchmarks.tasks import measure_tasks, tasks_report
+from tests.benchmarks.on_request import ON_REQUEST, requested_reports
+from tests.benchmarks.plan import Plan
+from tests.benchmarks.processes import ROOT, BrokenRun
+from tests.benchmarks.row import Saved
+from tests.benchmarks.summary import summary
 
-Case = TypeVar("Case")
-Figure = TypeVar("Figure")
-
-USUAL = ("drain", "latency", "idle")
-ON_REQUEST = ("subscribe", "tasks", "lanes", "held", "fan-out", "pages", "dashboards", "forecasts")
-SYSTEMS = ("jobyard", "pgqueuer")
-COUNT = click.IntRange(min=1)
+ROWS = (*BESIDE_PEERS, *ALONE)
+USUAL = (*(row.name for row in ROWS), "summary")
+SYSTEMS = ("jobyard", "pgqueuer", "procrastinate", "celery", "graphile")
+COUNT, SEVERAL = click.IntRange(min=1), click.IntRange(min=2)
+PATH = click.Path(path_type=Path)
 
 
-@dataclass(frozen=True)
-class Plan:
-    only: Sequence[str]
-    system: Sequence[str]
-    jobs: int
-    latency_jobs: int
-    repeats: int
-    slots: Sequence[int]
-    batch_size: Sequence[int]
-    idle_seconds: int
-    tasks: int
-    lanes: int
-    held_jobs: int
-    rows: int
-
-    def alternated(self, ours: list[Contender], theirs: list[Contender]) -> list[Contender]:
-        turns = chain.from_iterable(zip_longest(ours, theirs))
-        return [each for each in turns if each and each.system.lower() in self.system]
-
-
-async def repeated(
-    cases: Sequence[Case], repeats: int, measure: Callable[[Case], Awaitable[Figure]]
-) -> dict[Case, list[Figure]]:
-    """Round after round of every case, so that a slow spell of the machine falls on all alike."""
-    figures: dict[Case, list[Figure]] = {case: [] for case in cases}
-    for round_, case in product(range(1, repeats + 1), cases):
-        figures[case].append(await measure(case))
-        click.echo(f"  round {round_} of {repeats}, {case}: {figures[case][-1]}", err=True)
-    return figures
-
-
-async def reports(plan: Plan, url: str) -> AsyncIterator[str]:
-    if "drain" in plan.only:
-        # PgQueuer drains faster on a pool, and starts a single job sooner on one connection.
-        contenders = plan.alternated(
-            [jobyard(slots) for slots in plan.slots], [pgqueuer(size, "pool") for size in plan.batch_size]
-        )
-        drains = await repeated(contenders, plan.repeats, lambda each: measure_drain(each, url, plan.jobs))
-        yield report.drain_report(drains)
-    if "latency" in plan.only:
-        jobs = plan.latency_jobs
-        contenders = plan.alternated([jobyard(8)], [pgqueuer(10, "connection")])
-        latencies = await repeated(contenders, plan.repeats, lambda each: measure_latency(each, url, jobs))
-        yield report.latency_report(latencies, jobs)
-    if "idle" in plan.only and "jobyard" in plan.system:
-        yield report.idle_report(await measure_idle(jobyard(8), url, plan.idle_seconds), plan.idle_seconds)
-    if "subscribe" in plan.only:
-        cases = list(product((1, 100), (LIFE, ("completed",))))
-        rates = await repeated(cases, plan.repeats, lambda case: measure_subscribing(5000, *case))
-        yield report.subscribing_report(rates)
-    if "tasks" in plan.only:
-        yield tasks_report(await measure_tasks(url, plan.tasks, plan.idle_seconds))
-    if "lanes" in plan.only:
-        pair = [jobyard(plan.lanes), in_lanes(plan.lanes)]
-        drains = await repeated(pair, plan.repeats, lambda each: measure_drain(each, url, plan.jobs))
-        yield lanes_report(drains)
-    if "held" in plan.only:
-        yield held_report(await measure_held(url, plan.held_jobs, plan.latency_jobs), plan.held_jobs)
-    if "fan-out" in plan.only:
-        yield fan_out_report(await measure_fan_out(url, plan.rows))
-    if "pages" in plan.only:
-        async with large_installation(url, 10 * plan.jobs, plan.jobs) as system:
-            yield pages_report(await measure_pages(system), 10 * plan.jobs, plan.jobs)
-    if "dashboards" in plan.only:
-        pair = [jobyard(2000), watched(2000, 50)]
-        yield dashboards_report(
-            await repeated(pair, plan.repeats, lambda each: measure_drain(each, url, plan.jobs))
-        )
-    if "forecasts" in plan.only:
-        yield forecasts_report({name: await measure_forecasts(url, make) for name, make in WORKLOADS.items()})
-
-
-async def run(plan: Plan, url: str) -> None:
-    async for text in reports(plan, url):
+async def measure(plan: Plan, url: str) -> None:
+    machine = describe_machine()
+    click.echo(f"{machine}\nRuns alternate between the systems; figures are medians of {plan.repeats}.")
+    for row in ROWS if "jobyard" in plan.system else BESIDE_PEERS:
+        if row.name in plan.only:
+            click.echo(f"\n{row.name}", err=True)
+            began = time.monotonic()
+            figures = await row.measure(plan, url)
+            click.echo(f"  took {time.monotonic() - began:.0f} s", err=True)
+            if figures:
+                row.save(plan.figures, Saved(datetime.now(UTC), machine, figures))
+                click.echo(f"\n{row.report(figures)}")
+    async for text in requested_reports(plan, url):
         click.echo(f"\n{text}")
+
+
+def summarize(plan: Plan) -> None:
+    saved = {row.name: found for row in ROWS if (found := row.load(plan.figures))}
+    if not saved:
+        raise click.ClickException(f"{plan.figures} holds no figures: measure a row first")
+    results = [result for row in ROWS if row.name in saved for result in row.results(saved[row.name].figures)]
+    click.echo(f"\n{summary(results, saved)}")
+    path = plan.chart or plan.figures / "chart.svg"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(chart(results))
+    click.echo(f"\nThe chart is in {path}", err=True)
 
 
 @click.command(context_settings={"show_default": True})
 @click.option("--only", type=click.Choice([*USUAL, *ON_REQUEST]), multiple=True, default=USUAL)
 @click.option("--system", type=click.Choice(SYSTEMS), multiple=True, default=SYSTEMS)
+@click.option("--figures", type=PATH, default=ROOT / "dist/bench", help="The folder for each row's JSON.")
+@click.option("--chart", type=PATH, help="Where the summary's SVG goes, if not into that folder.")
+@click.option("--repeats", type=COUNT, default=5, help="Runs behind each median. Soaks and cost run once.")
+@click.option("--jobs", type=COUNT, default=100_000, help="To drain, and to enqueue in batches.")
 @click.option(
-    "--jobs", type=COUNT, default=100_000, help="The backlog; at most 1,000 for each of Jobyard's slots."
+    "--slow-jobs",
+    type=click.IntRange(min=4),
+    default=8000,
+    help="To drain with 8 slots. Celery always gets half of it, and Procrastinate a quarter.",
 )
-@click.option("--latency-jobs", type=click.IntRange(min=2), default=200, help="Jobs timed one by one.")
-@click.option("--repeats", type=COUNT, default=3, help="Runs behind each median.")
-@click.option("--slots", type=COUNT, multiple=True, default=(8, 100, 2000, 4000), help="Jobyard's, to drain.")
-@click.option("--batch-size", type=COUNT, multiple=True, default=(100, 1000, 2000, 5000), help="PgQueuer's.")
+@click.option("--single-jobs", type=COUNT, default=15_000, help="To enqueue singly.")
+@click.option("--latency-jobs", type=SEVERAL, default=200, help="Jobs timed one by one.")
+@click.option(
+    "--slots",
+    type=COUNT,
+    multiple=True,
+    default=(2000, 4000),
+    help="Jobyard's, to drain. The first is also for deep, the soaks and cost.",
+)
+@click.option("--batch-size", type=COUNT, multiple=True, default=(1000, 2000), help="PgQueuer's, to drain.")
+@click.option(
+    "--pool-size", type=COUNT, multiple=True, default=(10, 50), help="PgQueuer's, to enqueue singly."
+)
+@click.option("--depth", type=SEVERAL, default=2_000_000, help="Waiting jobs, and as many finished.")
+@click.option("--depth-jobs", type=SEVERAL, default=20_000, help="The small backlog, and what both drain.")
+@click.option("--peak", type=COUNT, help="Jobs/s, of which soaks get half. By default the saved drain rate.")
+@click.option("--soak-minutes", type=SEVERAL, default=10)
+@click.option("--snapshot-minutes", type=SEVERAL, default=5)
+@click.option("--minute-seconds", type=COUNT, default=60, help="Shortens a soak's minutes, to try it out.")
+@click.option("--executors", type=COUNT, default=200, help="Simulated ones.")
+@click.option("--executor-slots", type=COUNT, default=4)
+@click.option("--fleet-seconds", type=COUNT, default=4, help="How long their slots are watched.")
 @click.option("--idle-seconds", type=COUNT, default=20, help="Also how long due tasks are watched.")
 @click.option("--tasks", type=click.IntRange(min=200), default=10_000, help="1% come due each second.")
 @click.option("--lanes", type=COUNT, default=1000, help="Lanes to drain, and the slots to do it with.")
 @click.option("--held-jobs", type=COUNT, default=1_000_000, help="Jobs that stand in the way of a claim.")
 @click.option("--rows", type=COUNT, default=1_000_000, help="Rows of the file to fan out.")
 def main(**options: Any) -> None:
-    """Measures Jobyard beside PgQueuer, on one PostgreSQL of its own. Repeat an option to give it a list."""
+    """Measures Jobyard beside its peers, on one PostgreSQL of its own. Repeat an option to give it a list.
+
+    Each row's figures are saved as it ends. `--only summary` makes the table and the chart from them.
+    """
     plan = Plan(**options)
-    click.echo(
-        f"{describe_machine()}\nRuns alternate between the systems; figures are medians of {plan.repeats}."
-    )
-    with TemporaryDirectory(prefix="jobyard-bench-") as folder, LocalPostgres(Path(folder)) as postgres:
-        try:
-            uvloop.run(run(plan, postgres.url))
-        except BrokenRun as error:
-            raise click.ClickException(str(error)) from None
+    if set(plan.only) != {"summary"}:
+        with TemporaryDirectory(prefix="jobyard-bench-") as folder, LocalPostgres(Path(folder)) as postgres:
+            try:
+                uvloop.run(measure(plan, postgres.url))
+            except BrokenRun as error:
+                raise click.ClickException(str(error)) from None
+    if "summary" in plan.only:
+        summarize(plan)
 
 
 if __name__ == "__main__":

@@ -10,18 +10,30 @@ from tests.benchmarks.site import Site
 
 
 class Installation(Protocol):
+    """Every system can be drained. Only Jobyard and PgQueuer have their enqueues timed."""
+
     processes: Processes
 
     async def enqueue_many(self, jobs: int) -> None: ...
 
     async def enqueue(self) -> int:
         """Enqueues one job from this process, and returns its id."""
+        raise NotImplementedError
+
+    async def verify_waiting(self, jobs: int) -> None:
+        """Raises `BrokenRun` unless exactly so many jobs are stored."""
+        raise NotImplementedError
+
+    def metered(self) -> dict[str, int]:
+        """The ids of the processes whose CPU time is reported."""
+        return {}
 
     async def start_worker(self) -> None: ...
 
     async def outcomes_recorded(self) -> bool: ...
 
-    async def events_published(self) -> bool: ...
+    async def events_published(self) -> bool:
+        return True
 
     async def verify(self, started: set[int]) -> None:
         """Raises `BrokenRun` unless the jobs on record as done are exactly those that started."""

@@ -2,14 +2,19 @@
 
 import asyncio
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import psutil
 
 from tests.benchmarks.contender import Contender
+from tests.benchmarks.report import table, verdict
 from tests.benchmarks.site import fresh_site
+from tests.benchmarks.usage import cpu_seconds, family, resident_bytes
 
 SETTLE_SECONDS = 2
+IDLE_BYTES = 100e6
+IDLE_SHARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -38,18 +43,26 @@ async def measure_idle(contender: Contender, server_url: str, seconds: float) ->
         system.processes.check_alive()
         return {
             name: Idle(
-                len(_family(service)),
-                sum(process.memory_info().rss for process in _family(service)),
+                len(family(service)),
+                resident_bytes(service),
                 (cpu_seconds(service) - before[name]) / elapsed,
             )
             for name, service in services.items()
         }
 
 
-def _family(service: psutil.Process) -> list[psutil.Process]:
-    return [service, *service.children(recursive=True)]
-
-
-def cpu_seconds(service: psutil.Process) -> float:
-    times = [process.cpu_times() for process in _family(service)]
-    return sum(spent.user + spent.system + spent.children_user + spent.children_system for spent in times)
+def idle_report(services: Mapping[str, Idle], seconds: float) -> str:
+    rows = [
+        (
+            name,
+            str(idle.processes),
+            f"{idle.resident_bytes / 1e6:.0f}",
+            f"{idle.share_of_a_core * 100:.2f}",
+            verdict(idle.resident_bytes < IDLE_BYTES and idle.share_of_a_core < IDLE_SHARE),
+        )
+        for name, idle in services.items()
+    ]
+    title = (
+        f"Idle for {seconds:g} s. The target is under {IDLE_BYTES / 1e6:g} MB and {IDLE_SHARE:.0%} of a core."
+    )
+    return table(title, ("Service", "Processes", "RSS MB", "% of a core", "Target"), rows)

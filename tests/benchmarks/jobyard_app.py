@@ -1,16 +1,32 @@
 """A Jobyard app whose handlers do nothing."""
 
 from jobyard import App, Context
-from tests.benchmarks.starts import StartNotes
+from tests.benchmarks.soak_notes import SoakNotes
+from tests.benchmarks.starts import StartNotes, append_start
 
 app = App("bench")
 ledger = app.queue("ledger")
-starts = StartNotes()
+starts, soak_notes = StartNotes(), SoakNotes()
 
 
 @app.job()
 async def nothing(ctx: Context) -> None:
     starts.note(ctx.job_id)
+
+
+@app.job()
+def plain(ctx: Context) -> None:
+    append_start(ctx.job_id)
+
+
+@app.job()
+async def arrival(ctx: Context, tick: int) -> None:
+    soak_notes.note(ctx.job_id, tick)
+
+
+@app.job()
+async def end_soak(ctx: Context) -> None:
+    soak_notes.write()
 
 
 @app.job()

@@ -17,7 +17,7 @@ LEAST_SHARE = 0.5
 
 def in_lanes(lanes: int) -> Contender:
     setting = f"{lanes} slots, {lanes} lanes"
-    return Contender("Jobyard", setting, lambda site: _InLanes(site, lanes).running(), lanes * 1000)
+    return Contender("Jobyard", setting, lambda site: _InLanes(site, lanes).running())
 
 
 class _InLanes(Jobyard):

@@ -1,4 +1,4 @@
-"""The Python processes of one run."""
+"""The processes of one run."""
 
 import asyncio
 import os
@@ -17,7 +17,7 @@ class BrokenRun(Exception):
 
 
 class Processes:
-    """Starts modules by name, keeps their output, and ends a wait as soon as one of them dies."""
+    """Starts modules and programs, keeps their output, and ends a wait as soon as one of them dies."""
 
     def __init__(self, folder: Path, environment: Mapping[str, str]) -> None:
         self._folder = folder
@@ -25,9 +25,12 @@ class Processes:
         self.running: dict[str, subprocess.Popen[bytes]] = {}
 
     def start(self, name: str, *arguments: str) -> None:
+        self.start_program(name, sys.executable, "-m", *arguments)
+
+    def start_program(self, name: str, *command: str) -> None:
         with self._log(name).open("wb") as log:
             self.running[name] = subprocess.Popen(
-                [sys.executable, "-m", *arguments],
+                command,
                 cwd=ROOT,
                 env=self._environment,
                 stdin=subprocess.DEVNULL,
@@ -38,6 +41,9 @@ class Processes:
     async def run(self, name: str, *arguments: str, watch: Callable[[int], None] = lambda _: None) -> None:
         """Runs a module to its end. `watch` is called with its process id a hundred times a second."""
         self.start(name, *arguments)
+        await self.finish(name, watch)
+
+    async def finish(self, name: str, watch: Callable[[int], None] = lambda _: None) -> None:
         process = self.running[name]
         while process.poll() is None:
             watch(process.pid)
@@ -63,13 +69,17 @@ class Processes:
 
     def close(self) -> None:
         # Last started, first stopped: a worker's shutdown needs the services that it reports to.
-        for process in reversed(self.running.values()):
-            process.terminate()
-            try:
-                process.wait(10)
-            except subprocess.TimeoutExpired:
-                process.kill()
-                process.wait()
+        for name in reversed(list(self.running)):
+            self.stop(name)
+
+    def stop(self, name: str) -> None:
+        process = self.running.pop(name)
+        process.terminate()
+        try:
+            process.wait(10)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()
 
     def _log(self, name: str) -> Path:
         return self._folder / f"{name}.log"

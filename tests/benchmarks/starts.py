@@ -1,13 +1,17 @@
-"""When each handler started: noted in the worker's memory, and read by the benchmark afterwards.
+"""When each handler started: noted by the worker, and read by the benchmark afterwards.
 
 Times are `time.monotonic()`, which all processes of one machine share.
 """
 
 import os
+import struct
 import time
+from functools import cache
+from itertools import starmap
 from pathlib import Path
 
-import msgspec
+RECORD = struct.Struct("dd")
+"""A job's id, and its start."""
 
 
 class StartNotes:
@@ -22,19 +26,36 @@ class StartNotes:
         if len(self._times) == self._expected:
             path = Path(os.environ["BENCH_STARTS"])
             draft = path.with_suffix(".draft")
-            draft.write_bytes(msgspec.json.encode(self._times))
+            draft.write_bytes(b"".join(starmap(RECORD.pack, self._times.items())))
             draft.rename(path)
+
+
+def append_start(job_id: int) -> None:
+    """For a pool of processes, where none can know which job is the last."""
+    os.write(_shared_file(), RECORD.pack(job_id, time.monotonic()))
+
+
+@cache
+def _shared_file() -> int:
+    return os.open(os.environ["BENCH_STARTS"], os.O_WRONLY | os.O_APPEND)
 
 
 class Starts:
     """The benchmark's half."""
 
     def __init__(self, folder: Path, jobs: int) -> None:
-        self._path = folder / "starts.json"
+        self._path, self._jobs = folder / "starts", jobs
         self.environment = {"BENCH_JOBS": str(jobs), "BENCH_STARTS": str(self._path)}
+        self.forget()
+
+    def forget(self) -> None:
+        self._path.write_bytes(b"")
+
+    async def begun(self) -> bool:
+        return self._path.stat().st_size > 0
 
     async def complete(self) -> bool:
-        return self._path.exists()
+        return self._path.stat().st_size >= self._jobs * RECORD.size
 
     def by_job(self) -> dict[int, float]:
-        return msgspec.json.decode(self._path.read_bytes(), type=dict[int, float])
+        return {int(job_id): at for job_id, at in RECORD.iter_unpack(self._path.read_bytes())}

@@ -2,8 +2,10 @@
 
 import os
 import time
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
@@ -13,6 +15,7 @@ from jobyard.messages.events import Event, event_subject
 from jobyard.messages.stream import ensure_stream
 from jobyard.subscription import subscribe
 from jobyard_cli.dev.nats import LocalNats
+from tests.benchmarks.report import table
 
 LIFE = ("queued", "started", "completed")
 
@@ -49,3 +52,10 @@ async def _publish(url: str, jobs: int) -> None:
                     data={"id": job, "app": "bench", "type": "nothing", "state": name, "sequence": sequence},
                 )
                 await jetstream.publish(event_subject("bench", "job", "nothing", name), encode(event))
+
+
+def subscribing_report(runs: Mapping[tuple[int, tuple[str, ...]], list[float]]) -> str:
+    rows = [
+        (str(window), ", ".join(events), f"{median(rates):,.0f}") for (window, events), rates in runs.items()
+    ]
+    return table("One subscriber with an empty loop body.", ("Window", "Events", "Events/s"), rows)

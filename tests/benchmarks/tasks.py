@@ -8,12 +8,13 @@ from datetime import datetime, timedelta
 
 import psutil
 
-from tests.benchmarks.idle import SETTLE_SECONDS, cpu_seconds
+from tests.benchmarks.idle import SETTLE_SECONDS
 from tests.benchmarks.jobyard_side import Jobyard
 from tests.benchmarks.processes import BrokenRun
 from tests.benchmarks.report import table, verdict
 from tests.benchmarks.site import fresh_site
 from tests.benchmarks.tasks_app import intervals
+from tests.benchmarks.usage import cpu_seconds
 
 APP = "tests.benchmarks.tasks_app:app"
 FIRST_RUNS_SECONDS = 15

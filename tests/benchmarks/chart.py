@@ -1,0 +1,50 @@
+"""The summary as an SVG chart: a group of bars for each kind of work, each group on its own scale."""
+
+from collections.abc import Iterator, Sequence
+from html import escape
+from itertools import groupby
+
+from tests.benchmarks.results import Result
+
+WIDTH, LABELS, LONGEST_BAR, LINE = 800, 290, 390, 20
+
+# An image cannot know its page's theme, so the colours are of a middle lightness that shows on both.
+TEXT, OURS, THEIRS, MET, MISSED = "#747d88", "#2f81f7", "#8c959f", "#2a9147", "#e0453f"
+
+
+def chart(results: Sequence[Result]) -> str:
+    parts, y = [], LINE
+    for _, group in groupby(results, key=lambda result: result.work):
+        lines = list(_lines(list(group)))
+        parts += [f'<g transform="translate(10 {y + LINE * n})">{line}</g>' for n, line in enumerate(lines)]
+        y += LINE * len(lines) + LINE // 2
+    return "\n".join(
+        [
+            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {y - LINE}" width="{WIDTH}"'
+            f' role="img" font-family="system-ui, sans-serif" font-size="13" fill="{TEXT}">',
+            "<title>Jobyard's benchmark figures, beside its peers and targets</title>",
+            *parts,
+            "</svg>\n",
+        ]
+    )
+
+
+def _lines(group: list[Result]) -> Iterator[str]:
+    """The first result has the target, and all have the same figure for Jobyard."""
+    first = group[0]
+    heading = f'<text font-weight="600">{escape(first.work)}</text>'
+    if first.verdict:
+        colour = MET if first.verdict == "met" else MISSED
+        words = escape(f"ratio {first.ratio:.2f}, target {first.target}: {first.verdict.partition(':')[0]}")
+        heading += f'<text x="{WIDTH - 20}" text-anchor="end" fill="{colour}">{words}</text>'
+    yield heading
+
+    sides = [(first.ours, OURS), *((result.theirs, THEIRS) for result in group)]
+    bars = [(side, colour) for side, colour in sides if side]
+    for side, colour in bars:
+        length = max(1, LONGEST_BAR * side.value / max(each.value for each, _ in bars))
+        yield (
+            f'<text x="{LABELS - 8}" text-anchor="end">{escape(side.name)}</text>'
+            f'<rect x="{LABELS}" y="-12" width="{length:.0f}" height="15" rx="2" fill="{colour}"/>'
+            f'<text x="{LABELS + length + 6:.0f}">{escape(first.figure(side))}</text>'
+        )

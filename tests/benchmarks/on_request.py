@@ -1,0 +1,49 @@
+"""The measurements that run only when `--only` names them, and are not part of the summary."""
+
+from collections.abc import AsyncIterator
+from itertools import product
+
+from tests.benchmarks.dashboards import dashboards_report, watched
+from tests.benchmarks.drain import measure_drain
+from tests.benchmarks.fan_out import fan_out_report, measure_fan_out
+from tests.benchmarks.forecasts import WORKLOADS, forecasts_report, measure_forecasts
+from tests.benchmarks.held import held_report, measure_held
+from tests.benchmarks.idle import idle_report, measure_idle
+from tests.benchmarks.jobyard_side import jobyard
+from tests.benchmarks.lanes import in_lanes, lanes_report
+from tests.benchmarks.pages import large_installation, measure_pages, pages_report
+from tests.benchmarks.plan import Plan
+from tests.benchmarks.rounds import repeated
+from tests.benchmarks.subscribing import LIFE, measure_subscribing, subscribing_report
+from tests.benchmarks.tasks import measure_tasks, tasks_report
+
+ON_REQUEST = ("idle", "subscribe", "tasks", "lanes", "held", "fan-out", "pages", "dashboards", "forecasts")
+
+
+async def requested_reports(plan: Plan, url: str) -> AsyncIterator[str]:
+    if "idle" in plan.only:
+        yield idle_report(await measure_idle(jobyard(8), url, plan.idle_seconds), plan.idle_seconds)
+    if "subscribe" in plan.only:
+        cases = list(product((1, 100), (LIFE, ("completed",))))
+        rates = await repeated(cases, plan.repeats, lambda case: measure_subscribing(5000, *case))
+        yield subscribing_report(rates)
+    if "tasks" in plan.only:
+        yield tasks_report(await measure_tasks(url, plan.tasks, plan.idle_seconds))
+    if "lanes" in plan.only:
+        pair = [jobyard(plan.lanes), in_lanes(plan.lanes)]
+        drains = await repeated(pair, plan.repeats, lambda each: measure_drain(each, url, plan.jobs))
+        yield lanes_report(drains)
+    if "held" in plan.only:
+        yield held_report(await measure_held(url, plan.held_jobs, plan.latency_jobs), plan.held_jobs)
+    if "fan-out" in plan.only:
+        yield fan_out_report(await measure_fan_out(url, plan.rows))
+    if "pages" in plan.only:
+        async with large_installation(url, 10 * plan.jobs, plan.jobs) as system:
+            yield pages_report(await measure_pages(system), 10 * plan.jobs, plan.jobs)
+    if "dashboards" in plan.only:
+        pair = [jobyard(2000), watched(2000, 50)]
+        yield dashboards_report(
+            await repeated(pair, plan.repeats, lambda each: measure_drain(each, url, plan.jobs))
+        )
+    if "forecasts" in plan.only:
+        yield forecasts_report({name: await measure_forecasts(url, make) for name, make in WORKLOADS.items()})
