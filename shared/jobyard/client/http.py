@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterable, AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import NamedTuple, Self
 
 import aiohttp
@@ -15,6 +15,10 @@ from jobyard.messages.codec import decode
 from jobyard.telemetry.tracing import current_traceparent
 
 _REFUSAL_OF = {kind.status: kind for kind in REFUSALS.values()} | {Malformed.status: Malformed}
+
+_LONGEST_SILENCE_SECONDS = 40
+# For the first try of a call that is safe to repeat.
+_FIRST_SILENCE_SECONDS = 4
 
 
 class Answer(NamedTuple):
@@ -55,22 +59,36 @@ class Api:
         headers = self._headers | ({"Idempotency-Key": key} if key else {})
         if traceparent := current_traceparent():
             headers["traceparent"] = traceparent
-        give_up = time.monotonic() + (self._patience if key or method == "GET" else 0)
-        while True:
-            try:
-                async with self._request(method, path, body, query, headers) as response:
-                    return Answer(response.status, await response.read())
-            except Unavailable:
-                if time.monotonic() >= give_up:
-                    raise
-            await asyncio.sleep(0.25)
+        repeats = bool(key) or method == "GET"
+        give_up = time.monotonic() + (self._patience if repeats else 0)
+        silence = _FIRST_SILENCE_SECONDS if repeats else _LONGEST_SILENCE_SECONDS
+        async with AsyncExitStack() as stack:
+            session = self._session
+            while True:
+                began = time.monotonic()
+                try:
+                    async with self._request(
+                        session, method, path, body, query, headers, silence
+                    ) as response:
+                        return Answer(response.status, await response.read())
+                except Unavailable:
+                    if time.monotonic() >= give_up:
+                        raise
+                if time.monotonic() - began > silence / 2:
+                    # Either the answer takes longer, or the link is dead, and with it those in the pool.
+                    is_last = time.monotonic() + 3 * silence > give_up
+                    silence = _LONGEST_SILENCE_SECONDS if is_last else 3 * silence
+                    session = await stack.enter_async_context(aiohttp.ClientSession())
+                await asyncio.sleep(0.25)
 
     @asynccontextmanager
     async def stream(
         self, path: str, query: Mapping[str, str], headers: Mapping[str, str]
     ) -> AsyncIterator[AsyncIterable[bytes]]:
         """The lines of an answer that does not end. A link that breaks or goes silent is `Unavailable`."""
-        async with self._request("GET", path, None, query, {**self._headers, **headers}) as response:
+        async with self._request(
+            self._session, "GET", path, None, query, {**self._headers, **headers}
+        ) as response:
             yield response.content
 
     async def close(self) -> None:
@@ -79,16 +97,18 @@ class Api:
     @asynccontextmanager
     async def _request(
         self,
+        session: aiohttp.ClientSession,
         method: str,
         path: str,
         body: bytes | None,
         query: Mapping[str, str] | None,
         headers: dict[str, str],
+        silence: float = _LONGEST_SILENCE_SECONDS,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         # There is no total, which would cut off a stream. A bulk action takes as long as its jobs are many.
-        timeout = aiohttp.ClientTimeout(sock_connect=5, sock_read=None if path == "/jobs/bulk" else 40)
+        timeout = aiohttp.ClientTimeout(sock_connect=5, sock_read=None if path == "/jobs/bulk" else silence)
         try:
-            async with self._session.request(
+            async with session.request(
                 method, self._url + path, data=body, params=query, headers=headers, timeout=timeout
             ) as response:
                 if response.status >= 300:
