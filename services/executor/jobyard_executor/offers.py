@@ -51,6 +51,8 @@ class Offers:
         task = asyncio.current_task()
         assert task
         while not task.cancelling():
+            if not self._bus.connected:
+                self.latest = None
             await self._bus.client()
             statement = await self._offer()
             asyncio.get_running_loop().call_soon(self._roster.launch)
