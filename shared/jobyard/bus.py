@@ -97,6 +97,13 @@ class Bus:
                 with suppress(*LINK_ERRORS):
                     await subscription.unsubscribe()
 
+    async def leave_group(self, subject: str, listener: Listener, queue: str) -> None:
+        """Undoes `listen`. The listener still gets what has arrived, or is on its way."""
+        if subscription := self._listeners.pop((subject, queue, listener)):
+            with suppress(*LINK_ERRORS):
+                async with asyncio.timeout(30):
+                    await subscription.drain()  # type: ignore[no-untyped-call]
+
     async def publish(self, subject: str, data: bytes = b"", reply: str = "") -> None:
         if subject and self._client and self._client.is_connected:
             self._check_size(self._client, data)
@@ -200,8 +207,11 @@ class Bus:
                 max_outstanding_pings=4,
                 flush_timeout=5,
             )
-            for key in list(self._listeners):
-                self._listeners[key] = await client.subscribe(*key)
+            # Listeners may come and go while this waits.
+            subscribed: dict[tuple[str, str, Listener], Subscription] = {}
+            while key := next((key for key in self._listeners if key not in subscribed), None):
+                subscribed[key] = await client.subscribe(*key)
+            self._listeners = {key: subscribed[key] for key in self._listeners}
         if self._trouble:
             log.info("connected to NATS")
         self._client, self._trouble = client, None

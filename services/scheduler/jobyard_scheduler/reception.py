@@ -1,5 +1,6 @@
 """Checks the messages that reach a scheduler, and passes them to the app's desk."""
 
+import asyncio
 from functools import partial
 from typing import cast
 
@@ -17,11 +18,12 @@ from jobyard.names import quoted
 from jobyard.service.catalogs import Catalogs
 from jobyard.service.database import Database
 from jobyard.service.filters import Where
+from jobyard.service.replicas import Replicas
 from jobyard.service.requests import answering
 from jobyard.service.situation import Situation
 from jobyard_scheduler.agenda import Request
 from jobyard_scheduler.desks import Desks
-from jobyard_scheduler.duties.consumer_requests import answer_consumer_requests
+from jobyard_scheduler.duties.consumer_requests import answering_consumer_requests
 from jobyard_scheduler.duties.lost_servers import Watch
 from jobyard_scheduler.rules.clients import client_command, client_origin
 from jobyard_scheduler.rules.recovery import Undelivered
@@ -42,8 +44,9 @@ class Reception:
         )
         self._catalogs = Catalogs()
 
-    async def open(self) -> None:
+    async def open(self, tasks: asyncio.TaskGroup) -> None:
         bus = self._bus
+        listeners = {subjects.consumer("*", ">"): answering_consumer_requests(bus)}
         for subject, handle in (
             (subjects.scheduler("*", "enqueue"), self._enqueue),
             (subjects.scheduler("*", "command"), self._command),
@@ -53,10 +56,10 @@ class Reception:
             (subjects.client("*", "lookup"), self._lookup),
             (subjects.client("*", "select"), self._select),
         ):
-            await bus.listen(subject, answering(bus, handle), queue="schedulers")
+            listeners[subject] = answering(bus, handle)
         await bus.listen(subjects.wake("*"), self._wake)
         await bus.listen(subjects.undelivered(self._id, "*", "*", "*"), self._undelivered)
-        await answer_consumer_requests(bus)
+        await Replicas(bus, "scheduler", listeners, tasks).join()
 
     async def _enqueue(self, app: str, message: Msg, of_client: bool = False) -> None:
         request = decode(message.data, Enqueue, "option")

@@ -26,6 +26,7 @@ from jobyard.messages.declarations import Declaration
 from jobyard.messages.settings import SYSTEM
 from jobyard.messages.tokens import CreateToken, RevokeToken, Token
 from jobyard.service.catalogs import Catalogs
+from jobyard.service.replicas import Replicas
 from jobyard.service.requests import answering
 from jobyard.service.storing import StoringService
 from jobyard.service.system_app import SYSTEM_DECLARATION
@@ -66,9 +67,9 @@ class SettingsService(StoringService):
             subjects.settings(SYSTEM, "create_token"): self._create_token,
             subjects.settings(SYSTEM, "revoke_token"): self._revoke_token,
         }
-        for subject, handle in handlers.items():
-            await bus.listen(subject, answering(bus, handle), queue="settings-services")
         tasks.create_task(repeat("following deploys", self._round, 0.5))
+        listeners = {subject: answering(bus, handle) for subject, handle in handlers.items()}
+        await Replicas(bus, self.name, listeners, tasks).join()
 
     async def _round(self) -> None:
         if not self._settled_in:

@@ -8,6 +8,7 @@ from jobyard.messages.declarations import Declaration
 from jobyard.messages.events import STREAM, Event, event_subject
 from jobyard.messages.jobs import Accepted, Enqueue, Lookup, Select, Standings
 from jobyard.messages.leases import Assignment, Offer, Server
+from jobyard.messages.presence import Presence
 from jobyard.messages.settings import SYSTEM
 from jobyard.messages.stream import BOOKMARKS, ConsumerRequest, Position
 
@@ -27,6 +28,7 @@ PARAMETERS = {
     "app": "An app's name",
     "server": "An executor's id",
     "scheduler": "A scheduler's id",
+    "service": "scheduler or settings-service",
     "sequence": "An offer's number",
     "subscriber": "A subscriber's name",
     "kind": "job, task, queue or settings",
@@ -104,6 +106,9 @@ CHANNELS = {
     ),
     "wake": Channel(
         subjects.wake(_APP), "A hint that the app may have work. A scheduler sends its own id.", bytes
+    ),
+    "presence": Channel(
+        subjects.replicas("{service}"), "A replica says that it is there, and in which queue group.", Presence
     ),
     "undelivered": Channel(
         subjects.undelivered("{scheduler}", _APP, "{server}", "{sequence}"),

@@ -53,6 +53,11 @@ def wake(app: str) -> str:
     return f"jobyard.wake.{app}"
 
 
+def replicas(service: str) -> str:
+    """From each scheduler or settings-service to the others of its kind."""
+    return f"jobyard.replicas.{service}"
+
+
 def ended(app: str) -> str:
     """A hint to clients that await results: the ids of the jobs that a turn ended."""
     return f"jobyard.ended.{app}"

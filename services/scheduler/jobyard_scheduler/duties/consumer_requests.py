@@ -8,9 +8,8 @@ from contextlib import suppress
 
 from nats.aio.msg import Msg
 
-from jobyard.bus import LINK_ERRORS, Bus
+from jobyard.bus import LINK_ERRORS, Bus, Listener
 from jobyard.errors import Invalid
-from jobyard.messages import subjects
 from jobyard.messages.codec import decode, encode
 from jobyard.messages.events import STREAM
 from jobyard.messages.stream import ConsumerRequest
@@ -37,14 +36,14 @@ _PASSED_ON = (
 )
 
 
-async def answer_consumer_requests(bus: Bus) -> None:
+def answering_consumer_requests(bus: Bus) -> Listener:
     async def answer(message: Msg) -> None:
         # NATS gives this reply subject to what comes from another account.
         if message.reply.startswith("_R_."):
             with suppress(*LINK_ERRORS):
                 await bus.publish(message.reply, await _make(bus, message))
 
-    await bus.listen(subjects.consumer("*", ">"), answer, queue="schedulers")
+    return answer
 
 
 async def _make(bus: Bus, message: Msg) -> bytes:
