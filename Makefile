@@ -6,13 +6,17 @@ RUN = "$(UV)" run --no-sync
 # The tests of installation run uv themselves.
 export UV
 
-.PHONY: demo test bench lint proto uv packages servers test-tools
+.PHONY: demo test chaos bench lint proto uv packages servers test-tools
 
 demo: servers
 	$(RUN) python examples/demo.py
 
 test: test-tools
 	$(RUN) pytest -n 3
+
+# For options: make chaos ARGS=--help
+chaos: servers
+	$(RUN) python -m tests.chaos $(ARGS)
 
 bench: servers
 	"$(UV)" sync --locked --inexact --group bench

@@ -14,8 +14,7 @@ from jobyard.messages.events import STREAM
 from jobyard.messages.stream import BOOKMARKS, wanted_replicas
 from jobyard.nats_access import FILE_VARIABLES, Access
 from tests.support import shop
-from tests.support.nats_servers import ConfiguredNats, operator_and_creds, users_for
-from tests.support.processes import free_port
+from tests.support.nats_servers import ConfiguredNats, cluster_of, operator_and_creds, users_for
 from tests.support.waiting import until
 from tests.support.yard import Yard
 
@@ -128,17 +127,10 @@ async def test_a_lone_server_is_not_made_to_claim_replicas(yard, monkeypatch, ca
 async def test_streams_take_more_replicas_keep_their_limits_and_outlive_a_node(
     database_url, tmp_path, monkeypatch, request
 ):
-    users, ports = users_for("--subscriber=billing=shop"), set()
-    while len(ports) < 3:
-        ports.add(free_port())
-    routes = [f"nats://127.0.0.1:{port}" for port in ports]
-    nodes = {}
-    for port in ports:
-        cluster = json.dumps({"name": "yard", "listen": f"127.0.0.1:{port}", "routes": routes})
-        node = ConfiguredNats(tmp_path / str(port), f"server_name: n{port}\ncluster: {cluster}\n{users}")
+    nodes = cluster_of(3, tmp_path, users_for("--subscriber=billing=shop"))
+    for node in nodes.values():
         request.addfinalizer(node.kill)
         node.start()
-        nodes[f"n{port}"] = node
 
     class Cluster:
         url = ",".join(node.url for node in nodes.values())

@@ -14,6 +14,7 @@ from jobyard_cli.dev.nats import LocalNats
 from jobyard_cli.dev.programs import find_nats
 from jobyard_cli.dev.tether import Child
 from jobyard_cli.nats_users import nats_users
+from tests.support.processes import free_port
 
 
 def users_for(*options):
@@ -62,6 +63,17 @@ class ConfiguredNats(LocalNats):
                 return link.recv(4) == b"INFO"
         except OSError:
             return False
+
+
+def cluster_of(size, folder, config=""):
+    """Its nodes by name, yet to be started. One alone is an ordinary server."""
+    ports = [free_port() for _ in range(size)]
+    routes, nodes = [f"nats://127.0.0.1:{port}" for port in ports], {}
+    for port in ports:
+        cluster = json.dumps({"name": "yard", "listen": f"127.0.0.1:{port}", "routes": routes})
+        membership = f"server_name: n{port}\ncluster: {cluster}\n" if size > 1 else ""
+        nodes[f"n{port}"] = ConfiguredNats(folder / f"nats-{port}", membership + config)
+    return nodes
 
 
 def operator_and_creds():

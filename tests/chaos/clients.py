@@ -1,0 +1,116 @@
+"""Jobyard's three ways in. What is sent by any of them, and what is answered, goes into the record."""
+
+import asyncio
+import json
+import os
+import secrets
+import time
+from contextlib import AsyncExitStack, suppress
+from unittest.mock import patch
+
+import asyncpg
+
+from jobyard import limits
+from jobyard.bus import Bus
+from jobyard.client.batches import Prepared
+from jobyard.client.http import Api
+from jobyard.client.over_http import HttpRoute
+from jobyard.client.over_nats import NatsRoute
+from jobyard.errors import Conflict, Unavailable
+from jobyard.messages import subjects
+from jobyard.messages.codec import encode
+from jobyard.messages.jobs import Lookup, Origin, Standings
+from jobyard.service.database import OUTAGES
+from tests.chaos.record import Batch, Told
+from tests.support.waiting import until
+from tests.support.yard import ADMIN_TOKEN
+
+WAYS = ("nats", "http", "sql")
+
+_ORIGIN = Origin(caller="nats:chaos", started_by="nats:chaos")
+
+
+class Clients(AsyncExitStack):
+    def __init__(self, installation, record):
+        super().__init__()
+        self._postgres, self._record = installation.postgres, record
+        self._nats_url = f"nats://127.0.0.1:{installation.clients_nats_link.port}"
+        self._url = f"http://127.0.0.1:{installation.api_link.port}"
+        with patch.dict(os.environ, JOBYARD_URL=self._url, JOBYARD_TOKEN=ADMIN_TOKEN):
+            self._api, self._routes = Api(), {"nats": NatsRoute("chaos", self._nats_url), "http": HttpRoute()}
+        self._connection, self._connection_free = None, asyncio.Lock()
+        self.callback(self._disconnect)
+        for each in (self._api, *self._routes.values()):
+            self.push_async_callback(each.close)
+
+    async def send(self, way, jobs):
+        """The ids, or None if the client gave up."""
+        labels = {"batch": str(len(self._record.batches))}
+        batch = Batch(jobs, time.time())
+        self._record.batches.append(batch)
+        entries = [job | {"labels": labels} for job in jobs]
+        with suppress(Unavailable):
+            if way == "sql":
+                batch.ids = await self._send_by_sql(entries)
+            else:
+                prepared = [Prepared("chaos", json.dumps(entry).encode(), None) for entry in entries]
+                batch.ids = (await self._routes[way].enqueue(_ORIGIN, prepared)).ids
+            batch.told_at = time.time()
+        return batch.ids
+
+    async def accepted(self, way, job):
+        """Sends such jobs until one is accepted."""
+        return (await until(lambda: self.send(way, [job]), 90))[0]
+
+    async def cancel(self, way, job):
+        self._record.cancels[job] = None
+        with suppress(Conflict, Unavailable):
+            await self._routes[way].cancel(_ORIGIN, job, None)
+            self._record.cancels[job] = time.time()
+
+    async def ending(self, job):
+        return await self._routes["nats"].ending(job, True)
+
+    async def ask(self, method, path, body=None, **query):
+        """Over HTTP, until there is an answer."""
+
+        async def answer():
+            with suppress(Unavailable):
+                return await self._api.call(
+                    method, path, body and encode(body), query=query, key=secrets.token_hex()
+                )
+
+        return json.loads((await until(answer, 90)).body)
+
+    async def confine_to_the_app(self):
+        """From now on `ask` only reads, and its totals leave out the built-in tasks."""
+        issued = await self.ask("POST", "/tokens", {"name": "chaos", "role": "viewer", "apps": ["chaos"]})
+        with patch.dict(os.environ, JOBYARD_URL=self._url, JOBYARD_TOKEN=issued["token"]):
+            self._api = await self.enter_async_context(Api())
+
+    async def look_up(self, jobs):
+        async with Bus(self._nats_url, "chaos") as bus:
+            while jobs:
+                question = encode(Lookup(ids=jobs[: limits.PAGE_ROWS]))
+                answer = await bus.request(subjects.client("chaos", "lookup"), question, Standings)
+                self._record.told |= {
+                    job.id: Told(job.state, json.loads(bytes(job.result))) for job in answer.jobs
+                }
+                jobs = jobs[answer.answered :]
+
+    async def _send_by_sql(self, entries):
+        """Not through the proxy: this connection is the caller's own, and not Jobyard's to look after."""
+        async with self._connection_free:
+            try:
+                self._connection = self._connection or await asyncpg.connect(self._postgres.primary.url)
+                return await self._connection.fetchval(
+                    "SELECT jobyard.enqueue_many($1::json)", json.dumps(entries)
+                )
+            except (*OUTAGES, asyncpg.InterfaceError) as error:
+                self._disconnect()
+                raise Unavailable(repr(error)) from None
+
+    def _disconnect(self):
+        if self._connection:
+            self._connection.terminate()
+        self._connection = None

@@ -1,0 +1,119 @@
+"""Two real processes of each service, which reach PostgreSQL, NATS and the API through proxies."""
+
+import asyncio
+import os
+import re
+import signal
+from collections import deque
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+
+from jobyard.schema.migrate import migrate_when_reachable
+from tests.chaos.jetstream import JetStream
+from tests.chaos.postgres import Postgres
+from tests.support.processes import Process, free_port
+from tests.support.proxy import Proxy
+from tests.support.waiting import until
+from tests.support.yard import ADMIN_TOKEN
+
+SERVICES = ("scheduler", "executor", "settings-service", "overview-api")
+LEASE_SECONDS = 2
+SLOTS = 40
+
+_TROUBLE = re.compile(r"^.*\b(?:ERROR|CRITICAL)\b.*$", re.MULTILINE)
+
+
+class Replica:
+    """One of a service's two places, and the process that fills it now."""
+
+    def __init__(self, service, nats_link):
+        self.service, self.nats_link = service, nats_link
+        self.name = self.process = self.port = None
+
+
+class Installation(AsyncExitStack):
+    def __init__(self, folder, nats_nodes, fenced):
+        super().__init__()
+        self.folder, self._fenced = folder, fenced
+        self.postgres, self.nats = Postgres(folder), JetStream(folder, nats_nodes)
+        self.replicas, self._processes = [], {}
+
+    async def start(self):
+        self.callback(self.postgres.close)
+        self.push_async_callback(self.nats.close)
+        await asyncio.gather(self.postgres.start(), self.nats.start())
+        await migrate_when_reachable(self.postgres.primary.url)
+        self.postgres_link = await self._proxy(lambda: [self.postgres.primary.access.port])
+        self.api_link = await self._proxy(lambda: [replica.port for replica in self.of("overview-api")])
+        self.clients_nats_link = await self._nats_proxy()
+        self.callback(self._kill_all)
+        for service in SERVICES * 2:
+            self.replicas.append(Replica(service, await self._nats_proxy()))
+            self.launch(self.replicas[-1])
+        await self.ready()
+        await self.nats.whole()
+
+    def of(self, service):
+        return [replica for replica in self.replicas if replica.service == service]
+
+    @property
+    def nats_links(self):
+        return [self.clients_nats_link, *(replica.nats_link for replica in self.replicas)]
+
+    def diary(self, replica):
+        return self.folder / f"{replica.name}.diary"
+
+    def launch(self, replica):
+        replica.name, replica.port = f"{replica.service}-{len(self._processes)}", free_port()
+        primary = self.postgres.primary
+        variables = {
+            "JOBYARD_NATS_URL": f"nats://127.0.0.1:{replica.nats_link.port}",
+            "JOBYARD_DATABASE_URL": primary.url.replace(
+                f":{primary.access.port}/", f":{self.postgres_link.port}/"
+            ),
+            "JOBYARD_ADMIN_TOKEN": ADMIN_TOKEN,
+            "JOBYARD_LEASE": f"{LEASE_SECONDS}s",
+            "JOBYARD_STREAM_REPLICAS": str(len(self.nats.nodes)),
+            "CHAOS_DIARY": str(self.diary(replica)),
+        }
+        if replica.service == "scheduler" and not self._fenced:
+            variables["PYTHONPATH"] = str(Path(__file__).with_name("unfenced"))
+        options = {
+            "executor": ["tests.chaos.app:app", "--name", replica.name, "--slots", SLOTS, "--grace", "300ms"],
+            "overview-api": ["--port", replica.port],
+        }.get(replica.service, [])
+        if replica.service == "executor":
+            self.diary(replica).touch()
+        replica.process = Process([replica.service, *options], os.environ | variables, self.folder, True)
+        self._processes[replica.name] = replica.process
+
+    async def ready(self, but=None):
+        for replica in self.replicas:
+            if replica is not but:
+                await replica.process.ready()
+
+    async def executors_at_work(self, but=None):
+        """Returns once each has written to its diary again."""
+        diaries = [self.diary(replica) for replica in self.of("executor") if replica is not but]
+        sizes = {path: path.stat().st_size for path in diaries}
+        await until(lambda: all(path.stat().st_size > size for path, size in sizes.items()), 90)
+
+    def logged_errors(self):
+        logs = {name: process.output for name, process in self._processes.items()}
+        return [f"{name}: {line}" for name, log in logs.items() for line in _TROUBLE.findall(log)]
+
+    async def _proxy(self, targets):
+        return await self.enter_async_context(Proxy(targets))
+
+    async def _nats_proxy(self):
+        """Each begins with another node, so that messages cross the cluster."""
+        nodes = deque(self.nats.nodes.values())
+        nodes.rotate(len(self.replicas))
+        return await self._proxy(lambda: [node.access.port for node in nodes])
+
+    def _kill_all(self):
+        for process in self._processes.values():
+            if process.popen.poll() is None:
+                with suppress(ProcessLookupError):
+                    process.signal_all(signal.SIGKILL)
+                process.popen.wait()
