@@ -56,7 +56,8 @@ async def bare_yard(database_url, tmp_path, monkeypatch, caplog):
         async with Yard(database_url, nats, tmp_path, monkeypatch) as yard:
             yield yard
     faults = [r.getMessage() for r in caplog.get_records("call") if r.levelname == "ERROR"]
-    assert yard.expects_faults or not faults
+    # asyncpg leaves a future behind when a service is stopped in the middle of connecting.
+    assert yard.expects_faults or not [each for each in faults if "unexpected connection_lost()" not in each]
 
 
 @pytest.fixture

@@ -119,3 +119,31 @@ async def test_a_new_scheduler_finds_every_bucket_and_attempt_in_the_tables(yard
     assert sorted(lease.job_id for lease in leases) == [job.id for job in jobs]
     await server.finish(*leases)
     assert (await yard.get("/overview"))["counts"] == {"running": 0, "waiting": 0}
+
+
+async def test_jobs_that_a_scheduler_has_read_ahead_still_follow_every_change(yard):
+    server = await yard.puppet()
+    await shop.app.enqueue_many(shop.echo.prepare() for _ in range(200))
+    waiting = sorted(job["id"] for job in (await yard.get("/jobs", limit=200))["items"])
+
+    async def run(count):
+        for _ in range(count):
+            assert (await server.run()).job_id == waiting.pop(0)
+
+    async def change_the_next_jobs():
+        await run(12)
+        await yard.act("pause", waiting.pop(0))
+        await run(12)
+        await yard.act("cancel", waiting.pop(0))
+        await run(12)
+        await yard.ok("PATCH", f"/jobs/{waiting.pop(0)}", {"priority": "low"})
+        await run(12)
+        parent = waiting[0]
+        dependent = await shop.add.options(depends_on=[parent], priority="high").enqueue(1)
+        waiting.insert(1, dependent.id)
+        await run(12)
+
+    await change_the_next_jobs()
+    other = await yard.start_scheduler()
+    await change_the_next_jobs()
+    await other.stop()

@@ -8,6 +8,7 @@ from jobyard.service.gates import OPEN
 from jobyard_scheduler.rules.claim import Claim
 from jobyard_scheduler.rules.job import Job
 from jobyard_scheduler.rules.line import Line
+from jobyard_scheduler.rules.read_ahead import ReadAhead
 from jobyard_scheduler.rules.retries import retry_wait
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
@@ -30,15 +31,17 @@ def make_job(job_id, type, tenant, priority, due):
     return Job(**facts | given, due_at=START + timedelta(seconds=due))
 
 
-def claim_from(line, table, now, room, types):
+def claim_from(line, read_ahead, table, now, room, types):
     """The turn's loop, with a list in place of the table."""
-    claim, taken = Claim(line, now), []
+    read_ahead.tidy()
+    claim, taken = Claim(line, now, read_ahead.jobs), []
     while len(taken) < room:
         front = line.front(now, room - len(taken), lambda group: group.type in types, lambda _: OPEN)
         if not front:
             break
         if unread := claim.to_read(front, room - len(taken)):
-            most = room // len(unread) + 1
+            most = (room + read_ahead.extra) // len(unread) + 1
+            read_ahead.note_read(room)
             for bucket in unread:
                 rows = [job for job in table if job.bucket == bucket and job.position >= line.heads[bucket]]
                 rows.sort(key=lambda job: job.position)
@@ -62,13 +65,17 @@ ROUNDS = st.lists(
 @given(ROUNDS, st.booleans())
 def test_claims_follow_priority_then_the_tenant_served_longest_ago_then_position(rounds, fair):
     line, table, ids, served, stamps = Line(fair=fair), [], count(1), {}, count(1)
+    read_ahead = ReadAhead()
     for second, (arrivals, canceled, room, types) in enumerate(rounds):
         now = START + timedelta(seconds=second)
         for arrival in arrivals:
             table.append(job := make_job(next(ids), *arrival))
             line.land(job.bucket, job.position)
-        del table[:canceled]
-        for job in claim_from(line, list(table), now, room, types):
+            read_ahead.note_landing(job.bucket, job.position)
+        if canceled:
+            del table[:canceled]
+            read_ahead.drop()
+        for job in claim_from(line, read_ahead, list(table), now, room, types):
             ready = [each for each in table if each.due_at <= now and each.type in types]
             assert job is min(
                 ready, key=lambda each: (each.priority, served.get(each.tenant, 0), each.position)

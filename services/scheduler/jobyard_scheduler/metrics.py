@@ -34,7 +34,8 @@ class TurnMetrics:
         for (kind, name, event), count in collections.Counter(map(_names, changes.events)).items():
             if kind == "job":
                 _EVENTS.add((app, name, event), count)
-        for histogram, measured in ((_WAITS, changes.queue_seconds), (_RUNS, changes.run_seconds)):
+        figures = changes.figures
+        for histogram, measured in ((_WAITS, figures.queue_seconds), (_RUNS, figures.run_seconds)):
             for key, values in measured.items():
                 # Tasks made through the API can be as many as tenants, so a run counts for its type.
                 task = catalog.tasks_by_id.get(int(key[1:])) if key[0] == "#" else None

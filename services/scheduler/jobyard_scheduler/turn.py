@@ -8,17 +8,21 @@ from datetime import datetime
 from asyncpg import Connection
 
 from jobyard.errors import Refused
-from jobyard.messages.jobs import Accepted
+from jobyard.messages.jobs import Accepted, Enqueue
 from jobyard.messages.leases import Offer
+from jobyard.service.audit import audit
 from jobyard.service.catalog import Catalog
 from jobyard.service.catalogs import catch_up
+from jobyard.service.statements import Writes
 from jobyard_scheduler.agenda import Agenda
-from jobyard_scheduler.rules.admission import TwinKey, twin_key
+from jobyard_scheduler.rules.admission import TwinKey, receipt_keys, twin_key
 from jobyard_scheduler.rules.board import Board
 from jobyard_scheduler.rules.changes import Changes
 from jobyard_scheduler.rules.job import Job
 from jobyard_scheduler.rules.offers import Handout
-from jobyard_scheduler.store import dependencies, inbox, jobs, journal
+from jobyard_scheduler.store import dependencies, inbox, jobs, journal, mail, tasks
+
+_LARGE_BATCH = 100
 
 
 @dataclass
@@ -34,10 +38,12 @@ class Memory:
 class Turn:
     """After the commit, its attributes say what to send."""
 
-    def __init__(self, connection: Connection, memory: Memory, changes: Changes) -> None:
+    def __init__(
+        self, connection: Connection, memory: Memory, changes: Changes, opening: journal.Opening
+    ) -> None:
         self._connection = connection
-        self._writing: asyncio.Task[dict[int, bytes]] | None = None
-        self._unsettled: set[int] = set()
+        self._writing: asyncio.Task[None] | None = None
+        self.opening = opening
         self.app, self.memory, self.changes = memory.catalog.app, memory, changes
         self.answers: list[tuple[str, Accepted | Refused]] = []
         self.handouts: list[Handout] = []
@@ -51,10 +57,13 @@ class Turn:
         """A step stopped at its bound, so the next turn should follow at once."""
 
     @classmethod
-    async def open(cls, connection: Connection, memory: Memory) -> "Turn":
+    async def open(cls, connection: Connection, memory: Memory, enqueues: list[Enqueue]) -> "Turn":
         """The connection must hold the app's lock."""
         catalog = memory.catalog
-        opening = await journal.open_turn(connection, catalog.app, memory.inbox_cursor)
+        new_jobs = sum(len(request.jobs) for request in enqueues)
+        opening = await journal.open_turn(
+            connection, catalog.app, memory.inbox_cursor, new_jobs, receipt_keys(enqueues)
+        )
         version = catalog.version
         redefined = await catch_up(connection, catalog, opening.version)
         board = await journal.current_board(
@@ -64,19 +73,24 @@ class Turn:
         if catalog.version != version:
             board.line.reopen()
         memory.board = board
-        turn = cls(connection, memory, Changes(catalog, board, opening.now))
-        turn._unsettled = set(opening.unsettled)
+        turn = cls(connection, memory, Changes(catalog, board, opening.now), opening)
         turn.changes.moved_parents.update(opening.unsettled)
         return turn
 
     async def close(self) -> None:
+        changes = self.changes
         await self.write_meanwhile()
-        closing = journal.Closing(self.changes)
-        await closing.write(await self.connection())
-        if (left := self.changes.moved_parents) or self._unsettled:
-            await dependencies.replace_unsettled(
-                self._connection, self.app, self._unsettled - left, left - self._unsettled
-            )
+        writes = self._take_writes()
+        journal.add_closing(writes, changes)
+        connection = await self.connection()
+        await tasks.write(connection, changes)
+        await audit(connection, changes.audit)
+        if changes.letters:
+            await mail.post(connection, changes)
+        await self._write(writes)
+        left, unsettled = changes.moved_parents, set(self.opening.unsettled)
+        if left or unsettled:
+            await dependencies.replace_unsettled(connection, self.app, unsettled - left, left - unsettled)
             self.unfinished = True
 
     def abandon(self) -> None:
@@ -86,24 +100,31 @@ class Turn:
     async def connection(self) -> Connection:
         """For reading what this turn's unwritten changes cannot affect."""
         if self._writing:
-            self.args.update(await self._writing)
+            await self._writing
             self._writing = None
         return self._connection
 
     async def written(self) -> Connection:
         """For reading jobs as this turn has left them."""
         connection = await self.connection()
-        self.args.update(await jobs.write(connection, self.changes.take_unwritten(), self.changes))
+        await self._write(self._take_writes())
         return connection
 
     async def write_meanwhile(self) -> None:
         """Lets PostgreSQL write a large batch while the rules work on. They must leave its jobs alone."""
-        if len(self.changes.unwritten) < 100:
-            await self.written()
-        else:
-            work = jobs.write(await self.connection(), self.changes.take_unwritten(), self.changes)
-            self._writing = asyncio.create_task(work)
+        if len(self.changes.unwritten) >= _LARGE_BATCH:
+            writes = self._take_writes()
+            await self.connection()
+            self._writing = asyncio.create_task(self._write(writes))
             await asyncio.sleep(0)
+
+    def _take_writes(self) -> Writes:
+        writes = Writes()
+        self.args.update(jobs.add_writes(writes, self.changes.take_unwritten(), self.changes))
+        return writes
+
+    async def _write(self, writes: Writes) -> None:
+        self.args.update(await writes.run(self._connection))  # type: ignore[arg-type]
 
     async def load(self, ids: Collection[int]) -> list[Job]:
         return self.current(await jobs.by_ids(await self.written(), self.app, ids))

@@ -1,6 +1,6 @@
 """Makes jobs of what callers sent, by whichever route."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -38,6 +38,16 @@ class InboxEntry(NamedTuple):
 
 def twin_key(type: str, tenant: str | None, unique: str | None) -> TwinKey | None:
     return (type, tenant or "", unique) if unique else None
+
+
+def receipt_keys(requests: Sequence[Enqueue]) -> list[ReceiptKey]:
+    """Those by which a repeat of a request, or of one of its jobs, is known."""
+    return [
+        (request.origin.caller, key)
+        for request in requests
+        for key in (request.key, *(new.idempotency_key for new in request.jobs))
+        if key
+    ]
 
 
 @dataclass

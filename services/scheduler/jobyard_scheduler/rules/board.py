@@ -9,6 +9,7 @@ from jobyard.service.catalog import Catalog
 from jobyard.service.gates import Start, Starts
 from jobyard_scheduler.rules.job import Bucket, Job, Position
 from jobyard_scheduler.rules.line import Line
+from jobyard_scheduler.rules.read_ahead import ReadAhead
 from jobyard_scheduler.rules.task_state import TaskState
 from jobyard_scheduler.rules.timetable import Timetable
 
@@ -49,6 +50,7 @@ class Board:
     def __init__(self, *, fair: bool) -> None:
         self.mark: tuple[int, datetime] | None = None
         self.line = Line(fair=fair)
+        self.read_ahead = ReadAhead()
         self.leased: dict[int, Job] = {}
         self.by_server: dict[str, dict[int, Job]] = {}
         self.offers: dict[str, LatestOffer] = {}
@@ -83,6 +85,7 @@ class Board:
 
     def replay(self, entries: Iterable[JournalEntry]) -> set[int]:
         """Applies other schedulers' turns. Returns the ids of the leased jobs that must be read again."""
+        self.read_ahead.drop()
         unread: set[int] = set()
         for entry in entries:
             for bucket, position in entry.landed:

@@ -18,6 +18,7 @@ from jobyard.service.catalog import Catalog
 from jobyard.service.gates import Start
 from jobyard.telemetry.tracing import current_tracer
 from jobyard_scheduler.rules.board import Board, JournalEntry, LatestOffer
+from jobyard_scheduler.rules.figures import Figures
 from jobyard_scheduler.rules.job import Bucket, Job, Position
 from jobyard_scheduler.rules.letters import Letter
 from jobyard_scheduler.rules.task_state import TaskState
@@ -74,23 +75,11 @@ class Stir(NamedTuple):
     started_at: datetime | None = None
 
 
-class Tally(Struct, array_like=True, gc=False):
-    started: int = 0
-    queue_seconds: float = 0
-    completed: int = 0
-    failed: int = 0
-    canceled: int = 0
+class Entered(NamedTuple):
+    """Jobs that are in a bucket, though the table does not say so yet."""
 
-    def count_start(self, queue_seconds: float) -> None:
-        self.started += 1
-        self.queue_seconds += queue_seconds
-
-    def count_end(self, state: State) -> None:
-        if state == "completed":
-            self.completed += 1
-        else:
-            self.failed += state in ("failed", "timed_out")
-            self.canceled += state == "canceled"
+    jobs: list[Job]
+    are_all: bool
 
 
 class Unwritten(NamedTuple):
@@ -107,8 +96,7 @@ class Changes:
         # Written before any read that could miss them.
         self.unwritten: dict[int, Job] = {}
         self.only_placed: set[int] = set()
-        self.released: defaultdict[Bucket, list[Job]] = defaultdict(list)
-        """In the line, though the table does not say so yet."""
+        self.entered: dict[Bucket, Entered] = {}
         self.payloads: dict[int, Payload] = {}
         self.dependencies: list[DependencyRow] = []
         # Followed up within the turn.
@@ -125,10 +113,7 @@ class Changes:
         self.attempts: list[AttemptRow] = []
         self.log_lines: list[LogRow] = []
         self.receipts: dict[ReceiptKey, Accepted] = {}
-        self.totals: defaultdict[tuple[str | None, bool], Tally] = defaultdict(Tally)
-        """By tenant, and by whether the jobs are system jobs."""
-        self.queue_seconds: defaultdict[str, list[float]] = defaultdict(list)
-        self.run_seconds: defaultdict[str, list[float]] = defaultdict(list)
+        self.figures = Figures()
         self.ended: list[int] = []
         self.stops: defaultdict[str, list[int]] = defaultdict(list)
         """For each server, the tokens of attempts that it must stop."""
@@ -140,6 +125,8 @@ class Changes:
         """By shared limit and tenant."""
         self.served: set[str] = set()
         self.line_changed = False
+        """In some other way than by `entered` or a claim, and that has yet to be written."""
+        self._line_has_changed = False
         self._lane_positions = count(((board.mark[0] if board.mark else 0) + 1) << 20)
         self._landed: dict[Bucket, Position] = {}
         self._leases: dict[int, bool] = {}
@@ -147,7 +134,7 @@ class Changes:
 
     def move(self, job: Job, state: State, reason: str | None, event: JobEvent) -> None:
         """The one place where a job's state changes, so that every change has its event."""
-        if job.state == "waiting" and state != "running":
+        if state != "running" and job.state == "waiting" and (job.stored_state or job.id in self.unwritten):
             self.line_changed = True
         if job.awaited and (job.state in UNFINISHED) != (state in UNFINISHED):
             self.moved_parents.add(job.id)
@@ -159,7 +146,7 @@ class Changes:
             job.finished_at = None
         else:
             job.finished_at = self.now
-            self.totals[job.tenant, job.system].count_end(state)
+            self.figures.note_end(job)
             self.ended.append(job.id)
         if job.task_id:
             self.moved_runs[job.id] = job
@@ -172,6 +159,7 @@ class Changes:
 
     def touch(self, job: Job) -> None:
         """Notes that the job's row must be written, and keeps the board in step with it."""
+        is_new = not job.stored_state and job.id not in self.unwritten
         if self.only_placed:
             self.only_placed.discard(job.id)
         self.unwritten[job.id] = job
@@ -182,26 +170,42 @@ class Changes:
             self.board.release(job.id)
             self._leases[job.id] = False
         if job.in_line:
-            bucket, position = job.bucket, job.position
-            self.line_changed = True
-            self.board.line.land(bucket, position)
-            self._landed[bucket] = min(position, self._landed.get(bucket, position))
+            self._land(job, is_entering=is_new)
 
     def place(self, job: Job, due_at: datetime | None, reason: str | None) -> None:
-        """Gives a waiting job another place. One that was held can be claimed before that is written."""
-        is_as_stored, line_changed = job.id not in self.unwritten, self.line_changed
+        """Gives a waiting job another place."""
         was_held, job.due_at, job.reason = job.due_at is None, due_at, reason
-        self.touch(job)
-        self.line_changed = line_changed or not (is_as_stored and was_held)
-        if is_as_stored:
-            self.only_placed.add(job.id)
-            if was_held and due_at:
-                self.released[job.bucket].append(job)
+        if job.id in self.unwritten or job.token:
+            self.line_changed = True
+            self.touch(job)
+            return
+        self.unwritten[job.id] = job
+        self.only_placed.add(job.id)
+        self.line_changed |= not was_held
+        if due_at:
+            self._land(job, is_entering=was_held)
+
+    def _land(self, job: Job, *, is_entering: bool) -> None:
+        """A job that has only entered the line can be claimed before that is written."""
+        bucket, position = job.bucket, job.position
+        if not is_entering:
+            self.line_changed = True
+        elif (entered := self.entered.get(bucket)) is not None:
+            entered.jobs.append(job)
+        else:
+            self.entered[bucket] = Entered([job], are_all=bucket not in self.board.line.heads)
+        if (lowest := self._landed.get(bucket)) is None or position < lowest:
+            self._landed[bucket] = position
+        self.board.line.land(bucket, position)
+        self.board.read_ahead.note_landing(bucket, position)
 
     def take_unwritten(self) -> Unwritten:
         taken = Unwritten(list(self.unwritten.values()), self.only_placed, self.dependencies)
+        if self.line_changed:
+            self.board.read_ahead.drop()
+            self._line_has_changed = True
         self.unwritten, self.only_placed, self.dependencies, self.line_changed = {}, set(), [], False
-        self.released.clear()
+        self.entered.clear()
         return taken
 
     def next_lane_position(self) -> int:
@@ -229,7 +233,9 @@ class Changes:
         return bool(self.board.line.heads and (self.events or self._landed))
 
     def journal_entry(self) -> JournalEntry | None:
-        if not (self.events or self._landed or self._leases or self._offers or self.tasks):
+        if not any(
+            (self.events, self._landed, self._line_has_changed, self._leases, self._offers, self.tasks)
+        ):
             return None
         return JournalEntry(
             landed=list(self._landed.items()),

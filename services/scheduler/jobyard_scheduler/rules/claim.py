@@ -14,11 +14,10 @@ _Party = tuple[int, str]
 
 
 class Claim:
-    """The jobs that one turn has read from the fronts of buckets and not yet started."""
+    """For one turn. `read` holds the jobs from the fronts of buckets that have yet to be started."""
 
-    def __init__(self, line: Line, now: datetime) -> None:
-        self._line, self._now = line, now
-        self._read: dict[Bucket, deque[Job]] = {}
+    def __init__(self, line: Line, now: datetime, read: dict[Bucket, deque[Job]]) -> None:
+        self._line, self._now, self._read = line, now, read
         self._read_to_the_end: set[Bucket] = set()
 
     def to_read(self, front: list[Bucket], most: int) -> list[Bucket]:
@@ -44,6 +43,8 @@ class Claim:
         self._read[bucket] = deque(jobs)
         if len(jobs) < asked and (not jobs or jobs[-1].position[0] <= self._now):
             self._read_to_the_end.add(bucket)
+        else:
+            self._read_to_the_end.discard(bucket)
         self._line.advance(bucket, jobs[0].position if jobs else None)
 
     def take(self, front: list[Bucket], accept: Callable[[Job], bool], most: int) -> Iterator[Job]:

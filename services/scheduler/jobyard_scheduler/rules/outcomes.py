@@ -78,7 +78,7 @@ def _complete(changes: Changes, job: Job, outcome: Outcome) -> None:
             return
     assert job.started_at
     job.result, job.error, job.cancel = outcome.result or None, None, None
-    changes.run_seconds[job.average_key].append((changes.now - job.started_at).total_seconds())
+    changes.figures.run_seconds[job.average_key].append((changes.now - job.started_at).total_seconds())
     job.more = outcome.more
     end(changes, job, "completed", None)
 

@@ -47,9 +47,7 @@ def start(changes: Changes, job: Job, server: Server, offer: int) -> None:
     job.started_at = now
     job.progress = job.progress_message = None
     changes.served.add(job.tenant or "")
-    waited = (now - max(job.due_at, job.created_at)).total_seconds()
-    changes.queue_seconds[job.average_key].append(waited)
-    changes.totals[job.tenant, job.system].count_start(waited)
+    changes.figures.note_start(job, (now - max(job.due_at, job.created_at)).total_seconds())
     changes.move(job, "running", None, "started")
 
 

@@ -15,7 +15,7 @@ from jobyard_scheduler.turn import Memory, Turn
 
 
 async def take_turn(connection: Connection, memory: Memory, agenda: Agenda) -> Turn:
-    turn = await Turn.open(connection, memory)
+    turn = await Turn.open(connection, memory, [request.message for request in agenda.enqueues])
     changes, offers = turn.changes, [request.message for request in agenda.offers]
     try:
         for undelivered in agenda.undelivered:

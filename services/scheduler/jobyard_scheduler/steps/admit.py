@@ -4,7 +4,7 @@ from jobyard.errors import Refused
 from jobyard.messages.jobs import Enqueue, NewJob
 from jobyard.service.catalog import Catalog
 from jobyard_scheduler.agenda import MOST_JOBS, Request
-from jobyard_scheduler.rules.admission import Admission, InboxEntry, twin_key
+from jobyard_scheduler.rules.admission import Admission, InboxEntry, receipt_keys, twin_key
 from jobyard_scheduler.store import inbox, jobs
 from jobyard_scheduler.turn import Turn
 
@@ -30,21 +30,22 @@ async def admit(turn: Turn, requests: list[Request[Enqueue]]) -> None:
 
 
 async def _prepare(turn: Turn, entries: list[InboxEntry], requests: list[Enqueue]) -> Admission:
-    sent = [(new, request.origin) for request in requests for new in request.jobs]
-    arriving = [*sent, *((entry.job, entry.origin) for entry in entries)]
-    keys = [(request.origin.caller, request.key) for request in requests]
-    keys += [(origin.caller, new.idempotency_key) for new, origin in arriving if new.idempotency_key]
-    unique = {key for new, _ in arriving if (key := twin_key(new.type, new.tenant, new.unique))}
+    arriving = [*(new for request in requests for new in request.jobs), *(entry.job for entry in entries)]
+    keys = receipt_keys(requests) if turn.opening.has_repeats else []
+    keys += [
+        (entry.origin.caller, entry.job.idempotency_key) for entry in entries if entry.job.idempotency_key
+    ]
+    unique = {key for new in arriving if new.unique and (key := twin_key(new.type, new.tenant, new.unique))}
     connection = await (turn.written() if unique else turn.connection())
     admission = Admission(
         turn.changes,
         receipts=await jobs.receipts(connection, turn.app, keys),
         twins=await jobs.twins(connection, turn.app, unique),
         known={},
-        unused_ids=iter(await jobs.new_ids(connection, len(sent))),
+        unused_ids=iter(turn.opening.new_ids),
     )
-    if any(new.depends_on for new, _ in arriving):
-        await _load_parents(turn, admission, [new for new, _ in arriving], entries)
+    if any(new.depends_on for new in arriving):
+        await _load_parents(turn, admission, arriving, entries)
     return admission
 
 

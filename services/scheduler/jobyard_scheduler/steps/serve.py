@@ -43,7 +43,8 @@ class _Filling:
     def __init__(self, turn: Turn) -> None:
         changes, board = turn.changes, turn.changes.board
         self._turn, self._line, self._now = turn, board.line, changes.now
-        self._claim = Claim(board.line, changes.now)
+        board.read_ahead.tidy()
+        self._claim = Claim(board.line, changes.now, board.read_ahead.jobs)
         running = ((job.type, job.tenant or "") for job in board.leased.values() if job.state != "waiting")
         self._gates = Gates(changes.catalog, changes.now, board.starts, running)
         for job in board.leased.values() if changes.catalog.has_gates else ():
@@ -92,6 +93,7 @@ class _Filling:
         for job in await self._turn.load(handout.offer.awaited):
             is_due = job.in_line and job.position[0] <= self._now
             if is_due and handout.may_run(job.bucket.group) and self._lets_through(handout, job):
+                self._turn.changes.line_changed = True
                 self._give(handout, job)
         await self._turn.written()
 
@@ -102,15 +104,21 @@ class _Filling:
             self._turn.changes.count_start(job)
 
     async def _read(self, buckets: list[Bucket], wanted: int) -> None:
-        turn = self._turn
-        most = min(wanted // len(buckets), max(self._passage(bucket).room for bucket in buckets)) + 1
-        heads = {bucket: self._line.heads[bucket] for bucket in buckets}
-        fronts = await jobs.fronts(await turn.connection(), turn.app, heads, self._now, most)
-        released = turn.changes.released
-        if not released:
+        turn, entered = self._turn, self._turn.changes.entered
+        read_ahead, room = turn.changes.board.read_ahead, max(self._passage(each).room for each in buckets)
+        most = min((wanted + read_ahead.extra) // len(buckets), room) + 1
+        heads = {
+            each: self._line.heads[each]
+            for each in buckets
+            if not (each in entered and entered[each].are_all)
+        }
+        fronts = await jobs.fronts(await turn.connection(), turn.app, heads, self._now, most) if heads else {}
+        read_ahead.note_read(wanted)
+        if not entered:
             await turn.write_meanwhile()
-        for bucket, read in fronts.items():
-            self._claim.have_read(bucket, read, most, released.get(bucket, ()))
+        for bucket in buckets:
+            unwritten = entered[bucket].jobs if bucket in entered else ()
+            self._claim.have_read(bucket, fronts.get(bucket, []), most, unwritten)
 
     def _lets_through(self, handout: Handout, job: Job) -> bool:
         return self._gates.for_tenant(job.type, job.queue, job.tenant or "").room > 0 and handout.accepts(job)

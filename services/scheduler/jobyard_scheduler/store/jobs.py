@@ -6,7 +6,7 @@ from datetime import datetime
 from asyncpg import Connection, Record
 
 from jobyard.messages.jobs import Accepted
-from jobyard.service.statements import Statement, Statements, column_of
+from jobyard.service.statements import Statement, Statements, Writes, column_of
 from jobyard_scheduler.rules.admission import TwinKey
 from jobyard_scheduler.rules.changes import Changes, Payload, ReceiptKey, Unwritten
 from jobyard_scheduler.rules.job import Bucket, Group, Job, Position
@@ -85,20 +85,25 @@ async def receipts(
     return {(caller, key): Accepted(ids, existing) for caller, key, ids, existing in rows}
 
 
-async def write(connection: Connection, unwritten: Unwritten, changes: Changes) -> dict[int, bytes]:
-    """Returns the arguments of the jobs that are handed to a server."""
-    args: dict[int, bytes] = {}
-    # Inserts go last: a job that ends may free the unique key of a new one.
-    in_order = (sql.complete, sql.update, sql.place, sql.start, sql.insert)
-    by_statement: dict[Statement, list[Job]] = {statement: [] for statement in in_order}
+def add_writes(writes: Writes, unwritten: Unwritten, changes: Changes) -> dict[int, bytes]:
+    """Returns the arguments of new jobs that are handed to a server. `writes` will return the others'."""
+    by_statement: dict[Statement, list[Job]] = {
+        each: [] for each in (sql.complete, sql.update, sql.place, sql.start)
+    }
+    new: list[Job] = []
     for job in unwritten.jobs:
-        by_statement[sql.place if job.id in unwritten.only_placed else _statement_for(job)].append(job)
+        if not job.stored_state:
+            new.append(job)
+        else:
+            by_statement[sql.place if job.id in unwritten.only_placed else _statement_for(job)].append(job)
     for statement, group in by_statement.items():
         if group:
-            extra = _payloads(group, changes) if statement is sql.insert else {}
-            args.update(await statement.over(connection, group, now=changes.now, **extra))  # type: ignore[arg-type]
-    for start in range(0, len(unwritten.dependencies), _ROWS_A_STATEMENT):
-        await sql.add_dependencies.over(connection, unwritten.dependencies[start : start + _ROWS_A_STATEMENT])
+            writes.add(statement, group, now=changes.now)
+    args = {job.id: bytes(changes.payloads[job.id].args) for job in new if job.handed_over}
+    if new:
+        writes.add(sql.insert, new, **_payloads(new, changes))
+    if unwritten.dependencies:
+        writes.add(sql.add_dependencies, unwritten.dependencies)
     for job in unwritten.jobs:
         job.stored_state, job.handed_over = job.state, False
     return args
@@ -117,4 +122,4 @@ def _statement_for(job: Job) -> Statement:
         return sql.complete
     if job.stored_state == "waiting" and job.state == "running":
         return sql.start
-    return sql.update if job.stored_state else sql.insert
+    return sql.update

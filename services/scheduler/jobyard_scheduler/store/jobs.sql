@@ -74,14 +74,14 @@ INSERT INTO jobyard.jobs (
     app, uuid, id, created_at, type, task, task_id, queue, key, tenant, unique_key, system, started_by, owner, parent,
     traceparent, description, labels, content, args, args_bytes, slots, attempts, backoff_seconds,
     max_backoff_seconds, timeout_seconds, on_lost, deadline, state, reason, priority, run_at, due_at, sequence,
-    finished_at, cancel, duplicate_of, error,
-    lane_role, lane_position, unmet, broken, awaited
+    finished_at, cancel, duplicate_of, error, lane_role, lane_position, unmet, broken, awaited,
+    attempt, token, server_id, server, offer, started_at, slots_taken, claiming
 )
 SELECT $app, coalesce(given.uuid, jobyard.uuid_for(given.id)), given.id, created_at, type, task, task_id, queue, key, tenant,
     unique_key, system, started_by, owner, parent, traceparent, description, labels, content, args, args_bytes, slots,
     attempts, backoff_seconds, max_backoff_seconds, timeout_seconds, on_lost, deadline, state, reason, priority, run_at,
-    due_at, sequence, finished_at, cancel, duplicate_of, error,
-    lane_role, lane_position, unmet, broken, awaited
+    due_at, sequence, finished_at, cancel, duplicate_of, error, lane_role, lane_position, unmet, broken, awaited,
+    attempt, token, server_id, server, offer, started_at, slots_taken, claiming
 FROM (SELECT
     unnest($uuid::uuid[]) AS uuid,
     unnest($id::bigint[]) AS id,
@@ -124,62 +124,67 @@ FROM (SELECT
     unnest($lane_position::bigint[]) AS lane_position,
     unnest($unmet::integer[]) AS unmet,
     unnest($broken::integer[]) AS broken,
-    unnest($awaited::boolean[]) AS awaited
+    unnest($awaited::boolean[]) AS awaited,
+    unnest($attempt::integer[]) AS attempt,
+    unnest($token::bigint[]) AS token,
+    unnest($server_id::text[]) AS server_id,
+    unnest($server::text[]) AS server,
+    unnest($offer::bigint[]) AS offer,
+    unnest($started_at::timestamptz[]) AS started_at,
+    unnest($slots_taken::integer[]) AS slots_taken,
+    unnest($claiming::boolean[]) AS claiming
 ) given
 
 -- name: update
-WITH updated AS (
-    UPDATE jobyard.jobs j SET
-        state = u.state, reason = u.reason, priority = u.priority, run_at = u.run_at, due_at = u.due_at,
-        newest_only = u.newest_only, attempt = u.attempt, failures = u.failures, losses = u.losses,
-        sequence = u.sequence, token = u.token, server_id = u.server_id, server = u.server, offer = u.offer,
-        started_at = u.started_at, finished_at = u.finished_at, progress = u.progress,
-        progress_message = u.progress_message, log_bytes = u.log_bytes, stop = u.stop, cancel = u.cancel,
-        duplicate_of = u.duplicate_of, error = u.error, result = coalesce(u.result, j.result),
-        slots_taken = u.slots_taken, claiming = u.claiming, paused = u.paused, lane_role = u.lane_role,
-        lane_position = u.lane_position, removed = u.removed, unmet = u.unmet, broken = u.broken, awaited = u.awaited
-    FROM (SELECT
-        unnest($id::bigint[]) AS id,
-        unnest($stored_state::text[]) AS stored_state,
-        unnest($handed_over::boolean[]) AS handed_over,
-        unnest($state::text[]) AS state,
-        unnest($reason::text[]) AS reason,
-        unnest($priority::smallint[]) AS priority,
-        unnest($run_at::timestamptz[]) AS run_at,
-        unnest($due_at::timestamptz[]) AS due_at,
-        unnest($newest_only::boolean[]) AS newest_only,
-        unnest($attempt::integer[]) AS attempt,
-        unnest($failures::integer[]) AS failures,
-        unnest($losses::integer[]) AS losses,
-        unnest($sequence::integer[]) AS sequence,
-        unnest($token::bigint[]) AS token,
-        unnest($server_id::text[]) AS server_id,
-        unnest($server::text[]) AS server,
-        unnest($offer::bigint[]) AS offer,
-        unnest($started_at::timestamptz[]) AS started_at,
-        unnest($finished_at::timestamptz[]) AS finished_at,
-        unnest($progress::float8[]) AS progress,
-        unnest($progress_message::text[]) AS progress_message,
-        unnest($log_bytes::integer[]) AS log_bytes,
-        unnest($stop::text[]) AS stop,
-        unnest($cancel::jsonb[]) AS cancel,
-        unnest($duplicate_of::bigint[]) AS duplicate_of,
-        unnest($error::text[]) AS error,
-        unnest($result::json[]) AS result,
-        unnest($slots_taken::integer[]) AS slots_taken,
-        unnest($claiming::boolean[]) AS claiming,
-        unnest($paused::boolean[]) AS paused,
-        unnest($lane_role::text[]) AS lane_role,
-        unnest($lane_position::bigint[]) AS lane_position,
-        unnest($removed::text[]) AS removed,
-        unnest($unmet::integer[]) AS unmet,
-        unnest($broken::integer[]) AS broken,
-        unnest($awaited::boolean[]) AS awaited
-    ) u
-    WHERE j.id = u.id AND j.state = u.stored_state
-    RETURNING j.id, CASE WHEN u.handed_over THEN j.args END AS args
-)
-SELECT id, args FROM updated WHERE args IS NOT NULL
+UPDATE jobyard.jobs j SET
+    state = u.state, reason = u.reason, priority = u.priority, run_at = u.run_at, due_at = u.due_at,
+    newest_only = u.newest_only, attempt = u.attempt, failures = u.failures, losses = u.losses,
+    sequence = u.sequence, token = u.token, server_id = u.server_id, server = u.server, offer = u.offer,
+    started_at = u.started_at, finished_at = u.finished_at, progress = u.progress,
+    progress_message = u.progress_message, log_bytes = u.log_bytes, stop = u.stop, cancel = u.cancel,
+    duplicate_of = u.duplicate_of, error = u.error, result = coalesce(u.result, j.result),
+    slots_taken = u.slots_taken, claiming = u.claiming, paused = u.paused, lane_role = u.lane_role,
+    lane_position = u.lane_position, removed = u.removed, unmet = u.unmet, broken = u.broken, awaited = u.awaited
+FROM (SELECT
+    unnest($id::bigint[]) AS id,
+    unnest($stored_state::text[]) AS stored_state,
+    unnest($handed_over::boolean[]) AS handed_over,
+    unnest($state::text[]) AS state,
+    unnest($reason::text[]) AS reason,
+    unnest($priority::smallint[]) AS priority,
+    unnest($run_at::timestamptz[]) AS run_at,
+    unnest($due_at::timestamptz[]) AS due_at,
+    unnest($newest_only::boolean[]) AS newest_only,
+    unnest($attempt::integer[]) AS attempt,
+    unnest($failures::integer[]) AS failures,
+    unnest($losses::integer[]) AS losses,
+    unnest($sequence::integer[]) AS sequence,
+    unnest($token::bigint[]) AS token,
+    unnest($server_id::text[]) AS server_id,
+    unnest($server::text[]) AS server,
+    unnest($offer::bigint[]) AS offer,
+    unnest($started_at::timestamptz[]) AS started_at,
+    unnest($finished_at::timestamptz[]) AS finished_at,
+    unnest($progress::float8[]) AS progress,
+    unnest($progress_message::text[]) AS progress_message,
+    unnest($log_bytes::integer[]) AS log_bytes,
+    unnest($stop::text[]) AS stop,
+    unnest($cancel::jsonb[]) AS cancel,
+    unnest($duplicate_of::bigint[]) AS duplicate_of,
+    unnest($error::text[]) AS error,
+    unnest($result::json[]) AS result,
+    unnest($slots_taken::integer[]) AS slots_taken,
+    unnest($claiming::boolean[]) AS claiming,
+    unnest($paused::boolean[]) AS paused,
+    unnest($lane_role::text[]) AS lane_role,
+    unnest($lane_position::bigint[]) AS lane_position,
+    unnest($removed::text[]) AS removed,
+    unnest($unmet::integer[]) AS unmet,
+    unnest($broken::integer[]) AS broken,
+    unnest($awaited::boolean[]) AS awaited
+) u
+WHERE j.id = u.id AND j.state = u.stored_state
+RETURNING j.id, CASE WHEN u.handed_over THEN j.args END AS args
 
 -- name: start
 UPDATE jobyard.live_jobs j SET
@@ -206,6 +211,8 @@ FROM unnest(
     $log_bytes::integer[]
 ) u (id, sequence, result, progress, progress_message, log_bytes)
 WHERE j.id = u.id AND j.state = 'running'
+-- Only so that it runs before the inserts, whose unique keys it may free.
+RETURNING j.id, NULL::json AS args
 
 -- name: place
 UPDATE jobyard.live_jobs j SET due_at = u.due_at, reason = u.reason, lane_role = u.lane_role

@@ -1,24 +1,22 @@
 """The first and last statements of a turn, and the journal that keeps boards in step."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import msgspec
 from asyncpg import Connection
 
-from jobyard.service.audit import audit
 from jobyard.service.gates import Start, rate_of
-from jobyard.service.statements import Statements
+from jobyard.service.statements import Statement, Statements, Writes, array_literal
 from jobyard_scheduler.rules.board import Board, JournalEntry
-from jobyard_scheduler.rules.changes import Changes
-from jobyard_scheduler.store import jobs, mail, tasks
+from jobyard_scheduler.rules.changes import Changes, ReceiptKey
+from jobyard_scheduler.store import jobs, tasks
 from jobyard_scheduler.store.inbox import InboxCursor
 
 sql = Statements(__file__)
 
 _MOST_ENTRIES_REPLAYED = 2_000
-# Each value weighs a fifth less than the next, so earlier ones vanish in the rounding.
-_VALUES_THAT_COUNT = 200
 
 _decode_entry = msgspec.msgpack.Decoder(JournalEntry).decode
 
@@ -28,14 +26,29 @@ class Opening(NamedTuple):
     version: int
     mark: tuple[int, datetime] | None
     unsettled: list[int]
+    new_ids: list[int]
+    has_repeats: bool
+    """Whether any of the keys has a receipt."""
 
 
-async def open_turn(connection: Connection, app: str, inbox: InboxCursor) -> Opening:
-    row = await sql.open.row(connection, app=app, unseen_from=inbox.unseen_from, unseen=inbox.unseen)
+async def open_turn(
+    connection: Connection, app: str, inbox: InboxCursor, new_jobs: int, keys: list[ReceiptKey]
+) -> Opening:
+    row = await sql.open.row(
+        connection,
+        app=app,
+        unseen_from=inbox.unseen_from,
+        unseen=inbox.unseen,
+        new_jobs=new_jobs,
+        callers=[caller for caller, _ in keys],
+        keys=[key for _, key in keys],
+    )
     assert row
     inbox.have_looked(row)
     mark = (row["serial"], row["at"]) if row["serial"] else None
-    return Opening(row["now"], row["version"] or 0, mark, row["unsettled"])
+    return Opening(
+        row["now"], row["version"] or 0, mark, row["unsettled"], row["new_ids"], row["has_repeats"]
+    )
 
 
 async def current_board(
@@ -71,59 +84,44 @@ async def current_board(
     return board
 
 
-class Closing:
-    """All that a turn decided besides the jobs' own rows. It is encoded while those are being written."""
+class _Receipt(NamedTuple):
+    caller: str
+    key: str
+    ids: str
+    existing: str
 
-    def __init__(self, changes: Changes) -> None:
-        self._changes = changes
-        entry = changes.journal_entry()
-        self._entry = msgspec.msgpack.encode(entry) if entry else None
-        self._events = msgspec.json.encode(changes.events) if changes.events else None
 
-    async def write(self, connection: Connection) -> None:
-        changes = self._changes
-        app, now, board = changes.catalog.app, changes.now, changes.board
-        if changes.attempts:
-            await sql.add_attempts.over(connection, changes.attempts, now=now)
-        if changes.log_lines:
-            await sql.add_log_lines.over(connection, changes.log_lines)
-        if changes.receipts:
-            receipts = [(app, now, *key, each.ids, each.existing) for key, each in changes.receipts.items()]
-            await connection.executemany(sql.add_receipt.sql, receipts)
-        if changes.starts:
-            starts = [
-                (*key, jobs, now + _how_long_to_keep(changes, key[0])) for key, jobs in changes.starts.items()
-            ]
-            await sql.add_starts.rows(connection, app=app, now=now, starts=starts)
-        await tasks.write(connection, changes)
-        await audit(connection, changes.audit)
-        if changes.letters:
-            await mail.post(connection, changes)
-        if changes.totals:
-            totals = [(*key, tally) for key, tally in changes.totals.items()]
-            averages = [
-                (name, _step(changes.queue_seconds[name]), _step(changes.run_seconds[name]))
-                for name in {*changes.queue_seconds, *changes.run_seconds}
-            ]
-            await sql.add_figures.rows(connection, app=app, now=now, totals=totals, averages=averages)
-        if self._entry:
-            board.mark = (board.mark[0] + 1 if board.mark else 1, now)
-            await sql.close.rows(
-                connection, app=app, serial=board.mark[0], now=now, entry=self._entry, events=self._events
-            )
+def add_closing(writes: Writes, changes: Changes) -> None:
+    """What a turn decided besides the jobs' own rows, which must have been taken."""
+    turn, board = {"app": changes.catalog.app, "now": changes.now}, changes.board
+    receipts = [
+        _Receipt(*key, array_literal(each.ids), array_literal(each.existing))
+        for key, each in changes.receipts.items()
+    ]
+    by_statement: dict[Statement, Sequence[object]] = {
+        sql.add_attempts: changes.attempts,
+        sql.add_log_lines: changes.log_lines,
+        sql.add_receipts: receipts,
+        sql.add_totals: changes.figures.totals(),
+    }
+    for statement, rows in by_statement.items():
+        if rows:
+            writes.add(statement, rows, **turn)
+    if averages := changes.figures.averages():
+        writes.add(sql.add_averages, averages=averages, **turn)
+    if changes.starts:
+        starts = [
+            (*key, jobs, changes.now + _how_long_to_keep(changes, key[0]))
+            for key, jobs in changes.starts.items()
+        ]
+        writes.add(sql.add_starts, starts=starts, **turn)
+    if changes.events:
+        writes.add(sql.add_events, events=msgspec.json.encode(changes.events), **turn)
+    if entry := changes.journal_entry():
+        board.mark = (board.mark[0] + 1 if board.mark else 1, changes.now)
+        writes.add(sql.add_entry, serial=board.mark[0], entry=msgspec.msgpack.encode(entry), **turn)
 
 
 def _how_long_to_keep(changes: Changes, limit: str) -> timedelta:
     rate = rate_of(changes.catalog, limit)
     return (rate.period if rate else timedelta()) + timedelta(seconds=1)
-
-
-def _step(values: list[float]) -> tuple[float, float, float] | None:
-    """The average after these values: if there was none, and else as `old * factor + addend`."""
-    if not values:
-        return None
-    recent = values[-_VALUES_THAT_COUNT:]
-    factor, addend = 0.8 ** len(recent), 0.0
-    for value in recent:
-        addend = (addend * 4 + value) / 5
-    return recent[0] * factor + addend, factor, addend

@@ -2,7 +2,12 @@
 SELECT clock_timestamp() AS now, (SELECT version FROM jobyard.apps WHERE name = $app), latest.*, arrived.*,
     pg_snapshot_xmax(pg_current_snapshot()) AS unseen_from,
     ARRAY(SELECT pg_snapshot_xip(pg_current_snapshot())) AS unseen,
-    ARRAY(SELECT job_id FROM jobyard.unsettled WHERE app = $app LIMIT 1000) AS unsettled
+    ARRAY(SELECT job_id FROM jobyard.unsettled WHERE app = $app LIMIT 1000) AS unsettled,
+    ARRAY(SELECT nextval('jobyard.job_ids') FROM generate_series(1, $new_jobs::integer)) AS new_ids,
+    EXISTS (
+        SELECT FROM unnest($callers::text[], $keys::text[]) k (caller, key),
+        LATERAL (SELECT FROM jobyard.receipts WHERE app = $app AND caller = k.caller AND key = k.key LIMIT 1) r
+    ) AS has_repeats
 FROM (
     SELECT min(id) AS lowest_id, max(id) AS highest_id FROM (
         SELECT id FROM jobyard.inbox WHERE app = $app AND transaction >= $unseen_from::xid8
@@ -17,11 +22,11 @@ LEFT JOIN (SELECT serial, at FROM jobyard.journal WHERE app = $app ORDER BY seri
 -- name: entries
 SELECT serial, at, entry FROM jobyard.journal WHERE app = $app AND serial >= $since ORDER BY serial
 
--- name: close
-WITH entry AS (
-    INSERT INTO jobyard.journal (app, serial, at, entry) VALUES ($app, $serial, $now, $entry)
-)
-INSERT INTO jobyard.outbox (app, at, events) SELECT $app, $now, $events::bytea WHERE $events IS NOT NULL
+-- name: add_entry
+INSERT INTO jobyard.journal (app, serial, at, entry) VALUES ($app, $serial, $now, $entry)
+
+-- name: add_events
+INSERT INTO jobyard.outbox (app, at, events) VALUES ($app, $now, $events)
 
 -- name: add_attempts
 INSERT INTO jobyard.attempts (finished_at, job_id, sequence, attempt, server, started_at, outcome, error, traceback)
@@ -37,24 +42,23 @@ SELECT * FROM unnest(
     $logger::text[], $message::text[]
 )
 
--- name: add_receipt
+-- name: add_receipts
 INSERT INTO jobyard.receipts (app, created_at, caller, key, ids, existing)
-VALUES ($app, $now, $caller, $key, $ids, $existing)
+SELECT $app, $now, caller, key, ids::bigint[], existing::integer[]
+FROM unnest($caller::text[], $key::text[], $ids::text[], $existing::text[]) r (caller, key, ids, existing)
 
--- name: add_figures
-WITH totals AS (
-    INSERT INTO jobyard.totals AS old (minute, app, tenant, system, started, queue_seconds, completed, failed, canceled)
-    SELECT date_trunc('minute', $now::timestamptz), $app, tenant, (t -> 1)::boolean, sum((t -> 2 -> 0)::bigint),
-        sum((t -> 2 -> 1)::float8), sum((t -> 2 -> 2)::bigint), sum((t -> 2 -> 3)::bigint), sum((t -> 2 -> 4)::bigint)
-    FROM jsonb_array_elements($totals) t, unnest(ARRAY['', t ->> 0]) tenant WHERE tenant IS NOT NULL GROUP BY 3, 4
-    ON CONFLICT (tenant, minute, app, system) DO UPDATE SET
-        started = old.started + excluded.started, queue_seconds = old.queue_seconds + excluded.queue_seconds,
-        completed = old.completed + excluded.completed, failed = old.failed + excluded.failed,
-        canceled = old.canceled + excluded.canceled
-), steps AS (
-    SELECT a ->> 0 AS name, nullif(a -> 1, 'null') AS queue, nullif(a -> 2, 'null') AS run
-    FROM jsonb_array_elements($averages) a
+-- name: add_totals
+INSERT INTO jobyard.totals AS old (minute, app, tenant, system, started, queue_seconds, completed, failed, canceled)
+SELECT date_trunc('minute', $now::timestamptz), $app, * FROM unnest(
+    $tenant::text[], $system::boolean[], $started::bigint[], $queue_seconds::float8[], $completed::bigint[],
+    $failed::bigint[], $canceled::bigint[]
 )
+ON CONFLICT (tenant, minute, app, system) DO UPDATE SET
+    started = old.started + excluded.started, queue_seconds = old.queue_seconds + excluded.queue_seconds,
+    completed = old.completed + excluded.completed, failed = old.failed + excluded.failed,
+    canceled = old.canceled + excluded.canceled
+
+-- name: add_averages
 INSERT INTO jobyard.averages (app, name, queue_seconds, run_seconds)
 -- numeric, because an average that decays toward zero would underflow a float.
 SELECT $app, s.name,
@@ -62,7 +66,10 @@ SELECT $app, s.name,
         (queue -> 0)::numeric, old.queue_seconds::numeric), 9),
     round(coalesce(old.run_seconds::numeric * (run -> 1)::numeric + (run -> 2)::numeric,
         (run -> 0)::numeric, old.run_seconds::numeric), 9)
-FROM steps s LEFT JOIN LATERAL (SELECT * FROM jobyard.averages WHERE app = $app AND name = s.name LIMIT 1) old ON true
+FROM (
+    SELECT a ->> 0 AS name, nullif(a -> 1, 'null') AS queue, nullif(a -> 2, 'null') AS run
+    FROM jsonb_array_elements($averages) a
+) s LEFT JOIN LATERAL (SELECT * FROM jobyard.averages WHERE app = $app AND name = s.name LIMIT 1) old ON true
 ON CONFLICT (app, name) DO UPDATE SET queue_seconds = excluded.queue_seconds, run_seconds = excluded.run_seconds
 
 -- name: starts
