@@ -210,9 +210,12 @@ async def test_a_lost_servers_open_offer_is_not_served(yard):
     assert await yard.event_names(job) == ["queued", "started", "lost"]
 
 
-async def test_a_frozen_holder_of_the_apps_lock_loses_it(yard):
+@pytest.mark.parametrize("within_a_statement", [False, True])
+async def test_a_frozen_holder_of_the_apps_lock_loses_it(yard, within_a_statement):
     frozen = Database(yard.database_url, "a frozen scheduler")
     with pytest.raises(Unavailable):
-        async with frozen.locked(Lock.APP, "shop"):
+        async with frozen.locked(Lock.APP, "shop") as connection:
+            if within_a_statement:
+                await connection.prepare("SELECT $1::integer")
             job = await shop.echo.enqueue()
     assert (await (await yard.puppet()).take()).job_id == job.id

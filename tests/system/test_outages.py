@@ -8,7 +8,10 @@ from subprocess import PIPE
 import pytest
 
 from jobyard import App
+from jobyard.errors import Unavailable
 from jobyard.messages import subjects
+from jobyard.service.database import Database
+from jobyard_scheduler.duties.inbox_notices import listen_for_inbox_notices
 from tests.support import shop
 from tests.support.proxy import Proxy
 from tests.support.waiting import until
@@ -118,6 +121,25 @@ async def test_connections_that_go_silent_are_replaced(bare_yard, links, monkeyp
     assert await (await add.enqueue(2)).result(30) == 3
     assert await yard.sql("SELECT count(*) FROM jobyard.jobs") == 2
     await works(yard)
+
+
+async def test_a_silent_link_ends_even_a_patient_statement_and_inbox_notices_come_again(yard, links):
+    (proxy, _, variables), woken = links, []
+    database = Database(variables["JOBYARD_DATABASE_URL"], "test", patience=None)
+    yard.callback(database.close)
+    yard.callback(asyncio.create_task(listen_for_inbox_notices(database, woken.append)).cancel)
+
+    async def is_woken():
+        await yard.sql("SELECT jobyard.enqueue('shop', 'echo')")
+        return "shop" in woken
+
+    await until(is_woken)
+    with pytest.raises(Unavailable):
+        async with asyncio.timeout(30), database.connection() as connection:
+            with proxy.silence():
+                woken.clear()
+            await connection.execute("SELECT")
+    await until(is_woken)
 
 
 async def test_no_request_goes_to_a_replica_that_is_cut_off_though_nats_still_lists_it(bare_yard, links):

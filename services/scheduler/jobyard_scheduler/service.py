@@ -54,7 +54,7 @@ class Scheduler(StoringService):
         self._desks = desks = Desks(database, open_desk)
         watch = Watch(database, bus, desks, self._lease)
         tasks.create_task(watch.run())
-        tasks.create_task(listen_for_inbox_notices(database, desks))
+        tasks.create_task(listen_for_inbox_notices(database, desks.wake))
         tasks.create_task(keep_house(database))
         tasks.create_task(publisher.run())
         await Reception(scheduler_id, database, bus, desks, watch).open(tasks)

@@ -40,11 +40,19 @@ _BEGIN_LOCKED = """
     SET LOCAL enable_mergejoin = off; SET LOCAL enable_material = off; SET LOCAL jit = off;
     SET LOCAL plan_cache_mode = force_generic_plan;
     SET LOCAL idle_in_transaction_session_timeout = '5s'; SET LOCAL tcp_user_timeout = '5s';
+    SET LOCAL lock_timeout = '1s';
 """
 # It takes the lock only on the right schema. A migration waits for all who have read this table, so no
 # change of an older Jobyard commits after it.
 _IF_SCHEMA_FITS = f"FROM jobyard.migrations HAVING count(*) = {len(MIGRATIONS)}"
 _SCHEMA_CHECK_SECONDS = 1
+# No timeout of PostgreSQL's ends a session whose client fell silent halfway through sending a statement.
+_END_SILENT_HOLDER = """
+    SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE locktype = 'advisory' AND (classid, objid, objsubid) = ($1, $2, 2) AND granted
+        AND datname = current_database() AND usename = session_user
+        AND wait_event_type = 'Client' AND state_change < clock_timestamp() - interval '5 s'
+"""
 
 
 class Lock(IntEnum):
@@ -62,6 +70,7 @@ class Database:
         self._url, self._name, self._patience = url, name, patience
         self._places = asyncio.Semaphore(size)
         self._idle: list[Connection] = []
+        self._in_use: set[Connection] = set()
         self._begin = _BEGIN_LOCKED
         self._complaint: str | None = None
         self.reachable = False
@@ -91,6 +100,7 @@ class Database:
                 self._idle.pop()
             fresh = not self._idle
             connection = await self.connect() if fresh else self._idle.pop()
+            self._in_use.add(connection)
             reusable = False
             try:
                 if fresh or time.monotonic() >= self._next_schema_check:
@@ -109,6 +119,7 @@ class Database:
                     raise self._outage(f"PostgreSQL cannot be reached: {type(error).__name__}") from None
                 raise
             finally:
+                self._in_use.remove(connection)
                 if reusable and not connection.is_closed() and not connection.is_in_transaction():
                     self._idle.append(connection)
                     self._worked()
@@ -120,9 +131,7 @@ class Database:
         """A transaction that has waited for the lock. It commits unless the body raises."""
         key = zlib.crc32(name.encode()) >> 1
         async with self.connection() as connection:
-            taken = await connection.execute(
-                f"{self._begin} SELECT pg_advisory_xact_lock({lock:d}, {key}) {_IF_SCHEMA_FITS}"
-            )
+            taken = await self._take(connection, lock, key)
             try:
                 if taken != "SELECT 1":
                     await self._check_schema(connection)
@@ -150,6 +159,25 @@ class Database:
         """Drops the idle connections. After an outage they are as dead as the one that showed it."""
         while self._idle:
             self._idle.pop().terminate()
+
+    def abort(self) -> None:
+        """Also drops the connections in use, whose users get `Unavailable`."""
+        self.close()
+        for connection in self._in_use:
+            connection.terminate()
+
+    async def _take(self, connection: Connection, lock: Lock, key: int) -> str:
+        """Waits a second at a time, so that no session goes on waiting for a client that has given up."""
+        began = time.monotonic()
+        take = f"pg_advisory_xact_lock({lock:d}, {key}), set_config('lock_timeout', '0', true)"
+        while True:
+            try:
+                return await connection.execute(f"{self._begin} SELECT {take} {_IF_SCHEMA_FITS}")
+            except asyncpg.LockNotAvailableError:
+                await connection.execute("ROLLBACK")
+                await connection.execute(_END_SILENT_HOLDER, lock, key)
+            if self._patience and time.monotonic() - began > self._patience:
+                raise TimeoutError
 
     async def _open(self) -> Connection | None:
         """None if it turns out to need the other kind of connection, which the next call makes."""

@@ -7,6 +7,7 @@ from jobyard.bus import Bus
 from jobyard.errors import JobyardError
 from jobyard.service.database import Database
 from jobyard.service.process import Service
+from jobyard.service.sentinel import stand_guard
 
 
 class StoringService(Service, ABC):
@@ -22,6 +23,7 @@ class StoringService(Service, ABC):
     async def run(self) -> None:
         try:
             async with Bus(self._nats_url, f"jobyard {self.name}") as bus, asyncio.TaskGroup() as tasks:
+                tasks.create_task(stand_guard(self.database))
                 await self.work(bus, tasks)
                 self._bus = bus
         except* JobyardError as errors:

@@ -1,35 +1,17 @@
 """Wakes an app's desk when a transaction commits jobs to the inbox. Each cycle's turn backs this up."""
 
-import asyncio
-from contextlib import suppress
+from collections.abc import Callable
 
-import asyncpg
+from asyncpg import Connection
 
-from jobyard.loops import repeat, wait_for
-from jobyard.service.database import OUTAGES, Database
-from jobyard.service.pooler import PooledConnection
-from jobyard_scheduler.desks import Desks
+from jobyard.service.database import Database
+from jobyard.service.sentinel import stand_guard
 
 
-async def listen_for_inbox_notices(database: Database, desks: Desks) -> None:
-    async def listen() -> None:
-        connection = await database.connect()
-        if isinstance(connection, PooledConnection):
-            # A pooler would hand the notices to whichever of its clients has that session next.
-            connection.terminate()
-            while database.pooled:
-                await asyncio.sleep(1)
-            return
-        closed = asyncio.Event()
-        try:
-            with suppress(*OUTAGES, asyncpg.InterfaceError):
-                connection.add_termination_listener(lambda _: closed.set())
-                await connection.add_listener("jobyard_inbox", lambda _, __, ___, app: desks.wake(str(app)))
-                while not closed.is_set():
-                    # Nothing else would show that the link has gone silent.
-                    await connection.execute("SELECT", timeout=3)
-                    await wait_for(closed, 3)
-        finally:
-            connection.terminate()
+async def listen_for_inbox_notices(database: Database, wake: Callable[[str], None]) -> None:
+    """Not behind a pooler, which would hand the notices to whichever of its clients has the session next."""
 
-    await repeat("listening for inbox notices", listen, 0.2)
+    async def listen(connection: Connection) -> None:
+        await connection.add_listener("jobyard_inbox", lambda _, __, ___, app: wake(str(app)))
+
+    await stand_guard(database, listen)
