@@ -38,6 +38,8 @@ def main(seeds, first_seed, jobs, faults, only, without_fencing):
     """Runs Jobyard under seeded faults, and checks its guarantees."""
     # The clients would log every outage.
     logging.disable(logging.WARNING)
+    # Either signal stops every process. A shell starts a background job with SIGINT ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     if without_fencing:
         sys.exit(see_unfenced_caught(first_seed))
@@ -76,6 +78,9 @@ class Report:
         try:
             with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
                 runner.run(trial.run())
+        except KeyboardInterrupt:
+            shutil.rmtree(folder)
+            raise
         except Exception:
             found = {"the run broke off": [traceback.format_exc()]}
         else:
