@@ -73,6 +73,22 @@ def test_the_monitoring_add_on_has_the_alerts_that_are_tested():
     assert [wrapped] == parse((DEPLOY / "alerts/rules.yaml").read_text()), "run scripts/wrap-alerts"
 
 
+def test_the_manuals_commands_make_a_scaled_executor_for_another_app(tmp_path):
+    (tmp_path / "deploy").symlink_to(DEPLOY)
+    commands = re.findall(r"^\$ ((?:cp|sed) .*)", (ROOT / "docs/deploying.md").read_text(), re.MULTILINE)
+    run("sh", "-ec", "\n".join(commands), cwd=tmp_path)
+    text = run("kubectl", "kustomize", tmp_path / "billing-keda")
+    assert ("shop" in text, 'app="billing"' in text) == (False, True)
+    scaled = find(parse(text), "ScaledObject", "billing-executor")["spec"]["scaleTargetRef"]["name"]
+    pods = templates(parse(text))
+    assert pods.keys() == {scaled, "billing-register"}
+    assert {
+        (container["image"], container["command"][-1])
+        for pod in pods.values()
+        for container in pod["spec"].get("initContainers", []) + pod["spec"]["containers"]
+    } == {("registry.example.com/billing:1.4", "billing.jobs:app")}
+
+
 def test_the_kustomizations_use_only_what_old_and_new_kubectl_read_alike():
     known = {"apiVersion", "kind", "namespace", "bases", "resources", "images", "configMapGenerator"}
     for file in KUSTOMIZATIONS:
