@@ -28,6 +28,10 @@ lint: packages
 	$(RUN) ruff format --check .
 	$(RUN) mypy
 	MYPYPATH=examples $(RUN) mypy -p casework -m demo -m archive_demo
+	MYPYPATH=deploy/example $(RUN) mypy -m shop
+	@# Django has no types of its own.
+	$(RUN) mypy examples/django_shop --exclude migrations --ignore-missing-imports \
+		--allow-subclassing-any --allow-untyped-decorators --no-warn-return-any
 	$(RUN) lint-imports
 
 proto: packages
