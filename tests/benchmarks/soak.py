@@ -18,7 +18,7 @@ from tests.benchmarks.jobyard_side import Jobyard
 from tests.benchmarks.processes import BrokenRun
 from tests.benchmarks.site import fresh_site
 from tests.benchmarks.soak_notes import RECORD
-from tests.benchmarks.usage import resident_bytes
+from tests.benchmarks.usage import CpuMeter, describe_cpu, resident_bytes
 
 
 @dataclass(frozen=True)
@@ -101,9 +101,10 @@ async def _snapshot(url: str) -> AsyncIterator[None]:
 
 
 async def _watch(system: Jobyard, arrivals: Arrivals, end: float) -> Sample:
-    began, stored = time.monotonic(), arrivals.stored
-    await asyncio.sleep(end - began)
-    rate = (arrivals.stored - stored) / (time.monotonic() - began)
+    meter, before = CpuMeter(system.metered()), arrivals.stored
+    await asyncio.sleep(end - time.monotonic())
+    jobs = arrivals.stored - before
+    rate, cpu = jobs / (time.monotonic() - meter.began), meter.per_job(jobs, "client") if jobs else {}
     system.processes.check_alive()
     # From the statistics, because counting rows would take time from the run.
     kept, size = await system.site.database.fetchrow(
@@ -112,7 +113,7 @@ async def _watch(system: Jobyard, arrivals: Arrivals, end: float) -> Sample:
     )
     # PostgreSQL's processes would each count the buffers that they share.
     pids = {name: pid for name, pid in system.metered().items() if name != "PostgreSQL"}
-    click.echo(f"  {rate:,.0f} jobs/s enqueued, {kept:,} finished jobs kept", err=True)
+    click.echo(f"  {rate:,.0f} jobs/s enqueued, {kept:,} finished jobs kept{describe_cpu(cpu)}", err=True)
     return Sample(rate, kept, size, {name: resident_bytes(psutil.Process(pid)) for name, pid in pids.items()})
 
 
