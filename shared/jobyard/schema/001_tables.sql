@@ -83,9 +83,10 @@ CREATE TABLE jobyard.tokens (
 
 CREATE SEQUENCE jobyard.job_ids MAXVALUE 281474976710655;
 
--- A version 8 UUID: 72 random bits, then the id. So a job is found by its UUID without another index.
+-- A version 8 UUID: 48 random bits, then the id. So a job is found by its UUID without another index. It is no
+-- secret, and gen_random_uuid() would take a fifth of an insert's time.
 CREATE FUNCTION jobyard.uuid_for(id bigint) RETURNS uuid LANGUAGE sql VOLATILE
-RETURN (overlay(left(gen_random_uuid()::text, 24) PLACING '8' FROM 15) || lpad(to_hex(id), 12, '0'))::uuid;
+RETURN (lpad(to_hex((random() * 281474976710655)::bigint), 12, '0') || '80008000' || lpad(to_hex(id), 12, '0'))::uuid;
 
 CREATE TABLE jobyard.jobs (
     id bigint NOT NULL,

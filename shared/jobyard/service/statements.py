@@ -1,6 +1,7 @@
 """Named SQL statements, kept in `.sql` files beside the code that uses them.
 
-A statement follows a line `-- name: its_name`, and its parameters are written `$like_this`.
+A statement follows a line `-- name: its_name`, and its parameters are written `$like_this`. In one that is given items,
+`ITEMS(id bigint, type text)` is a table of them.
 """
 
 import re
@@ -14,15 +15,17 @@ import msgspec
 from asyncpg import Connection, Record
 
 _PARAMETER = re.compile(r"\$([a-z_][a-z_0-9]*)")
+_ITEMS = re.compile(r"\bITEMS\((.*?)\)", re.DOTALL)
 # Arrays of whole numbers go as text, which is ten times as fast as asyncpg's encoding of each element.
 _NUMBERS = re.compile(r"\$([a-z_]+)::(?:bigint|integer|smallint)\[\]")
 
 
 class Statement:
     def __init__(self, source: str) -> None:
-        self._source = source
-        self.names = list(dict.fromkeys(_PARAMETER.findall(source)))
-        self._numbers = set(_NUMBERS.findall(source))
+        self._source, self._expanded = source, _ITEMS.sub(_table_of, source)
+        self._columns = [each.split()[0] for items in _ITEMS.findall(source) for each in items.split(",")]
+        self._numbers = set(_NUMBERS.findall(self._expanded))
+        self.names = list(dict.fromkeys(_PARAMETER.findall(self._expanded)))
         self.sql = self.numbered_from(0)
 
     def numbered_from(self, offset: int) -> str:
@@ -31,7 +34,7 @@ class Statement:
                 "::text" if match[1] in self._numbers else ""
             )
 
-        return _PARAMETER.sub(placeholder, self._source)
+        return _PARAMETER.sub(placeholder, self._expanded)
 
     def filled(self, **parts: str) -> "Statement":
         """A copy with each `{part}` replaced. Parts are SQL from the source code, never from a user."""
@@ -51,13 +54,26 @@ class Statement:
         return connection.cursor(self.sql, *self.arguments(values), prefetch=at_a_time)
 
     async def over(self, connection: Connection, items: Sequence[object], **values: object) -> list[Record]:
-        """Runs once for all items: each parameter not in `values` is the column of that attribute."""
         return await connection.fetch(self.sql, *self.arguments(values, items))
 
     def arguments(self, values: dict[str, Any], items: Sequence[object] = ()) -> list[object]:
-        if items:
-            values = {name: values[name] if name in values else column_of(items, name) for name in self.names}
-        return [array_literal(values[name]) if name in self._numbers else values[name] for name in self.names]
+        """A column of ITEMS is that attribute of the items, unless `values` has it."""
+        for number, name in enumerate(self._columns):
+            column = values[name] if name in values else list(map(attrgetter(name), items))
+            # Encoding a column takes half a microsecond an element, and most hold one value throughout.
+            is_uniform = number and column[0] == column[-1] and column.count(column[0]) == len(column)
+            values[name], values[f"{name}_of_all"] = (None, column[0]) if is_uniform else (column, None)
+        for name in self._numbers:
+            values[name] = None if values[name] is None else array_literal(values[name])
+        return [values[name] for name in self.names]
+
+
+def _table_of(items: re.Match[str]) -> str:
+    """The first column gives the number of rows. A column that is left null takes the value for all."""
+    first, *others = columns = [column.split() for column in items[1].split(",")]
+    filled = [f"coalesce({name}, ${name}_of_all::{type}) AS {name}" for name, type in others]
+    unnested = [f"unnest(${name}::{type}[]) AS {name}" for name, type in columns]
+    return f"(SELECT {', '.join([first[0], *filled])} FROM (SELECT {', '.join(unnested)}) columns)"
 
 
 class Writes:
@@ -72,7 +88,6 @@ class Writes:
         self._arguments: list[object] = []
 
     def add(self, statement: Statement, items: Sequence[object] = (), /, **values: object) -> None:
-        """`items` are as in `Statement.over`."""
         self._statements.append(statement)
         self._arguments += statement.arguments(values, items)
 
@@ -95,12 +110,6 @@ def _joined(*statements: Statement) -> str:
         else "SELECT LIMIT 0"
     )
     return f"WITH {', '.join(parts)} {rows}"
-
-
-def column_of(items: Sequence[object], attribute: str) -> list[object]:
-    """For SQL that unnests several columns side by side, where an empty one stands for all nulls."""
-    column = list(map(attrgetter(attribute), items))
-    return [] if column[0] is None and column.count(None) == len(column) else column
 
 
 def array_literal(numbers: Sequence[int | None]) -> str:

@@ -1,7 +1,7 @@
 -- name: shift
 WITH outdated AS MATERIALIZED (
     SELECT d.*, p.parent_id, p.was, p.now
-    FROM unnest($parent_id::bigint[], $was::text[], $now::text[]) p (parent_id, was, now),
+    FROM ITEMS(parent_id bigint, was text, now text) p,
     LATERAL (
         SELECT job_id FROM jobyard.dependencies WHERE parent_id = p.parent_id AND standing = p.was
         ORDER BY job_id LIMIT $most

@@ -2,11 +2,12 @@
 
 from collections.abc import AsyncIterator, Collection, Iterable
 from datetime import datetime
+from operator import attrgetter
 
 from asyncpg import Connection, Record
 
 from jobyard.messages.jobs import Accepted
-from jobyard.service.statements import Statement, Statements, Writes, column_of
+from jobyard.service.statements import Statement, Statements, Writes
 from jobyard_scheduler.rules.admission import TwinKey
 from jobyard_scheduler.rules.changes import Changes, Payload, ReceiptKey, Unwritten
 from jobyard_scheduler.rules.job import Bucket, Group, Job, Position
@@ -112,7 +113,7 @@ def add_writes(writes: Writes, unwritten: Unwritten, changes: Changes) -> dict[i
 def _payloads(new: list[Job], changes: Changes) -> dict[str, object]:
     payloads = [changes.payloads.pop(job.id) for job in new]
     return {"app": changes.catalog.app} | {
-        name: column_of(payloads, name) for name in Payload.__struct_fields__
+        name: list(map(attrgetter(name), payloads)) for name in Payload.__struct_fields__
     }
 
 

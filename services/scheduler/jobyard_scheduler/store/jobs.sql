@@ -82,57 +82,15 @@ SELECT $app, coalesce(given.uuid, jobyard.uuid_for(given.id)), given.id, created
     attempts, backoff_seconds, max_backoff_seconds, timeout_seconds, on_lost, deadline, state, reason, priority, run_at,
     due_at, sequence, finished_at, cancel, duplicate_of, error, lane_role, lane_position, unmet, broken, awaited,
     attempt, token, server_id, server, offer, started_at, slots_taken, claiming
-FROM (SELECT
-    unnest($uuid::uuid[]) AS uuid,
-    unnest($id::bigint[]) AS id,
-    unnest($created_at::timestamptz[]) AS created_at,
-    unnest($type::text[]) AS type,
-    unnest($task::text[]) AS task,
-    unnest($task_id::bigint[]) AS task_id,
-    unnest($queue::text[]) AS queue,
-    unnest($key::text[]) AS key,
-    unnest($tenant::text[]) AS tenant,
-    unnest($unique_key::text[]) AS unique_key,
-    unnest($system::boolean[]) AS system,
-    unnest($started_by::text[]) AS started_by,
-    unnest($owner::text[]) AS owner,
-    unnest($parent::bigint[]) AS parent,
-    unnest($traceparent::text[]) AS traceparent,
-    unnest($description::text[]) AS description,
-    unnest($labels::jsonb[]) AS labels,
-    unnest($content::jsonb[]) AS content,
-    unnest($args::json[]) AS args,
-    unnest($args_bytes::integer[]) AS args_bytes,
-    unnest($slots::integer[]) AS slots,
-    unnest($attempts::integer[]) AS attempts,
-    unnest($backoff_seconds::float8[]) AS backoff_seconds,
-    unnest($max_backoff_seconds::float8[]) AS max_backoff_seconds,
-    unnest($timeout_seconds::float8[]) AS timeout_seconds,
-    unnest($on_lost::text[]) AS on_lost,
-    unnest($deadline::timestamptz[]) AS deadline,
-    unnest($state::text[]) AS state,
-    unnest($reason::text[]) AS reason,
-    unnest($priority::smallint[]) AS priority,
-    unnest($run_at::timestamptz[]) AS run_at,
-    unnest($due_at::timestamptz[]) AS due_at,
-    unnest($sequence::integer[]) AS sequence,
-    unnest($finished_at::timestamptz[]) AS finished_at,
-    unnest($cancel::jsonb[]) AS cancel,
-    unnest($duplicate_of::bigint[]) AS duplicate_of,
-    unnest($error::text[]) AS error,
-    unnest($lane_role::text[]) AS lane_role,
-    unnest($lane_position::bigint[]) AS lane_position,
-    unnest($unmet::integer[]) AS unmet,
-    unnest($broken::integer[]) AS broken,
-    unnest($awaited::boolean[]) AS awaited,
-    unnest($attempt::integer[]) AS attempt,
-    unnest($token::bigint[]) AS token,
-    unnest($server_id::text[]) AS server_id,
-    unnest($server::text[]) AS server,
-    unnest($offer::bigint[]) AS offer,
-    unnest($started_at::timestamptz[]) AS started_at,
-    unnest($slots_taken::integer[]) AS slots_taken,
-    unnest($claiming::boolean[]) AS claiming
+FROM ITEMS(
+    id bigint, uuid uuid, created_at timestamptz, type text, task text, task_id bigint, queue text, key text,
+    tenant text, unique_key text, system boolean, started_by text, owner text, parent bigint, traceparent text,
+    description text, labels jsonb, content jsonb, args json, args_bytes integer, slots integer, attempts integer,
+    backoff_seconds float8, max_backoff_seconds float8, timeout_seconds float8, on_lost text, deadline timestamptz,
+    state text, reason text, priority smallint, run_at timestamptz, due_at timestamptz, sequence integer,
+    finished_at timestamptz, cancel jsonb, duplicate_of bigint, error text, lane_role text, lane_position bigint,
+    unmet integer, broken integer, awaited boolean, attempt integer, token bigint, server_id text, server text,
+    offer bigint, started_at timestamptz, slots_taken integer, claiming boolean
 ) given
 
 -- name: update
@@ -145,43 +103,13 @@ UPDATE jobyard.jobs j SET
     duplicate_of = u.duplicate_of, error = u.error, result = coalesce(u.result, j.result),
     slots_taken = u.slots_taken, claiming = u.claiming, paused = u.paused, lane_role = u.lane_role,
     lane_position = u.lane_position, removed = u.removed, unmet = u.unmet, broken = u.broken, awaited = u.awaited
-FROM (SELECT
-    unnest($id::bigint[]) AS id,
-    unnest($stored_state::text[]) AS stored_state,
-    unnest($handed_over::boolean[]) AS handed_over,
-    unnest($state::text[]) AS state,
-    unnest($reason::text[]) AS reason,
-    unnest($priority::smallint[]) AS priority,
-    unnest($run_at::timestamptz[]) AS run_at,
-    unnest($due_at::timestamptz[]) AS due_at,
-    unnest($newest_only::boolean[]) AS newest_only,
-    unnest($attempt::integer[]) AS attempt,
-    unnest($failures::integer[]) AS failures,
-    unnest($losses::integer[]) AS losses,
-    unnest($sequence::integer[]) AS sequence,
-    unnest($token::bigint[]) AS token,
-    unnest($server_id::text[]) AS server_id,
-    unnest($server::text[]) AS server,
-    unnest($offer::bigint[]) AS offer,
-    unnest($started_at::timestamptz[]) AS started_at,
-    unnest($finished_at::timestamptz[]) AS finished_at,
-    unnest($progress::float8[]) AS progress,
-    unnest($progress_message::text[]) AS progress_message,
-    unnest($log_bytes::integer[]) AS log_bytes,
-    unnest($stop::text[]) AS stop,
-    unnest($cancel::jsonb[]) AS cancel,
-    unnest($duplicate_of::bigint[]) AS duplicate_of,
-    unnest($error::text[]) AS error,
-    unnest($result::json[]) AS result,
-    unnest($slots_taken::integer[]) AS slots_taken,
-    unnest($claiming::boolean[]) AS claiming,
-    unnest($paused::boolean[]) AS paused,
-    unnest($lane_role::text[]) AS lane_role,
-    unnest($lane_position::bigint[]) AS lane_position,
-    unnest($removed::text[]) AS removed,
-    unnest($unmet::integer[]) AS unmet,
-    unnest($broken::integer[]) AS broken,
-    unnest($awaited::boolean[]) AS awaited
+FROM ITEMS(
+    id bigint, stored_state text, handed_over boolean, state text, reason text, priority smallint,
+    run_at timestamptz, due_at timestamptz, newest_only boolean, attempt integer, failures integer, losses integer,
+    sequence integer, token bigint, server_id text, server text, offer bigint, started_at timestamptz,
+    finished_at timestamptz, progress float8, progress_message text, log_bytes integer, stop text, cancel jsonb,
+    duplicate_of bigint, error text, result json, slots_taken integer, claiming boolean, paused boolean,
+    lane_role text, lane_position bigint, removed text, unmet integer, broken integer, awaited boolean
 ) u
 WHERE j.id = u.id AND j.state = u.stored_state
 RETURNING j.id, CASE WHEN u.handed_over THEN j.args END AS args
@@ -193,10 +121,10 @@ UPDATE jobyard.live_jobs j SET
     offer = u.offer, slots_taken = u.slots_taken, claiming = u.claiming,
     -- It may have been released within this turn.
     due_at = coalesce(j.due_at, j.run_at, j.created_at), lane_role = CASE WHEN j.lane_role IS NOT NULL THEN 'first' END
-FROM unnest(
-    $id::bigint[], $sequence::integer[], $attempt::integer[], $token::bigint[], $server_id::text[], $server::text[],
-    $offer::bigint[], $slots_taken::integer[], $claiming::boolean[]
-) u (id, sequence, attempt, token, server_id, server, offer, slots_taken, claiming)
+FROM ITEMS(
+    id bigint, sequence integer, attempt integer, token bigint, server_id text, server text, offer bigint,
+    slots_taken integer, claiming boolean
+) u
 WHERE j.id = u.id
 RETURNING j.id, j.args
 
@@ -206,19 +134,18 @@ UPDATE jobyard.jobs j SET
     lane_role = NULL, claiming = NULL,
     sequence = u.sequence, result = u.result, progress = u.progress, progress_message = u.progress_message,
     log_bytes = u.log_bytes
-FROM unnest(
-    $id::bigint[], $sequence::integer[], $result::json[], $progress::float8[], $progress_message::text[],
-    $log_bytes::integer[]
-) u (id, sequence, result, progress, progress_message, log_bytes)
+FROM ITEMS(
+    id bigint, sequence integer, result json, progress float8, progress_message text, log_bytes integer
+) u
 WHERE j.id = u.id AND j.state = 'running'
 -- Only so that it runs before the inserts, whose unique keys it may free.
 RETURNING j.id, NULL::json AS args
 
 -- name: place
 UPDATE jobyard.live_jobs j SET due_at = u.due_at, reason = u.reason, lane_role = u.lane_role
-FROM unnest($id::bigint[], $due_at::timestamptz[], $reason::text[], $lane_role::text[]) u (id, due_at, reason, lane_role)
+FROM ITEMS(id bigint, due_at timestamptz, reason text, lane_role text) u
 WHERE j.id = u.id
 
 -- name: add_dependencies
 INSERT INTO jobyard.dependencies (job_id, parent_id, standing, always)
-SELECT * FROM unnest($job_id::bigint[], $parent_id::bigint[], $standing::text[], $always::boolean[])
+SELECT * FROM ITEMS(job_id bigint, parent_id bigint, standing text, always boolean) d

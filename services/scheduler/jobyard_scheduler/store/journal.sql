@@ -30,29 +30,28 @@ INSERT INTO jobyard.outbox (app, at, events) VALUES ($app, $now, $events)
 
 -- name: add_attempts
 INSERT INTO jobyard.attempts (finished_at, job_id, sequence, attempt, server, started_at, outcome, error, traceback)
-SELECT $now::timestamptz, * FROM unnest(
-    $job_id::bigint[], $sequence::integer[], $attempt::integer[], $server::text[], $started_at::timestamptz[],
-    $outcome::text[], $error::text[], $traceback::text[]
-)
+SELECT $now::timestamptz, * FROM ITEMS(
+    job_id bigint, sequence integer, attempt integer, server text, started_at timestamptz, outcome text, error text,
+    traceback text
+) given
 
 -- name: add_log_lines
 INSERT INTO jobyard.log_lines (job_id, position, attempt, at, level, logger, message)
-SELECT * FROM unnest(
-    $job_id::bigint[], $position::integer[], $attempt::integer[], $at::timestamptz[], $level::text[],
-    $logger::text[], $message::text[]
-)
+SELECT * FROM ITEMS(
+    job_id bigint, position integer, attempt integer, at timestamptz, level text, logger text, message text
+) given
 
 -- name: add_receipts
 INSERT INTO jobyard.receipts (app, created_at, caller, key, ids, existing)
 SELECT $app, $now, caller, key, ids::bigint[], existing::integer[]
-FROM unnest($caller::text[], $key::text[], $ids::text[], $existing::text[]) r (caller, key, ids, existing)
+FROM ITEMS(key text, caller text, ids text, existing text) given
 
 -- name: add_totals
 INSERT INTO jobyard.totals AS old (minute, app, tenant, system, started, queue_seconds, completed, failed, canceled)
-SELECT date_trunc('minute', $now::timestamptz), $app, * FROM unnest(
-    $tenant::text[], $system::boolean[], $started::bigint[], $queue_seconds::float8[], $completed::bigint[],
-    $failed::bigint[], $canceled::bigint[]
-)
+SELECT date_trunc('minute', $now::timestamptz), $app, * FROM ITEMS(
+    tenant text, system boolean, started bigint, queue_seconds float8, completed bigint, failed bigint,
+    canceled bigint
+) given
 ON CONFLICT (tenant, minute, app, system) DO UPDATE SET
     started = old.started + excluded.started, queue_seconds = old.queue_seconds + excluded.queue_seconds,
     completed = old.completed + excluded.completed, failed = old.failed + excluded.failed,
