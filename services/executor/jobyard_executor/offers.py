@@ -47,7 +47,7 @@ class Offers:
 
     async def run(self) -> None:
         # Each new offer outdates the last one's answer, so a slow scheduler is given more and more time.
-        patience = 1.0
+        patience = 1
         task = asyncio.current_task()
         assert task
         while not task.cancelling():
@@ -56,10 +56,10 @@ class Offers:
             await self._bus.client()
             statement = await self._offer()
             asyncio.get_running_loop().call_soon(self._roster.launch)
-            await wait_for(self._answered, patience)
+            on_same_connection = await self._wait_for_answer(patience)
             if self._statement:
                 self.latest = None
-                patience = 1 if self._answered.is_set() else min(patience * 2, 4)
+                patience = min(patience * 2, 4) if on_same_connection and not self._answered.is_set() else 1
                 await asyncio.sleep(RETRY_SECONDS if self._answered.is_set() else 0)
                 continue
             patience = 1
@@ -88,6 +88,15 @@ class Offers:
             subjects.scheduler(self._app, "offer"), encode(offer), f"{self._bounce}.{offer.sequence}"
         )
         return statement
+
+    async def _wait_for_answer(self, seconds: int) -> bool:
+        """False, without waiting on, once the connection that took the offer is gone."""
+        connections = self._bus.connections
+        for _ in range(seconds):
+            await wait_for(self._answered, 1)
+            if connections != self._bus.connections or not self._bus.connected:
+                return False
+        return True
 
     async def _wait_for_a_reason_to_offer(self) -> None:
         roster, renew_at = self._roster, time.monotonic() + _RENEW_SECONDS
