@@ -27,6 +27,7 @@ async def aged_scene(yard):
 async def test_readme(yard, browser):
     await aged_scene(yard)
     window = await browser.signed_in(viewport={"width": 1360, "height": 1151}, timezone_id="Europe/Berlin")
+    await window.open("/")
     await window.shows("#live", "Live")
     await window.page.screenshot(path=Path(__file__).parents[2] / "docs/images/overview.png")
 

@@ -12,13 +12,24 @@ expect.set_options(timeout=30_000)
 
 WIDE, NARROW = {"width": 1440, "height": 900}, {"width": 390, "height": 800}
 
+# The address bar's hidden pop-ups cost a second of CPU for each window. This list replaces Playwright's
+# own, so it repeats what Playwright relies on, and what would reach for the network.
+_FLAGS = [
+    "--disable-gpu",
+    "--disable-software-rasterizer",
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,SpareRendererForSitePerProcess,"
+    "AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,PaintHolding,RenderDocument,"
+    "AvoidCorsURLLoaderRestartOnRedirect,HttpsUpgrades,HttpsFirstBalancedModeAutoEnable,MediaRouter,"
+    "OptimizationHints,NetworkTimeServiceQuerying,AimEnabled,LensOverlay",
+]
+
 
 @asynccontextmanager
 async def chromium(yard):
     path = shutil.which("chromium")
     assert path, "chromium is not on PATH: `make test` installs it"
     async with async_playwright() as playwright:
-        process = await playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+        process = await playwright.chromium.launch(executable_path=path, args=_FLAGS)
         browser = Browser(yard, process)
         yield browser
         await process.close()
@@ -40,13 +51,16 @@ class Browser:
         return Window(page)
 
     async def signed_in(self, token=ADMIN_TOKEN, **options):
+        """With no page open yet."""
         window = await self.window(**options)
-        await window.page.goto(f"/sign-in?token={token}")
+        await window.page.request.get(f"/sign-in?token={token}", max_redirects=0)
         return window
 
     async def as_role(self, role, **limits):
         token = await self.yard.ok("POST", "/tokens", {"name": role, "role": role, **limits})
-        return await self.signed_in(token["token"]), token["token"]
+        window = await self.signed_in(token["token"])
+        await window.open("/")
+        return window, token["token"]
 
     def _note(self, message):
         failure = re.match(r"Failed to load resource: .*?(\d{3}|net::)", message.text)
