@@ -20,7 +20,7 @@ async def test_a_waiting_job_offers_the_button_that_releases_it(yard, window):
     await window.press(f"Skip #{jobs['blocking']}")
     await window.confirm()
     await expect(window(".chain li")).to_have_count(1)
-    await window.press(f"Move to the front #{jobs['blocked']}")
+    await window.press(f"Move #{jobs['blocked']} to the front")
     await yard.wait(jobs["blocked"], "waiting", reason="no_slot", priority=0)
 
     await why("paused")

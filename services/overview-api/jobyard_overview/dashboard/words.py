@@ -67,6 +67,10 @@ def tone(state: str) -> str:
     return _TONES.get(state, "plain")
 
 
+def needs(reason: str | None) -> str:
+    return "Needs a server" if reason == "no_server" else "Needs a person"
+
+
 def trouble(status: int) -> str:
     return {
         400: "That address has a mistake in it",

@@ -25,15 +25,19 @@ async def show_audit_log(visit: Visit) -> View:
 
 def _changes(record: AuditRecord) -> list[tuple[str, Any, Any]]:
     """Each field that differs, with its values before and after."""
-    before, after = (
-        each if isinstance(each, dict) else {"value": each} for each in (record.before, record.after)
-    )
+    before, after = _fields(record.before), _fields(record.after)
     # A lane's key is the same on both sides, and says which lane it was.
     return [
         (name, None if name == "key" else before.get(name), after.get(name))
         for name in before | after
         if before.get(name) != after.get(name) or name == "key"
     ]
+
+
+def _fields(side: Any) -> dict[str, Any]:
+    """Without who and when, which the record itself says."""
+    fields = side if isinstance(side, dict) else {"value": side}
+    return {name: value for name, value in fields.items() if name not in ("by", "at", "created_at")}
 
 
 def _link_to(record: AuditRecord) -> str | None:
