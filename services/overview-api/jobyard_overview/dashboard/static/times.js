@@ -7,7 +7,7 @@ const seconds = { ...minutes, second: "2-digit" };
 const day = { month: "short", day: "numeric" };
 const today = format(seconds);
 const thisYear = format({ ...day, ...seconds });
-const anyYear = format({ year: "numeric", ...day, ...minutes });
+const anyYear = format({ year: "numeric", ...day, ...seconds });
 const full = format({ dateStyle: "full", timeStyle: "long" });
 
 export const zone = Intl.DateTimeFormat().resolvedOptions().timeZone.replaceAll("_", " ");
