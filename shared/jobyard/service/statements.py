@@ -1,7 +1,7 @@
 """Named SQL statements, kept in `.sql` files beside the code that uses them.
 
-A statement follows a line `-- name: its_name`, and its parameters are written `$like_this`. In one that is given items,
-`ITEMS(id bigint, type text)` is a table of them.
+A statement follows a line `-- name: its_name`, and its parameters are written `$like_this`.
+In one that is given items, `ITEMS(id bigint, type text)` is a table of them.
 """
 
 import re
