@@ -98,6 +98,7 @@ async def fail_over(scene):
 
 async def kill_nats_node(scene):
     nats = scene.installation.nats
+    await nats.read()
     leader = (await nats.whole()).cluster.leader
     await nats.kill(scene.rng.choice([leader, leader, *nats.nodes]))
     await nats.serving()
@@ -108,6 +109,7 @@ async def kill_nats_node(scene):
 
 
 async def crash_nats(scene):
+    await scene.installation.nats.read()
     await scene.installation.nats.kill()
     await scene.pause(0, LEASE_SECONDS + 1)
     return await _restart_nats(scene)
@@ -119,7 +121,7 @@ async def wipe_nats(scene):
     with ExitStack() as cut_off:
         for link in scene.installation.nats_links:
             cut_off.enter_context(link.refusing())
-        scene.record.add_events(await nats.read())
+        await nats.read()
         await nats.kill()
     nats.wipe()
     return await _restart_nats(scene)

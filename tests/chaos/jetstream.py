@@ -4,8 +4,9 @@ import asyncio
 import json
 import shutil
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 
-from nats.js.api import AckPolicy, ConsumerConfig
+from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy
 from nats.js.errors import NotFoundError
 
 from jobyard.bus import LINK_ERRORS, Bus
@@ -17,7 +18,7 @@ from tests.support.waiting import until
 class JetStream:
     def __init__(self, folder, size):
         self.nodes = cluster_of(size, folder)
-        self._bus = None
+        self._bus, self._stored = None, set()
 
     async def start(self):
         """Starts the nodes that are down."""
@@ -64,20 +65,54 @@ class JetStream:
         return await until(described, 90)
 
     async def configure(self, config):
-        await (await self.api(20)).update_stream(config)
+        async def updated():
+            with suppress(*LINK_ERRORS):
+                return await (await self.api(2)).update_stream(config)
+
+        await until(updated, 90)
 
     async def latest(self, subject):
         with suppress(*LINK_ERRORS):
             return json.loads((await (await self.api()).get_last_msg(STREAM, subject)).data)
 
     async def read(self):
-        """Every message of the stream, in its order."""
-        last, messages, sequence = (await self.whole()).state.last_seq, [], 0
-        config = ConsumerConfig(ack_policy=AckPolicy.NONE, inactive_threshold=60)
-        reader = await (await self.api(30)).pull_subscribe("jobyard.events.>", stream=STREAM, config=config)
-        while sequence < last:
-            batch = await reader.fetch(min(last - sequence, 2_000), timeout=30)
-            messages += [message.data for message in batch]
-            sequence = batch[-1].metadata.sequence.stream
+        """Adds what any node has stored since the last call to `messages`.
+
+        Every node is read, and before each is killed, because a replica of NATS 2.9.10 can come back from a
+        kill with a gap that it never fills. Jobyard answers for what it gives to NATS, and not for that.
+        """
+        await self.whole()
+        latest = max((stored_at for stored_at, _ in self._stored), default=0)
+        since, unread = datetime.fromtimestamp(latest / 1e9, UTC) - timedelta(seconds=1), set(self.nodes)
+
+        async def all_are_read():
+            with suppress(*LINK_ERRORS):
+                unread.discard(await self._read_one_of(unread, since))
+            return not unread
+
+        await until(all_are_read, 120)
+
+    async def _read_one_of(self, nodes, since):
+        """NATS chooses the node for a consumer. This returns its name, and reads it if it is one of these."""
+        config = ConsumerConfig(
+            deliver_policy=DeliverPolicy.BY_START_TIME,
+            opt_start_time=since,
+            ack_policy=AckPolicy.NONE,
+            inactive_threshold=10,
+        )
+        reader = await (await self.api(3)).pull_subscribe("jobyard.events.>", stream=STREAM, config=config)
+        info = await reader.consumer_info()
+        node = info.cluster.leader if len(self.nodes) > 1 else next(iter(self.nodes))
+        left = info.num_pending if node in nodes else 0
+        while left > 0:
+            for message in await reader.fetch(min(left, 2_000), timeout=10):
+                *_, stored_at, _ = message.reply.split(".")
+                self._stored.add((int(stored_at), message.data))
+                left -= 1
         await reader.unsubscribe()
-        return messages
+        return node
+
+    @property
+    def messages(self):
+        """In the stream's order: its leader gives each the time of its storing."""
+        return [data for _, data in sorted(self._stored)]

@@ -84,7 +84,8 @@ class Trial:
         # An app's events are published in order, so all come before that of a change made now.
         await clients.ask("PATCH", "/apps/chaos/settings", {"allow_run_now": False})
         await until(lambda: installation.nats.latest("jobyard.events.chaos.settings.chaos.changed"), 90)
-        record.add_events(await installation.nats.read())
+        await installation.nats.read()
+        record.add_events(installation.nats.messages)
         await clients.confine_to_the_app()
         record.totals = (await clients.ask("GET", "/overview"))["last_24h"]
         record.runs = read_diaries(self._folder)
