@@ -50,6 +50,7 @@ class Bus:
         self._up = asyncio.Event()
         self._trouble: BaseException | None = None
         self._listeners: dict[tuple[str, str, Listener], Subscription | None] = {}
+        self._deadlines: set[asyncio.Timeout] = set()
         self._keeper = asyncio.create_task(self._keep_connected())
         self.connections = 0
         """How many connections there have been. When it rises, messages may have been missed."""
@@ -103,6 +104,16 @@ class Bus:
             with suppress(*LINK_ERRORS):
                 async with asyncio.timeout(30):
                     await subscription.drain()  # type: ignore[no-untyped-call]
+
+    @asynccontextmanager
+    async def deadline(self, seconds: float) -> AsyncIterator[None]:
+        """Like `asyncio.timeout`, but it also passes when the connection is lost."""
+        async with asyncio.timeout(seconds) as deadline:
+            self._deadlines.add(deadline)
+            try:
+                yield
+            finally:
+                self._deadlines.remove(deadline)
 
     async def publish(self, subject: str, data: bytes = b"", reply: str = "") -> None:
         if subject and self._client and self._client.is_connected:
@@ -224,6 +235,10 @@ class Bus:
             if self._denials.subscriptions and time.monotonic() > resubscribe_at:
                 raise ConnectionError(str(self._denials.latest))
         if not keeper.cancelling():
+            # No answer will come now, so those who wait for one ask again.
+            for deadline in (*self._deadlines, *self._denials.asking):
+                with suppress(RuntimeError):
+                    deadline.reschedule(0)
             raise ConnectionError("the connection was lost")
 
     async def _note(self, error: Exception) -> None:

@@ -8,6 +8,7 @@ from subprocess import PIPE
 import pytest
 
 from jobyard import App
+from jobyard.bus import Bus
 from jobyard.errors import Unavailable
 from jobyard.messages import subjects
 from jobyard.service.database import Database
@@ -140,6 +141,16 @@ async def test_a_silent_link_ends_even_a_patient_statement_and_inbox_notices_com
                 woken.clear()
             await connection.execute("SELECT")
     await until(is_woken)
+
+
+async def test_a_wait_for_nats_ends_with_the_connection(links):
+    _, proxy, variables = links
+    async with Bus(variables["JOBYARD_NATS_URL"], "test") as bus:
+        await bus.client()
+        with pytest.raises(TimeoutError):
+            async with bus.deadline(3600):
+                proxy.cut()
+                await asyncio.sleep(30)
 
 
 async def test_no_request_goes_to_a_replica_that_is_cut_off_though_nats_still_lists_it(bare_yard, links):

@@ -51,7 +51,7 @@ class Publisher:
     async def publish(self, frames: list[bytes]) -> None:
         """Sends HPUB frames that reply to `inbox`, until all are stored. If it raises, any may be."""
         try:
-            async with asyncio.timeout(_PATIENCE_SECONDS), self._lock:
+            async with self._bus.deadline(_PATIENCE_SECONDS), self._lock:
                 await self._publish(frames)
         except (*LINK_ERRORS, ValueError) as error:
             await self._ensure_streams()
