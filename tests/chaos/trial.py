@@ -61,7 +61,7 @@ class Trial:
                     self._on_recovery(kind, await FAULTS[kind].strike(scene))
                     await scene.installation.ready()
             except Exception as error:
-                error.add_note(f"Jobyard did not recover from: {kind}")
+                error.add_note(f"During the fault: {kind}")
                 raise
 
     async def _wind_down(self, clients):
@@ -90,4 +90,5 @@ class Trial:
         record.totals = (await clients.ask("GET", "/overview"))["last_24h"]
         record.runs = read_diaries(self._folder)
         await clients.look_up(sorted({*record.accepted, *record.stories}))
+        await installation.ready()
         self.logged_errors = installation.logged_errors()

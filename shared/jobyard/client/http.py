@@ -18,7 +18,7 @@ _REFUSAL_OF = {kind.status: kind for kind in REFUSALS.values()} | {Malformed.sta
 
 _LONGEST_SILENCE_SECONDS = 40
 # For the first try of a call that is safe to repeat.
-_FIRST_SILENCE_SECONDS = 4
+_FIRST_SILENCE_SECONDS = 3
 
 
 class Answer(NamedTuple):
