@@ -205,7 +205,9 @@ async def test_a_task_is_suspended_after_failing_in_a_row_until_someone_resumes_
         await server.run(kind)
     assert (await yard.get(SYNC)).items() >= {"state": "suspended", "next_run_at": None}.items()
     assert (await yard.call("POST", f"{SYNC}/run"))[0] == 409
+    assert (await yard.runs())[-1]["detail"].endswith(". Its task is suspended")
     assert (await yard.ok("POST", f"{SYNC}/resume"))["state"] == "active"
+    assert not any("suspended" in run["detail"] for run in await yard.runs())
     await server.run("fail")
     assert [name for name in await task_events(yard) if name != "due"] == ["suspended", "resumed"]
 

@@ -1,4 +1,4 @@
-"""A job's times, and its status in words."""
+"""A job's times, and its status in words. The way out of a wait is left to its explanation."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -10,9 +10,9 @@ from jobyard.service.situation import Situation
 
 _WAITS_FOR = {
     "no_slot": "a free slot",
-    "no_server": "a server that has its type and enough slots: start an executor",
-    "unknown": "a person: nobody knows how far it got on its lost server. Retry, skip or delete it",
-    "concurrency_limit": "other jobs of its type to end: it is at its concurrency limit",
+    "no_server": "a server that can run it",
+    "unknown": "a person: nobody knows how far it got on its lost server",
+    "concurrency_limit": "other jobs of its type to end",
 }
 _QUEUE_STATES = {"completed": 2000, "failed": 1200, "timed_out": 1300, "canceled": 1150, "skipped": 1800}
 
@@ -47,10 +47,17 @@ def queue_state(job: Record) -> int | None:
     return 1800 if state == "timed_out" and not job["attempt"] else _QUEUE_STATES[state]
 
 
-def detail(job: Record, reason: str | None, situation: Situation, first: dict[str, Any] | None) -> str:
-    """`first` is the job ahead of it in its lane, if the caller may see that one."""
+def detail(job: Record, reason: str | None, situation: Situation, hidden: set[int]) -> str:
+    """It names none of the `hidden` jobs."""
     if job["state"] == "waiting":
-        return _waiting(job, reason, situation, first)
+        return _waiting(job, reason, situation, hidden)
+    status = _running_or_ended(job, reason, situation, hidden)
+    if job["task_is_suspended"] and job["state"] != "completed":
+        return f"{status.rstrip('.')}. Its task is suspended"
+    return status
+
+
+def _running_or_ended(job: Record, reason: str | None, situation: Situation, hidden: set[int]) -> str:
     ran = run_seconds(job, situation.now)
     if job["state"] == "running":
         if job["claiming"]:
@@ -62,9 +69,10 @@ def detail(job: Record, reason: str | None, situation: Situation, first: dict[st
         return _sentence(
             f"{(reason or '').capitalize()} by {job['cancel']['by']} {when}", job["cancel"]["note"]
         )
+    other = "another job" if job["duplicate_of"] in hidden else f"job {job['duplicate_of']}"
     why = {
-        "duplicate": f"a duplicate of job {job['duplicate_of']}",
-        "overlap": f"the last run, job {job['duplicate_of']}, was unfinished",
+        "duplicate": f"a duplicate of {other}",
+        "overlap": f"the last run, {other}, was unfinished",
         "deadline": "its deadline passed",
         "run_timeout": "it passed its task's run timeout",
         "disabled": job["error"] or "its task was disabled or deleted",
@@ -76,45 +84,47 @@ def detail(job: Record, reason: str | None, situation: Situation, first: dict[st
     )
 
 
-def _waiting(job: Record, reason: str | None, situation: Situation, first: dict[str, Any] | None) -> str:
+def _waiting(job: Record, reason: str | None, situation: Situation, hidden: set[int]) -> str:
     match reason:
         case "scheduled":
             return f"Scheduled for {_time(job['due_at'])}"
         case "retry":
             return _sentence(f"Will be tried again at {_time(job['due_at'])}", job["error"])
         case "queue" | "blocked":
-            return _behind(first, reason)
+            first = job["first_in_lane"]
+            return _behind(first if first and first["id"] not in hidden else None, reason)
         case "dependency":
-            more = len(job["waits_for"]) - 5
-            return f"Waiting for job {', '.join(map(str, job['waits_for'][:5]))}" + (
-                f" and {more} more" if more > 0 else ""
-            )
+            return f"Waiting for {_parents(job['waits_for'], hidden)}"
         case "paused" if job["paused"]:
-            return "Paused by hand: resume it"
+            return "Paused by hand"
         case "paused":
             until = situation.passage(job).until
-            return "Its type or queue is paused" + (f" until {_time(until)}" if until else ": resume that")
+            return "Its type or queue is paused" + (f" until {_time(until)}" if until else "")
         case "rate_limit":
             until = (
                 job["due_at"]
                 if job["due_at"] and job["due_at"] > situation.now
                 else situation.passage(job).until
             )
-            return (
-                f"Held by a rate limit until {_time(until)}"
-                if until
-                else "Held by a rate limit of zero: raise it"
-            )
+            return f"Held by a rate limit until {_time(until)}" if until else "Held by a rate limit of zero"
     waited = queue_seconds(job, situation.now)
     return (
         "Waiting" if waited is None else f"Has waited {in_words(waited)}"
     ) + f" for {_WAITS_FOR[reason or '']}"
 
 
+def _parents(ids: list[int], hidden: set[int]) -> str:
+    named = [str(each) for each in ids if each not in hidden][:5]
+    if not named:
+        return f"{len(ids)} jobs" if len(ids) > 1 else "another job"
+    rest = len(ids) - len(named)
+    return f"job{'s' * (len(named) > 1)} {', '.join(named)}" + (f" and {rest} more" if rest else "")
+
+
 def _behind(first: dict[str, Any] | None, reason: str) -> str:
     ahead = f"Behind job {first['id']}" if first else "Behind another job"
     if reason == "blocked":
-        return f"{ahead}, which blocks the lane until someone retries, skips or deletes it"
+        return f"{ahead}, which blocks the lane"
     if not first or first["state"] == "running":
         return f"{ahead} in its lane"
     if first["reason"] and first["due_at"]:

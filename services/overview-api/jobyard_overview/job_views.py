@@ -1,5 +1,6 @@
 """Reads jobs, and shapes their rows as the API shows them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,10 +19,9 @@ from jobyard_overview.access import Caller
 sql = Statements(__file__)
 
 _AS_STORED = (
-    "id", "uuid", "app", "type", "task", "state", "description", "content", "parent", "priority", "error",
-    "attempt", "attempts", "server", "queue", "key", "tenant", "owner", "duplicate_of", "created_at",
-    "run_at", "deadline", "started_at", "finished_at", "depends_on", "waits_for", "average_queue_seconds",
-    "average_run_seconds",
+    "id", "uuid", "app", "type", "task", "state", "description", "content", "priority", "error", "attempt",
+    "attempts", "server", "queue", "key", "tenant", "owner", "created_at", "run_at", "deadline", "started_at",
+    "finished_at", "average_queue_seconds", "average_run_seconds",
 )  # fmt: skip
 
 
@@ -34,26 +34,41 @@ class Viewer:
     caller: Caller
 
     async def summaries(self, ids: list[int]) -> list[JobSummary]:
-        return [JobSummary(**self._fields(row)) for row in await sql.summaries.rows(self.connection, ids=ids)]
+        rows = await sql.summaries.rows(self.connection, ids=ids)
+        hidden = await self._hidden_relatives(rows)
+        return [JobSummary(**self._fields(row, hidden)) for row in rows]
 
     async def whole_jobs(self, ids: list[int]) -> list[Job]:
         """As many of them, from the first, as fit in one answer."""
         jobs: list[Job] = []
         size = 0
         rows = {row["id"]: row for row in await sql.summaries.rows(self.connection, ids=ids)}
+        hidden = await self._hidden_relatives(rows.values())
         async for heavy in sql.heavy_parts.stream(self.connection, 50, ids=ids):
             row, result = rows[heavy["id"]], heavy["result"] or b"null"
             history = _history(row, heavy["attempts"])
             jobs.append(
-                Job(**self._fields(row), args=Raw(heavy["args"]), result=Raw(result), history=history)
+                Job(**self._fields(row, hidden), args=Raw(heavy["args"]), result=Raw(result), history=history)
             )
             size += len(heavy["args"]) + len(result) + sum(len(past.traceback or "") for past in history)
             if size > limits.BATCH_BYTES:
                 break
         return jobs
 
-    def _fields(self, row: Record) -> dict[str, Any]:
-        reason, now, first = self.situation.reason(row), self.situation.now, row["first_in_lane"]
+    async def _hidden_relatives(self, rows: Iterable[Record]) -> set[int]:
+        """Of the other jobs that these name, those that the caller may not see."""
+        named: set[int | None] = set()
+        for row in rows:
+            first = row["first_in_lane"]
+            named.update(row["depends_on"], (row["parent"], row["duplicate_of"], first and first["id"]))
+        if not (ids := list(named - {None})):
+            return set()
+        visible = self.caller.jobs()
+        statement = sql.hidden.filled(visible=str(visible))
+        return {row["id"] for row in await statement.rows(self.connection, ids=ids, **visible.values)}
+
+    def _fields(self, row: Record, hidden: set[int]) -> dict[str, Any]:
+        reason, now = self.situation.reason(row), self.situation.now
         waited, ran = details.queue_seconds(row, now), details.run_seconds(row, now)
         so_far, usual = {
             "waiting": (waited, row["average_queue_seconds"]),
@@ -62,9 +77,11 @@ class Viewer:
         late_seconds = so_far - usual if so_far is not None and usual is not None and so_far > usual else None
         return {name: row[name] for name in _AS_STORED} | {
             "reason": reason,
-            "detail": details.detail(
-                row, reason, self.situation, first if first and self.caller.sees_job(first) else None
-            ),
+            "detail": details.detail(row, reason, self.situation, hidden),
+            "parent": None if row["parent"] in hidden else row["parent"],
+            "duplicate_of": None if row["duplicate_of"] in hidden else row["duplicate_of"],
+            "depends_on": [each for each in row["depends_on"] if each not in hidden],
+            "waits_for": [each for each in row["waits_for"] if each not in hidden],
             "active": row["state"] == "running" and not row["claiming"],
             "blocking": row["lane_role"] == "blocking",
             "paused": row["state"] == "waiting" and row["paused"],

@@ -3,7 +3,8 @@ SELECT id FROM jobyard.all_jobs WHERE {where}
 
 -- name: summaries
 SELECT j.*, j.first_in_lane ->> 'lane_role' = 'blocking' AS in_blocked_lane,
-    a.queue_seconds AS average_queue_seconds, a.run_seconds AS average_run_seconds
+    a.queue_seconds AS average_queue_seconds, a.run_seconds AS average_run_seconds,
+    (SELECT suspended FROM jobyard.task_states WHERE task_id = j.task_id) AS task_is_suspended
 FROM unnest($ids::bigint[]) WITH ORDINALITY wanted (id, number)
 CROSS JOIN LATERAL (
     SELECT id, uuid, app, type, task, task_id, queue, key, tenant, unique_key, started_by, owner, parent, description, labels,
@@ -14,6 +15,9 @@ CROSS JOIN LATERAL (
 ) j
 LEFT JOIN jobyard.averages a ON a.app = j.app AND a.name = coalesce('#' || j.task_id, j.type)
 ORDER BY wanted.number
+
+-- name: hidden
+SELECT id FROM jobyard.all_jobs WHERE id = ANY ($ids::bigint[]) AND ({visible}) IS NOT true
 
 -- name: heavy_parts
 SELECT wanted.id, j.args, j.result, (

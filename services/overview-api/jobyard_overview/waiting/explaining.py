@@ -6,7 +6,8 @@ from math import inf
 from jobyard.messages.api import Explanation, JobSummary
 from jobyard.service.statements import Statements
 from jobyard_overview.access import Caller
-from jobyard_overview.waiting.forecast import Facts, Forecast
+from jobyard_overview.waiting.crowds import Facts
+from jobyard_overview.waiting.forecast import Forecast
 from jobyard_overview.waiting.line import Line
 from jobyard_overview.waiting.ways_out import way_out
 
@@ -32,9 +33,8 @@ async def explain(line: Line, caller: Caller, job: JobSummary) -> Explanation:
     forecast = await line.forecast(job.app)
     prospect = await _Inquiry(line, forecast, caller).prospect(facts, is_asked_about=True)
     expected = forecast.time_at(prospect.seconds)
-    cause = job.detail if job.reason != "dependency" else _parents(prospect.blocked_by, len(job.waits_for))
     sentences = [
-        cause.rstrip("."),
+        job.detail.rstrip("."),
         way_out(job.reason, facts, forecast, prospect.ahead, is_stuck=not expected),
     ]
     if expected and job.deadline and expected >= job.deadline:
@@ -46,14 +46,6 @@ async def explain(line: Line, caller: Caller, job: JobSummary) -> Explanation:
         blocked_by=prospect.blocked_by,
         expected_start=expected,
     )
-
-
-def _parents(shown: list[int], count: int) -> str:
-    named = ", ".join(map(str, shown[:5]))
-    rest = count - len(shown[:5])
-    if not named:
-        return "Waiting for a job that it depends on" if count == 1 else f"Waiting for {count} jobs"
-    return f"Waiting for job {named}" + (f" and {rest} more" if rest else "")
 
 
 class _Inquiry:

@@ -11,7 +11,8 @@ from asyncpg import Connection, Record
 from jobyard.service.filters import Where
 from jobyard.service.situation import Situation
 from jobyard.service.statements import Statements
-from jobyard_overview.waiting.forecast import Crowd, Facts, Forecast
+from jobyard_overview.waiting.crowds import Crowd, Facts
+from jobyard_overview.waiting.forecast import Forecast
 from jobyard_overview.waiting.workload import Workload
 
 sql = Statements(__file__)

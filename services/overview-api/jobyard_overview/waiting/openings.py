@@ -66,3 +66,8 @@ def _earliest(holds: Callable[[float], bool], start: float) -> float:
         middle = (low + high) / 2
         low, high = (low, middle) if holds(middle) else (middle, high)
     return high
+
+
+def places_free_at(count: int, busy_until: list[float]) -> list[float]:
+    """When each place comes free. If too many are busy, the first to end free none."""
+    return sorted([0.0] * count + busy_until)[len(busy_until) :]

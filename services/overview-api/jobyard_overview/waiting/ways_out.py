@@ -1,13 +1,16 @@
 """What an explanation adds to a job's status: what else holds it back, and what would start it sooner."""
 
 from jobyard.service.catalog import Catalog
-from jobyard_overview.waiting.forecast import Facts, Forecast
+from jobyard_overview.waiting.crowds import Facts
+from jobyard_overview.waiting.forecast import Forecast
 
-_BY_ITSELF = {
-    "scheduled": "It starts by itself then; cancel it if it is not wanted",
-    "retry": "It starts by itself then; mend the cause meanwhile, or cancel it",
-    "dependency": "It starts once all that it depends on have ended",
-    "queue": "A lane runs one job at a time; to move it up, skip or delete jobs ahead of it",
+_ADVICE = {
+    "scheduled": "It will start by itself; cancel it if it is not wanted",
+    "retry": "Mend the cause meanwhile, or cancel it",
+    "dependency": "It will start by itself once all that it depends on have ended",
+    "queue": "A lane runs one job at a time; to move it up, skip or delete those before it",
+    "blocked": "The lane goes on when someone retries, skips or deletes that job",
+    "unknown": "Check what it has done, then retry, skip or delete it",
 }
 _STUCK = {
     "dependency": "One of the jobs that it depends on cannot start: see why that one waits",
@@ -18,6 +21,9 @@ _STUCK = {
 def way_out(reason: str | None, job: Facts, forecast: Forecast, ahead: int | None, *, is_stuck: bool) -> str:
     catalog = forecast.situation.catalogs[job["app"]]
     in_front = f"{_counted(ahead, 'job')} {'is' if ahead == 1 else 'are'} ahead of it. " if ahead else ""
+    if reason == "queue" and ahead == 1:
+        # Its status has named that job.
+        in_front = ""
     match reason:
         case "no_slot":
             servers = forecast.servers_for(job)
@@ -37,19 +43,19 @@ def way_out(reason: str | None, job: Facts, forecast: Forecast, ahead: int | Non
             return f"{in_front}{_missing_server(job, forecast)}"
         case "queue" | "dependency" if is_stuck:
             return in_front + _STUCK[reason]
-        case "queue" | "blocked":
-            return (in_front + _BY_ITSELF.get(reason, "")).rstrip(". ")
-    return _BY_ITSELF.get(reason or "", "")
+        case "queue":
+            return in_front + _ADVICE[reason]
+    return _ADVICE.get(reason or "", "")
 
 
 def _missing_server(job: Facts, forecast: Forecast) -> str:
     app, type = job["app"], job["type"]
     if not any((each["app"], each["state"]) == (app, "active") for each in forecast.situation.servers):
-        return f"No executor of {app} is taking jobs"
+        return f"No executor of {app} is taking jobs: start one"
     if forecast.servers_for({**job, "slots": 1}):
-        return f"It needs {job['slots']} slots, and no server that takes {type} has so many: see --slots"
+        return f"It needs {job['slots']} slots, more than any server of its type has: start a larger one"
     if forecast.servers_for({**job, "newest_only": False}):
-        return f"The running version of {app} cannot read its arguments: it needs the newest"
+        return f"The running version of {app} cannot read its arguments: deploy the newest"
     return f"No running executor of {app} takes {type}: check their version and --types"
 
 
@@ -69,12 +75,13 @@ def _limit(reason: str, job: Facts, catalog: Catalog) -> str:
 
 def _pauses(job: Facts, catalog: Catalog, forecast: Forecast) -> str:
     holders = (catalog.types.get(job["type"]), catalog.queues.get(job["queue"] or ""))
-    return ". ".join(
+    gates = [
         f"Resume the {each.kind} {each.name} to let it go"
         + (f" (paused with the note: {each.pause.note})" if each.pause.note else "")
         for each in holders
         if each and each.pause and each.pause.holds(forecast.situation.now)
-    )
+    ]
+    return ". ".join(["Resume the job", *gates] if job["paused"] else gates)
 
 
 def _counted(count: int | None, noun: str) -> str:

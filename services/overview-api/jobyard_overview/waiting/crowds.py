@@ -1,0 +1,40 @@
+"""What a forecast reads and gives. Times are seconds from now; infinity is never."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from math import inf
+from typing import Any, NamedTuple
+
+from asyncpg import Record
+
+Facts = Record | Mapping[str, Any]
+
+
+class Crowd(NamedTuple):
+    """Waiting jobs of one kind that go before a job, as far as their gates and lanes let them."""
+
+    type: str
+    queue: str | None
+    slots: int
+    newest_only: bool
+    in_lane: bool
+    """They are behind others in their lanes."""
+    own: bool
+    """They are of the job's tenant."""
+    visible: bool
+    jobs: float
+    tenants: int
+
+
+class Outlook(NamedTuple):
+    seconds: float
+    ahead: int
+    """Of the jobs that the caller may see."""
+
+
+def count_visible(crowds: Iterable[Crowd]) -> int:
+    return round(sum(each.jobs for each in crowds if each.visible))
+
+
+def seconds_until(time: datetime | None, now: datetime) -> float:
+    return max((time - now).total_seconds(), 0) if time else inf

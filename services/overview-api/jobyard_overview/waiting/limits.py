@@ -1,0 +1,82 @@
+"""How soon an app's concurrency limits and rate limits let jobs through."""
+
+from collections.abc import Mapping, Sequence
+from math import inf, isinf
+
+from jobyard.service.gates import rate_of
+from jobyard.service.situation import Situation
+from jobyard_overview.waiting.crowds import Crowd, Facts, Outlook, count_visible, seconds_until
+from jobyard_overview.waiting.openings import Flow, places_free_at, time_of_room
+from jobyard_overview.waiting.workload import Workload
+
+
+class Limits:
+    def __init__(self, situation: Situation, app: str, workload: Workload, ends: Mapping[int, float]) -> None:
+        self._situation, self._workload, self._catalog = situation, workload, situation.catalogs[app]
+        self._ends, self._running_of_type = ends, workload.running_by("type")
+
+    def let_through(self, type: str, tenants: int) -> tuple[float, float]:
+        """How many of a type's jobs its limits let start at once, and how many a second from then on."""
+        if not (gates := self._situation.gates.get(self._catalog.app)):
+            return inf, 1e9
+        settings, seconds = self._catalog.types[type].settings, self._workload.seconds(type)
+        for_all = gates.for_all(type, None)
+        at_once, rates = inf if for_all.reason == "paused" else for_all.room, [1e9]
+        if settings.concurrency is not None:
+            rates.append(settings.concurrency / seconds)
+        if settings.tenant_concurrency is not None:
+            places = settings.tenant_concurrency * tenants
+            at_once = min(at_once, max(places - self._running_of_type[type], 0))
+            rates.append(places / seconds)
+        if settings.limit and (rate := rate_of(self._catalog, settings.limit)):
+            starts = rate.starts * (
+                tenants if self._catalog.limits[settings.limit].settings.per_tenant else 1
+            )
+            at_once = min(at_once, starts)
+            rates.append(starts / rate.period.total_seconds())
+        return at_once, min(rates)
+
+    def outlook(self, job: Facts, crowds: Sequence[Crowd]) -> Outlook:
+        """At the slowest of its type's limits, behind the jobs that share that limit."""
+        settings = self._catalog.types[job["type"]].settings
+        crowds = [each for each in crowds if not each.in_lane]
+        of_type = [each for each in crowds if each.type == job["type"]]
+        running = [each for each in self._workload.running if each["type"] == job["type"]]
+        outlooks = []
+        if settings.concurrency is not None:
+            outlooks.append(self._under_concurrency(job, settings.concurrency, running, of_type))
+        if settings.tenant_concurrency is not None:
+            running = [each for each in running if each["tenant"] == job["tenant"]]
+            own = [each for each in of_type if each.own]
+            outlooks.append(self._under_concurrency(job, settings.tenant_concurrency, running, own))
+        if settings.limit:
+            outlooks.append(self._under_rate(job, settings.limit, crowds))
+        return max(outlooks, default=Outlook(0, count_visible(of_type)))
+
+    def _under_concurrency(
+        self, job: Facts, most: int, running: Sequence[Facts], sharing: Sequence[Crowd]
+    ) -> Outlook:
+        ahead = round(sum(each.jobs for each in sharing))
+        free_at = places_free_at(
+            min(most, len(running) + ahead + 1), [self._ends[each["id"]] for each in running]
+        )
+        flow = Flow(ahead, 0, ahead, self._workload.seconds(job["type"]))
+        return Outlook(time_of_room(free_at, [flow]), count_visible(sharing))
+
+    def _under_rate(self, job: Facts, limit: str, crowds: Sequence[Crowd]) -> Outlook:
+        if not (rate := rate_of(self._catalog, limit)):
+            return Outlook(0, 0)
+        per_tenant = self._catalog.limits[limit].settings.per_tenant
+        sharing = [
+            each
+            for each in crowds
+            if self._catalog.types[each.type].settings.limit == limit and (each.own or not per_tenant)
+        ]
+        if not rate.starts:
+            return Outlook(inf, count_visible(sharing))
+        tenant = (job["tenant"] or "") if per_tenant else None
+        passage = self._situation.starts[job["app"]].passage(limit, tenant, rate, self._situation.now)
+        beyond, period = round(sum(each.jobs for each in sharing)) - passage.room, rate.period.total_seconds()
+        opens = seconds_until(passage.until, self._situation.now)
+        seconds = (period if isinf(opens) else opens) + beyond // rate.starts * period if beyond >= 0 else 0
+        return Outlook(seconds, count_visible(sharing))
