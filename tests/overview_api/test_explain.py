@@ -93,11 +93,16 @@ async def test_a_job_in_a_lane_names_the_first_and_has_no_expected_start_while_a
         None,
     )
 
+    assert (await explain(yard, second))["message"] == "Paused by hand. Resume the job."
+
     await yard.act("resume", second)
     await server.finish(lease, kind="fail")
     answer = await explain(yard, third)
     assert (answer["reason"], answer["blocked_by"], answer["hours"]) == ("blocked", [first.id], None)
-    assert "retries, skips or deletes" in answer["message"]
+    assert answer["message"] == (
+        f"Behind job {first.id}, which blocks the lane. "
+        "The lane goes on when someone retries, skips or deletes that job."
+    )
     assert [job["expected_start"] for job in (await yard.get("/overview"))["waiting"]] == [None, None]
 
 
@@ -109,6 +114,7 @@ async def test_a_job_whose_server_was_lost_waits_for_a_person(yard):
     await yard.wait(job, "waiting", reason="unknown")
     answer = await explain(yard, job)
     assert (answer["reason"], answer["hours"]) == ("unknown", None)
+    assert answer["message"].lower().count("retry, skip or delete it") == 1
 
 
 async def test_a_chain_of_dependencies_adds_up(yard):
@@ -134,7 +140,7 @@ async def test_times_pauses_and_missing_servers_are_explained(yard):
     assert ((await explain(yard, later))["reason"], (await explain(yard, later))["hours"]) == ("scheduled", 3)
     answer = await explain(yard, plain)
     assert (answer["reason"], answer["hours"]) == ("no_server", None)
-    assert "No executor of shop is taking jobs" in answer["message"]
+    assert answer["message"].endswith("that can run it. No executor of shop is taking jobs: start one.")
 
     server = await server_with_history(yard, slots=2, types=["echo", "export"])
     assert "No running executor of shop takes add" in (await explain(yard, plain))["message"]
@@ -152,7 +158,20 @@ async def test_times_pauses_and_missing_servers_are_explained(yard):
         await yard.ok("POST", "/apps/shop/types/echo/pause", body)
         answer = await explain(yard, held)
         assert (answer["reason"], answer["hours"]) == ("paused", hours)
+        assert answer["message"].lower().count("resume") == 1
         assert "Resume the type echo" in answer["message"] and "migration" in answer["message"]
+
+
+async def test_the_overview_lists_jobs_by_their_expected_start_and_those_without_one_last(yard):
+    server = await server_with_history(yard, (shop.post, ("x",)), types=["echo", "post"])
+    await shop.post.enqueue("a")
+    await server.take()
+    await shop.add.enqueue(1)
+    await shop.echo.options(delay="3h").enqueue()
+    await shop.post.enqueue("a")
+    await shop.echo.enqueue()
+    waiting = (await yard.get("/overview"))["waiting"]
+    assert [job["reason"] for job in waiting] == ["no_slot", "queue", "scheduled", "no_server"]
 
 
 async def test_limits_give_the_time_at_which_they_will_let_a_job_through(yard):
@@ -200,6 +219,11 @@ async def test_an_explanation_shows_no_job_that_the_caller_may_not_see(yard):
         assert not answer["ahead"] and not answer["blocked_by"]
         assert f"job {theirs[0].id}" not in answer["message"]
         assert answer["hours"] == (await explain(yard, job))["hours"]
+    named = ("detail", "depends_on", "waits_for")
+    limited, whole = await yard.get(f"/jobs/{dependent.id}", token=token), await yard.job(dependent)
+    assert [limited[name] for name in named] == ["Waiting for another job", [], []]
+    assert [whole[name] for name in named] == [f"Waiting for job {theirs[0].id}", *[[theirs[0].id]] * 2]
+    assert not any(job["depends_on"] for job in (await yard.get("/overview", token=token))["waiting"])
     assert (await yard.call("GET", f"/jobs/{theirs[1].id}/explain", token=token))[0] == 404
     assert hours_until((await yard.get("/overview", token=token))["waiting"][0]["expected_start"]) == 3
 

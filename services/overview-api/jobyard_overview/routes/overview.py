@@ -2,6 +2,7 @@
 
 from collections import Counter
 from datetime import timedelta
+from math import inf
 
 from msgspec import structs
 
@@ -38,7 +39,7 @@ _MOST_PERIODS = 120
 async def get_overview(call: Call, query: OverviewQuery) -> Overview:
     """The job lists hold their first 100; waiting jobs are in the order in which they will start.
 
-    Here `depends_on` holds only the jobs that are unfinished.
+    Those with no expected start come last. Here `depends_on` holds only the jobs that are unfinished.
     """
     where, scope = (
         call.caller.jobs().matching(JobFilter(app=query.app, system=query.system)),
@@ -89,7 +90,19 @@ async def _waiting(viewer: Viewer, where: Where, app: str | None) -> list[Waitin
         front = await line.front(Where().one_of("app", apps), _LISTED)
     starts = await line.expected_starts(front)
     jobs = await _listed(viewer, listed)
-    return [WaitingJob(**structs.asdict(job), expected_start=starts.get(job.id)) for job in jobs]
+    return _by_start([WaitingJob(**structs.asdict(job), expected_start=starts.get(job.id)) for job in jobs])
+
+
+def _by_start(jobs: list[WaitingJob]) -> list[WaitingJob]:
+    """An app's jobs that wait only for a slot stay in the scheduler's order, which is no estimate."""
+    times: dict[int, float] = {}
+    last_in_line: dict[str, float] = {}
+    for job in jobs:
+        time = job.expected_start.timestamp() if job.expected_start else inf
+        if job.reason == "no_slot" and job.slots:
+            time = last_in_line[job.app] = max(time, last_in_line.get(job.app, 0))
+        times[job.id] = time
+    return sorted(jobs, key=lambda job: times[job.id])
 
 
 async def _listed(viewer: Viewer, ids: list[int]) -> list[JobSummary]:
