@@ -255,6 +255,8 @@ async def test_a_task_is_made_changed_run_and_deleted_without_losing_a_digit(yar
 
 async def test_a_token_is_shown_once_and_its_revocation_is_audited(yard, window):
     await window.open("/tokens")
+    await window.shows("#token-admin", "Set by JOBYARD_ADMIN_TOKEN")
+    assert await window.buttons("#token-admin") == []
     await window.press("New token")
     await window.confirm(
         name="ci", role="viewer", apps="shop, billing", tenants="Acme, Inc.", expires_at="2099-01-01T09:00"

@@ -33,6 +33,9 @@ async def test_a_token_is_stored_hashed_and_stops_working_when_revoked_or_expire
     )
     assert (await yard.ok("POST", "/jobs", ECHO, token=revoked))["started_by"] == "b/c"
     assert (await yard.call("POST", "/tokens", {"name": "a", "role": "user"}))[0] == 409
+    for name in (".", ".."):
+        status, problem = await yard.call("POST", "/tokens", {"name": name, "role": "user"})
+        assert (status, "could not be revoked" in problem["detail"]) == (422, True)
     kept = await yard.sql("SELECT string_agg(t::text, '') FROM jobyard.tokens t") + str(
         await yard.get("/tokens")
     )

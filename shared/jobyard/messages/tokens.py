@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from jobyard.errors import Invalid
 from jobyard.mail_addresses import check_address
 from jobyard.messages.fields import Identity, Strict, Text, Time, check_time
 from jobyard.names import Name
@@ -31,6 +32,8 @@ class NewToken(Strict, kw_only=True):
     expires_at: Time | None = None
 
     def __post_init__(self) -> None:
+        if self.name in (".", ".."):
+            raise Invalid(f'name: "{self.name}" cannot be part of a URL, so the token could not be revoked')
         check_time("expires_at", self.expires_at)
         if self.email:
             check_address("email", self.email)

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from jobyard.messages.api import Paging
-from jobyard.messages.tokens import Token
+from jobyard.messages.tokens import FIRST_ADMIN, Token
 from jobyard_overview.dashboard.buttons import Button, button
 from jobyard_overview.dashboard.visit import Screens, View, Visit
 from jobyard_overview.routes import tokens
@@ -30,6 +30,7 @@ async def show_tokens(visit: Visit) -> View:
         "page": await visit.read(tokens.list_tokens, visit.query(Paging)),
         "create": button(visit, tokens.create_token, "New token", "Created the token", **how),
         "revoke": revoke,
+        "first_admin": FIRST_ADMIN,
         "has_expired": lambda token: token.expires_at and token.expires_at <= datetime.now(UTC),
     }
     return View("tokens.html", "Tokens", values)
