@@ -65,7 +65,8 @@ class SimulatedExecutor:
             self.starts += [(lease.job_id, now) for lease in assignment.leases]
             self._held.update(lease.token for lease in assignment.leases)
             asyncio.get_running_loop().call_later(JOB_SECONDS, self._end, assignment.leases)
-            self._news.set()
+            if len(self._held) < self._server.slots or assignment.pollers:
+                self._news.set()
 
     def _end(self, leases: list[Lease]) -> None:
         self._held.difference_update(lease.token for lease in leases)

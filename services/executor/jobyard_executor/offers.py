@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 _RENEW_SECONDS = 1
 _REPORT_SECONDS = 0.25
 _LARGE_LOT = 200
+_GATHER_SECONDS = 0.003
 
 
 class Offers:
@@ -35,6 +36,7 @@ class Offers:
         self._open = False
         """Whether the newest offer may still bring leases."""
         self._answered = asyncio.Event()
+        self._gather_until = 0.0
         self.latest: Assignment | None = None
         """The answer to the last offer, if it had one."""
         self.undeclared = False
@@ -65,6 +67,7 @@ class Offers:
             patience = 1
             if not statement.is_partial:
                 await self._wait_for_a_reason_to_offer()
+                await self._let_quick_jobs_end()
 
     async def _offer(self) -> Statement:
         roster = self._roster
@@ -101,9 +104,16 @@ class Offers:
     async def _wait_for_a_reason_to_offer(self) -> None:
         roster, renew_at = self._roster, time.monotonic() + _RENEW_SECONDS
         while not roster.changed.is_set() and (left := renew_at - time.monotonic()) > 0:
-            await wait_for(roster.changed, min(left, _REPORT_SECONDS) if roster.running else left)
+            await wait_for(roster.changed, min(left, _REPORT_SECONDS))
             if roster.with_news:
                 return
+
+    async def _let_quick_jobs_end(self) -> None:
+        """A turn costs as much for one outcome as for many."""
+        roster = self._roster
+        while roster.running and (left := self._gather_until - time.monotonic()) > 0:
+            roster.changed.clear()
+            await wait_for(roster.changed, left)
 
     async def _assigned(self, message: Msg) -> None:
         try:
@@ -124,12 +134,16 @@ class Offers:
             # Leases that come too late are not held, so the next offer gives them back.
             if not self._roster.stopping:
                 self._roster.hold(assignment.leases)
+            if len(assignment.leases) < _LARGE_LOT:
+                self._gather_until = time.monotonic() + _GATHER_SECONDS
             # If there is more to say, that goes out first, so the scheduler works while a large lot runs.
             if len(assignment.leases) < _LARGE_LOT or not (
                 self._roster.slots.free > 0 or self._roster.finished
             ):
                 self._roster.launch()
-            self._roster.changed.set()
+            # The offer is used up. A full server needs no other until something ends.
+            if self._roster.slots.free > 0 or assignment.pollers or self._roster.stopping:
+                self._roster.changed.set()
         self._answered.set()
 
     async def _bounced(self, message: Msg) -> None:

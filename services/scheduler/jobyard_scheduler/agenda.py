@@ -42,17 +42,15 @@ class Agenda:
             for request in requests
         ]
 
-    def add_offer(self, request: Request[Offer]) -> None:
-        """A server's later offer repeats all that its earlier ones say, so only the latest is kept."""
-        offer = request.message
-        for index, other in enumerate(self.offers):
-            if other.message.server.id == offer.server.id:
-                self.offers[index] = request if other.message.sequence < offer.sequence else other
-                return
-        self.offers.append(request)
-
     def take(self) -> "Agenda":
         """Removes and returns as much as one turn should do."""
+        # A server's later offer repeats all that its earlier ones say, so only the latest is kept.
+        latest: dict[str, Request[Offer]] = {}
+        for request in self.offers:
+            other = latest.setdefault(request.message.server.id, request)
+            if other.message.sequence < request.message.sequence:
+                latest[request.message.server.id] = request
+        self.offers = list(latest.values())
         taken = Agenda(
             _take(self.offers), _take(self.enqueues), _take(self.commands), self.undelivered, self.roll_call
         )

@@ -111,6 +111,7 @@ class Desk:
                 leases=leases,
                 stop=changes.stops[server_id],
                 undeclared=offer is not None and offer.server.release not in changes.catalog.releases,
+                pollers=changes.catalog.has_pollers,
                 lease_seconds=self._lease.total_seconds(),
             )
             # NATS answers on the reply subject if the server is not there to take its leases.

@@ -114,7 +114,7 @@ class Reception:
         offer = decode(message.data, Offer)
         desk = await self._desks.of(app)
         self._watch.hear(app, offer.server)
-        desk.agenda.add_offer(Request(offer, message.reply, len(message.data), len(offer.outcomes)))
+        desk.agenda.offers.append(Request(offer, message.reply, len(message.data), len(offer.outcomes)))
         desk.wake.set()
 
     async def _wake(self, message: Msg) -> None:

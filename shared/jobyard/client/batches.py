@@ -1,5 +1,6 @@
 """Cuts a stream of prepared jobs into batches that each fit one message."""
 
+import asyncio
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from jobyard.errors import Invalid, Refused, Unavailable
 from jobyard.telemetry.tracing import sending
 
 _MOST_JOBS = 2_000
+_JOBS_BETWEEN_PAUSES = 50
 
 
 class Prepared(NamedTuple):
@@ -24,6 +26,7 @@ class _Batcher:
     def __init__(self) -> None:
         self.batch: list[Prepared] = []
         self.stored = 0
+        self._on_the_way: list[Prepared] = []
         self._size = 0
 
     def must_send_before(self, job: Prepared) -> bool:
@@ -39,9 +42,13 @@ class _Batcher:
         self.batch.append(job)
         self._size += len(job.json) + 1
 
+    def take(self) -> list[Prepared]:
+        self._on_the_way, self.batch, self._size = self.batch, [], 0
+        return self._on_the_way
+
     def sent(self) -> None:
-        self.stored += len(self.batch)
-        self.batch, self._size = [], 0
+        self.stored += len(self._on_the_way)
+        self._on_the_way = []
 
     @contextmanager
     def traced(self) -> Iterator[None]:
@@ -58,7 +65,8 @@ class _Batcher:
         try:
             yield
         except Refused as error:
-            unsure = f", and perhaps the next {len(self.batch):,}" if isinstance(error, Unavailable) else ""
+            is_unsure = isinstance(error, Unavailable) and self._on_the_way
+            unsure = f", and perhaps the next {len(self._on_the_way):,}" if is_unsure else ""
             raise type(error)(f"{error} (the first {self.stored:,} jobs are stored{unsure})") from None
         except Exception as error:
             error.add_note(f"The first {self.stored:,} jobs are stored.")
@@ -68,16 +76,37 @@ class _Batcher:
 async def enqueue_all(
     jobs: Iterable[Prepared] | AsyncIterable[Prepared], send: Callable[[list[Prepared]], Awaitable[object]]
 ) -> int:
-    batcher = _Batcher()
+    """Each batch is prepared while the one before is being stored, and sent only once that one is."""
+    batcher, storing = _Batcher(), list[asyncio.Task[None]]()
+
+    async def store(batch: list[Prepared]) -> None:
+        await send(batch)
+        batcher.sent()
+
     with batcher.traced(), batcher.saying_how_far():
-        async for job in jobs if isinstance(jobs, AsyncIterable) else _one_by_one(jobs):
-            if batcher.must_send_before(job):
-                await send(batcher.batch)
-                batcher.sent()
-            batcher.add(job)
+        try:
+            async for job in jobs if isinstance(jobs, AsyncIterable) else _one_by_one(jobs):
+                if batcher.must_send_before(job):
+                    if storing:
+                        await storing.pop()
+                    if batcher.batch[0].conn is None:
+                        storing.append(asyncio.create_task(store(batcher.take())))
+                    else:
+                        # The jobs may come from a cursor on that same connection.
+                        await store(batcher.take())
+                batcher.add(job)
+                if len(batcher.batch) % _JOBS_BETWEEN_PAUSES == 0:
+                    await asyncio.sleep(0)
+        except asyncio.CancelledError:
+            for task in storing:
+                task.cancel()
+            raise
+        finally:
+            # So that the count is right, whatever has gone wrong since.
+            if storing:
+                await storing.pop()
         if batcher.batch:
-            await send(batcher.batch)
-            batcher.sent()
+            await store(batcher.take())
     return batcher.stored
 
 
@@ -86,11 +115,11 @@ def enqueue_all_sync(jobs: Iterable[Prepared], send: Callable[[list[Prepared]], 
     with batcher.traced(), batcher.saying_how_far():
         for job in jobs:
             if batcher.must_send_before(job):
-                send(batcher.batch)
+                send(batcher.take())
                 batcher.sent()
             batcher.add(job)
         if batcher.batch:
-            send(batcher.batch)
+            send(batcher.take())
             batcher.sent()
     return batcher.stored
 

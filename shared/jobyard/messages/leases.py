@@ -132,4 +132,7 @@ class Assignment(Struct, kw_only=True, omit_defaults=True):
     leases: list[Lease] = []
     stop: Annotated[list[int], Meta(description="Tokens of attempts to stop now")] = []
     undeclared: Annotated[bool, Meta(description="The server's release is unknown: declare it")] = False
+    pollers: Annotated[
+        bool, Meta(description="The app has jobs that take no slots: keep an offer open even with none free")
+    ] = False
     lease_seconds: Annotated[float, Meta(description="How long a server may be silent")]

@@ -40,6 +40,7 @@ class Catalog:
         self.limits: dict[str, Defined[LimitSettings]] = {}
         self.has_gates = False
         """Whether any type has a limit, or any type or queue a pause."""
+        self.has_pollers = False
         self.tasks: dict[str, Task] = {}
         self.tasks_by_id: dict[int, Task] = {}
         self.followers: dict[str, set[str]] = {}
@@ -146,6 +147,8 @@ class Catalog:
             if task.settings.after:
                 self.followers.setdefault(task.settings.after, set()).add(task.name)
                 self._check_after(task)
+        runnable: list[Defined[Any]] = [*self.types.values(), *self.tasks.values()]
+        self.has_pollers = any(not each.settings.slots for each in runnable)
         return affected
 
     def _replace_task(self, row: Row) -> set[int]:

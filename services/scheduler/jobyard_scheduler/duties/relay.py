@@ -20,8 +20,9 @@ sql = Statements(__file__)
 _MOST_ROWS = 500
 _MOST_BYTES = 2_000_000
 _MOST_IN_FLIGHT = 5_000
-# Under load, a short wait lets one transaction serve several turns.
-_GATHER_SECONDS = 0.01
+# A short wait keeps the relay out of the way of a job that has just come. Under load, a longer one lets a
+# transaction serve many turns.
+_GATHER_SECONDS, _LEAST_GAP_SECONDS = 0.01, 0.05
 
 _PUBLISHED = Counter("jobyard.events.published", "{event}", "Events that JetStream has stored", "app")
 
@@ -33,12 +34,14 @@ class Relay:
         self._app, self._database, self._publisher = app, database, publisher
         # Resuming from here skips the deleted rows that an old snapshot keeps in the index.
         self._after = 0
+        self._began_at = 0.0
 
     async def run(self, has_events: asyncio.Event) -> None:
         await repeat(f"relaying the events of {self._app}", self._relay_all, 1, has_events)
 
     async def _relay_all(self) -> None:
-        await asyncio.sleep(_GATHER_SECONDS)
+        await asyncio.sleep(max(self._began_at + _LEAST_GAP_SECONDS - time.monotonic(), _GATHER_SECONDS))
+        self._began_at = time.monotonic()
         more = True
         while more:
             after, self._after = self._after, 0
