@@ -15,7 +15,9 @@ async def test_a_waiting_job_is_explained_and_has_an_expected_start(yard):
     start = datetime.fromisoformat((await yard.job(job))["run_at"]).astimezone()
     shown = f"{start:%Y-%m-%d %H:%M:%S}".split()
     assert ["Expected", "start", *shown] in await table("jobs", "explain", job.id)
-    assert ["scheduled", *shown] in [row[-3:] for row in await table("overview")]
+    [row] = [row for row in await table("overview") if row[-3:] == ["scheduled", *shown]]
+    # It was not created then.
+    assert row.count(shown[0]) == 1
     rows = await table("jobs", "explain", dependent.id)
     assert (["Reason", "dependency"] in rows, ["Blocked", "by", str(job.id)] in rows) == (True, True)
     await run("jobs", "cancel", job.id)

@@ -65,5 +65,5 @@ def _shared(job: JobSummary) -> list[object]:
         job.started_by,
         job.owner,
         job.priority,
-        job.run_at or job.created_at,
+        (job.state == "running" and job.run_at) or job.created_at,
     ]
