@@ -219,6 +219,12 @@ async def test_an_explanation_shows_no_job_that_the_caller_may_not_see(yard):
         assert not answer["ahead"] and not answer["blocked_by"]
         assert f"job {theirs[0].id}" not in answer["message"]
         assert answer["hours"] == (await explain(yard, job))["hours"]
+    await yard.sql(
+        "UPDATE jobyard.jobs SET parent = $1, duplicate_of = $1 WHERE id = $2", theirs[1].id, in_line.id
+    )
+    for reader, other in (({"token": token}, None), ({}, theirs[1].id)):
+        shown = await yard.get(f"/jobs/{in_line.id}", **reader)
+        assert (shown["parent"], shown["duplicate_of"]) == (other, other)
     named = ("detail", "depends_on", "waits_for")
     limited, whole = await yard.get(f"/jobs/{dependent.id}", token=token), await yard.job(dependent)
     assert [limited[name] for name in named] == ["Waiting for another job", [], []]
