@@ -157,7 +157,7 @@ def test_dev_says_where_it_is_runs_a_job_and_keeps_its_secrets_from_the_app(star
     assert stat.S_IMODE(dev.env_file.stat().st_mode) == 0o600
     assert f"{dev.env['JOBYARD_URL']}/sign-in?token={dev.env['JOBYARD_TOKEN']}" in dev.output
     assert (project / ".jobyard/.gitignore").read_text() == "*\n"
-    assert dev.result(dev.enqueue("variables")) == ["JOBYARD_NATS_URL"]
+    assert dev.result(dev.enqueue("variables")) == ["JOBYARD_LOG_FORMAT", "JOBYARD_NATS_URL"]
     assert [server["slots"] for server in until_sync(lambda: dev.call("/overview")["servers"])] == [3]
     for process in dev.family():
         assert dev.env["JOBYARD_TOKEN"] not in " ".join(process.cmdline())

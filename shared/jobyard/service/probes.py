@@ -1,20 +1,14 @@
 """`/healthz`, `/readyz` and `/metrics`."""
 
-import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from aiohttp import web
-from aiohttp.http_exceptions import BadHttpMessage
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from jobyard.errors import JobyardError
 from jobyard.telemetry.metrics import Reading
 from jobyard.telemetry.prometheus import as_text
-
-log = logging.getLogger(__name__)
-# A request that is not HTTP is its sender's fault, and the error quotes the line, which may hold a token.
-log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], BadHttpMessage)))
 
 Unready = Callable[[], str | None]
 """Says what a service is waiting for, or None when it is ready."""
@@ -46,7 +40,7 @@ def probe_app(unready: Unready, read: Callable[[], Awaitable[list[Reading]]]) ->
 
 @asynccontextmanager
 async def serving(app: web.Application, host: str, port: int) -> AsyncIterator[web.AppRunner]:
-    runner = web.AppRunner(app, access_log=None, logger=log, shutdown_timeout=5)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=5)
     await runner.setup()
     try:
         try:
