@@ -1,6 +1,9 @@
+import asyncio
 from datetime import UTC, datetime, timedelta
 
 from jobyard.messages.leases import LogLine, Report
+from jobyard.service.database import Database, Lock, also_lock
+from jobyard_scheduler.builtin.retention import Retention
 from tests.support import shop
 from tests.support.waiting import until
 
@@ -42,7 +45,7 @@ async def test_the_abort_task_ends_overdue_jobs_whether_they_wait_or_run(yard):
 
 
 async def test_jobs_past_the_retention_in_force_are_deleted_with_their_attempts_and_logs(yard):
-    await shop.app.enqueue_many(shop.echo.prepare() for _ in range(1_200))
+    await shop.app.enqueue_many(shop.echo.prepare() for _ in range(2_200))
     kept = [(await shop.add.enqueue(1)).id]
     await yard.ok("POST", "/apps/shop/tasks", {"name": "keeps", "type": "echo", "retention": "90d"})
     await yard.ok(
@@ -50,19 +53,47 @@ async def test_jobs_past_the_retention_in_force_are_deleted_with_their_attempts_
     )
     kept.append((await yard.ok("POST", "/apps/shop/tasks/keeps/run"))["id"])
     await yard.ok("POST", "/apps/shop/tasks/drops/run")
-    server = await yard.puppet(slots=2_000)
-    leases = await server.claim(2_000)
+    server = await yard.puppet(slots=3_000)
+    leases = await server.claim(1_500) + await server.claim(1_500)
     line = LogLine(0, datetime.now(UTC), "INFO", "shop", "hello")
     await server.offer(reports=[Report(leases[0].job_id, leases[0].token, lines=[line])])
     await server.finish(*leases, kind="fail")
     kept.append((await shop.echo.enqueue()).id)
     await yard.sql("UPDATE jobyard.finished_jobs SET finished_at = finished_at - interval '10 days'")
     await yard.ok("PATCH", "/apps/shop/types/echo/settings", {"retention": "9d"})
-    assert await run(yard, "delete_old_jobs") == 1_201
+    assert await run(yard, "delete_old_jobs") == 2_201
     assert [job["id"] for job in (await yard.get("/jobs"))["items"]] == kept[::-1]
     assert await yard.sql("SELECT count(*) FROM jobyard.attempts") == 2
     assert await yard.sql("SELECT count(*) FROM jobyard.log_lines") == 0
-    assert (await yard.get("/overview"))["last_24h"]["failed"] == 1_203
+    assert (await yard.get("/overview"))["last_24h"]["failed"] == 2_203
+
+
+async def test_a_job_that_comes_to_be_needed_while_it_is_being_deleted_stays_until_it_is_not(yard):
+    parent, _, failed = [await shop.echo.enqueue() for _ in range(3)]
+    server = await yard.puppet()
+    leases = await server.claim()
+    await server.finish(*leases[:2])
+    await server.finish(leases[2], kind="fail")
+    dependent = await shop.add.enqueue(1)
+    await yard.override("types/echo", retention="1ms")
+    await yard.scheduler.stop()
+    database = Database(yard.database_url, "test")
+    yard.callback(database.close)
+    retention, turn = Retention(database), await yard.connect()
+    async with turn.transaction():
+        await also_lock(turn, Lock.APP, "shop")
+        deleting = asyncio.create_task(retention.delete_old_jobs())
+        await until(
+            lambda: yard.sql("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted")
+        )
+        await turn.execute(
+            "INSERT INTO jobyard.dependencies VALUES ($1, $2, 'met', false)", dependent.id, parent.id
+        )
+        await turn.execute("UPDATE jobyard.jobs SET state = 'waiting' WHERE id = $1", failed.id)
+    assert await deleting == 1
+    assert [job["id"] for job in (await yard.get("/jobs"))["items"]] == [dependent.id, failed.id, parent.id]
+    await yard.sql("DELETE FROM jobyard.dependencies")
+    assert await retention.delete_old_jobs() == 1
 
 
 async def test_a_built_in_task_that_is_run_again_at_once_takes_one_attempt(yard):

@@ -61,6 +61,16 @@ class Lock(IntEnum):
     APP = 0x4A590001
     RELAY = 0x4A590002
     REQUEST = 0x4A590003
+    RETENTION = 0x4A590004
+
+
+async def also_lock(connection: Connection, lock: Lock, name: str) -> None:
+    """Waits for a second lock, within `Database.locked`."""
+    await connection.execute("SELECT pg_advisory_xact_lock($1, $2)", lock, _key_of(name))
+
+
+def _key_of(name: str) -> int:
+    return zlib.crc32(name.encode()) >> 1
 
 
 class Database:
@@ -129,9 +139,8 @@ class Database:
     @asynccontextmanager
     async def locked(self, lock: Lock, name: str) -> AsyncIterator[Connection]:
         """A transaction that has waited for the lock. It commits unless the body raises."""
-        key = zlib.crc32(name.encode()) >> 1
         async with self.connection() as connection:
-            taken = await self._take(connection, lock, key)
+            taken = await self._take(connection, lock, _key_of(name))
             try:
                 if taken != "SELECT 1":
                     await self._check_schema(connection)

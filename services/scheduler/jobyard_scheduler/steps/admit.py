@@ -20,6 +20,7 @@ async def admit(turn: Turn, requests: list[Request[Enqueue]]) -> None:
     if not (entries or requests):
         return
     admission = await _prepare(turn, entries, [request.message for request in requests])
+    await turn.write_meanwhile()
     for entry in entries:
         admission.accept_from_inbox(entry)
     for request in requests:

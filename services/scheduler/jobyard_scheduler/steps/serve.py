@@ -114,11 +114,12 @@ class _Filling:
         }
         fronts = await jobs.fronts(await turn.connection(), turn.app, heads, self._now, most) if heads else {}
         read_ahead.note_read(wanted)
-        if not entered:
-            await turn.write_meanwhile()
         for bucket in buckets:
             unwritten = entered[bucket].jobs if bucket in entered else ()
             self._claim.have_read(bucket, fronts.get(bucket, []), most, unwritten)
+        # New jobs that may start at once are better inserted as running.
+        if all(len(fronts.get(bucket, ())) == most for bucket in entered):
+            await turn.write_meanwhile()
 
     def _lets_through(self, handout: Handout, job: Job) -> bool:
         return self._gates.for_tenant(job.type, job.queue, job.tenant or "").room > 0 and handout.accepts(job)

@@ -1,0 +1,109 @@
+"""Deletes finished jobs that are past their retention, and holds up their app's turns only for moments."""
+
+import time
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from asyncpg import Connection, Record
+
+from jobyard.errors import Conflict
+from jobyard.service.catalog import Catalog
+from jobyard.service.catalogs import Catalogs
+from jobyard.service.database import Database, Lock, also_lock
+from jobyard.service.statements import Statements
+
+sql = Statements(__file__)
+
+_BATCH = 2_000
+_START = datetime.min.replace(tzinfo=UTC)
+_REMEMBER_SECONDS = 3600
+
+
+class Shelf(NamedTuple):
+    """The jobs that one setting keeps: a type's, or those of a task that has its own."""
+
+    app: str
+    type: str | None
+    task_id: int | None
+
+
+class Retention:
+    def __init__(self, database: Database) -> None:
+        self._database, self._catalogs = database, Catalogs()
+        # Starting from these skips the deleted rows that an old snapshot keeps in the index.
+        self._cleared_until: dict[Shelf, datetime] = {}
+        self._forget_at = 0.0
+
+    async def delete_old_jobs(self) -> int:
+        if time.monotonic() > self._forget_at:
+            self._cleared_until, self._forget_at = {}, time.monotonic() + _REMEMBER_SECONDS
+        async with self._database.connection() as connection:
+            catalogs = await self._catalogs.current(connection)
+        return sum([await self._clear(shelf) for each in catalogs.values() for shelf in _retentions(each)])
+
+    async def _clear(self, shelf: Shelf) -> int:
+        count, has_kept_any = 0, False
+        after = self._cleared_until.get(shelf, _START), 0
+        while True:
+            try:
+                rows, deleted = await self._delete_a_batch(shelf, after)
+            except Conflict:
+                continue
+            count += deleted
+            has_kept_any |= deleted < len(rows)
+            if rows and not has_kept_any:
+                self._cleared_until[shelf] = rows[-1]["finished_at"]
+            if len(rows) < _BATCH:
+                return count
+            after = rows[-1]["finished_at"], rows[-1]["id"]
+
+    async def _delete_a_batch(self, shelf: Shelf, after: tuple[datetime, int]) -> tuple[list[Record], int]:
+        """The old jobs that it looked at, and how many it deleted. `Conflict` if one came to be needed."""
+        async with self._database.locked(Lock.RETENTION, shelf.app) as connection:
+            retentions = await self._in_force(connection, shelf.app)
+            if (retention := retentions.get(shelf)) is None:
+                return [], 0
+            statement = sql.old_runs if shelf.task_id else sql.old_jobs
+            rows = await statement.rows(
+                connection, **shelf._asdict(), retention=retention, at=after[0], id=after[1], most=_BATCH
+            )
+            own = [
+                row
+                for row in rows
+                if shelf.task_id or Shelf(shelf.app, None, row["task_id"]) not in retentions
+            ]
+            if not own:
+                return rows, 0
+            # No turn changes a completed job, so those go first. Any other may yet be retried.
+            completed = await _delete(connection, [row for row in own if row["state"] == "completed"])
+            await also_lock(connection, Lock.APP, shelf.app)
+            has_changed = await self._in_force(connection, shelf.app) != retentions
+            if has_changed or await sql.any_needed.value(connection, ids=completed):
+                raise Conflict("a job is to be kept after all")
+            others = await _delete(connection, [row for row in own if row["state"] != "completed"])
+            return rows, len(completed) + len(others)
+
+    async def _in_force(self, connection: Connection, app: str) -> dict[Shelf, timedelta | None]:
+        return _retentions((await self._catalogs.current(connection))[app])
+
+
+async def _delete(connection: Connection, rows: list[Record]) -> list[int]:
+    if not rows:
+        return []
+    ids = [row["id"] for row in rows]
+    return list(await sql.delete.value(connection, ids=ids, latest=rows[-1]["finished_at"]))
+
+
+def _retentions(catalog: Catalog) -> dict[Shelf, timedelta | None]:
+    """Invalid settings delete nothing."""
+    types = {Shelf(catalog.app, name, None): each for name, each in catalog.types.items()}
+    tasks = {
+        Shelf(catalog.app, None, task.id): task
+        for task in catalog.tasks.values()
+        if task.problem or "retention" in task.given
+    }
+    return {
+        shelf: None if each.problem else each.settings.retention
+        for kind in (types, tasks)
+        for shelf, each in kind.items()
+    }

@@ -1,0 +1,34 @@
+-- name: old_jobs
+SELECT id, state, task_id, finished_at FROM jobyard.finished_jobs
+WHERE app = $app AND type = $type AND finished_at >= $at AND finished_at < now() - $retention::interval
+    AND (finished_at > $at OR id > $id)
+ORDER BY finished_at, id LIMIT $most
+
+-- name: old_runs
+SELECT id, state, task_id, finished_at FROM jobyard.finished_jobs
+WHERE task_id = $task_id AND finished_at >= $at AND finished_at < now() - $retention::interval
+    AND (finished_at > $at OR id > $id)
+ORDER BY finished_at, id LIMIT $most
+
+-- name: delete
+-- One that has been retried since it was read has gone from this table, or has ended later.
+WITH deleted AS (
+    DELETE FROM jobyard.finished_jobs f USING unnest($ids::bigint[]) wanted (id)
+    WHERE f.id = wanted.id AND (finished_at <= $latest) IS true AND token IS NULL AND lane_role IS NULL AND NOT EXISTS (
+        SELECT FROM jobyard.dependencies d JOIN jobyard.live_jobs j ON j.id = d.job_id WHERE d.parent_id = f.id OFFSET 0
+    )
+    RETURNING f.id
+), attempts AS (
+    DELETE FROM jobyard.attempts WHERE job_id = ANY (ARRAY(SELECT id FROM deleted))
+), dependencies AS (
+    DELETE FROM jobyard.dependencies WHERE job_id = ANY (ARRAY(SELECT id FROM deleted))
+), log_lines AS (
+    DELETE FROM jobyard.log_lines WHERE job_id = ANY (ARRAY(SELECT id FROM deleted))
+)
+SELECT ARRAY(SELECT id FROM deleted)
+
+-- name: any_needed
+SELECT EXISTS (
+    SELECT FROM jobyard.dependencies d WHERE parent_id = ANY ($ids::bigint[])
+        AND EXISTS (SELECT FROM jobyard.live_jobs WHERE id = d.job_id OFFSET 0)
+)
