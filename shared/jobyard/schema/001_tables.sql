@@ -196,7 +196,7 @@ CREATE INDEX finished_jobs_unique ON jobyard.finished_jobs
 CREATE INDEX finished_jobs_age ON jobyard.finished_jobs (app, type, finished_at);
 
 -- For lists. A job is only in the indexes of what it has, so a plain one pays for one.
-CREATE INDEX finished_jobs_created ON jobyard.finished_jobs (created_at, id);
+CREATE INDEX finished_jobs_created ON jobyard.finished_jobs (created_at) INCLUDE (id);
 CREATE INDEX ON jobyard.finished_jobs (tenant, id) WHERE tenant IS NOT NULL;
 CREATE INDEX ON jobyard.finished_jobs (queue, id) WHERE queue IS NOT NULL;
 CREATE INDEX ON jobyard.finished_jobs (key, id) WHERE key IS NOT NULL;

@@ -13,9 +13,10 @@ ORDER BY finished_at, id LIMIT $most
 -- name: delete
 -- One that has been retried since it was read has gone from this table, or has ended later.
 WITH deleted AS (
-    DELETE FROM jobyard.finished_jobs f USING unnest($ids::bigint[]) wanted (id)
-    WHERE f.id = wanted.id AND (finished_at <= $latest) IS true AND token IS NULL AND lane_role IS NULL AND NOT EXISTS (
-        SELECT FROM jobyard.dependencies d JOIN jobyard.live_jobs j ON j.id = d.job_id WHERE d.parent_id = f.id OFFSET 0
+    DELETE FROM jobyard.finished_jobs f
+    WHERE id = ANY ($ids::bigint[]) AND (finished_at <= $latest) IS true AND token IS NULL AND lane_role IS NULL AND NOT EXISTS (
+        SELECT FROM jobyard.dependencies d
+        WHERE parent_id = f.id AND EXISTS (SELECT FROM jobyard.live_jobs WHERE id = d.job_id OFFSET 0) OFFSET 0
     )
     RETURNING f.id
 ), attempts AS (

@@ -94,6 +94,8 @@ FROM ITEMS(
 ) given
 
 -- name: update
+-- Here and below, a plain = would let PostgreSQL walk the whole primary key of a table that was empty when it was
+-- last analyzed.
 UPDATE jobyard.jobs j SET
     state = u.state, reason = u.reason, priority = u.priority, run_at = u.run_at, due_at = u.due_at,
     newest_only = u.newest_only, attempt = u.attempt, failures = u.failures, losses = u.losses,
@@ -111,7 +113,7 @@ FROM ITEMS(
     duplicate_of bigint, error text, result json, slots_taken integer, claiming boolean, paused boolean,
     lane_role text, lane_position bigint, removed text, unmet integer, broken integer, awaited boolean
 ) u
-WHERE j.id = u.id AND j.state = u.stored_state
+WHERE j.id = ANY (ARRAY[u.id]) AND j.state = u.stored_state
 RETURNING j.id, CASE WHEN u.handed_over THEN j.args END AS args
 
 -- name: start
@@ -125,7 +127,7 @@ FROM ITEMS(
     id bigint, sequence integer, attempt integer, token bigint, server_id text, server text, offer bigint,
     slots_taken integer, claiming boolean
 ) u
-WHERE j.id = u.id
+WHERE j.id = ANY (ARRAY[u.id])
 RETURNING j.id, j.args
 
 -- name: complete
@@ -137,14 +139,14 @@ UPDATE jobyard.jobs j SET
 FROM ITEMS(
     id bigint, sequence integer, result json, progress float8, progress_message text, log_bytes integer
 ) u
-WHERE j.id = u.id AND j.state = 'running'
+WHERE j.id = ANY (ARRAY[u.id]) AND j.state = 'running'
 -- Only so that it runs before the inserts, whose unique keys it may free.
 RETURNING j.id, NULL::json AS args
 
 -- name: place
 UPDATE jobyard.live_jobs j SET due_at = u.due_at, reason = u.reason, lane_role = u.lane_role
 FROM ITEMS(id bigint, due_at timestamptz, reason text, lane_role text) u
-WHERE j.id = u.id
+WHERE j.id = ANY (ARRAY[u.id])
 
 -- name: add_dependencies
 INSERT INTO jobyard.dependencies (job_id, parent_id, standing, always)

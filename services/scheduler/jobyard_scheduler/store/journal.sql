@@ -12,7 +12,8 @@ FROM (
     SELECT min(id) AS lowest_id, max(id) AS highest_id FROM (
         SELECT id FROM jobyard.inbox WHERE app = $app AND transaction >= $unseen_from::xid8
         UNION ALL
-        SELECT id FROM jobyard.inbox WHERE app = $app AND transaction = ANY ($unseen::xid8[])
+        SELECT id FROM unnest($unseen::xid8[]) unseen,
+        LATERAL (SELECT id FROM jobyard.inbox WHERE app = $app AND transaction = unseen OFFSET 0) entries
         -- Without this, min and max may walk the whole primary key.
         OFFSET 0
     ) ids

@@ -2,7 +2,7 @@
 SELECT {columns} FROM jobyard.task_states WHERE app = $app
 
 -- name: by_ids
-SELECT {columns} FROM unnest($ids::bigint[]) wanted (task_id) JOIN jobyard.task_states USING (task_id)
+SELECT {columns} FROM jobyard.task_states WHERE task_id = ANY ($ids::bigint[])
 
 -- name: oldest_in_windows
 SELECT w.task_id, t.runs, t.failures
@@ -24,6 +24,6 @@ ON CONFLICT (task_id) DO UPDATE SET ({columns}) = ({excluded})
 
 -- name: delete
 WITH states AS (
-    DELETE FROM jobyard.task_states s USING unnest($ids::bigint[]) gone (id) WHERE s.task_id = gone.id RETURNING id
+    DELETE FROM jobyard.task_states WHERE task_id = ANY ($ids::bigint[]) RETURNING task_id AS id
 )
 DELETE FROM jobyard.averages USING states WHERE app = $app AND name = '#' || id

@@ -1,0 +1,69 @@
+"""A turn's statements must reach their rows directly, whatever PostgreSQL believes of the tables."""
+
+import importlib
+import json
+import pkgutil
+import re
+
+import pytest
+
+import jobyard_scheduler
+from jobyard.service.database import Database, Lock
+from tests.benchmarks.history import add_history
+
+GROWING = r"(live|finished)_jobs|dependencies|attempts|log_lines|receipts|inbox|outbox|journal|task_states"
+# These want all of an app's rows in that index, or its last.
+BY_APP_ALONE = {"jobs.leased", "tasks.of_app", "journal.open journal_pkey"}
+LEAD = "SELECT attname FROM pg_attribute WHERE attrelid = $1::text::regclass AND attnum = 1"
+
+
+def statements():
+    for module in pkgutil.walk_packages(jobyard_scheduler.__path__, "jobyard_scheduler."):
+        if re.search(r"\.store\.|retention|relay", module.name):
+            held = getattr(importlib.import_module(module.name), "sql", None)
+            for name, statement in vars(held).items() if held else ():
+                yield f"{module.name.rpartition('.')[2]}.{name}", statement
+
+
+def scans(plan):
+    if plan["Node Type"] not in ("ModifyTable", "Tid Scan") and re.fullmatch(
+        GROWING, plan.get("Relation Name", "")
+    ):
+        yield plan.get("Index Name", plan["Node Type"]), plan.get("Index Cond", "")
+    for part in plan.get("Plans", ()):
+        yield from scans(part)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "UPDATE jobyard.jobs SET state = 'waiting', task_id = NULL;"
+        " UPDATE jobyard.jobs SET state = 'completed'",
+        "UPDATE jobyard.jobs SET state = 'waiting', task_id = NULL",
+        "UPDATE jobyard.jobs SET state = 'running', token = 1, task_id = NULL;"
+        " DELETE FROM jobyard.jobs WHERE id > 9",
+    ],
+    ids=["all finished", "all waiting", "a few running"],
+)
+async def test_no_statement_walks_an_index_of_a_table_that_was_empty_when_it_was_analyzed(bare_yard, change):
+    connection, database = await bare_yard.connect(), Database(bare_yard.database_url, "test")
+    bare_yard.callback(database.close)
+    await add_history(connection, "shop", 2_000)
+    await connection.execute(change)
+    await connection.execute("ANALYZE")
+    walks, count = [], 0
+    async with database.locked(Lock.APP, "shop") as turn:
+        for count, (name, statement) in enumerate(statements(), 1):
+            await turn.execute(f"PREPARE statement_{count} AS {statement.sql}")
+            nulls = ", ".join(["NULL"] * len(statement.names))
+            plan = await turn.fetchval(f"EXPLAIN (FORMAT json) EXECUTE statement_{count}({nulls})")
+            for index, condition in scans(json.loads(plan)[0]["Plan"]):
+                lead = condition and await turn.fetchval(LEAD, f"jobyard.{index}")
+                is_by_app = (
+                    re.fullmatch(r"\(app = \$\d+\)", condition)
+                    and not {name, f"{name} {index}"} & BY_APP_ALONE
+                )
+                if is_by_app or not re.match(rf"\(+{lead} ", condition):
+                    walks.append((name, index, condition))
+    assert count > 30
+    assert not walks, "\n".join(map(str, walks))
