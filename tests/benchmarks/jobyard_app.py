@@ -2,7 +2,7 @@
 
 from jobyard import App, Context
 from tests.benchmarks.soak_notes import SoakNotes
-from tests.benchmarks.starts import StartNotes, append_start
+from tests.benchmarks.starts import StartNotes, append_start, wait_for_pool
 
 app = App("bench")
 ledger = app.queue("ledger")
@@ -10,12 +10,13 @@ starts, soak_notes = StartNotes(), SoakNotes()
 
 
 @app.job()
-async def nothing(ctx: Context) -> None:
+async def nothing(ctx: Context, number: int = 0) -> None:
     starts.note(ctx.job_id)
 
 
 @app.job()
-def plain(ctx: Context) -> None:
+def plain(ctx: Context, number: int = 0) -> None:
+    wait_for_pool(8)
     append_start(ctx.job_id)
 
 

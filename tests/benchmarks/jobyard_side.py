@@ -79,7 +79,7 @@ class Jobyard(Installation):
         await self.processes.run("register", "jobyard_cli", "register", self._target)
 
     async def enqueue_many(self, jobs: int) -> None:
-        await app.enqueue_many(self._type.prepare() for _ in range(jobs))
+        await app.enqueue_many(self._type.prepare(number=number) for number in range(jobs))
 
     async def enqueue(self) -> int:
         return (await self._type.enqueue()).id

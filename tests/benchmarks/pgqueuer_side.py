@@ -38,7 +38,8 @@ class _PgQueuer(Installation):
         most = max(self._batch_size, 1000)
         for done in range(0, jobs, most):
             size = min(most, jobs - done)
-            await self._queries.enqueue(["nothing"] * size, [None] * size, [0] * size)
+            payloads = [b'{"number":%d}' % number for number in range(done, done + size)]
+            await self._queries.enqueue(["nothing"] * size, payloads, [0] * size)
 
     async def enqueue(self) -> int:
         (job_id,) = await self._queries.enqueue("nothing", None)

@@ -76,11 +76,12 @@ async def measure_soak(
                 samples = [await _watch(system, arrivals, end) for end in ends]
             await load
             kept = await site.database.fetchval("SELECT count(*) FROM jobyard.jobs WHERE type = 'arrival'")
+            unfinished = await site.database.fetchval("SELECT count(*) FROM jobyard.live_jobs")
             await _finish(system, arrivals.stored)
         waits = _waits(notes, arrivals, warm_up, minute_seconds, minutes)
 
-    if kept >= arrivals.stored:
-        raise BrokenRun("retention deleted nothing")
+    if kept > 3 * (retention + every) * peak / 2 + unfinished:
+        raise BrokenRun(f"retention fell behind: {kept:,} jobs were left")
     rate = arrivals.batch / TICK_SECONDS
     figures = [_minute(each, sample, rate) for each, sample in zip(waits, samples, strict=True)]
     return Soak(peak, rate, minute_seconds, figures, arrivals.stored, arrivals.stored - kept)
@@ -140,8 +141,8 @@ def _waits(notes: Path, arrivals: Arrivals, warm_up: float, seconds: int, minute
         ids.add(job_id)
         if 0 <= (minute := int((tick * TICK_SECONDS - warm_up) // seconds)) < minutes:
             waits[minute].append(at - arrivals.due(tick))
-    if len(ids) != arrivals.stored:
-        raise BrokenRun(f"{len(ids):,} of {arrivals.stored:,} jobs started")
+    if not len(ids) == (starts := notes.stat().st_size // RECORD.size) == arrivals.stored:
+        raise BrokenRun(f"{len(ids):,} of {arrivals.stored:,} jobs started, {starts:,} times in all")
     return waits
 
 

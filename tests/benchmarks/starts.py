@@ -10,29 +10,40 @@ from functools import cache
 from itertools import starmap
 from pathlib import Path
 
+from tests.benchmarks.processes import BrokenRun
+
 RECORD = struct.Struct("dd")
 """A job's id, and its start."""
 
 
 class StartNotes:
-    """The worker's half. It writes once, after the last job, so a handler costs one dict entry."""
+    """The worker's half. It writes once, after the last job, so a handler costs one list entry."""
 
     def __init__(self) -> None:
         self._expected = int(os.environ.get("BENCH_JOBS", "0"))
-        self._times: dict[int, float] = {}
+        self._times: list[tuple[int, float]] = []
 
     def note(self, job_id: int) -> None:
-        self._times.setdefault(job_id, time.monotonic())
+        self._times.append((job_id, time.monotonic()))
         if len(self._times) == self._expected:
             path = Path(os.environ["BENCH_STARTS"])
             draft = path.with_suffix(".draft")
-            draft.write_bytes(b"".join(starmap(RECORD.pack, self._times.items())))
+            draft.write_bytes(b"".join(starmap(RECORD.pack, self._times)))
             draft.rename(path)
 
 
 def append_start(job_id: int) -> None:
     """For a pool of processes, where none can know which job is the last."""
     os.write(_shared_file(), RECORD.pack(job_id, time.monotonic()))
+
+
+@cache
+def wait_for_pool(processes: int) -> None:
+    """Celery's pool is whole before its first job. This keeps the spawning of Jobyard's off the clock too."""
+    folder = Path(os.environ["BENCH_STARTS"]).parent
+    (folder / f"{os.getpid()}.spawned").touch()
+    while len(list(folder.glob("*.spawned"))) < processes:
+        time.sleep(0.005)
 
 
 @cache
@@ -58,4 +69,7 @@ class Starts:
         return self._path.stat().st_size >= self._jobs * RECORD.size
 
     def by_job(self) -> dict[int, float]:
-        return {int(job_id): at for job_id, at in RECORD.iter_unpack(self._path.read_bytes())}
+        records = list(RECORD.iter_unpack(self._path.read_bytes()))
+        if len(starts := {int(job_id): at for job_id, at in records}) < len(records):
+            raise BrokenRun(f"{len(starts):,} jobs started {len(records):,} times")
+        return starts

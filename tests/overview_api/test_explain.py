@@ -253,3 +253,4 @@ def test_work_that_arrives_faster_than_it_is_done_leaves_no_room():
 def test_the_time_left_of_a_running_job_goes_by_those_that_ran_as_long():
     times = RunTimes([1, 1, 1, 61])
     assert (times.left(0, None), times.left(11, None), times.left(100, 0.8)) == (16, 50, pytest.approx(25))
+    assert [times.left(0.5, None, quantile) for quantile in (0.1, 0.9)] == [0.5, 60.5]

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from jobyard import App, Invalid
-from jobyard.messages.leases import Report
+from jobyard.messages.leases import Outcome, Report
 from jobyard.rates import Rate, parse_rate
 from jobyard.telemetry.prometheus import as_text
 from tests.support import shop
@@ -162,3 +162,15 @@ async def test_a_job_that_claims_its_slots_keeps_its_start_under_a_limit_until_i
     await server.take()
     began, following = map(datetime.fromisoformat, await yard.facts([large, small], "started_at"))
     assert following - began >= timedelta(milliseconds=200)
+
+
+async def test_a_large_job_that_ends_at_once_does_not_count_the_wait_for_its_slots(yard):
+    job, server = await shop.export.enqueue(), await yard.puppet()
+    [lease] = await server.offer(1)
+    claimed_at = (await yard.job(job))["started_at"]
+    await server.offer(
+        outcomes=[Outcome(job.id, lease.token, "completed")],
+        reports=[Report(job.id, lease.token, active=True)],
+    )
+    ended = await yard.job(job)
+    assert claimed_at < ended["started_at"] == ended["finished_at"]

@@ -13,6 +13,7 @@ from sqlalchemy.orm import Session
 
 from jobyard import App, Conflict, Invalid, JobFailed, NotFound, TooLarge, Unauthorized, Unavailable
 from jobyard.bus import Bus
+from jobyard.client.batches import enqueue_all
 from tests.support import shop
 from tests.support.processes import ROOT
 
@@ -203,3 +204,22 @@ def test_a_value_that_would_arrive_as_something_else_is_refused():
 def test_arguments_past_the_limit_are_refused():
     with pytest.raises(TooLarge, match="256 KiB"):
         shop.echo.prepare("x" * 2**18)
+
+
+async def test_enqueue_many_stays_cancelled_though_its_last_batch_was_refused():
+    refused = asyncio.Event()
+
+    async def send(batch):
+        refused.set()
+        raise Invalid("no")
+
+    async def jobs():
+        for _ in range(2_001):
+            yield shop.echo.prepare()
+        await asyncio.Future()
+
+    enqueuing = asyncio.create_task(enqueue_all(jobs(), send))
+    await refused.wait()
+    enqueuing.cancel()
+    await asyncio.wait([enqueuing])
+    assert enqueuing.cancelled()

@@ -101,6 +101,9 @@ class Desk:
     async def _send(self, turn: Turn) -> None:
         changes, bus = turn.changes, self._bus
         handouts = {handout.offer.server.id: handout for handout in turn.handouts}
+        due_groups = changes.board.line.due_groups(changes.now)
+        has_due_pollers = any(not group.slots for group in due_groups)
+        has_pollers = has_due_pollers or changes.catalog.has_pollers
         for server_id in {*handouts, *changes.stops}:
             handout = handouts.get(server_id)
             offer = handout.offer if handout else None
@@ -111,7 +114,7 @@ class Desk:
                 leases=leases,
                 stop=changes.stops[server_id],
                 undeclared=offer is not None and offer.server.release not in changes.catalog.releases,
-                pollers=changes.catalog.has_pollers,
+                pollers=has_pollers,
                 lease_seconds=self._lease.total_seconds(),
             )
             # NATS answers on the reply subject if the server is not there to take its leases.
@@ -121,16 +124,15 @@ class Desk:
             await bus.publish(subject, encode(Reply.of(answer)))
         if changes.ended:
             await bus.publish(subjects.ended(self.app), encode(changes.ended))
-        if changes.board.line.due_groups(changes.now):
+        if due_groups:
             self.has_due_jobs.set()
         if changes.events:
             self.has_events.set()
-        if changes.may_have_freed_work and self._is_an_offer_open_elsewhere(turn):
+        if changes.may_have_freed_work and self._is_an_offer_open_elsewhere(turn, has_due_pollers):
             await bus.publish(subjects.wake(self.app), self._id.encode())
 
-    def _is_an_offer_open_elsewhere(self, turn: Turn) -> bool:
+    def _is_an_offer_open_elsewhere(self, turn: Turn, has_pollers: bool) -> bool:
         board, now = turn.changes.board, turn.changes.now
-        has_pollers = any(not group.slots for group in board.line.due_groups(now))
         return any(
             offer.is_open(now) and (offer.free or has_pollers) and server_id not in turn.memory.open_offers
             for server_id, offer in board.offers.items()

@@ -77,7 +77,8 @@ async def enqueue_all(
     jobs: Iterable[Prepared] | AsyncIterable[Prepared], send: Callable[[list[Prepared]], Awaitable[object]]
 ) -> int:
     """Each batch is prepared while the one before is being stored, and sent only once that one is."""
-    batcher, storing = _Batcher(), list[asyncio.Task[None]]()
+    batcher = _Batcher()
+    storing: asyncio.Task[None] | None = None
 
     async def store(batch: list[Prepared]) -> None:
         await send(batch)
@@ -88,23 +89,26 @@ async def enqueue_all(
             async for job in jobs if isinstance(jobs, AsyncIterable) else _one_by_one(jobs):
                 if batcher.must_send_before(job):
                     if storing:
-                        await storing.pop()
+                        await storing
                     if batcher.batch[0].conn is None:
-                        storing.append(asyncio.create_task(store(batcher.take())))
+                        storing = asyncio.create_task(store(batcher.take()))
                     else:
                         # The jobs may come from a cursor on that same connection.
                         await store(batcher.take())
                 batcher.add(job)
                 if len(batcher.batch) % _JOBS_BETWEEN_PAUSES == 0:
                     await asyncio.sleep(0)
-        except asyncio.CancelledError:
-            for task in storing:
-                task.cancel()
-            raise
-        finally:
-            # So that the count is right, whatever has gone wrong since.
+        except Exception:
+            # So that the count is right.
             if storing:
-                await storing.pop()
+                await storing
+            raise
+        except BaseException:
+            if storing and not storing.cancel() and not storing.cancelled():
+                storing.exception()
+            raise
+        if storing:
+            await storing
         if batcher.batch:
             await store(batcher.take())
     return batcher.stored

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from enum import IntEnum
+from typing import Any
 
 import asyncpg
 import msgspec
@@ -46,6 +47,8 @@ _BEGIN_LOCKED = """
 # change of an older Jobyard commits after it.
 _IF_SCHEMA_FITS = f"FROM jobyard.migrations HAVING count(*) = {len(MIGRATIONS)}"
 _SCHEMA_CHECK_SECONDS = 1
+# Each mix of a turn's writes is a statement of its own, and some are longer than asyncpg would keep.
+_DIRECT: dict[str, Any] = {"statement_cache_size": 300, "max_cacheable_statement_size": 0}
 # No timeout of PostgreSQL's ends a session whose client fell silent halfway through sending a statement.
 _END_SILENT_HOLDER = """
     SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
@@ -196,7 +199,7 @@ class Database:
             timeout=5,
             command_timeout=self._patience,
             server_settings={"application_name": self._name},
-            **(POOLED if pooled else {}),
+            **(POOLED if pooled else _DIRECT),
         )
         try:
             self.pooled = await is_pooled(connection)

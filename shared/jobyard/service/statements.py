@@ -58,14 +58,19 @@ class Statement:
 
     def arguments(self, values: dict[str, Any], items: Sequence[object] = ()) -> list[object]:
         """A column of ITEMS is that attribute of the items, unless `values` has it."""
+        values = dict(values)
         for number, name in enumerate(self._columns):
             column = values[name] if name in values else list(map(attrgetter(name), items))
-            # Encoding a column takes half a microsecond an element, and most hold one value throughout.
-            is_uniform = number and column[0] == column[-1] and column.count(column[0]) == len(column)
+            is_uniform = number > 0 and _is_uniform(column)
             values[name], values[f"{name}_of_all"] = (None, column[0]) if is_uniform else (column, None)
         for name in self._numbers:
             values[name] = None if values[name] is None else array_literal(values[name])
         return [values[name] for name in self.names]
+
+
+def _is_uniform(column: list[object]) -> bool:
+    """Encoding a column takes half a microsecond an element, and most hold one value throughout."""
+    return column[0] == column[-1] and column.count(column[0]) == len(column)
 
 
 def _table_of(items: re.Match[str]) -> str:
@@ -103,7 +108,7 @@ def _joined(*statements: Statement) -> str:
     for number, statement in enumerate(statements):
         parts.append(f"part_{number} AS (\n{statement.numbered_from(offset)}\n)")
         offset += len(statement.names)
-    results = [f"TABLE part_{number}" for number, each in enumerate(statements) if "RETURNING" in each.sql]
+    results = [f"TABLE part_{number}" for number, each in enumerate(statements) if "\nRETURNING " in each.sql]
     rows = (
         f"SELECT * FROM ({' UNION ALL '.join(results)}) result WHERE result IS NOT NULL"
         if results

@@ -4,12 +4,12 @@ import { writeFileSync } from "node:fs";
 import { Logger, run, runMigrations } from "graphile-worker";
 
 const expected = Number(process.env.BENCH_JOBS);
-const starts = new Map();
+const starts = [];
 
 // The records of starts.py. hrtime reads the same clock as Python's time.monotonic().
 function nothing(_, { job }) {
-  starts.set(Number(job.id), Number(process.hrtime.bigint()) / 1e9);
-  if (starts.size === expected) writeFileSync(process.env.BENCH_STARTS, new Float64Array([...starts].flat()));
+  starts.push([Number(job.id), Number(process.hrtime.bigint()) / 1e9]);
+  if (starts.length === expected) writeFileSync(process.env.BENCH_STARTS, new Float64Array(starts.flat()));
 }
 
 const options = {

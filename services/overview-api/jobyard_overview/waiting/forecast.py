@@ -24,7 +24,7 @@ class Forecast:
         self.situation, self.workload, self._catalog = situation, workload, situation.catalogs[app]
         self.ends = {job["id"]: workload.left(job) for job in workload.running}
         """Of the running jobs."""
-        self._limits = Limits(situation, app, workload, self.ends)
+        self._limits = Limits(situation, app, workload)
         self._running_in_queue = workload.running_by("queue")
         # A list asks these again for each of its jobs.
         self._servers, self._share = cache(self._servers_of), cache(self._share_of)
@@ -80,10 +80,10 @@ class Forecast:
 
     def _slots_free_at(self, kind: _Kind) -> list[float]:
         servers = self._servers(kind)
-        running = (job for job in self.workload.running if job["server_id"] in servers)
-        return places_free_at(
-            sum(servers.values()), [self.ends[job["id"]] for job in running for _ in range(job["slots"])]
-        )
+        slots = [
+            job for job in self.workload.running if job["server_id"] in servers for _ in range(job["slots"])
+        ]
+        return places_free_at(sum(servers.values()), self.workload.ends_among(slots))
 
     def _flows(self, job: Facts, crowds: Sequence[Crowd]) -> list[tuple[Flow, float]]:
         """What wants the job's servers, each with the share of it that the caller may see."""

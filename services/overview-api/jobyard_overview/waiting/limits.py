@@ -1,7 +1,9 @@
 """How soon an app's concurrency limits and rate limits let jobs through."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from math import inf, isinf
+
+from asyncpg import Record
 
 from jobyard.service.gates import rate_of
 from jobyard.service.situation import Situation
@@ -11,9 +13,9 @@ from jobyard_overview.waiting.workload import Workload
 
 
 class Limits:
-    def __init__(self, situation: Situation, app: str, workload: Workload, ends: Mapping[int, float]) -> None:
+    def __init__(self, situation: Situation, app: str, workload: Workload) -> None:
         self._situation, self._workload, self._catalog = situation, workload, situation.catalogs[app]
-        self._ends, self._running_of_type = ends, workload.running_by("type")
+        self._running_of_type = workload.running_by("type")
 
     def let_through(self, type: str, tenants: int) -> tuple[float, float]:
         """How many of a type's jobs its limits let start at once, and how many a second from then on."""
@@ -54,12 +56,10 @@ class Limits:
         return max(outlooks, default=Outlook(0, count_visible(of_type)))
 
     def _under_concurrency(
-        self, job: Facts, most: int, running: Sequence[Facts], sharing: Sequence[Crowd]
+        self, job: Facts, most: int, running: Sequence[Record], sharing: Sequence[Crowd]
     ) -> Outlook:
         ahead = round(sum(each.jobs for each in sharing))
-        free_at = places_free_at(
-            min(most, len(running) + ahead + 1), [self._ends[each["id"]] for each in running]
-        )
+        free_at = places_free_at(min(most, len(running) + ahead + 1), self._workload.ends_among(running))
         flow = Flow(ahead, 0, ahead, self._workload.seconds(job["type"]))
         return Outlook(time_of_room(free_at, [flow]), count_visible(sharing))
 

@@ -17,10 +17,12 @@ class RunTimes:
         self._sums = [0, *accumulate(self._sorted)]
         self.mean = max(self._sums[-1] / len(sample), 0.001)
 
-    def left(self, elapsed: float, progress: float | None) -> float:
-        """By the jobs that ran at least as long. One that has outlasted them all goes by its progress."""
+    def left(self, elapsed: float, progress: float | None, quantile: float | None = None) -> float:
+        """By the mean, or a quantile, of the jobs that ran as long. Past them all, by its progress."""
         shorter = bisect_right(self._sorted, elapsed)
         if longer := len(self._sorted) - shorter:
+            if quantile is not None:
+                return self._sorted[shorter + int(quantile * longer)] - elapsed
             return (self._sums[-1] - self._sums[shorter]) / longer - elapsed
         if progress:
             return elapsed * (1 - progress) / progress

@@ -1,7 +1,7 @@
 """What an app's servers are doing, how long its jobs take, and how fast new ones come."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -69,9 +69,13 @@ class Workload:
         oldest = next((job["elapsed"] for job in self.running if job["type"] == type), 0)
         return max(2 * oldest, _UNKNOWN_SECONDS)
 
-    def left(self, job: Record) -> float:
+    def left(self, job: Record, quantile: float | None = None) -> float:
         sample = self.samples.get(job["type"]) or RunTimes([0])
-        return sample.left(job["elapsed"], job["progress"])
+        return sample.left(job["elapsed"], job["progress"], quantile)
+
+    def ends_among(self, jobs: Sequence[Record]) -> list[float]:
+        """When so many jobs will end, though not which when: of many, the first ends well before the mean."""
+        return [self.left(job, (rank + 0.5) / len(jobs)) for rank, job in enumerate(jobs)]
 
     def running_by(self, column: str) -> Counter[str]:
         return Counter(job[column] for job in self.running)

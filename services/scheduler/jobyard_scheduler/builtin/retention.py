@@ -33,6 +33,7 @@ class Retention:
         # Starting from these skips the deleted rows that an old snapshot keeps in the index.
         self._cleared_until: dict[Shelf, datetime] = {}
         self._forget_at = 0.0
+        self._retentions: dict[str, tuple[int, dict[Shelf, timedelta | None]]] = {}
 
     async def delete_old_jobs(self) -> int:
         if time.monotonic() > self._forget_at:
@@ -77,14 +78,18 @@ class Retention:
             # No turn changes a completed job, so those go first. Any other may yet be retried.
             completed = await _delete(connection, [row for row in own if row["state"] == "completed"])
             await also_lock(connection, Lock.APP, shelf.app)
-            has_changed = await self._in_force(connection, shelf.app) != retentions
+            latest = await self._in_force(connection, shelf.app)
+            has_changed = latest is not retentions and latest != retentions
             if has_changed or await sql.any_needed.value(connection, ids=completed):
                 raise Conflict("a job is to be kept after all")
             others = await _delete(connection, [row for row in own if row["state"] != "completed"])
             return rows, len(completed) + len(others)
 
     async def _in_force(self, connection: Connection, app: str) -> dict[Shelf, timedelta | None]:
-        return _retentions((await self._catalogs.current(connection))[app])
+        catalog = (await self._catalogs.current(connection))[app]
+        if app not in self._retentions or self._retentions[app][0] != catalog.version:
+            self._retentions[app] = catalog.version, _retentions(catalog)
+        return self._retentions[app][1]
 
 
 async def _delete(connection: Connection, rows: list[Record]) -> list[int]:

@@ -124,9 +124,9 @@ class Changes:
         self.starts: Counter[tuple[str, str]] = Counter()
         """By shared limit and tenant."""
         self.served: set[str] = set()
-        self.line_changed = False
-        """In some other way than by `entered` or a claim, and that has yet to be written."""
-        self._line_has_changed = False
+        self.must_write_before_claim = False
+        """The line has changed in some other way than by `entered` or a claim."""
+        self._outdates_read_ahead = False
         self._lane_positions = count(((board.mark[0] if board.mark else 0) + 1) << 20)
         self._landed: dict[Bucket, Position] = {}
         self._leases: dict[int, bool] = {}
@@ -134,8 +134,8 @@ class Changes:
 
     def move(self, job: Job, state: State, reason: str | None, event: JobEvent) -> None:
         """The one place where a job's state changes, so that every change has its event."""
-        if state != "running" and job.state == "waiting" and (job.stored_state or job.id in self.unwritten):
-            self.line_changed = True
+        if state != "running" and job.state == "waiting" and not self._is_new(job):
+            self.must_write_before_claim = True
         if job.awaited and (job.state in UNFINISHED) != (state in UNFINISHED):
             self.moved_parents.add(job.id)
         if state != "running":
@@ -159,7 +159,7 @@ class Changes:
 
     def touch(self, job: Job) -> None:
         """Notes that the job's row must be written, and keeps the board in step with it."""
-        is_new = not job.stored_state and job.id not in self.unwritten
+        is_new = self._is_new(job)
         if self.only_placed:
             self.only_placed.discard(job.id)
         self.unwritten[job.id] = job
@@ -176,20 +176,23 @@ class Changes:
         """Gives a waiting job another place."""
         was_held, job.due_at, job.reason = job.due_at is None, due_at, reason
         if job.id in self.unwritten or job.token:
-            self.line_changed = True
+            self.must_write_before_claim = True
             self.touch(job)
             return
         self.unwritten[job.id] = job
         self.only_placed.add(job.id)
-        self.line_changed |= not was_held
+        self.must_write_before_claim |= not was_held
         if due_at:
             self._land(job, is_entering=was_held)
+
+    def _is_new(self, job: Job) -> bool:
+        return not job.stored_state and job.id not in self.unwritten
 
     def _land(self, job: Job, *, is_entering: bool) -> None:
         """A job that has only entered the line can be claimed before that is written."""
         bucket, position = job.bucket, job.position
         if not is_entering:
-            self.line_changed = True
+            self.must_write_before_claim = True
         elif (entered := self.entered.get(bucket)) is not None:
             entered.jobs.append(job)
         else:
@@ -201,10 +204,15 @@ class Changes:
 
     def take_unwritten(self) -> Unwritten:
         taken = Unwritten(list(self.unwritten.values()), self.only_placed, self.dependencies)
-        if self.line_changed:
+        if self.must_write_before_claim:
             self.board.read_ahead.drop()
-            self._line_has_changed = True
-        self.unwritten, self.only_placed, self.dependencies, self.line_changed = {}, set(), [], False
+            self._outdates_read_ahead = True
+        self.unwritten, self.only_placed, self.dependencies, self.must_write_before_claim = (
+            {},
+            set(),
+            [],
+            False,
+        )
         self.entered.clear()
         return taken
 
@@ -234,7 +242,7 @@ class Changes:
 
     def journal_entry(self) -> JournalEntry | None:
         if not any(
-            (self.events, self._landed, self._line_has_changed, self._leases, self._offers, self.tasks)
+            (self.events, self._landed, self._outdates_read_ahead, self._leases, self._offers, self.tasks)
         ):
             return None
         return JournalEntry(

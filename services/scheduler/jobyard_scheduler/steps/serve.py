@@ -23,7 +23,7 @@ async def serve(turn: Turn, arrived: list[Offer]) -> None:
     for handout in handouts:
         if handout.offer.server.id in fresh:
             handout.reconcile()
-    if changes.line_changed:
+    if changes.must_write_before_claim:
         await turn.written()
     if handouts and (groups := changes.board.line.due_groups(changes.now)):
         await _Filling(turn).fill(handouts, groups)
@@ -93,7 +93,7 @@ class _Filling:
         for job in await self._turn.load(handout.offer.awaited):
             is_due = job.in_line and job.position[0] <= self._now
             if is_due and handout.may_run(job.bucket.group) and self._lets_through(handout, job):
-                self._turn.changes.line_changed = True
+                self._turn.changes.must_write_before_claim = True
                 self._give(handout, job)
         await self._turn.written()
 

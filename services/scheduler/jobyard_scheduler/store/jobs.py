@@ -88,6 +88,7 @@ async def receipts(
 
 def add_writes(writes: Writes, unwritten: Unwritten, changes: Changes) -> dict[int, bytes]:
     """Returns the arguments of new jobs that are handed to a server. `writes` will return the others'."""
+    # Those that end jobs return rows, so they run before the insert, whose unique keys they may free.
     by_statement: dict[Statement, list[Job]] = {
         each: [] for each in (sql.complete, sql.update, sql.place, sql.start)
     }

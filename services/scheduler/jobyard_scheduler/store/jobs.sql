@@ -135,9 +135,10 @@ UPDATE jobyard.jobs j SET
     state = 'completed', finished_at = $now, token = NULL, stop = NULL, cancel = NULL, error = NULL,
     lane_role = NULL, claiming = NULL,
     sequence = u.sequence, result = u.result, progress = u.progress, progress_message = u.progress_message,
-    log_bytes = u.log_bytes
+    log_bytes = u.log_bytes, started_at = u.started_at
 FROM ITEMS(
-    id bigint, sequence integer, result json, progress float8, progress_message text, log_bytes integer
+    id bigint, sequence integer, result json, progress float8, progress_message text, log_bytes integer,
+    started_at timestamptz
 ) u
 WHERE j.id = ANY (ARRAY[u.id]) AND j.state = 'running'
 -- Only so that it runs before the inserts, whose unique keys it may free.

@@ -1,5 +1,6 @@
 """The overview: what needs a person, the past day, the servers, and what runs and waits."""
 
+import asyncio
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -22,12 +23,12 @@ async def show_overview(visit: Visit) -> View:
     query = visit.query(OverviewQuery, "hours", "all")
     period = visit.query(ActivityQuery, "system", "all")
     catalogs = await visit.catalogs()
-    state = await visit.read(overview.get_overview, query)
-    activity = await visit.read(overview.get_activity, period)
-    few = partial(JobQuery, app=query.app, system=query.system, limit=_FEW)
-    failures = few(state=["failed", "timed_out"], since=datetime.now(UTC) - timedelta(hours=24))
-    halted = TasksQuery(app=query.app, state=["suspended", "paused", "invalid"], limit=_FEW)
-    values = {
+    state, activity, troubles = await asyncio.gather(
+        visit.read(overview.get_overview, query),
+        visit.read(overview.get_activity, period),
+        _troubles(visit, query),
+    )
+    values = troubles | {
         "query": query,
         "hours": period.hours,
         "apps": sorted(catalogs),
@@ -36,15 +37,23 @@ async def show_overview(visit: Visit) -> View:
         "activity": activity,
         "throughput": charts.throughput(activity),
         "wait": charts.wait(activity),
-        "failures": (await visit.read(jobs.list_summaries, failures)).items if state.last_24h.failed else [],
-        "blocking": await visit.read(jobs.list_summaries, few(blocking=True)),
-        "unknown": await visit.read(jobs.list_summaries, few(reason="unknown")),
-        "halted": await visit.read(task_search.search_tasks, halted),
         "unserved": _unserved(list(state.waiting)),
         "job_buttons": lambda job, *only: job_buttons(visit, job, catalogs, *only),
         "run_buttons": lambda task: run_buttons(visit, task, catalogs[task.app]),
     }
     return View("overview.html", "Overview", values)
+
+
+async def _troubles(visit: Visit, query: OverviewQuery) -> dict[str, object]:
+    few = partial(JobQuery, app=query.app, system=query.system, limit=_FEW)
+    failures = few(state=["failed", "timed_out"], since=datetime.now(UTC) - timedelta(hours=24))
+    halted = TasksQuery(app=query.app, state=["suspended", "paused", "invalid"], limit=_FEW)
+    return {
+        "failures": (await visit.read(jobs.list_summaries, failures)).items,
+        "blocking": await visit.read(jobs.list_summaries, few(blocking=True)),
+        "unknown": await visit.read(jobs.list_summaries, few(reason="unknown")),
+        "halted": await visit.read(task_search.search_tasks, halted),
+    }
 
 
 def _unserved(waiting: list[JobSummary]) -> dict[str, JobSummary]:
