@@ -74,7 +74,7 @@ def summarize(plan: Plan) -> None:
     "--slots",
     type=COUNT,
     multiple=True,
-    default=(2000, 4000),
+    default=(4000, 8000),
     help="Jobyard's, to drain. The first is also for deep, the soaks and cost.",
 )
 @click.option("--batch-size", type=COUNT, multiple=True, default=(1000, 2000), help="PgQueuer's, to drain.")
