@@ -65,7 +65,7 @@ def cost_report(cost: Cost) -> str:
     ]
     rows += [row(f"Bytes: {name}", first.written[name], second.written[name]) for name in first.written]
     title = (
-        f"Cost per job: {cost.jobs:,} without arguments, enqueued in batches and drained with "
+        f"Cost per job: {cost.jobs:,} with one small argument, enqueued in batches and drained with "
         f"{cost.slots:,} slots.\n"
         "A checkpoint lies between the two, so the drain's WAL has an image of each page that it changes."
     )

@@ -5,7 +5,7 @@ import random
 import time
 from collections.abc import Callable
 from datetime import datetime
-from statistics import median, quantiles
+from statistics import median
 from typing import Any
 
 from tests.benchmarks import busy_app
@@ -75,16 +75,18 @@ def forecasts_report(figures: dict[str, list[tuple[float, float]]]) -> str:
     for workload, waits in figures.items():
         errors = [abs(expected - real) / real for expected, real in waits]
         wait, error = median(real for _, real in waits), median(errors)
-        far = quantiles(errors, n=10)[-1]
+        long = median(each for each, (_, real) in zip(errors, waits, strict=True) if real > 1)
         rows.append(
             (
                 workload,
                 str(len(waits)),
                 f"{wait:.1f}",
                 f"{error:.0%}",
-                f"{far:.0%}",
+                f"{long:.0%}",
                 verdict(error <= MOST_ERROR),
             )
         )
     title = f"Expected starts: {CALLERS} callers, {SLOTS} slots, exponential run times of {MEAN_SECONDS} s."
-    return table(title, ("Workload", "Jobs", "Median wait s", "Median error", "p90 error", "Target"), rows)
+    return table(
+        title, ("Workload", "Jobs", "Median wait s", "Median error", "Of waits over 1 s", "Target"), rows
+    )

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from jobyard import App
 from jobyard_overview.waiting.openings import Flow, RunTimes, time_of_room
+from jobyard_overview.waiting.workload import Arrivals
 from tests.support import shop
 from tests.support.waiting import until
 
@@ -254,3 +255,13 @@ def test_the_time_left_of_a_running_job_goes_by_those_that_ran_as_long():
     times = RunTimes([1, 1, 1, 61])
     assert (times.left(0, None), times.left(11, None), times.left(100, 0.8)) == (16, 50, pytest.approx(25))
     assert [times.left(0.5, None, quantile) for quantile in (0.1, 0.9)] == [0.5, 60.5]
+
+
+@pytest.mark.parametrize(("thirds", "rate"), [((2, 2, 2), 6), ((2, 2, 50), 6), ((0, 9, 9), None)])
+def test_a_burst_of_urgent_jobs_is_not_taken_for_a_steady_flow(thirds, rate):
+    job = {"type": "a", "priority": 25, "tenant": None}
+    arrivals = Arrivals(job | {"third": third, "per_second": each} for third, each in enumerate(thirds))
+    assert (arrivals.more_urgent_than(50).get("a"), arrivals.more_urgent_than(25)) == (
+        pytest.approx(rate),
+        {},
+    )

@@ -35,13 +35,14 @@ class Arrivals:
 
 
 def _steady(rows: Iterable[Record]) -> dict[str, float]:
-    """The quietest third of the time sets the level, so that a burst is not taken for a flow."""
+    """The two quieter thirds of the time set the level, so that a burst is not taken for a flow."""
     thirds = [0.0, 0.0, 0.0]
     rates: defaultdict[str, float] = defaultdict(float)
     for row in rows:
         thirds[row["third"]] += row["per_second"]
         rates[row["type"]] += row["per_second"]
-    share = min(1, 4 * min(thirds) / sum(thirds)) if rates else 0
+    quietest, middle, _ = sorted(thirds)
+    share = 3 * min(middle, 2 * quietest) / sum(thirds) if rates else 0
     return {type: rate * share for type, rate in rates.items() if share}
 
 
