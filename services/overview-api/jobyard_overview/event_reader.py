@@ -1,6 +1,7 @@
 """Reads the stream of events from a position, only as fast as it is asked to."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext
@@ -32,7 +33,7 @@ class EventReader:
         if not self._bus.connected:
             raise Unavailable("NATS cannot be reached")
         jetstream = (await self._bus.client()).jetstream(timeout=2)
-        try:
+        with _as_unavailable():
             state = (await jetstream.stream_info(STREAM)).state
             after = state.last_seq if after is None else after
             # A position beyond the end is from before NATS lost its data.
@@ -47,19 +48,17 @@ class EventReader:
                 num_replicas=1,
             )
             self._subscription = await jetstream.pull_subscribe(subject, stream=STREAM, config=config)
-        except LINK_ERRORS as error:
-            raise Unavailable(f"the stream of events cannot be read: {error}") from None
 
     async def read(self, seconds: float) -> list[Msg]:
         """The next events, or none after waiting this long."""
         assert self._subscription
-        try:
-            messages = await self._subscription.fetch(min(self._pending, _MOST_AT_ONCE) or 1, seconds)
-        except TimeoutError:
-            messages = []
-            await self._check_consumer()
-        except LINK_ERRORS as error:
-            raise Unavailable(f"the stream of events cannot be read: {error}") from None
+        with _as_unavailable():
+            try:
+                messages = await self._subscription.fetch(min(self._pending, _MOST_AT_ONCE) or 1, seconds)
+            except TimeoutError:
+                messages = []
+                # Silence may also mean that the consumer has gone with its server.
+                await self._subscription.consumer_info()
         self._delivered += len(messages)
         if messages:
             last = messages[-1].metadata
@@ -73,10 +72,10 @@ class EventReader:
             with suppress(*LINK_ERRORS):
                 await self._subscription.unsubscribe()
 
-    async def _check_consumer(self) -> None:
-        """Silence may also mean that the consumer has gone with its server."""
-        assert self._subscription
-        try:
-            await self._subscription.consumer_info()
-        except LINK_ERRORS as error:
-            raise Unavailable(f"the stream of events cannot be read: {error}") from None
+
+@contextmanager
+def _as_unavailable() -> Iterator[None]:
+    try:
+        yield
+    except LINK_ERRORS as error:
+        raise Unavailable(f"the stream of events cannot be read: {error}") from None

@@ -206,13 +206,8 @@ class Changes:
         taken = Unwritten(list(self.unwritten.values()), self.only_placed, self.dependencies)
         if self.must_write_before_claim:
             self.board.read_ahead.drop()
-            self._outdates_read_ahead = True
-        self.unwritten, self.only_placed, self.dependencies, self.must_write_before_claim = (
-            {},
-            set(),
-            [],
-            False,
-        )
+            self._outdates_read_ahead, self.must_write_before_claim = True, False
+        self.unwritten, self.only_placed, self.dependencies = {}, set(), []
         self.entered.clear()
         return taken
 
