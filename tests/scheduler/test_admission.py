@@ -100,7 +100,10 @@ async def test_malformed_messages_get_an_error_and_stop_nothing(yard):
 
 async def test_an_entry_that_breaks_a_turn_fails_alone_and_stays_out_of_the_log(yard, caplog):
     yard.expects_faults = True
-    await yard.sql("ALTER TABLE jobyard.jobs ADD CHECK (tenant <> 'poison')")
+    # Every turn reads the migrations first, so none holds a partition while this takes the whole table.
+    await (await yard.connect()).execute(
+        "LOCK TABLE jobyard.migrations; ALTER TABLE jobyard.jobs ADD CHECK (tenant <> 'poison')"
+    )
     tenants = ["good"] * 10 + ["poison"] + ["good"] * 10
     sent = [shop.echo.options(tenant=tenant).enqueue("secret-argument") for tenant in tenants]
     answers = await asyncio.gather(*sent, return_exceptions=True)
