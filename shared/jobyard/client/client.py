@@ -72,10 +72,8 @@ class Client:
             await route.close()
 
     def _origin(self) -> Origin:
-        caller = f"nats:{self.app}"
-        if parent := Running.host():
-            return Origin(caller=caller, started_by=parent.lease.started_by, parent=parent.lease.job_id)
-        return Origin(caller=caller, started_by=caller)
+        caller, host = f"nats:{self.app}", Running.host()
+        return Origin(caller=caller, started_by=caller, parent=host.lease.job_id if host else None)
 
     def _route(self) -> Route:
         key = os.getpid(), asyncio.get_running_loop()

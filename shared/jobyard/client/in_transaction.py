@@ -10,9 +10,9 @@ from jobyard.messages.codec import decode
 from jobyard.messages.jobs import Accepted
 from jobyard.messages.replies import Reply
 
-_CALL = "SELECT jobyard.try_enqueue(CAST({} AS text), CAST({} AS text), CAST({} AS bigint))"
+_CALL = "SELECT jobyard.try_enqueue(CAST({} AS text), CAST({} AS bigint))"
 
-Values = tuple[str, str | None, int | None]
+Values = tuple[str, int | None]
 
 
 async def enqueue(jobs: list[Prepared]) -> Accepted:
@@ -33,14 +33,14 @@ def _call(jobs: list[Prepared]) -> Any:
     conn: Any = jobs[0].conn
     parent = Running.host()
     array = "[" + b",".join(job.json for job in jobs).decode() + "]"
-    values: Values = (array, parent.lease.started_by, parent.lease.job_id) if parent else (array, None, None)
+    values: Values = array, parent.lease.job_id if parent else None
     libraries = {kind.__module__.partition(".")[0] for kind in type(conn).__mro__}
     if "asyncpg" in libraries:
-        return conn.fetchval(_CALL.format("$1", "$2", "$3"), *values)
+        return conn.fetchval(_CALL.format("$1", "$2"), *values)
     if "sqlalchemy" in libraries and hasattr(conn, "scalar"):
         from sqlalchemy import text
 
-        return conn.scalar(text(_CALL.format(":a", ":b", ":c")), dict(zip("abc", values, strict=True)))
+        return conn.scalar(text(_CALL.format(":a", ":b")), dict(zip("ab", values, strict=True)))
     if "psycopg" in libraries:
         return _on_psycopg(conn, values)
     if "django" in libraries:
@@ -62,13 +62,13 @@ def _on_psycopg(conn: Any, values: Values) -> Any:
 
 def _on_cursor(cursor: Any, values: Values) -> Any:
     with cursor:
-        cursor.execute(_CALL.format("%s", "%s", "%s"), values)
+        cursor.execute(_CALL.format("%s", "%s"), values)
         return cursor.fetchone()[0]
 
 
 async def _on_async_cursor(cursor: Any, values: Values) -> Any:
     async with cursor:
-        await cursor.execute(_CALL.format("%s", "%s", "%s"), values)
+        await cursor.execute(_CALL.format("%s", "%s"), values)
         return (await cursor.fetchone())[0]
 
 

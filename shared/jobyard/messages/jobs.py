@@ -87,7 +87,7 @@ class NewJob(JobOptions, kw_only=True):
 
 
 class Origin(Strict, kw_only=True):
-    """Who asks. Idempotency keys are kept for each `caller`. Inside a handler, `started_by` is its job's."""
+    """Who asks. Idempotency keys are kept for each `caller`. With a `parent`, jobs get its starter."""
 
     caller: Identity
     started_by: Identity

@@ -92,13 +92,22 @@ BEGIN
     RETURN (jobyard.append(jobyard.checked_entries(jobs::json), 'sql:' || jobyard.calling_role())).ids;
 END $$;
 
+-- The starter that a new job of this app inherits from its parent. Null if that job's handler cannot be the one who
+-- enqueues: it has never run, or it is another app's and does not run now.
+CREATE FUNCTION jobyard.starter_of(parent bigint, app text) RETURNS text LANGUAGE sql STABLE SET enable_seqscan = off
+RETURN (
+    SELECT j.started_by FROM jobyard.jobs j
+    WHERE j.id = starter_of.parent AND (j.token IS NOT NULL OR j.app || '' = starter_of.app AND j.attempt > 0) IS true
+);
+
 -- For the Python client. It returns a refusal where the two above raise it, which leaves the caller's
 -- transaction usable. Anyone may call it, and it serves those who may call `enqueue` or `enqueue_many`.
-CREATE FUNCTION jobyard.try_enqueue(jobs text, started_by text, parent bigint)
+CREATE FUNCTION jobyard.try_enqueue(jobs text, parent bigint)
 RETURNS text LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
 DECLARE
     caller text := jobyard.calling_role();
     entries jobyard.entry[];
+    starter text;
 BEGIN
     -- This block only reads, so it uses up none of the transaction's 64 cheap subtransactions.
     BEGIN
@@ -115,7 +124,11 @@ BEGIN
         RETURN json_build_object('error', json_build_object('message', SQLERRM, 'code',
             CASE left(SQLSTATE, 2) WHEN '42' THEN 'forbidden' WHEN '54' THEN 'too_large' ELSE 'invalid' END));
     END;
-    RETURN json_build_object('value', jobyard.append(entries, 'sql:' || caller, left(started_by, 272), parent));
+    IF parent IS NOT NULL THEN
+        starter := jobyard.starter_of(parent, (entries[1]).app);
+    END IF;
+    RETURN json_build_object(
+        'value', jobyard.append(entries, 'sql:' || caller, starter, CASE WHEN starter IS NOT NULL THEN parent END));
 END $$;
 
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA jobyard FROM PUBLIC;

@@ -8,13 +8,11 @@ from jobyard.messages.jobs import Origin
 
 
 def client_origin(app: str, claimed: Origin) -> Origin:
-    """A client speaks as the app. Only a job that a handler enqueues names someone else as its starter."""
+    """A client speaks as the app. A job with a parent gets that one's starter when it is admitted."""
     if claimed.admin:
         raise Forbidden("origin.admin: only a token can be an admin's: use the HTTP API")
     caller = f"nats:{app}"
-    return Origin(
-        caller=caller, started_by=claimed.started_by if claimed.parent else caller, parent=claimed.parent
-    )
+    return Origin(caller=caller, started_by=caller, parent=claimed.parent)
 
 
 def client_command(app: str, command: AnyCommand) -> AnyCommand:

@@ -1,7 +1,7 @@
 """Admits what is in the inbox, and then what came over NATS."""
 
 from jobyard.errors import Refused
-from jobyard.messages.jobs import Enqueue, NewJob
+from jobyard.messages.jobs import Enqueue, NewJob, Origin
 from jobyard.service.catalog import Catalog
 from jobyard_scheduler.agenda import MOST_JOBS, Request
 from jobyard_scheduler.rules.admission import Admission, InboxEntry, receipt_keys, twin_key
@@ -19,6 +19,8 @@ async def admit(turn: Turn, requests: list[Request[Enqueue]]) -> None:
         requests = [each for each in requests if not _looks_back(catalog, each.message)]
     if not (entries or requests):
         return
+    if origins := [each.message.origin for each in requests if each.message.origin.parent]:
+        await _inherit_starters(turn, origins)
     admission = await _prepare(turn, entries, [request.message for request in requests])
     await turn.write_meanwhile()
     for entry in entries:
@@ -28,6 +30,19 @@ async def admit(turn: Turn, requests: list[Request[Enqueue]]) -> None:
             turn.answers.append((request.reply_to, admission.accept(request.message)))
         except Refused as refusal:
             turn.answers.append((request.reply_to, refusal))
+
+
+async def _inherit_starters(turn: Turn, origins: list[Origin]) -> None:
+    """A parent nearly always runs in this app, and is then on the board. A false one is dropped."""
+    leased, parents = turn.changes.board.leased, {origin.parent or 0 for origin in origins}
+    starters: dict[int, str | None] = {each: leased[each].started_by for each in parents if each in leased}
+    if others := parents - starters.keys():
+        starters |= await jobs.starters(await turn.connection(), turn.app, others)
+    for origin in origins:
+        if starter := starters.get(origin.parent or 0):
+            origin.started_by = starter
+        else:
+            origin.parent = None
 
 
 async def _prepare(turn: Turn, entries: list[InboxEntry], requests: list[Enqueue]) -> Admission:

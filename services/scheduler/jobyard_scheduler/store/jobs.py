@@ -76,6 +76,10 @@ async def twins(connection: Connection, app: str, keys: Collection[TwinKey]) -> 
     return {(type, tenant, unique_key): job_id for type, tenant, unique_key, job_id in rows}
 
 
+async def starters(connection: Connection, app: str, parents: Collection[int]) -> dict[int, str | None]:
+    return {row[0]: row[1] for row in await sql.starters.rows(connection, app=app, ids=list(parents))}
+
+
 async def receipts(
     connection: Connection, app: str, keys: Collection[ReceiptKey]
 ) -> dict[ReceiptKey, Accepted]:

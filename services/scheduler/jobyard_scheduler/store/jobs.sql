@@ -64,6 +64,9 @@ LATERAL (
     LIMIT 1
 ) j
 
+-- name: starters
+SELECT id, jobyard.starter_of(id, $app) FROM unnest($ids::bigint[]) id
+
 -- name: receipts
 SELECT k.*, r.*
 FROM unnest($callers::text[], $keys::text[]) k (caller, key),
