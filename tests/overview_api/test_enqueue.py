@@ -3,6 +3,8 @@ import json
 
 import pytest
 
+from tests.support.waiting import until
+
 ECHO = {"app": "shop", "type": "echo"}
 ORDER = {
     "id": "0b0e2f0e-6d55-4f0c-9a55-1f1f1f1f1f1f",
@@ -103,6 +105,45 @@ async def test_a_batchs_key_stores_nothing_more_whatever_its_repeat_holds(yard, 
         for count in (0, 4, 6):
             status, problem = await send(job, count)
             assert (status, "Idempotency-Key" in problem["detail"]) == (422, True)
+    assert await yard.sql("SELECT count(*) FROM jobyard.all_jobs") == 5
+
+
+@pytest.mark.parametrize("first", ["one message", "the inbox"])
+async def test_of_different_batches_sent_at_once_with_one_key_only_one_is_stored(yard, first):
+    await yard.with_task()
+    batches = {
+        "one message": [ECHO] * 5,
+        "the inbox": [ECHO | {"args": {"value": "x" * 200_000}}] * 5,
+        "another app": [{"app": "office", "type": "report", "args": {"a": 1}}] * 5,
+    }
+
+    def send(jobs):
+        sending = yard.call("POST", "/jobs/batch", {"jobs": jobs}, headers={"Idempotency-Key": "k"})
+        return asyncio.create_task(sending)
+
+    if first == "one message":
+        await yard.scheduler.stop()
+        sent = [send(batches.pop(first))]
+        await until(lambda: yard.sql("SELECT count(*) FROM jobyard.receipts"))
+        sent += map(send, batches.values())
+        await asyncio.wait(sent[1:])
+        await yard.start_scheduler()
+    else:
+        # This holds the first between its receipt and its commit.
+        outsider = await yard.connect()
+        await outsider.execute("""
+            CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN PERFORM pg_advisory_xact_lock(7); RETURN NULL; END';
+            CREATE TRIGGER hold AFTER INSERT ON jobyard.receipts FOR EACH ROW EXECUTE FUNCTION hold();
+            SELECT pg_advisory_lock(7)
+        """)
+        sent = [send(batches.pop(first))]
+        await until(lambda: yard.sql("SELECT count(*) FROM pg_locks WHERE objid = 7 AND NOT granted"))
+        sent += map(send, batches.values())
+        waiting = "FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'transactionid'"
+        await until(lambda: yard.sql(f"SELECT count(*) = 2 {waiting}"))
+        await outsider.close()
+    assert [status for status, _ in await asyncio.gather(*sent)] == [201, 409, 409]
     assert await yard.sql("SELECT count(*) FROM jobyard.all_jobs") == 5
 
 

@@ -1,11 +1,18 @@
-"""What a batch with an Idempotency-Key stored, so that its repeat stores nothing, whatever it holds."""
+"""What a batch with an Idempotency-Key stored, so that its repeat stores nothing, whatever it holds.
+
+An app's turns know only that app's receipts, and the inbox has its own. So the first batch under a key takes
+one row for its way, and a batch that would go another way is refused.
+"""
 
 from asyncpg import Connection
 
+from jobyard.errors import Conflict
 from jobyard.messages.jobs import Accepted
 from jobyard.service.statements import Statements
 
 sql = Statements(__file__)
+
+_TAKEN = "another batch has been sent with this Idempotency-Key: give each batch a key of its own"
 
 
 async def find(connection: Connection, caller: str, key: str) -> Accepted | None:
@@ -15,4 +22,12 @@ async def find(connection: Connection, caller: str, key: str) -> Accepted | None
 
 async def keep(connection: Connection, caller: str, key: str, accepted: Accepted) -> None:
     """For a batch that goes into the inbox. The scheduler keeps the receipts of those that it takes."""
-    await sql.keep.rows(connection, caller=caller, key=key, ids=accepted.ids, existing=accepted.existing)
+    answer = {"ids": accepted.ids, "existing": accepted.existing}
+    if not await sql.keep.value(connection, caller=caller, key=key, **answer):
+        raise Conflict(_TAKEN)
+
+
+async def reserve(connection: Connection, caller: str, key: str, app: str) -> None:
+    """For a batch that goes to a scheduler. Never undone: one that got no answer may yet be stored."""
+    if not await sql.reserve.value(connection, caller=caller, key=key, app=app):
+        raise Conflict(_TAKEN)

@@ -1,9 +1,18 @@
 -- name: find
 SELECT ids, existing FROM jobyard.receipts
 WHERE app = ANY (ARRAY(SELECT name FROM jobyard.apps UNION ALL SELECT '')) AND caller = $caller AND key = $key
+    AND reserved_for IS NULL
 LIMIT 1
 
 -- name: keep
 -- Under no app, because the batch may span several, and so that no turn ever waits for this row.
 INSERT INTO jobyard.receipts (app, caller, key, ids, existing, created_at)
 VALUES ('', $caller, $key, $ids::bigint[], $existing::integer[], now())
+ON CONFLICT DO NOTHING
+RETURNING true
+
+-- name: reserve
+INSERT INTO jobyard.receipts AS old (app, caller, key, ids, existing, reserved_for, created_at)
+VALUES ('', $caller, $key, '{}', '{}', $app, now())
+ON CONFLICT (app, caller, key) DO UPDATE SET created_at = now() WHERE old.reserved_for = $app
+RETURNING true

@@ -278,6 +278,8 @@ CREATE TABLE jobyard.receipts (
     key text COLLATE "C" NOT NULL,
     ids bigint[] NOT NULL,
     existing integer[] NOT NULL,
+    -- In a row with no app and no ids: the app whose scheduler alone may store a batch under this key.
+    reserved_for text COLLATE "C",
     created_at timestamptz NOT NULL,
     PRIMARY KEY (app, caller, key)
 );

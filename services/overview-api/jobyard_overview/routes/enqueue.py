@@ -93,6 +93,9 @@ async def _enqueue(call: Call, jobs: list[NewJob], count: int, key: str | None =
 async def _store(call: Call, jobs: list[NewJob], key: str | None) -> Accepted:
     request = Enqueue(origin=call.caller.origin, key=key or secrets.token_hex(12), jobs=jobs)
     if len({job.app for job in jobs}) == 1 and len(encode(request)) <= limits.MESSAGE_BYTES:
+        if key:
+            async with call.backend.database.connection() as connection:
+                await receipts.reserve(connection, request.origin.caller, key, jobs[0].app)
         return await call.ask(subjects.scheduler(jobs[0].app, "enqueue"), request, Accepted)
     # No one turn could take these, so the inbox makes them atomic. The lock lets a repeat see the first.
     async with call.backend.database.locked(Lock.REQUEST, call.request_key) as connection:
