@@ -111,6 +111,21 @@ async def test_a_lease_that_never_arrived_is_handed_out_again_at_no_cost(yard):
     assert len((await yard.job(job))["history"]) == 1
 
 
+async def test_a_job_whose_lease_never_arrived_has_not_begun_for_its_lane_or_its_task(yard):
+    overdue, behind = await shop.post.enqueue("a"), await shop.post.enqueue("a")
+    (_, office), server = await yard.with_task(every="1d"), await yard.puppet()
+    await until(yard.runs)
+    for each in (server, office):
+        assert await each.offer(1, keep=False)
+        await each.offer(0)
+    assert await yard.sql("SELECT count(run_started_at) FROM jobyard.task_states") == 0
+    await yard.ok("PATCH", "/apps/office/tasks/sync/settings", {"enabled": False})
+    assert [(run["state"], run["reason"]) for run in await yard.runs()] == [("skipped", "disabled")]
+    await yard.sql("UPDATE jobyard.jobs SET deadline = now() WHERE id = $1", overdue.id)
+    assert (await server.take()).job_id == behind.id
+    assert await yard.facts([overdue], "state", "queue_state") == [("timed_out", 1800)]
+
+
 async def test_a_lease_for_a_server_that_has_vanished_comes_back_at_once(yard):
     await yard.shorten_lease(600)
     job = await shop.charge.enqueue()
@@ -118,7 +133,7 @@ async def test_a_lease_for_a_server_that_has_vanished_comes_back_at_once(yard):
     await yard.bus.publish(
         subjects.scheduler("shop", "offer"), encode(Offer(server=ghost, sequence=1, free=1))
     )
-    await yard.wait(job, "waiting", attempt=1)
+    await yard.wait(job, "waiting", server="ghost")
     assert (await (await yard.puppet()).take()).job_id == job.id
 
 

@@ -87,6 +87,13 @@ def run_started(changes: Changes, task: Task, job: Job) -> None:
         replan(changes, task, state)
 
 
+def run_taken_back(changes: Changes, task: Task) -> None:
+    """Its first lease never began, so its run timeout has not either."""
+    if (state := state_of(changes, task)).run_started_at:
+        state.run_started_at = None
+        replan(changes, task, state)
+
+
 def has_failed(job: Job) -> bool | None:
     """None for a run that counts for nothing: canceled, skipped, or ended by its server's shutdown."""
     if job.state in ("canceled", "skipped") or (job.reason == "lost" and not job.losses):

@@ -110,7 +110,11 @@ def take_back(changes: Changes, job: Job) -> None:
     """The handler never began, so the job has its place again at no cost."""
     if job.state != "running":
         let_go(changes, job)
-    elif job.stop:
+        return
+    # If its only events are `queued` and `started`, no handler has ever had it.
+    if job.sequence == 2:
+        job.attempt = 0
+    if job.stop:
         _end_for(changes, job, job.stop)
     else:
         job.token = job.started_at = None

@@ -45,6 +45,8 @@ async def follow_runs(turn: Turn) -> None:
             continue
         if job.state == "running":
             tasks.run_started(changes, task, job)
+        elif job.state == "waiting" and not job.attempt:
+            tasks.run_taken_back(changes, task)
         elif job.state not in UNFINISHED:
             ended.append((task, job))
             if error_pause.needs_window(state, bool(tasks.has_failed(job)), changes.now, task.settings):
