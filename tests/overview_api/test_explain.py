@@ -1,4 +1,5 @@
 import random
+import re
 from datetime import UTC, datetime
 
 import pytest
@@ -12,6 +13,10 @@ from tests.support import shop
 from tests.support.waiting import until
 
 HOUR = 3600
+
+
+def without_wait(text):
+    return re.sub(r"\. Has waited [0-9.]+ m?s", "", text)
 
 
 async def explain(yard, job, **options):
@@ -94,13 +99,13 @@ async def test_a_job_in_a_lane_names_the_first_and_has_no_expected_start_while_a
         None,
     )
 
-    assert (await explain(yard, second))["message"] == "Paused by hand. Resume the job."
+    assert without_wait((await explain(yard, second))["message"]) == "Paused by hand. Resume the job."
 
     await yard.act("resume", second)
     await server.finish(lease, kind="fail")
     answer = await explain(yard, third)
     assert (answer["reason"], answer["blocked_by"], answer["hours"]) == ("blocked", [first.id], None)
-    assert answer["message"] == (
+    assert without_wait(answer["message"]) == (
         f"Behind job {first.id}, which blocks the lane. "
         "The lane goes on when someone retries, skips or deletes that job."
     )
@@ -228,6 +233,8 @@ async def test_an_explanation_shows_no_job_that_the_caller_may_not_see(yard):
         assert (shown["parent"], shown["duplicate_of"]) == (other, other)
     named = ("detail", "depends_on", "waits_for")
     limited, whole = await yard.get(f"/jobs/{dependent.id}", token=token), await yard.job(dependent)
+    for job in (limited, whole):
+        job["detail"] = without_wait(job["detail"])
     assert [limited[name] for name in named] == ["Waiting for another job", [], []]
     assert [whole[name] for name in named] == [f"Waiting for job {theirs[0].id}", *[[theirs[0].id]] * 2]
     assert not any(job["depends_on"] for job in (await yard.get("/overview", token=token))["waiting"])

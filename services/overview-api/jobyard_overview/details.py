@@ -20,9 +20,12 @@ _QUEUE_STATES = {"completed": 2000, "failed": 1200, "timed_out": 1300, "canceled
 def queue_seconds(job: Record, now: datetime) -> float | None:
     """From when it was due until its latest start, or until now."""
     until = now if job["state"] == "waiting" else job["started_at"]
-    if not (job["due_at"] and until) or job["due_at"] > until:
+    # A job that is held has no place in the line, but its wait counts once it starts.
+    may_be_held = job["state"] == "waiting" and job["reason"] != "unknown"
+    due = job["due_at"] or ((job["run_at"] or job["created_at"]) if may_be_held else None)
+    if not (due and until) or due > until:
         return None
-    return _seconds(max(job["due_at"], job["created_at"]), until)
+    return _seconds(max(due, job["created_at"]), until)
 
 
 def run_seconds(job: Record, now: datetime) -> float | None:
@@ -50,7 +53,9 @@ def queue_state(job: Record) -> int | None:
 def detail(job: Record, reason: str | None, situation: Situation, hidden: set[int]) -> str:
     """It names none of the `hidden` jobs."""
     if job["state"] == "waiting":
-        return _waiting(job, reason, situation, hidden)
+        cause, waited = _waiting(job, reason, situation, hidden), queue_seconds(job, situation.now)
+        says_how_long = waited is None or reason in _WAITS_FOR
+        return cause if says_how_long else f"{cause}. Has waited {in_words(waited or 0)}"
     status = _running_or_ended(job, reason, situation, hidden)
     if job["task_is_suspended"] and job["state"] != "completed":
         return f"{status.rstrip('.')}. Its task is suspended"

@@ -198,7 +198,8 @@ class Database:
             self._url,
             timeout=5,
             command_timeout=self._patience,
-            server_settings={"application_name": self._name},
+            # The zone shows in times that SQL writes as JSON, and decides how long a day is.
+            server_settings={"application_name": self._name, "timezone": "UTC"},
             **(POOLED if pooled else _DIRECT),
         )
         try:

@@ -154,12 +154,15 @@ async def _lanes(
         "most": most,
     }
     async with call.backend.database.snapshot() as connection:
-        is_paused = bool(queue.pause and queue.pause.holds(await connection.fetchval("SELECT now()")))
+        now = await connection.fetchval("SELECT now()")
         rows: list[Record] = await sql.lanes.filled(where=str(scope)).rows(
             connection,
             **values,
             **scope.values,
-            is_paused=is_paused,
+            is_paused=bool(queue.pause and queue.pause.holds(now)),
+            paused_types=[
+                name for name, each in catalog.types.items() if each.pause and each.pause.holds(now)
+            ],
             sees_empty=call.caller.token.tenants is None,
         )
     usual = queue.settings.rate_limit

@@ -9,7 +9,7 @@ WITH in_lanes AS NOT MATERIALIZED (
         SELECT id AS first_job, CASE
             WHEN state = 'running' THEN 'running'
             WHEN lane_role = 'blocking' THEN CASE state WHEN 'waiting' THEN 'unknown' ELSE 'error' END
-            WHEN paused OR $is_paused THEN 'paused'
+            WHEN paused OR $is_paused OR type = ANY ($paused_types) THEN 'paused'
             ELSE 'waiting'
         END AS status
         FROM (SELECT * FROM in_lanes WHERE lane = k.key ORDER BY lane_position LIMIT 1) job WHERE {where}
