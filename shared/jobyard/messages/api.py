@@ -232,6 +232,7 @@ class Overview(Struct):
     waiting: list[WaitingJob]
     counts: Counts
     last_24h: Totals
+    unserved: list[JobSummary]
 
 
 class Period(Struct, kw_only=True):

@@ -25,7 +25,10 @@ from jobyard.service.statements import Statements
 from jobyard_overview.access import READERS
 from jobyard_overview.calls import Call, Routes
 from jobyard_overview.job_views import Viewer
+from jobyard_overview.waiting.crowds import time_in
+from jobyard_overview.waiting.front import front_of
 from jobyard_overview.waiting.line import Line
+from jobyard_overview.waiting.starts import seconds_to_start
 
 routes = Routes()
 sql = Statements(__file__)
@@ -40,12 +43,10 @@ async def get_overview(call: Call, query: OverviewQuery) -> Overview:
     """The job lists hold their first 100; waiting jobs are in the order in which they will start.
 
     Those with no expected start come last. Here `depends_on` holds only the jobs that are unfinished.
+    `unserved` has, for each app, the first job that no server can run.
     """
-    where, scope = (
-        call.caller.jobs().matching(JobFilter(app=query.app, system=query.system)),
-        call.caller.totals(),
-    )
-    catalogs = await call.catalogs()
+    where = call.caller.jobs().matching(JobFilter(app=query.app, system=query.system))
+    scope, catalogs = call.caller.totals(), await call.catalogs()
     async with call.backend.database.snapshot() as connection:
         situation = await Situation.read(connection, catalogs)
         counts = await sql.counts.filled(where=str(where)).row(connection, **where.values)
@@ -54,7 +55,7 @@ async def get_overview(call: Call, query: OverviewQuery) -> Overview:
         viewer = Viewer(connection, situation, call.caller)
         rows = await sql.running.filled(where=str(where)).rows(connection, most=_LISTED, **where.values)
         running = await _listed(viewer, [row["id"] for row in rows])
-        waiting = await _waiting(viewer, where, query.app)
+        waiting, unserved = await _waiting(viewer, where, query.app)
     assert counts and totals
     servers = [
         ServerView(
@@ -66,7 +67,7 @@ async def get_overview(call: Call, query: OverviewQuery) -> Overview:
         for server in situation.servers
         if call.caller.sees_app(server["app"]) and query.app in (None, server["app"])
     ]
-    return Overview(servers, running, waiting, Counts(*counts), Totals(*totals))
+    return Overview(servers, running, waiting, Counts(*counts), Totals(*totals), unserved)
 
 
 @routes.add("GET", "/activity", READERS)
@@ -81,28 +82,29 @@ async def get_activity(call: Call, query: ActivityQuery) -> Activity:
     return Activity(minutes * 60, [Period(**row) for row in rows])
 
 
-async def _waiting(viewer: Viewer, where: Where, app: str | None) -> list[WaitingJob]:
+async def _waiting(
+    viewer: Viewer, where: Where, app: str | None
+) -> tuple[list[WaitingJob], list[JobSummary]]:
+    """The first jobs to start, and for each app the first that no server can run."""
     line = Line(viewer.connection, viewer.situation)
-    front = listed = await line.front(where, _LISTED)
-    if listed and viewer.caller.token.tenants is not None:
+    front = visible = await line.facts(await front_of(line, where, _LISTED))
+    if visible and viewer.caller.token.tenants is not None:
         # The other tenants' jobs take slots too.
         apps = [app] if app else list(viewer.situation.catalogs)
-        front = await line.front(Where().one_of("app", apps), _LISTED)
-    starts = await line.expected_starts(front)
-    jobs = await _listed(viewer, listed)
-    return _by_start([WaitingJob(**structs.asdict(job), expected_start=starts.get(job.id)) for job in jobs])
-
-
-def _by_start(jobs: list[WaitingJob]) -> list[WaitingJob]:
-    """An app's jobs that wait only for a slot stay in the scheduler's order, which is no estimate."""
-    times: dict[int, float] = {}
-    last_in_line: dict[str, float] = {}
-    for job in jobs:
-        time = job.expected_start.timestamp() if job.expected_start else inf
-        if job.reason == "no_slot" and job.slots:
-            time = last_in_line[job.app] = max(time, last_in_line.get(job.app, 0))
-        times[job.id] = time
-    return sorted(jobs, key=lambda job: times[job.id])
+        front = await line.facts(await front_of(line, Where().one_of("app", apps), _LISTED))
+    seconds = await seconds_to_start(line, front, _LISTED)
+    first = sorted((job["id"] for job in visible), key=lambda job_id: seconds.get(job_id, inf))[:_LISTED]
+    waiting = [
+        WaitingJob(
+            **structs.asdict(job), expected_start=time_in(seconds.get(job.id, inf), line.situation.now)
+        )
+        for job in await _listed(viewer, first)
+    ]
+    unserved: dict[str, int] = {}
+    for job in visible:
+        if job["app"] not in unserved and job["due_at"] and line.situation.reason(job) == "no_server":
+            unserved[job["app"]] = job["id"]
+    return waiting, await _listed(viewer, list(unserved.values()))
 
 
 async def _listed(viewer: Viewer, ids: list[int]) -> list[JobSummary]:

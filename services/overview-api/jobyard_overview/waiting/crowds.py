@@ -1,7 +1,7 @@
 """What a forecast reads and gives. Times are seconds from now; infinity is never."""
 
 from collections.abc import Iterable, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from math import inf
 from typing import Any, NamedTuple
 
@@ -38,3 +38,8 @@ def count_visible(crowds: Iterable[Crowd]) -> int:
 
 def seconds_until(time: datetime | None, now: datetime) -> float:
     return max((time - now).total_seconds(), 0) if time else inf
+
+
+def time_in(seconds: float, now: datetime) -> datetime | None:
+    furthest = (datetime.max.replace(tzinfo=now.tzinfo) - now).days * 86400
+    return now + timedelta(seconds=seconds) if seconds < furthest else None

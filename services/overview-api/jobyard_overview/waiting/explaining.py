@@ -6,7 +6,7 @@ from math import inf
 from jobyard.messages.api import Explanation, JobSummary
 from jobyard.service.statements import Statements
 from jobyard_overview.access import Caller
-from jobyard_overview.waiting.crowds import Facts
+from jobyard_overview.waiting.crowds import Facts, time_in
 from jobyard_overview.waiting.forecast import Forecast
 from jobyard_overview.waiting.line import Line
 from jobyard_overview.waiting.ways_out import way_out
@@ -32,7 +32,7 @@ async def explain(line: Line, caller: Caller, job: JobSummary) -> Explanation:
     [facts] = await line.facts([job.id])
     forecast = await line.forecast(job.app)
     prospect = await _Inquiry(line, forecast, caller).prospect(facts, is_asked_about=True)
-    expected = forecast.time_at(prospect.seconds)
+    expected = time_in(prospect.seconds, line.situation.now)
     sentences = [
         job.detail.rstrip("."),
         way_out(job.reason, facts, forecast, prospect.ahead, is_stuck=not expected),

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import cache
 from math import inf
 
@@ -45,6 +45,10 @@ class Forecast:
         seconds = max(released, due, resumes + max(at_gate.seconds, line_seconds))
         return Outlook(seconds, in_line.ahead if self.situation.passage(job).room else at_gate.ahead)
 
+    def is_gated(self, job: Facts, crowds: Sequence[Crowd]) -> bool:
+        """Whether a pause or a limit holds it back, now or once the crowds have started."""
+        return not self.situation.passage(job).room or self._limits.outlook(job, crowds).seconds > 0
+
     def step_in_lane(self, type: str, starts_an_hour: int | None) -> float:
         """From one start in a lane to the next."""
         return max(self.workload.seconds(type), _spacing(starts_an_hour))
@@ -56,10 +60,6 @@ class Forecast:
 
     def until(self, time: datetime | None) -> float:
         return seconds_until(time, self.situation.now)
-
-    def time_at(self, seconds: float) -> datetime | None:
-        furthest = (datetime.max.replace(tzinfo=self.situation.now.tzinfo) - self.situation.now).days * 86400
-        return self.situation.now + timedelta(seconds=seconds) if seconds < furthest else None
 
     def servers_for(self, job: Facts) -> dict[str, int]:
         """The slots of each server that takes such a job."""

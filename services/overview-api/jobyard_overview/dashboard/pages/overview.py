@@ -4,7 +4,7 @@ import asyncio
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
-from jobyard.messages.api import ActivityQuery, JobQuery, JobSummary, OverviewQuery
+from jobyard.messages.api import ActivityQuery, JobQuery, OverviewQuery
 from jobyard.messages.definitions import TasksQuery
 from jobyard_overview.dashboard import charts
 from jobyard_overview.dashboard.definition_buttons import run_buttons
@@ -37,7 +37,6 @@ async def show_overview(visit: Visit) -> View:
         "activity": activity,
         "throughput": charts.throughput(activity),
         "wait": charts.wait(activity),
-        "unserved": _unserved(list(state.waiting)),
         "job_buttons": lambda job, *only: job_buttons(visit, job, catalogs, *only),
         "run_buttons": lambda task: run_buttons(visit, task, catalogs[task.app]),
     }
@@ -54,8 +53,3 @@ async def _troubles(visit: Visit, query: OverviewQuery) -> dict[str, object]:
         "unknown": await visit.read(jobs.list_summaries, few(reason="unknown")),
         "halted": await visit.read(task_search.search_tasks, halted),
     }
-
-
-def _unserved(waiting: list[JobSummary]) -> dict[str, JobSummary]:
-    """For each app, the first job that no server can run."""
-    return {job.app: job for job in reversed(waiting) if job.reason == "no_server"}

@@ -1,0 +1,95 @@
+-- name: due
+-- The first due jobs at each gate, in the order of the line. Jobs at one gate wait for the same thing: a pool of servers,
+-- a type's or a queue's limits and pause, or a server that is missing. So a crowd at one gate hides nobody at another.
+-- A party is the buckets that take their turn as one. It goes round by round, and a tenant that has lately started a job
+-- is served after one that has not.
+WITH buckets AS (
+    SELECT app, type, queue, slots, priority, newest_only, tenant, min(due_at) AS due_at, min(id) AS id
+    FROM jobyard.live_jobs WHERE state = 'waiting' AND due_at <= now() AND {where} GROUP BY 1, 2, 3, 4, 5, 6, 7
+), served AS (
+    SELECT app, coalesce(tenant, '') AS party, max(started_at) AS served_at FROM jobyard.live_jobs
+    WHERE token IS NOT NULL AND app = ANY ($fair) GROUP BY 1, 2
+), at_gates AS (
+    SELECT b.*, by_tenant, CASE WHEN app = ANY ($fair) THEN coalesce(tenant, '') ELSE '' END AS party, slots <> 0 AS takes_slots,
+        unserved OR type_is_shut OR queue_is_shut AS is_shut,
+        NOT (unserved OR type_is_shut OR queue_is_shut OR limited) AS is_free,
+        app || CASE
+            WHEN unserved THEN ''
+            WHEN queue_is_shut THEN ' queue ' || queue
+            WHEN type_is_shut OR limited AND NOT by_tenant THEN ' type ' || type
+            WHEN by_tenant THEN ' type ' || type || ' ' || coalesce(tenant, '')
+            ELSE ' pool ' || pool
+        END AS gate
+    FROM buckets b
+    LEFT JOIN jsonb_to_recordset($types) t (
+        app text, type text, newest_only boolean, pool integer, most_slots integer, limited boolean, by_tenant boolean
+    ) USING (app, type, newest_only),
+    LATERAL (
+        SELECT (slots <= most_slots) IS NOT true AS unserved, app || '.' || type = ANY ($closed) AS type_is_shut,
+            app || '..' || coalesce(queue, '') = ANY ($closed) AS queue_is_shut
+    ) holds
+), shares AS (
+    -- Many gates get fewer jobs each, so that the work stays bounded. Those that hold jobs back take none from the pools.
+    SELECT is_free, least($most::integer, ceil(2.0 * $most / count(DISTINCT gate)))::integer AS share FROM at_gates GROUP BY 1
+), in_rounds AS (
+    SELECT *, row_number() OVER party AS round,
+        first_value(due_at) OVER party AS party_due_at, first_value(id) OVER party AS party_id
+    FROM at_gates LEFT JOIN served USING (app, party)
+    WINDOW party AS (PARTITION BY party, app, is_shut, takes_slots, priority ORDER BY due_at, id)
+), best AS (
+    -- Only the buckets that can reach the front are read. Tenants' gates can be countless, so those are cut off first.
+    SELECT * FROM (
+        SELECT *, row_number() OVER (PARTITION BY gate ORDER BY {line_order}) AS depth FROM in_rounds
+    ) b JOIN shares USING (is_free)
+    WHERE depth <= share ORDER BY is_free DESC, by_tenant AND NOT is_shut, {line_order} LIMIT 5 * $most
+), jobs AS (
+    SELECT j.id, gate, share, is_free, is_shut, takes_slots, priority, served_at, party_due_at, party_id,
+        row_number() OVER (PARTITION BY party, app, is_shut, takes_slots, priority ORDER BY j.due_at, j.id) AS round
+    FROM best b, LATERAL (
+        SELECT id, due_at FROM jobyard.live_jobs
+        WHERE state = 'waiting' AND due_at BETWEEN b.due_at AND now() AND {where}
+            AND (app, type, coalesce(queue, ''), slots, priority, newest_only, coalesce(tenant, ''))
+                = (b.app, b.type, coalesce(b.queue, ''), b.slots, b.priority, b.newest_only, coalesce(b.tenant, ''))
+        ORDER BY due_at, id LIMIT b.share
+    ) j
+)
+SELECT id, is_free FROM (SELECT *, row_number() OVER (PARTITION BY gate ORDER BY {line_order}) AS depth FROM jobs) j
+WHERE depth <= share ORDER BY {line_order}
+
+-- name: in_inbox
+SELECT id FROM jobyard.all_jobs
+WHERE id = ANY (ARRAY(SELECT id FROM jobyard.inbox ORDER BY id LIMIT 10 * $most)) AND {where} ORDER BY due_at, id LIMIT $most
+
+-- name: not_due
+-- Jobs with a later start time, then the oldest that are held. Those may be stuck, so it adds the jobs that follow one
+-- which is running or `$leading`: in its lane, or as its dependents.
+WITH leaders AS (
+    (
+        SELECT id, app, queue, key FROM jobyard.live_jobs
+        WHERE state = 'running' AND token IS NOT NULL AND (lane_role IS NOT NULL OR awaited) AND {where}
+        ORDER BY started_at LIMIT $most
+    ) UNION ALL (
+        SELECT id, app, queue, key FROM jobyard.live_jobs
+        WHERE id = ANY ($leading::bigint[]) AND (lane_role IS NOT NULL OR awaited)
+        ORDER BY array_position($leading::bigint[], id) LIMIT $most
+    )
+), followers AS (
+    SELECT follower.id FROM leaders l, LATERAL (
+        (
+            SELECT id, row_number() OVER (ORDER BY lane_position) AS depth FROM jobyard.live_jobs
+            WHERE app = l.app AND queue = l.queue AND coalesce(key, '') = coalesce(l.key, '') AND lane_role = 'behind'
+            ORDER BY lane_position LIMIT $most
+        ) UNION ALL (
+            SELECT job_id, row_number() OVER (ORDER BY job_id) FROM jobyard.dependencies
+            WHERE parent_id = l.id AND standing = 'open' ORDER BY job_id LIMIT $most
+        )
+    ) follower
+    ORDER BY depth, follower.id LIMIT $most
+)
+(
+    SELECT id, due_at FROM jobyard.live_jobs WHERE state = 'waiting' AND (due_at IS NULL OR due_at > now()) AND {where}
+    ORDER BY due_at, id LIMIT $most
+) UNION
+SELECT id, due_at FROM jobyard.live_jobs
+WHERE id = ANY (ARRAY(TABLE followers)) AND state = 'waiting' AND due_at IS NULL AND {where}
+ORDER BY due_at, id

@@ -1,0 +1,69 @@
+"""When the jobs at the front will start, found by playing them through one by one."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from math import inf
+
+from asyncpg import Record
+
+from jobyard_overview.waiting.crowds import Crowd
+from jobyard_overview.waiting.line import Line
+
+_Ahead = defaultdict[tuple[str, str | None, int, bool], Counter[str | None]]
+"""Due jobs by type, queue, slots and `newest_only`, and then by tenant."""
+
+
+async def seconds_to_start(line: Line, front: list[Record], most: int) -> dict[int, float]:
+    """By id; infinity is never. It leaves out jobs that cannot be among the first `most` to start.
+
+    `front` is in the line's order, and lacks none of the jobs that go before those first ones.
+    """
+    starts: dict[int, float] = {}
+    for app, catalog in line.situation.catalogs.items():
+        # A type that was declared a moment ago may be missing from the catalog.
+        if jobs := [job for job in front if job["app"] == app and job["type"] in catalog.types]:
+            starts |= await _play_through(line, app, jobs, most)
+    return starts
+
+
+async def _play_through(line: Line, app: str, jobs: list[Record], most: int) -> dict[int, float]:
+    forecast, rates = await line.forecast(app), await line.lane_rates(app, jobs)
+    starts: dict[int, float] = {}
+    ends = dict(forecast.ends)
+    lanes_free_at = {
+        lane: forecast.end_of_running(job["id"], rates[lane])
+        for job in forecast.workload.running
+        if (lane := (job["queue"], job["key"])) in rates
+    }
+    ahead: _Ahead = defaultdict(Counter)
+    starts_in_pool: defaultdict[tuple[str, ...], list[float]] = defaultdict(list)
+    for job in jobs:
+        lane, in_line = (job["queue"], job["key"]), starts_in_pool[tuple(forecast.servers_for(job))]
+        if len(in_line) >= most:
+            continue
+        released = max((ends.get(parent, inf) for parent in job["waits_for"]), default=0)
+        if job["lane_role"] == "behind":
+            released = max(released, lanes_free_at.get(lane, inf))
+        crowds = list(_crowds(ahead, job["tenant"]))
+        start = forecast.start(job, crowds, released).seconds
+        if job["due_at"] and job["due_at"] <= line.situation.now:
+            ahead[job["type"], job["queue"], job["slots"], job["newest_only"]][job["tenant"]] += 1
+            if job["slots"] and start < inf and not forecast.is_gated(job, crowds):
+                # Jobs that wait only for the same servers keep the scheduler's order, which is no estimate.
+                start = max(start, in_line[-1] if in_line else 0)
+                in_line.append(start)
+        starts[job["id"]] = start
+        ends[job["id"]] = start + forecast.workload.seconds(job["type"])
+        if job["queue"]:
+            lanes_free_at[lane] = start + forecast.step_in_lane(job["type"], rates[lane])
+    return starts
+
+
+def _crowds(ahead: _Ahead, tenant: str | None) -> Iterator[Crowd]:
+    for kind, by_tenant in ahead.items():
+        own = by_tenant[tenant]
+        if own:
+            yield Crowd(*kind, in_lane=False, own=True, visible=True, jobs=own, tenants=1)
+        if others := by_tenant.total() - own:
+            tenants = len(by_tenant) - bool(own)
+            yield Crowd(*kind, in_lane=False, own=False, visible=True, jobs=others, tenants=tenants)

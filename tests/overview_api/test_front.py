@@ -1,0 +1,49 @@
+from jobyard import App
+from tests.overview_api.test_explain import hours_until, server_with_history
+from tests.support import shop
+
+
+async def test_no_crowd_of_older_jobs_that_are_held_hides_those_that_start_next(yard):
+    app = App("mill")
+    lanes = app.queue("lanes")
+    settings = {
+        "absent": {},
+        "too_big": {"slots": 9},
+        "paused": {},
+        "one_at_a_time": {"concurrency": 1},
+        "one_a_tenant": {"tenant_concurrency": 1, "priority": "high"},
+        "in_lane": {"queue": lanes},
+        "plain": {},
+    }
+    types = {name: app.job(name=name, **given)(shop.echo.handler) for name, given in settings.items()}
+    await yard.register(app)
+    history = [(types[name], ()) for name in ("one_at_a_time", "one_a_tenant", "in_lane", "plain")]
+    server = await server_with_history(yard, *history, app=app, slots=8, types=list(types)[1:])
+    await yard.ok("POST", "/apps/mill/types/paused/pause")
+    await yard.ok("PATCH", "/apps/mill/settings", {"fair": False})
+    running = await types["in_lane"].options(key="moving").enqueue()
+    await server.take()
+
+    stuck = await types["absent"].enqueue()
+    crowds = [types[name] for name in ("absent", "too_big", "paused", "one_at_a_time", "one_a_tenant")]
+    crowds += [
+        types["plain"].options(delay="300 days"),
+        types["plain"].options(depends_on=[stuck]),
+        types["in_lane"].options(key="stuck", depends_on=[stuck]),
+    ]
+    await app.enqueue_many(crowd.prepare() for crowd in crowds for _ in range(101))
+    at_once = [await types["one_a_tenant"].options(tenant="other").enqueue(), await types["plain"].enqueue()]
+    soon = await types["plain"].options(delay="10m").enqueue()
+    in_an_hour = [
+        await types["in_lane"].options(key="moving").enqueue(),
+        await types["plain"].options(depends_on=[running]).enqueue(),
+    ]
+
+    overview = await yard.get("/overview")
+    listed = [job["id"] for job in overview["waiting"]]
+    hours = [hours_until(job["expected_start"]) for job in overview["waiting"]]
+    assert (len(listed), hours[:10]) == (100, [0, 0, 0, 0, 0.2, 1, 1, 1, 1, 2])
+    assert hours == sorted(hours)
+    assert listed[4] == soon.id and {job.id for job in in_an_hour} <= set(listed[5:9])
+    assert {job.id for job in at_once} <= set(listed[:4]) == set(await server.claim_ids(7))
+    assert [job["id"] for job in overview["unserved"]] == [stuck.id]
