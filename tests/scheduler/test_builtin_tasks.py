@@ -1,9 +1,14 @@
 import asyncio
 from datetime import UTC, datetime, timedelta
 
-from jobyard.messages.leases import LogLine, Report
+from msgspec import Raw
+
+from jobyard.messages import subjects
+from jobyard.messages.codec import decode, encode
+from jobyard.messages.leases import Assignment, Lease, LogLine, Offer, Report
 from jobyard.service.database import Database, Lock, also_lock
 from jobyard_scheduler.builtin.retention import Retention
+from jobyard_scheduler.builtin.server import BuiltInServer
 from tests.support import shop
 from tests.support.waiting import until
 
@@ -101,6 +106,27 @@ async def test_a_built_in_task_that_is_run_again_at_once_takes_one_attempt(yard)
     await until(lambda: yard.sql("SELECT now() - max(finished_at) > '0.5 s' FROM jobyard.finished_jobs"))
     again = await yard.ok("POST", "/apps/system/tasks/abort_overdue_jobs/run")
     assert len((await yard.wait(again["id"], "completed"))["history"]) == 1
+
+
+async def test_a_built_in_job_that_is_stopped_before_it_begins_leaves_its_server_at_work(bare_yard):
+    bus, outcomes, is_wanted = bare_yard.bus, [], asyncio.Event()
+    lease = Lease(7, 1, "chore", Raw(b"{}"), 1, 1, "task:system")
+
+    async def answer(message):
+        offer = decode(message.data, Offer)
+        outcomes.extend(offer.outcomes)
+        to = subjects.server("system", offer.server.id)
+        leases = [lease] if offer.sequence == 1 else []
+        await bus.publish(to, encode(Assignment(sequence=offer.sequence, leases=leases, lease_seconds=15)))
+        await bus.publish(to, encode(Assignment(stop=[lease.token], lease_seconds=15)))
+
+    await bus.client()
+    await bus.listen(subjects.scheduler("system", "offer"), answer)
+    is_wanted.set()
+    server = asyncio.create_task(BuiltInServer(bus, {"chore": lambda _: asyncio.Future()}, is_wanted).run())
+    bare_yard.callback(server.cancel)
+    await until(lambda: outcomes or server.done())
+    assert [(outcome.job_id, outcome.kind) for outcome in outcomes] == [(7, "stopped")]
 
 
 async def test_audit_records_past_their_retention_are_deleted(yard):

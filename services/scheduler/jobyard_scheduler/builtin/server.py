@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Awaitable, Callable, Mapping
+from typing import NamedTuple
 
 from msgspec import Raw
 from nats.aio.msg import Msg
@@ -20,6 +21,16 @@ Chore = Callable[[Lease], Awaitable[object]]
 """Returns the job's result."""
 
 
+class _Attempt(NamedTuple):
+    lease: Lease
+    task: asyncio.Task[Outcome]
+
+    def outcome(self) -> Outcome:
+        if self.task.cancelled():
+            return Outcome(self.lease.job_id, self.lease.token, "stopped")
+        return self.task.result()
+
+
 class BuiltInServer:
     def __init__(self, bus: Bus, chores: Mapping[str, Chore], is_wanted: asyncio.Event) -> None:
         self._bus, self._chores, self._is_wanted = bus, chores, is_wanted
@@ -31,10 +42,13 @@ class BuiltInServer:
             slots=MOST_SLOTS,
         )
         self._sequence = 0
-        self._running: dict[int, asyncio.Task[Outcome]] = {}
+        self._attempts: dict[int, _Attempt] = {}
+        """By token, until their outcomes are stored."""
         self._reported: list[int] = []
+        """The tokens of the outcomes in the newest offer."""
         self._answered = asyncio.Event()
         self._open = False
+        """Whether the newest offer may still bring leases."""
 
     async def run(self) -> None:
         await self._bus.listen(subjects.server(SYSTEM, self._server.id), self._assigned)
@@ -42,7 +56,7 @@ class BuiltInServer:
         assert task
         try:
             while not task.cancelling():
-                if not self._running:
+                if not self._attempts:
                     await self._is_wanted.wait()
                 self._is_wanted.clear()
                 await self._offer()
@@ -50,13 +64,13 @@ class BuiltInServer:
                 # Its offers are its heartbeats, so they come well within the shortest lease.
                 await asyncio.sleep(0.2)
         finally:
-            for running in self._running.values():
-                running.cancel()
+            for attempt in self._attempts.values():
+                attempt.task.cancel()
 
     async def _offer(self) -> None:
-        self._reported = [token for token, running in self._running.items() if running.done()]
-        held = [token for token in self._running if token not in self._reported]
-        outcomes = [self._running[token].result() for token in self._reported]
+        self._reported = [token for token, attempt in self._attempts.items() if attempt.task.done()]
+        held = [token for token in self._attempts if token not in self._reported]
+        outcomes = [self._attempts[token].outcome() for token in self._reported]
         self._sequence, self._open = self._sequence + 1, True
         self._answered.clear()
         offer = Offer(
@@ -71,14 +85,14 @@ class BuiltInServer:
     async def _assigned(self, message: Msg) -> None:
         assignment = decode(message.data, Assignment)
         for token in assignment.stop:
-            if token in self._running:
-                self._running[token].cancel()
+            if token in self._attempts:
+                self._attempts[token].task.cancel()
         if assignment.sequence == self._sequence and self._open:
             self._open = not assignment.leases
             while self._reported:
-                del self._running[self._reported.pop()]
+                del self._attempts[self._reported.pop()]
             for lease in assignment.leases:
-                self._running[lease.token] = asyncio.create_task(self._do(lease))
+                self._attempts[lease.token] = _Attempt(lease, asyncio.create_task(self._do(lease)))
                 # Its last offer may be served after it has gone back to sleep.
                 self._is_wanted.set()
             self._answered.set()
@@ -88,8 +102,6 @@ class BuiltInServer:
         try:
             async with asyncio.timeout(lease.timeout_seconds):
                 outcome.result = Raw(encode(await self._chores[lease.type](lease)))
-        except asyncio.CancelledError:
-            outcome.kind = "stopped"
         except TimeoutError:
             outcome.kind, outcome.error = "timeout", "it ran past its timeout"
         except Fail as error:
