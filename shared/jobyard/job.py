@@ -1,6 +1,7 @@
 """A handle on one job."""
 
 import asyncio
+import threading
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
@@ -8,7 +9,7 @@ from typing import Generic, TypeVar
 from jobyard.client.client import Client
 from jobyard.client.lending import check_can_end, lending_slots
 from jobyard.context import Running
-from jobyard.errors import JobFailed
+from jobyard.errors import Deadlock, JobFailed
 from jobyard.messages.fields import UNFINISHED
 from jobyard.signature import Signature
 
@@ -55,6 +56,9 @@ class Job(Generic[R]):
         await self._client.retry(self.id)
 
     def result_sync(self, timeout: float | None = None) -> R:
+        # Coroutine handlers run on the executor's main thread, which has to lend out their slots.
+        if Running.in_task.get() and threading.current_thread() is threading.main_thread():
+            raise Deadlock("result_sync in a coroutine would freeze its executor: use `await job.result()`")
         return self._client.run_sync(self.result(timeout))
 
     def cancel_sync(self, note: str | None = None) -> None:

@@ -1,4 +1,5 @@
 import asyncio
+import signal
 from datetime import UTC, datetime
 from decimal import Decimal
 from uuid import uuid4
@@ -72,6 +73,20 @@ async def test_an_exit_in_a_task_that_a_handler_started_leaves_the_executor_runn
     for how in ("exit", "interrupt"):
         await yard.wait(await shop.misbehave.enqueue(how, in_a_task=True), "failed")
     assert await (await shop.add.enqueue(1)).result(30) == 2
+
+
+async def test_a_handler_may_terminate_its_forks_and_close_its_output_but_not_freeze_the_executor(yard):
+    await yard.executor()
+    plain = await shop.hold_plain.enqueue("neighbour")
+    await yard.marked("neighbour")
+    assert await (await shop.misbehave.enqueue("fork")).result(30) == -signal.SIGTERM
+    with pytest.raises(JobFailed, match=r"Deadlock: .* use `await job.result\(\)`"):
+        await (await shop.misbehave.enqueue("result_sync")).result(30)
+    yard.release("neighbour")
+    await plain.result(30)
+    assert not yard.marks("neighbour-stopping")
+    assert await (await shop.misbehave_plain.enqueue("fork")).result(30) == -signal.SIGTERM
+    await yard.wait(await shop.misbehave_plain.enqueue("close_stdout"), "completed", attempt=1)
 
 
 async def test_skip_ends_the_job_and_snooze_costs_no_attempt(yard):

@@ -4,6 +4,7 @@ import asyncio
 import ctypes
 import enum
 import logging
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -150,6 +151,17 @@ async def sleep_in_loop(ctx: Context, after: str | None = None) -> None:
         time.sleep(0.02)
 
 
+def _terminate_a_fork():
+    forking = multiprocessing.get_context("fork")
+    is_up = forking.Event()
+    process = forking.Process(target=lambda: (is_up.set(), time.sleep(60)))
+    process.start()
+    is_up.wait()
+    process.terminate()
+    process.join(10)
+    return process.exitcode
+
+
 def _misbehave(how):
     match how:
         case "exit":
@@ -168,6 +180,12 @@ def _misbehave(how):
             return msgspec.Raw(b'{"total": NaN}')
         case "object":
             return object()
+        case "fork":
+            return _terminate_a_fork()
+        case "close_stdout":
+            return sys.stdout.close()
+        case "result_sync":
+            return echo.enqueue_sync().result_sync(10)
     raise {
         "error": ValueError("out of stock"),
         "odd_text": ValueError("nul \0 lone \ud800 grüße"),

@@ -10,6 +10,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, ClassVar
 
 import msgspec
@@ -25,6 +26,7 @@ from jobyard_executor.frames import LENGTH_BYTES, FromChild, frame
 from jobyard_executor.job_log import capture_job_logs
 from jobyard_executor.killing import kill_family
 from jobyard_executor.loading import load_app
+from jobyard_executor.signals import on_signal
 
 # The process may be killed as soon as its outcome is read, so the handler's spans go first. The executor's
 # own clock leaves this much time after a timeout.
@@ -125,8 +127,7 @@ def _die_with_the_executor(lifeline: int) -> None:
 
 
 def _notice_shutdown() -> None:
-    signal.signal(signal.SIGTERM, lambda *_: setattr(_Attempt, "stopping", True))
-    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+    _Attempt.stopping = True
 
 
 async def _call_alone(app: App, attempt: _Attempt) -> Outcome:
@@ -136,7 +137,7 @@ async def _call_alone(app: App, attempt: _Attempt) -> Outcome:
 
 def main(target: str, channel: int, lifeline: int) -> None:
     _die_with_the_executor(lifeline)
-    _notice_shutdown()
+    on_signal(signal.SIGTERM, _notice_shutdown)
     parent = _Parent(channel)
     service_log = start_logging("executor")
     app = load_app(target)
@@ -152,7 +153,9 @@ def main(target: str, channel: int, lifeline: int) -> None:
         with continuing(lease.traceparent):
             outcome = asyncio.run(_call_alone(app, attempt)) if is_coroutine else call_plain(app, attempt)
         Running.in_process = None
-        sys.stdout.flush()
+        # The work is done, and must not be repeated for the sake of an output that is closed or broken.
+        with suppress(OSError, ValueError):
+            sys.stdout.flush()
         attempt.end(outcome)
 
 

@@ -43,6 +43,7 @@ from jobyard_executor.loading import load_app
 from jobyard_executor.observation import CHILDREN, SLOTS
 from jobyard_executor.offers import Offers
 from jobyard_executor.pulse import Update
+from jobyard_executor.signals import on_signal
 from jobyard_executor.threads import adopt
 
 log = logging.getLogger(__name__)
@@ -113,9 +114,8 @@ class Executor(Service):
         loop = uvloop.new_event_loop()
         asyncio.set_event_loop(loop)
         adopt(loop)
-        # Not the loop's own signal handlers: these run even while a coroutine blocks it.
         for signum in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(signum, lambda *_: self._begin_shutdown(loop))
+            on_signal(signum, lambda: self._begin_shutdown(loop))
         main = loop.create_task(self.run())
         while not main.done():
             # asyncio lets these out of the loop when a task that a handler started raises them.
