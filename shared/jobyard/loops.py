@@ -23,6 +23,12 @@ def log_fault(doing: str, error: BaseException) -> None:
     log.error("%s failed: %s\n%s", doing, kind, "".join(traceback.format_tb(error.__traceback__)).rstrip())
 
 
+def is_being_cancelled() -> bool:
+    """nats-py swallows a cancellation that reaches it while it writes, so a loop that uses it must ask."""
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
+
+
 async def wait_for(event: asyncio.Event, seconds: float) -> None:
     """Waits until the event is set, or for at most this long."""
     if not event.is_set():
@@ -36,10 +42,7 @@ async def repeat(
 ) -> None:
     """Runs the step every so many seconds, and whenever `wake` is set."""
     wake = wake or asyncio.Event()
-    task = asyncio.current_task()
-    assert task
-    # nats-py swallows cancellation in places, so the loop asks for itself.
-    while not task.cancelling():
+    while not is_being_cancelled():
         wake.clear()
         try:
             await step()
@@ -49,5 +52,5 @@ async def repeat(
         except Exception as error:
             log_fault(doing, error)
             await asyncio.sleep(1)
-        if not task.cancelling():
+        if not is_being_cancelled():
             await wait_for(wake, seconds)

@@ -1,38 +1,40 @@
-"""The attempts that a server holds, from their leases until their outcomes are stored."""
+"""One attempt on this server: it waits for its slots, runs its handler, and can be stopped."""
 
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Coroutine, Iterable
 from concurrent.futures import Future
-from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal
 
-from jobyard import App
 from jobyard.context import Running
 from jobyard.messages.leases import Lease, LogLine, Outcome
 from jobyard_executor.calls import call_coroutine, ended, timed_out
-from jobyard_executor.children import Children
 from jobyard_executor.job_log import LogBuffer
 from jobyard_executor.observation import ATTEMPTS, FAILURES, begin_span, end_span, log_failure
-from jobyard_executor.slots import Slots
+from jobyard_executor.slots import Ticket
 
 if TYPE_CHECKING:
-    from opentelemetry.trace import Tracer
+    from jobyard_executor.roster import Roster
 
 Verdict = Literal["stopped", "timeout"]
 
 # Long enough for a handler's clean-up to finish, before one that swallowed the cancellation gets another.
 _CANCEL_AGAIN_SECONDS = 5
+# How long after its timeout a child has to report that itself.
+_CHILDS_LEEWAY_SECONDS = 0.3
 
 
 class Attempt:
+    """The `Host` of a handler. Its defaults are the class's, so that a quick job pays for none of them."""
+
     begun = wants_more = False
     verdict: Verdict | None = None
+    """Why it has been told to stop. This is its outcome, however the handler then ends."""
     outcome: Outcome | None = None
     progress: tuple[float, str | None] | None = None
     buffer: LogBuffer | None = None
     threads: set[Future[Any]] | None = None
+    """What its coroutine has handed to the loop's threads, and is still under way."""
     _timer: asyncio.TimerHandle | None = None
 
     def __init__(self, roster: "Roster", lease: Lease) -> None:
@@ -93,6 +95,7 @@ class Attempt:
 
     @property
     def is_claiming(self) -> bool:
+        """Whether it still waits for the slots with which to begin."""
         return not self.begun and self._ticket is not None and not self._ticket.done()
 
     def launch(self) -> None:
@@ -121,23 +124,31 @@ class Attempt:
             self._set_timer(self.lease.timeout_seconds, self.stop, "timeout")
 
     def _back_up_the_childs_clock(self) -> None:
-        """For a handler that holds the child's interpreter lock. The second wait lets an outcome be read."""
+        """A child times itself, and cannot while its handler holds the interpreter's lock."""
+
+        # Counted from when the loop notices, so an outcome that came while it was blocked is read first.
+        def give_leeway() -> None:
+            self._set_timer(_CHILDS_LEEWAY_SECONDS, self.stop, "timeout")
+
         if self.lease.timeout_seconds:
-            self._set_timer(self.lease.timeout_seconds, self._set_timer, 0.3, self.stop, "timeout")
+            self._set_timer(self.lease.timeout_seconds, give_leeway)
 
     def _set_timer(self, seconds: float, *call: Any) -> None:
         if self._timer:
             self._timer.cancel()
         self._timer = asyncio.get_running_loop().call_later(seconds, *call)
 
+    async def _gets_its_slots(self, ticket: Ticket) -> bool:
+        """False if its deadline came first, or it was given up meanwhile."""
+        await asyncio.wait([ticket], timeout=self.lease.begin_within_seconds)
+        if self.is_claiming:
+            self.give_up()
+        return self._roster.running.get(self.lease.token) is self
+
     async def _run(self) -> None:
         roster, lease = self._roster, self.lease
-        if self._ticket:
-            await asyncio.wait([self._ticket], timeout=lease.begin_within_seconds)
-            if self.is_claiming:
-                self.give_up()
-            if roster.running.get(lease.token) is not self:
-                return
+        if self._ticket and not await self._gets_its_slots(self._ticket):
+            return
         self.begun = True
         if lease.claiming:
             roster.with_news[lease.token] = self
@@ -158,6 +169,7 @@ class Attempt:
             outcome = ended(lease, "error", f"the executor could not run it: {error!r}")
         if self._timer:
             self._timer.cancel()
+        # A thread cannot be cancelled, so the handler has stopped only when its threads have.
         while self.verdict and self.threads:
             await asyncio.sleep(0.02)
         if self.verdict == "timeout":
@@ -180,59 +192,3 @@ class Attempt:
             log_failure(roster.app.name, lease, outcome)
         if span:
             end_span(span, outcome)
-
-
-class Roster:
-    def __init__(self, app: App, children: Children, slots: int) -> None:
-        self.app, self.children = app, children
-        self.state: Any = None
-        self.tracer: Tracer | None = None
-        self.stopping = False
-        self.slots = Slots(slots)
-        self.lenders: dict[Attempt, Counter[int]] = {}
-        """Those that have lent out their slots, with the jobs that they await."""
-        self._most_lenders = min(4 * slots, 2_000)
-        self.running: dict[int, Attempt] = {}
-        self.finished: dict[int, Attempt] = {}
-        self.with_news: dict[int, Attempt] = {}
-        """Those with progress or log lines to report. All three are by token."""
-        self.changed = asyncio.Event()
-        self._unlaunched: list[Attempt] = []
-
-    def hold(self, leases: Iterable[Lease]) -> None:
-        self._loop = asyncio.get_running_loop()
-        for lease in leases:
-            self.running[lease.token] = attempt = Attempt(self, lease)
-            self._unlaunched.append(attempt)
-
-    def launch(self) -> None:
-        for attempt in self._unlaunched:
-            attempt.launch()
-        self._unlaunched = []
-
-    def stop(self, tokens: Iterable[int]) -> None:
-        for token in tokens:
-            if attempt := self.running.get(token):
-                attempt.stop("stopped")
-
-    def restrictions(self) -> tuple[list[str], list[int]]:
-        """Types to take no more of, and the jobs to take all the same.
-
-        Otherwise each lent slot could start another handler that waits, each perhaps in a process of its own.
-        """
-        if len(self.lenders) < self._most_lenders:
-            return [], []
-        # The latest first: their jobs are the deepest, and end soonest.
-        awaited = (job_id for jobs in reversed(self.lenders.values()) for job_id in jobs)
-        return sorted({lender.lease.type for lender in self.lenders}), list(islice(awaited, 1_000))
-
-    def give_up_claims(self) -> None:
-        for attempt in list(self.running.values()):
-            if attempt.is_claiming:
-                attempt.give_up()
-
-    async def on_own_loop(self, work: Coroutine[Any, Any, None]) -> None:
-        if asyncio.get_running_loop() is self._loop:
-            await work
-        else:
-            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))

@@ -43,8 +43,9 @@ class Cgroups:
         memberships = self._root / "proc/self/cgroup"
         for line in memberships.read_text().splitlines() if memberships.exists() else ():
             _, controllers, path = line.split(":", 2)
+            # Version 2 has one tree for all controllers, and names none of them here.
             if not controllers or controller in controllers.split(","):
-                mount = self._root / "sys/fs/cgroup" / (controllers and controller)
+                mount = self._root / "sys/fs/cgroup" / (controller if controllers else "")
                 group = Path(path.lstrip("/"))
                 yield from (mount / each for each in (group, *group.parents))
 

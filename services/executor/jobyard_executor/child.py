@@ -1,9 +1,7 @@
 """A child process: runs the handlers that its executor sends, one at a time."""
 
 import asyncio
-import fcntl
 import os
-import select
 import signal
 import socket
 import sys
@@ -25,6 +23,7 @@ from jobyard_executor.calls import call_coroutine, call_plain, lifespan_of, time
 from jobyard_executor.frames import LENGTH_BYTES, FromChild, frame
 from jobyard_executor.job_log import capture_job_logs
 from jobyard_executor.killing import kill_family
+from jobyard_executor.lifelines import die_with_the_executor
 from jobyard_executor.loading import load_app
 from jobyard_executor.signals import on_signal
 
@@ -36,12 +35,14 @@ _decode_lease: Callable[[bytes], Lease | None] = msgspec.json.Decoder(Lease | No
 
 
 class _Parent:
+    """The link to the executor, which any of the handler's threads may use."""
+
     def __init__(self, descriptor: int) -> None:
         self._socket = socket.socket(fileno=descriptor)
         self._socket.setblocking(True)
         self._socket.set_inheritable(False)
         self._reader = self._socket.makefile("rb")
-        self._lock, self._asking = threading.RLock(), threading.Lock()
+        self._sending, self._asking = threading.RLock(), threading.Lock()
         self._pid = os.getpid()
 
     def receive(self) -> Lease | None:
@@ -58,18 +59,21 @@ class _Parent:
     def send(self, message: FromChild) -> None:
         # A process that a handler forks must not write between this one's bytes.
         if os.getpid() == self._pid:
-            with self._lock:
+            with self._sending:
                 self._socket.sendall(frame(message))
 
 
 class _Attempt:
+    """The `Host` of a handler in this process. It passes everything on to the executor's `Attempt`."""
+
     stopping: ClassVar[bool] = False
 
     def __init__(self, parent: _Parent, lease: Lease) -> None:
         self._parent, self.lease = parent, lease
         self.state: Any = None
         self.wants_more = False
-        self._unsettled = threading.Lock()
+        self._right_to_end = threading.Lock()
+        """Taken for good by whichever comes first: the handler's end, or its timeout."""
         # Timed here, because the executor's loop may be blocked by a coroutine when the time is up.
         self._timer = (
             threading.Timer(lease.timeout_seconds, self._time_out) if lease.timeout_seconds else None
@@ -79,14 +83,14 @@ class _Attempt:
 
     def end(self, outcome: Outcome) -> None:
         # If the time was up first, this waits for the kill.
-        self._unsettled.acquire()
+        self._right_to_end.acquire()
         if self._timer:
             self._timer.cancel()
         flush(_FLUSH_SECONDS)
         self._parent.send(FromChild(outcome=outcome))
 
     def _time_out(self) -> None:
-        if self._unsettled.acquire(blocking=False):
+        if self._right_to_end.acquire(blocking=False):
             main = sys._current_frames()[threading.main_thread().ident or 0]
             outcome = timed_out(self.lease, "".join(traceback.format_stack(main)))
             flush(_FLUSH_SECONDS)
@@ -107,23 +111,9 @@ class _Attempt:
             await asyncio.to_thread(self._parent.ask, FromChild(reclaims_from=awaited))
 
     def _send(self, message: FromChild) -> None:
+        """A thread that outlives its attempt must not speak for the next one."""
         if Running.in_process is self:
             self._parent.send(message)
-
-
-def _die_with_the_executor(lifeline: int) -> None:
-    """Only the executor holds the lifeline, a pipe, open. When it closes, this process group is killed."""
-    if sys.platform == "linux":
-        # The kernel sends the signal, so it comes even while a handler holds the interpreter's lock.
-        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
-        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
-
-    def watch() -> None:
-        select.select([lifeline], [], [])
-        os.killpg(0, signal.SIGKILL)
-
-    threading.Thread(target=watch, name="lifeline", daemon=True).start()
 
 
 def _notice_shutdown() -> None:
@@ -136,7 +126,7 @@ async def _call_alone(app: App, attempt: _Attempt) -> Outcome:
 
 
 def main(target: str, channel: int, lifeline: int) -> None:
-    _die_with_the_executor(lifeline)
+    die_with_the_executor(lifeline)
     on_signal(signal.SIGTERM, _notice_shutdown)
     parent = _Parent(channel)
     service_log = start_logging("executor")
@@ -145,7 +135,7 @@ def main(target: str, channel: int, lifeline: int) -> None:
         app.on_process_start()
     capture_job_logs(service_log)
     export_traces("executor")
-    parent.send(FromChild())
+    parent.send(FromChild())  # ready
     while lease := parent.receive():
         attempt = Running.in_process = _Attempt(parent, lease)
         is_coroutine = app.types[lease.type].is_coroutine

@@ -16,8 +16,9 @@ from jobyard.messages.leases import Outcome
 from jobyard_executor.calls import ended
 from jobyard_executor.frames import LENGTH_BYTES, FromChild, frame
 from jobyard_executor.killing import kill_family, kill_group
-from jobyard_executor.pipes import close_lifeline, open_lifeline
+from jobyard_executor.lifelines import close_lifeline, open_lifeline
 
+_COMMAND = (sys.executable, "-P", "-m", "jobyard_executor.child")
 _IDLE_SECONDS = 300
 
 
@@ -32,6 +33,7 @@ class Child:
         self.process, self._reader, self._writer = process, reader, writer
         self.ready = False
         self.loans = 0
+        """How many jobs its handler awaits, having lent out its slots."""
         self.idle_since = 0.0
         self.exit = asyncio.create_task(self._clean_up_after_exit(lifeline))
 
@@ -42,15 +44,10 @@ class Child:
         try:
             reader, writer = await asyncio.open_connection(sock=ours)
             process = await asyncio.create_subprocess_exec(
-                *(
-                    sys.executable,
-                    "-P",
-                    "-m",
-                    "jobyard_executor.child",
-                    target,
-                    str(theirs.fileno()),
-                    str(watched),
-                ),
+                *_COMMAND,
+                target,
+                str(theirs.fileno()),
+                str(watched),
                 stdin=asyncio.subprocess.DEVNULL,
                 pass_fds=(theirs.fileno(), watched),
                 cwd=folder,
@@ -169,6 +166,7 @@ class Children:
 
 
 async def _end(child: Child) -> None:
+    """Waits through any cancellation, because a slot is free only once its handler has stopped."""
     child.kill()
     while not child.exit.done():
         with suppress(asyncio.CancelledError):
@@ -178,8 +176,6 @@ async def _end(child: Child) -> None:
 def _how_it_died(code: int | None) -> str:
     if code is None:
         return "its process closed the link to the executor"
-    return (
-        f"its process exited with code {code}"
-        if code >= 0
-        else f"its process was killed: {signal.strsignal(-code)}"
-    )
+    if code < 0:
+        return f"its process was killed: {signal.strsignal(-code)}"
+    return f"its process exited with code {code}"

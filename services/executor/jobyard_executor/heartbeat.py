@@ -8,11 +8,13 @@ from contextlib import suppress
 
 from jobyard.messages.codec import encode
 from jobyard.messages.leases import Server
-from jobyard_executor.pipes import close_lifeline, open_lifeline
-from jobyard_executor.pulse import Update
+from jobyard_executor.heartbeat_process import Update
+from jobyard_executor.lifelines import close_lifeline, open_lifeline
 
 # nats-py loads aiohttp, for WebSockets, if it can. Without it the process takes half the memory and time.
-_PROGRAM = "import sys; sys.modules['aiohttp'] = None; from jobyard_executor.pulse import main; main()"
+_PROGRAM = (
+    "import sys; sys.modules['aiohttp'] = None; from jobyard_executor.heartbeat_process import main; main()"
+)
 
 
 class Heartbeat:

@@ -9,13 +9,13 @@ from nats.aio.msg import Msg
 
 from jobyard.bus import RETRY_SECONDS, Bus
 from jobyard.errors import Invalid
-from jobyard.loops import wait_for
+from jobyard.loops import is_being_cancelled, wait_for
 from jobyard.messages import subjects
 from jobyard.messages.codec import decode, encode
 from jobyard.messages.leases import Assignment, Offer, Server
 from jobyard.names import quoted
-from jobyard_executor.attempts import Roster
-from jobyard_executor.statement import Statement
+from jobyard_executor.offer_contents import OfferContents
+from jobyard_executor.roster import Roster
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +31,8 @@ class Offers:
         self._app, self._id = roster.app.name, snapshot().id
         self._bounce = f"{subjects.inbox(self._app)}.{self._id}"
         self._sequence = 0
-        self._statement: Statement | None = None
-        """That of the newest offer, until it is answered."""
+        self._unanswered: OfferContents | None = None
+        """What the newest offer said, until it is answered."""
         self._open = False
         """Whether the newest offer may still bring leases."""
         self._answered = asyncio.Event()
@@ -50,47 +50,45 @@ class Offers:
     async def run(self) -> None:
         # Each new offer outdates the last one's answer, so a slow scheduler is given more and more time.
         patience = 1
-        task = asyncio.current_task()
-        assert task
-        while not task.cancelling():
+        while not is_being_cancelled():
             if not self._bus.connected:
                 self.latest = None
             await self._bus.client()
-            statement = await self._offer()
+            contents = await self._offer()
             asyncio.get_running_loop().call_soon(self._roster.launch)
             on_same_connection = await self._wait_for_answer(patience)
-            if self._statement:
+            if self._unanswered:
                 self.latest = None
                 patience = min(patience * 2, 4) if on_same_connection and not self._answered.is_set() else 1
                 await asyncio.sleep(RETRY_SECONDS if self._answered.is_set() else 0)
                 continue
             patience = 1
-            if not statement.is_partial:
+            if not contents.is_partial:
                 await self._wait_for_a_reason_to_offer()
                 await self._let_quick_jobs_end()
 
-    async def _offer(self) -> Statement:
+    async def _offer(self) -> OfferContents:
         roster = self._roster
         roster.changed.clear()
         self._answered.clear()
         self._sequence += 1
-        self._statement = statement = Statement(roster)
+        self._unanswered = contents = OfferContents(roster)
         self._open = True
         enough_of, awaited = roster.restrictions()
         offer = Offer(
             server=self._snapshot(),
             sequence=self._sequence,
             free=max(roster.slots.free, 0),
-            held=statement.held,
-            reports=statement.reports,
-            outcomes=statement.outcomes,
+            held=contents.held,
+            reports=contents.reports,
+            outcomes=contents.outcomes,
             enough_of=enough_of,
             awaited=awaited,
         )
         await self._bus.publish(
             subjects.scheduler(self._app, "offer"), encode(offer), f"{self._bounce}.{offer.sequence}"
         )
-        return statement
+        return contents
 
     async def _wait_for_answer(self, seconds: int) -> bool:
         """False, without waiting on, once the connection that took the offer is gone."""
@@ -125,10 +123,10 @@ class Offers:
         if assignment.sequence != self._sequence:
             return
         self.latest, self.undeclared = assignment, assignment.undeclared
-        if self._statement:
-            self.has_drained = self._statement.while_stopping
-            self._statement.stored()
-            self._statement = None
+        if self._unanswered:
+            self.has_drained = self._unanswered.while_stopping
+            self._unanswered.stored()
+            self._unanswered = None
         if assignment.leases and self._open:
             self._open = False
             # Leases that come too late are not held, so the next offer gives them back.

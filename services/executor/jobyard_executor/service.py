@@ -6,10 +6,6 @@ import os
 import secrets
 import signal
 import socket
-import sys
-import threading
-import time
-from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 
@@ -33,23 +29,21 @@ from jobyard.service.process import (
 from jobyard.telemetry.exporting import flush
 from jobyard.telemetry.metrics import Reading
 from jobyard.telemetry.tracing import current_tracer
-from jobyard_executor.attempts import Roster
 from jobyard_executor.calls import lifespan_of
 from jobyard_executor.capacity import Cgroups, LoadMeter, default_slots
 from jobyard_executor.children import Children
 from jobyard_executor.heartbeat import Heartbeat
+from jobyard_executor.heartbeat_process import Update
 from jobyard_executor.job_log import capture_job_logs
 from jobyard_executor.loading import load_app
 from jobyard_executor.observation import CHILDREN, SLOTS
 from jobyard_executor.offers import Offers
-from jobyard_executor.pulse import Update
+from jobyard_executor.roster import Roster
+from jobyard_executor.shutdown import Shutdown
 from jobyard_executor.signals import on_signal
 from jobyard_executor.threads import adopt
 
 log = logging.getLogger(__name__)
-
-# After the grace period: for handlers to stop, then for outcomes to be stored, then for the lifespan to end.
-_STOP_SECONDS, _REPORT_SECONDS, _LAST_SECONDS = 1, 2, 1.5
 
 
 @dataclass
@@ -92,8 +86,7 @@ class Executor(Service):
         self._offers: Offers | None = None
         self._heartbeat: Heartbeat | None = None
         self._beat_seconds = Update().seconds
-        self._grace_ends = 0.0
-        self._told_to_stop = asyncio.Event()
+        self._shutdown = Shutdown(self._roster, options.grace_seconds)
 
     def unready(self) -> str | None:
         if self._roster.stopping:
@@ -126,7 +119,7 @@ class Executor(Service):
             self._heartbeat.say_goodbye()
         flush(1)
         main.result()
-        _exit_within(0 if self._roster.running else _LAST_SECONDS)
+        self._shutdown.finish()
 
     async def run(self) -> None:
         app, roster = self._app, self._roster
@@ -146,8 +139,14 @@ class Executor(Service):
             self._offers = Offers(bus, roster, lambda: self._server)
             await self._offers.open()
             log.info("%s runs %s with %d slots", self._server.name, app.name, self._server.slots)
-            loops = [self._offers.run(), self._stay_declared(bus), repeat("upkeep", self._keep_up, 1)]
-            tasks = [asyncio.create_task(work) for work in (self._drain_when_told(), *loops)]
+            duties = (
+                self._shutdown.drain(self._offers),
+                self._offers.run(),
+                self._stay_declared(bus),
+                repeat("upkeep", self._keep_up, 1),
+            )
+            tasks = [asyncio.create_task(duty) for duty in duties]
+            # Only the first one ever returns. Another may raise.
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in tasks:
                 task.cancel()
@@ -181,45 +180,6 @@ class Executor(Service):
             self._heartbeat.tell(Update(self._beat_seconds, self._server.cpu_load, self._server.draining))
 
     def _begin_shutdown(self, loop: asyncio.AbstractEventLoop) -> None:
-        """A second signal ends the grace period at once."""
-        grace = 0 if self._roster.stopping else self._options.grace_seconds
-        self._roster.stopping = self._server.draining = True
-        self._grace_ends = time.monotonic() + grace
+        self._server.draining = True
         self._tell_heartbeat()
-        self._roster.children.announce_shutdown()
-        _exit_within(grace + _STOP_SECONDS + _REPORT_SECONDS + _LAST_SECONDS)
-        loop.call_soon_threadsafe(self._told_to_stop.set)
-
-    async def _drain_when_told(self) -> None:
-        await self._told_to_stop.wait()
-        roster = self._roster
-        log.info("stopping, with %d jobs running", len(roster.running))
-        roster.give_up_claims()
-        roster.changed.set()
-        await self._until(lambda: not (roster.running or roster.finished), after_grace=0)
-        roster.stop(list(roster.running))
-        await self._until(lambda: not roster.running, after_grace=_STOP_SECONDS)
-        await self._until(lambda: not roster.finished, after_grace=_STOP_SECONDS + _REPORT_SECONDS)
-        # The answer to a draining offer shows that leases which crossed the signal have been taken back.
-        offers, answered_by = self._offers, time.monotonic() + 0.5
-        await self._until(
-            lambda: not offers or offers.has_drained or time.monotonic() > answered_by, _STOP_SECONDS
-        )
-
-    async def _until(self, done: Callable[[], bool], after_grace: float) -> None:
-        while not done() and time.monotonic() < self._grace_ends + after_grace:
-            await asyncio.sleep(0.02)
-
-
-def _exit_within(seconds: float) -> None:
-    """For when a handler blocks the loop, or has left a thread running."""
-
-    def leave() -> None:
-        sys.stdout.flush()
-        os._exit(0)
-
-    if not seconds:
-        leave()
-    timer = threading.Timer(seconds, leave)
-    timer.daemon = True
-    timer.start()
+        self._shutdown.begin(loop)

@@ -10,7 +10,7 @@ from nats.aio.msg import Msg
 
 from jobyard.bus import Bus
 from jobyard.errors import Fail, JobyardError
-from jobyard.loops import log_fault, wait_for
+from jobyard.loops import is_being_cancelled, log_fault, wait_for
 from jobyard.messages import subjects
 from jobyard.messages.codec import decode, encode
 from jobyard.messages.leases import MOST_SLOTS, Assignment, Lease, Offer, Outcome, Server
@@ -52,10 +52,8 @@ class BuiltInServer:
 
     async def run(self) -> None:
         await self._bus.listen(subjects.server(SYSTEM, self._server.id), self._assigned)
-        task = asyncio.current_task()
-        assert task
         try:
-            while not task.cancelling():
+            while not is_being_cancelled():
                 if not self._attempts:
                     await self._is_wanted.wait()
                 self._is_wanted.clear()

@@ -3,16 +3,21 @@
 from jobyard import limits
 from jobyard.messages.codec import encode
 from jobyard.messages.leases import Outcome, Report
-from jobyard_executor.attempts import Attempt, Roster
+from jobyard_executor.attempts import Attempt
+from jobyard_executor.roster import Roster
+
+# As JSON: a token with its comma, and an outcome apart from its result.
+_TOKEN_BYTES, _OUTCOME_BYTES = 17, 120
 
 
-class Statement:
-    """Nothing is forgotten until `stored` is called, so an unanswered statement is simply made again."""
+class OfferContents:
+    """Nothing is forgotten until `stored` is called, so the next offer repeats an unanswered one."""
 
     def __init__(self, roster: Roster) -> None:
         self._roster = roster
-        self._room = limits.MESSAGE_BYTES - 17 * (len(roster.running) + len(roster.finished))
+        self._room = limits.MESSAGE_BYTES - _TOKEN_BYTES * (len(roster.running) + len(roster.finished))
         self._reported: list[tuple[Attempt, object, int]] = []
+        """Each attempt in `reports`, with the progress and the number of lines that went out."""
         self.reports: list[Report] = []
         self.outcomes: list[Outcome] = []
         self.held = list(roster.running)
@@ -26,6 +31,7 @@ class Statement:
             if not attempt.outcome:
                 self._add_report(attempt)
         self.is_partial = self._room < 0
+        """Something was left out, so another offer should follow at once."""
 
     def stored(self) -> None:
         roster = self._roster
@@ -47,7 +53,8 @@ class Statement:
     def _add_outcome(self, attempt: Attempt) -> bool:
         outcome = attempt.outcome
         assert outcome
-        if fits := self._fits(len(encode(outcome)) if outcome.error else len(outcome.result or b"") + 120):
+        size = len(encode(outcome)) if outcome.error else len(outcome.result or b"") + _OUTCOME_BYTES
+        if fits := self._fits(size):
             self.outcomes.append(outcome)
         return fits
 
