@@ -21,7 +21,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 Middleware = Callable[[Context], AbstractContextManager[object] | AbstractAsyncContextManager[object]]
-Lifespan = Callable[..., AbstractAsyncContextManager[object]]
+Lifespan = AbstractAsyncContextManager[object] | Callable[..., AbstractAsyncContextManager[object]]
 
 
 class Decorator(Protocol):
@@ -36,8 +36,8 @@ class Decorator(Protocol):
 class App:
     """`on_process_start` runs once in each process that runs handlers. Each `middleware` is called with the
     context, and gives a context manager that surrounds the handler; around a coroutine it may be async.
-    `lifespan` is called with no argument or with the app, and gives an async context manager whose value
-    is `ctx.state`.
+    `lifespan` is an async context manager whose value is `ctx.state`, or a function that gives one and
+    takes no argument or the app.
     """
 
     def __init__(

@@ -51,6 +51,7 @@ class FilterKeywords(TypedDict, total=False):
     queue: str | Named
     key: str
     reason: str
+    blocking: bool
     label: str | list[str]
     content: str
     q: str

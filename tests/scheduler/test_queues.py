@@ -186,6 +186,15 @@ async def test_a_lost_server_holds_a_blocking_lane_until_it_returns_or_someone_a
     assert await queue_events(yard) == ["blocked", "blocked", "unblocked", "unblocked"]
 
 
+async def test_with_on_lost_retry_a_blocking_lane_needs_no_person(yard):
+    await yard.override("types/post", on_lost="retry")
+    jobs, lost = [await shop.post.enqueue("a") for _ in range(2)], await yard.puppet()
+    await lost.take()
+    await lost.crash()
+    await yard.wait(jobs[0], "waiting", blocking=False, queue_state=0)
+    assert (await (await yard.puppet()).drain(), await queue_events(yard)) == (ids(jobs), [])
+
+
 async def test_a_rate_limit_spaces_a_lanes_starts_and_keeps_its_order(yard):
     await yard.override("queues/mail", rate_limit=12_000)
     await yard.override("types/send", attempts=2, backoff=0)

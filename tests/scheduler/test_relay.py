@@ -34,6 +34,26 @@ async def test_each_change_of_state_is_a_cloud_event_without_arguments_or_result
     }
 
 
+async def test_each_final_state_has_its_event_with_the_reason_task_and_lane(yard):
+    await yard.ok("POST", "/apps/shop/tasks", {"name": "nightly", "type": "send"})
+    server = await yard.puppet()
+    for outcome in ("timeout", "skip", "fail"):
+        await yard.ok("POST", "/apps/shop/tasks/nightly/run")
+        await server.run(outcome)
+    await (await shop.send.options(key="k").enqueue()).cancel()
+    found = [
+        [event["type"], *(event["data"].get(name) for name in ("reason", "task", "queue", "key"))]
+        for event in await yard.events("jobyard.events.shop.job.send.*")
+        if event["data"]["state"] not in ("waiting", "running")
+    ]
+    assert found == [
+        ["jobyard.job.timed_out", "timeout", "nightly", "mail", None],
+        ["jobyard.job.skipped", "not_open", "nightly", "mail", None],
+        ["jobyard.job.failed", "error", "nightly", "mail", None],
+        ["jobyard.job.canceled", "canceled", None, "mail", "k"],
+    ]
+
+
 async def test_a_subscriber_that_was_away_gets_what_it_missed(yard):
     jobs = [await shop.echo.enqueue() for _ in range(3)]
     for job in jobs:

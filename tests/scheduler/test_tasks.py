@@ -311,3 +311,47 @@ async def test_a_disabled_tasks_run_that_is_retried_by_hand_runs_whatever_restar
     await run.retry()
     await yard.while_schedulers_are_away(timedelta())
     assert (await server.run()).job_id == run.id
+
+
+async def test_timeouts_pause_a_task_and_resuming_ends_that_without_making_up_for_its_ticks(yard):
+    app, server = await yard.with_task(
+        cron="@yearly", auto_pause=True, min_runs=2, attempts=1, error_pause="2000d", suspend_after=3
+    )
+
+    async def state_after(outcome):
+        run = await app.types["sync"].enqueue()
+        await (run.cancel() if outcome == "canceled" else server.run(outcome))
+        return (await yard.get(SYNC))["state"]
+
+    outcomes = ("timeout", "canceled", "timeout", "canceled", "timeout")
+    assert [await state_after(each) for each in outcomes] == ["active"] * 2 + ["paused"] * 2 + ["suspended"]
+    await yard.while_schedulers_are_away(timedelta(days=400))
+    task = await yard.ok("POST", f"{SYNC}/resume")
+    assert (task["state"], task["paused_until"], await server.claim()) == ("active", None, [])
+    assert await state_after("timeout") == "active"
+
+
+async def test_what_a_run_has_enqueued_outlasts_its_run_timeout_and_its_tasks_disabling(yard):
+    app, server = await yard.with_task(every="1d", run_timeout=0)
+    lease = await server.take()
+    queued = await app.types["report"].options(owner="sync", delay="1d").enqueue(1)
+    await server.offer()
+    assert not server.stops
+    await yard.ok("PATCH", f"{SYNC}/settings", {"run_timeout": "1ms"})
+    await until(lambda: server.stops == {lease.token})
+    await server.finish(lease, kind="stopped", more=True)
+    # It did not complete, so its call of `more` brings no run.
+    assert (await server.claim(), len(await yard.runs())) == ([], 1)
+    await yard.ok("PATCH", f"{SYNC}/settings", {"enabled": False})
+    assert await yard.facts([lease.job_id, queued], "reason") == ["run_timeout", "scheduled"]
+
+
+async def test_a_tasks_settings_override_its_types_for_its_runs_alone(yard):
+    await yard.override("types/echo", priority=70, attempts=7, timeout="7s")
+    await yard.ok("POST", "/apps/shop/tasks", {"name": "t", "type": "echo", "priority": 20, "timeout": "2s"})
+    plain, run = await shop.echo.enqueue(), await yard.ok("POST", "/apps/shop/tasks/t/run")
+    leases = await (await yard.puppet()).claim()
+    assert [(each.job_id, each.attempts, each.timeout_seconds) for each in leases] == [
+        (run["id"], 7, 2),
+        (plain.id, 7, 7),
+    ]

@@ -1,3 +1,5 @@
+from datetime import datetime, timedelta
+
 import pytest
 
 from tests.support import shop
@@ -43,6 +45,20 @@ async def test_a_job_keeps_the_settings_that_it_was_enqueued_with(yard):
         (after.id, 2, 9),
         (before.id, 10, None),
     ]
+
+
+async def test_a_job_also_keeps_its_backoff_slots_and_on_lost(yard):
+    await yard.override("types/echo", backoff="2h", max_backoff="3h", slots=2, on_lost="fail")
+    fails, is_cut_off = await shop.echo.enqueue(), await shop.echo.enqueue()
+    await yard.ok("DELETE", "/apps/shop/types/echo/settings")
+    server = await yard.puppet()
+    leases = await server.claim()
+    await server.finish(leases[0], kind="error")
+    await server.finish(leases[1], kind="stopped")
+    job = await yard.job(fails)
+    wait = datetime.fromisoformat(job["run_at"]) - datetime.fromisoformat(job["history"][0]["finished_at"])
+    assert timedelta(hours=2) <= wait <= timedelta(hours=2.4)
+    assert await yard.facts([is_cut_off], "slots", "state", "reason") == [(2, "failed", "lost")]
 
 
 async def test_an_invalid_value_is_refused_with_its_field_and_an_example_and_nothing_is_saved(yard):
@@ -109,3 +125,31 @@ async def test_changes_and_actions_are_audited_and_changes_announced(yard):
     events = await yard.events("jobyard.events.shop.settings.*.changed")
     assert [event["subject"] for event in events] == ["echo", "echo", "t"]
     assert "secret" not in f"{records} {events}" and "hash" not in str(records)
+
+
+async def test_every_kind_of_operator_action_is_audited(yard):
+    job = f"/jobs/{(await shop.echo.enqueue()).id}"
+    queue, task = "/apps/shop/queues/extra", "/apps/shop/tasks/t"
+    actions = [
+        ("set_priority", "PATCH", job, {"priority": 1}),
+        *((verb, "POST", f"{job}/{verb}", None) for verb in ("pause", "resume", "skip", "retry")),
+        ("delete", "DELETE", job, None),
+        ("bulk_retry", "POST", "/jobs/bulk", {"action": "retry", "filter": {}}),
+        ("create_queue", "POST", "/apps/shop/queues", {"name": "extra"}),
+        *((verb, "POST", f"{queue}/{verb}", None) for verb in ("pause", "resume")),
+        ("set_lane_rate", "PATCH", f"{queue}/lanes", {"rate_limit": 5}),
+        ("delete_queue", "DELETE", queue, None),
+        ("create_task", "POST", "/apps/shop/tasks", {"name": "t", "type": "echo"}),
+        ("change_task", "PATCH", task, {"priority": 1}),
+        ("change_settings", "PATCH", f"{task}/settings", {"priority": 2}),
+        ("restore_defaults", "DELETE", f"{task}/settings", None),
+        ("run_now", "POST", f"{task}/run", None),
+        ("delete_task", "DELETE", task, None),
+        ("create_token", "POST", "/tokens", {"name": "a", "role": "user"}),
+        ("revoke_token", "DELETE", "/tokens/a", None),
+    ]
+    for _, method, path, body in actions:
+        await yard.ok(method, path, body)
+    records = (await yard.get("/audit"))["items"][::-1]
+    assert [(each["by"], each["action"]) for each in records] == [("admin", each[0]) for each in actions]
+    assert [each["action"] for each in records if each["before"] == each["after"]] == []

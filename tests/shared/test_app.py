@@ -28,6 +28,24 @@ def test_a_wrong_declaration_is_refused_where_it_is_written(declare, message):
         declare(App("shop"))
 
 
+@pytest.mark.parametrize(
+    ("first", "message"),
+    [
+        ({"after": "second"}, "in a circle: first after second after first"),
+        ({"after": "secnod"}, 'unknown task "secnod": the nearest is "second"'),
+        ({"queue": "ledgre"}, 'unknown queue "ledgre": the nearest is "ledger"'),
+        ({"limit": "crm"}, 'unknown limit "crm"'),
+        ({"queue": "ledger", "key_field": "account"}, 'key_field: unknown argument "account"'),
+    ],
+)
+def test_a_setting_that_names_something_wrongly_is_refused_when_the_app_is_declared(first, message):
+    app = App("shop")
+    app.queue("ledger")
+    app.task(name="second", after=app.task(name="first", **first)(handler))(handler)
+    with pytest.raises(Invalid, match=message):
+        app.declaration()
+
+
 def test_a_parameter_that_json_cannot_carry_is_named_when_the_app_is_declared():
     app = App("shop")
 
@@ -67,6 +85,9 @@ async def main() -> None:
     send.options(priority="high").prepare(order=7)  # wrong
     send.options(dealy="1h")  # wrong
     number = await (await send.enqueue(7)).result()  # wrong
+    await app.cancel_jobs(type=send, blocking=True)
+    from contextlib import AsyncExitStack
+    App("other", lifespan=AsyncExitStack())
 """)
     run = subprocess.run(
         [sys.executable, "-m", "mypy", "--strict", "program.py"], cwd=tmp_path, capture_output=True
