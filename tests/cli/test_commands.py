@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from jobyard_cli.main import jobyard
 from tests.support import shop
 
 
@@ -77,3 +78,11 @@ async def test_a_task_is_made_tuned_run_and_shown(yard):
     rows = [line.split()[:4] for line in (await tasks("show", "shop", "nightly")).splitlines()]
     assert ["enabled", "true", "false", "false"] in rows
     assert [run, "skipped"] in [row[:2] for row in rows]
+
+
+def test_every_operators_command_takes_json():
+    commands = [jobyard.commands[name] for name in ("enqueue", "overview", "activity", "audit", "events")]
+    commands += [
+        each for group in jobyard.commands.values() for each in getattr(group, "commands", {}).values()
+    ]
+    assert [each.name for each in commands if "as_json" not in [option.name for option in each.params]] == []

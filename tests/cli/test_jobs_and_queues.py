@@ -125,7 +125,7 @@ async def test_a_queue_is_made_tuned_paused_and_deleted(yard):
     assert ["Note", "audit"] in await table("queues", "pause", "shop", "faxes", "--note", "audit")
     assert ["shop", "faxes", "paused", "true", "false", "60"] in await table("queues", "list")
     assert (await data("queues", "resume", "shop", "faxes"))["paused"] is False
-    await run("queues", "delete", "shop", "faxes")
+    assert await data("queues", "delete", "shop", "faxes") == {"deleted": "faxes"}
     assert "faxes" not in [queue["name"] for queue in await data("queues", "list", "shop")]
 
 

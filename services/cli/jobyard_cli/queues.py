@@ -5,7 +5,7 @@ from typing import get_args
 import click
 
 from jobyard.errors import Invalid
-from jobyard.messages.codec import decode
+from jobyard.messages.codec import decode, encode
 from jobyard.messages.definitions import Lane, LaneStatus, Pausable
 from jobyard.messages.settings import QueueSettings
 from jobyard.names import quoted
@@ -65,9 +65,12 @@ def create(app: str, name: str, fields: tuple[str, ...], as_json: bool) -> None:
 @queues.command()
 @click.argument("app")
 @click.argument("name")
-def delete(app: str, name: str) -> None:
+@json_option
+def delete(app: str, name: str, as_json: bool) -> None:
     """Delete a queue that holds no jobs and that no job type names."""
     call("DELETE", path("apps", app, "queues", name))
+    if as_json:
+        print_json(encode({"deleted": name}))
 
 
 @queues.command()

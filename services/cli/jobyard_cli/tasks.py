@@ -163,9 +163,12 @@ def change(app: str, name: str, as_json: bool, **given: Any) -> None:
 @tasks.command()
 @click.argument("app")
 @click.argument("name")
-def delete(app: str, name: str) -> None:
+@json_option
+def delete(app: str, name: str, as_json: bool) -> None:
     """Delete a task that was made through the API."""
     call("DELETE", path("apps", app, "tasks", name))
+    if as_json:
+        print_json(encode({"deleted": name}))
 
 
 @tasks.command()

@@ -4,7 +4,7 @@ from typing import get_args
 
 import click
 
-from jobyard.messages.codec import decode
+from jobyard.messages.codec import decode, encode
 from jobyard.messages.tokens import IssuedToken, Role, Token
 from jobyard_cli.api import all_items, call, path
 from jobyard_cli.output import json_option, print_json, print_table
@@ -46,6 +46,9 @@ def list_tokens(as_json: bool) -> None:
 
 @tokens.command()
 @click.argument("name")
-def revoke(name: str) -> None:
+@json_option
+def revoke(name: str, as_json: bool) -> None:
     """Make a token stop working."""
     call("DELETE", path("tokens", name))
+    if as_json:
+        print_json(encode({"revoked": name}))
