@@ -6,7 +6,7 @@ RUN = "$(UV)" run --no-sync
 # The tests of installation run uv themselves.
 export UV
 
-.PHONY: demo test chaos bench lint proto uv packages servers test-tools
+.PHONY: demo test chaos fuzz bench lint proto uv packages servers test-tools
 
 demo: servers
 	$(RUN) python examples/demo.py
@@ -17,6 +17,10 @@ test: test-tools
 # For options: make chaos ARGS=--help
 chaos: servers
 	$(RUN) python -m tests.chaos $(ARGS)
+
+# For one parser: make fuzz ARGS="-k cron"
+fuzz: servers
+	$(RUN) pytest tests/fuzz --hypothesis-profile=long --timeout=0 $(ARGS)
 
 bench: servers
 	"$(UV)" sync --locked --inexact --group bench

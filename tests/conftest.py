@@ -16,6 +16,8 @@ from tests.support.yard import Yard
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
+# For `make fuzz`.
+settings.register_profile("long", settings.get_profile("seeded"), derandomize=False, max_examples=20_000)
 settings.load_profile("seeded")
 
 

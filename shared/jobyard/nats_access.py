@@ -41,10 +41,12 @@ class Address:
             parts = urlsplit(url.strip())
             # What follows the host is the rest of a password with a character that was not escaped.
             is_bare = parts.path in ("", "/") and not (parts.query or parts.fragment)
-            if parts.scheme in ("nats", "tls") and parts.hostname and parts.port != 0 and is_bare:
+            # The resolver would raise for a name like "a..b" at every try.
+            host = (parts.hostname or "").encode("idna").decode()
+            if parts.scheme in ("nats", "tls") and host and parts.port != 0 and is_bare:
                 user, password = (text and unquote(text) for text in (parts.username, parts.password))
                 login = (None, None, user) if password is None else (user, password, None)
-                return cls(parts.hostname, parts.port or 4222, parts.scheme == "tls", *login)
+                return cls(host, parts.port or 4222, parts.scheme == "tls", *login)
         raise Invalid("JOBYARD_NATS_URL is malformed: write it like nats://user:password@host:4222")
 
     @property

@@ -129,6 +129,7 @@ def test_a_file_as_people_save_it_gives_the_same_jobs_as_a_clean_one(content):
         (datetime, "2024-01-31T09:30:00.5+0100", "2024-01-31T09:30:00.5+01:00"),
         (datetime, "31 January 2024 12:05 AM UTC", "2024-01-31T00:05:00Z"),
         (datetime, "2024/1/31", "2024-01-31T00:00:00"),
+        (datetime, "9999-12-31 23:59:59.9999999", "9999-12-31T23:59:59.999999"),
         (time, "9:30 pm", "21:30:00"),
         (timedelta, "PT15M", "PT15M"),
         (UUID, "{" + "A" * 32 + "}", str(UUID("a" * 32))),

@@ -59,7 +59,8 @@ def _parse(data: bytes) -> Node:
         raise TooLarge("the file is past the limit of 512 KiB")
     try:
         documents = [node for node in YAML(typ="safe", pure=True).compose_all(data) if node.tag != _NULL]
-    except (YAMLError, RecursionError) as error:
+    # ruamel raises the plain ones for an escape like \U99999999, and for a %YAML version that it lacks.
+    except (YAMLError, RecursionError, ValueError, OverflowError, AssertionError) as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
         where = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
         hint = (

@@ -103,7 +103,7 @@ def _explained(error: msgspec.ValidationError, kind: Any, noun: str) -> Invalid:
         cause = "this text cannot hold NUL"
     refusal = TooLarge if "`array` of length <=" in cause else Invalid
     where = f"a key in {path}" if in_key else path
-    return refusal(f"{where}: {cause[:500]}" if where else cause[:500])
+    return refusal(f"{where[:500]}: {cause[:500]}" if where else cause[:500])
 
 
 def _at(kind: Any, path: str) -> Iterator[inspect.Type]:

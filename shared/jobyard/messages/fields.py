@@ -1,6 +1,6 @@
 """The kinds of field that several messages share, with their allowed ranges."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -56,7 +56,8 @@ def priority_number(priority: int | str) -> int:
 def check_time(field: str, time: datetime | None) -> None:
     if time is None:
         return
-    if time.utcoffset() is None:
+    # No zone is 16 hours from UTC, and PostgreSQL reads none that is.
+    if (offset := time.utcoffset()) is None or abs(offset) >= timedelta(hours=16):
         raise Invalid(f'{field}: a time needs a zone, as in "2030-01-31T09:00:00+01:00"')
     if not datetime(1970, 1, 1, tzinfo=UTC) <= time < datetime(9000, 1, 1, tzinfo=UTC):
         raise Invalid(f"{field}: the year must be from 1970 to 8999")

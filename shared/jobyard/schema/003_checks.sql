@@ -13,21 +13,25 @@ RETURN jobyard.refuse(format('unknown %s %s: %s', kind, to_json(left(name, 80)),
     SELECT format('the nearest is "%s"', candidate) FROM unnest(known) candidate
     ORDER BY (
         SELECT count(*) FROM generate_series(1, least(length(name), 80) + 1) i
-        WHERE strpos(lower('^' || candidate || '$'), substr(lower('^' || name || '$'), i, 2)) > 0
+        WHERE strpos(lower('^' || candidate || '$'), substr(lower('^' || left(name, 81) || '$'), i, 2)) > 0
     )::float8 / (length(candidate) + length(name)) DESC, candidate
     LIMIT 1
 ), 'there are none')));
 
 -- Like json_each, which fails on \u0000 anywhere in its input. So every \u escape is masked meanwhile.
+-- A key stays masked if it has a NUL or a surrogate, which text might not hold.
 CREATE FUNCTION jobyard.members(object json) RETURNS TABLE (key text, value json) LANGUAGE sql IMMUTABLE
 BEGIN ATOMIC
-    SELECT m.key, replace(m.value::text, E'\\u005cu', E'\\u')::json
+    SELECT CASE WHEN strpos(m.key, E'\\u') = 0 OR m.key ~* E'\\\\u(0000|d[89a-f])' THEN m.key
+            ELSE replace(to_json(m.key)::text, E'\\\\u', E'\\u')::json #>> '{}' END,
+        replace(m.value::text, E'\\u005cu', E'\\u')::json
     FROM json_each(replace(object::text, E'\\u', E'\\u005cu')::json) m;
 END;
 
 CREATE FUNCTION jobyard.duration(field text, value jsonb) RETURNS interval LANGUAGE plpgsql AS $$
 DECLARE
-    spelled text := lower(btrim(value #>> '{}', ' '));
+    written text := btrim(value #>> '{}', ' ');
+    spelled text := CASE WHEN length(written) <= 100 THEN lower(written) END;
     number CONSTANT text := '[0-9]+(?:[.][0-9]+)?';
     clock text[] := regexp_match(spelled, '^(?:([0-9]+)[.])?([0-9]+):([0-5][0-9]):([0-5][0-9](?:[.][0-9]+)?)$');
     seconds numeric;
@@ -35,9 +39,7 @@ BEGIN
     IF spelled ~ format('^p(?=.)(%1$sw)?(%1$sd)?(t(?=.)(%1$sh)?(%1$sm)?(%1$ss)?)?$', number) THEN
         spelled := replace(substr(spelled, 2), 't', '');
     END IF;
-    IF length(spelled) > 100 THEN
-        seconds := NULL;
-    ELSIF spelled ~ '^0+([.]0+)?$' THEN
+    IF spelled ~ '^0+([.]0+)?$' THEN
         seconds := 0;
     ELSIF clock IS NOT NULL THEN
         seconds := ((coalesce(clock[1], '0')::numeric * 24 + clock[2]::numeric) * 60 + clock[3]::numeric) * 60
@@ -95,9 +97,10 @@ BEGIN
         wanted := 'a whole number from 1 to 1000000';
     WHEN name IN ('run_at', 'deadline') THEN
         fits := value #>> '{}' ~ '^[0-9]{4}-[0-9]{2}-[0-9]{2}[Tt ]([01][0-9]|2[0-3])'
-            '(:[0-5][0-9]){2}([.][0-9]+)?([Zz]|[+-][0-9]{2}:?[0-9]{2})$';
+            '(:[0-5][0-9]){2}([.][0-9]+)?([Zz]|[+-](0[0-9]|1[0-5]):?[0-5][0-9])$';
         wanted := 'a time with its zone, from 1970 to 8999, as in "2030-01-31T09:00:00+01:00"';
-        value := CASE WHEN fits THEN to_jsonb((value #>> '{}')::timestamptz) END;
+        -- The cast fails on a very long fraction.
+        value := CASE WHEN fits THEN to_jsonb(regexp_replace(value #>> '{}', '(?<=[0-9]{9})[0-9]+', '')::timestamptz) END;
         fits := (value #>> '{}')::timestamptz <@ '[1970-01-01Z, 9000-01-01Z)'::tstzrange;
     WHEN name IN ('delay', 'timeout') THEN
         value := to_jsonb(extract(epoch FROM jobyard.duration(name, value)) || 's');

@@ -4,7 +4,7 @@ import os
 import re
 import ssl
 from pathlib import Path
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from jobyard.errors import Invalid
 from jobyard.names import unknown
@@ -18,6 +18,7 @@ _PARAMETERS = (
     *("ssl_min_protocol_version", "ssl_max_protocol_version", "krbsrvname", "gsslib"),
     *("target_session_attrs", "application_name", "options"),
 )
+_ADDRESS = re.compile(r"/.*|(?:\[[^\]]+\]|[^:\[\]]*)(?::(?P<port>[0-9]{0,5}))?")
 _MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
 _OPTIONAL = (None, "disable", "allow", "prefer")
 _VERSIONS = ("TLSv1", "TLSv1.1", "TLSv1.2", "TLSv1.3")
@@ -46,6 +47,7 @@ def check(url: str) -> None:
             raise Invalid(f"{source} must be one of {', '.join(choices)}")
     if not re.fullmatch(r"([0-9]{1,5}(,[0-9]{1,5})*)?", os.environ.get("PGPORT", "")):
         raise Invalid("PGPORT is malformed: give a port's number")
+    _check_hosts(url, parameters)
     _check_tls(parameters)
 
 
@@ -58,11 +60,33 @@ def _parameters(url: str) -> dict[str, str]:
     unknown_parameters = [f"{name}={value}" for name, value in parameters.items() if name not in _PARAMETERS]
     if any("@" in text for text in (parts.path, parts.fragment, *unknown_parameters)):
         raise ValueError
-    addresses = parts.netloc.rpartition("@")[2].split(",")
-    addresses += [f":{port}" for port in parameters.get("port", "").split(",")]
-    if any(urlsplit(f"//{address}").port == 0 for address in addresses):
+    if "\0" in unquote(url):
         raise ValueError
+    ports = [f":{port}" for port in _listed(parameters.get("port"))]
+    for address in (*_listed(_hosts_in(url)), *_listed(parameters.get("host")), *ports):
+        found = _ADDRESS.fullmatch(address)
+        if not (address and found and 0 < int(found["port"] or 5432) < 2**16) or address == ":":
+            raise ValueError
     return parameters
+
+
+def _hosts_in(url: str) -> str:
+    return urlsplit(url).netloc.rpartition("@")[2]
+
+
+def _listed(text: str | None) -> list[str]:
+    return text.split(",") if text else []
+
+
+def _check_hosts(url: str, parameters: dict[str, str]) -> None:
+    if _hosts_in(url) and (ignored := sorted(parameters.keys() & {"host", "port"})):
+        raise Invalid(
+            f"{_URL}: the parameter {ignored[0]} would be ignored: write it before the path, as host:5432"
+        )
+    source, ports = _setting(parameters, "port")
+    hosts = _hosts_in(url) or _setting(parameters, "host")[1]
+    if 1 < len(_listed(ports)) != len(_listed(hosts)):
+        raise Invalid(f"{source} must give one port, or one for each host")
 
 
 def _setting(parameters: dict[str, str], name: str) -> tuple[str, str | None]:
@@ -93,6 +117,12 @@ def _check_tls(parameters: dict[str, str]) -> None:
                 if root
                 else f"{mode_source} is {mode}, which needs the CA's file: give sslrootcert or PGSSLROOTCERT"
             ) from None
+    revoked_source, revoked = _setting(parameters, "sslcrl")
+    if revoked and mode not in _OPTIONAL:
+        try:
+            context.load_verify_locations(revoked)
+        except OSError:
+            raise Invalid(f"{revoked_source} is not a readable list of revoked certificates") from None
     certificate_source, certificate = _setting(parameters, "sslcert")
     if certificate:
         key = _setting(parameters, "sslkey")[1] or None

@@ -51,7 +51,8 @@ def read_time(text: str) -> str:
     except ValueError:
         raise Invalid(_NO_TIME) from None
     zone = "Z" if utc else f"{zone_hours}:{zone_minutes or '00'}" if zone_hours else ""
-    return clock + (f".{fraction}" if fraction else "") + zone
+    # Cut to microseconds. The handler would round, and read 23:59:59.9999999 as midnight.
+    return clock + (f".{fraction[:6]}" if fraction else "") + zone
 
 
 def _day_and_clock(text: str, order: str | None) -> tuple[str, str | None]:

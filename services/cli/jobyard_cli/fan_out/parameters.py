@@ -55,10 +55,12 @@ class Parameter:
         """What the API would take stays as it is. Other text is read as a cell is."""
         given = bytes(raw)
         if "any" in self._kinds:
-            return self._checked(given)
+            return self._checked(_in_range(given, Any))
         kind = _JSON_TYPES.get(given[:1]) or ("integer" if given.lstrip(b"-").isdigit() else "number")
-        if kind in self._kinds or (kind == "integer" and "number" in self._kinds):
-            return self._checked(given)
+        if kind in self._kinds:
+            return self._checked(_in_range(given, Any))
+        if kind == "integer" and "number" in self._kinds:
+            return self._checked(_in_range(given, float))
         if kind == "string" and not self._takes_text:
             value = decode(given, str)
             if "decimal" in self._kinds and re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", value):
@@ -114,6 +116,15 @@ class Parameters:
             for name, each in root.get("properties", {}).items()
         }
         self.required = {name for name, each in self.by_name.items() if each.required}
+
+
+def _in_range(value: bytes, kind: Any) -> bytes:
+    """Well-formed JSON can still hold a number like 1e999, which the API refuses."""
+    try:
+        decode(value, kind)
+    except Invalid as error:
+        raise Invalid(f"does not fit: {error}") from None
+    return value
 
 
 def _options(schema: Schema, components: Schema) -> Iterator[Schema]:

@@ -49,7 +49,7 @@ def job_filter(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _moment(option: str, text: str) -> datetime:
-    with suppress(ValueError):
+    with suppress(ValueError, OverflowError):
         return datetime.fromisoformat(text).astimezone(UTC)
     try:
         return datetime.now(UTC) - Duration.parse(text)

@@ -89,7 +89,8 @@ def _trust(ca_file: str | None) -> ssl.SSLContext:
 
 
 def _sender(text: str) -> Address:
-    found = getaddresses([text])
+    # The parser recurses, once for each colon or bracket.
+    found = getaddresses([text]) if len(text) <= 320 else []
     if len(found) != 1 or not is_address(found[0][1]) or not text.isprintable():
         problem = "is malformed" if text else "is not set"
         raise Invalid(

@@ -1,0 +1,278 @@
+"""Each parser with good input, and what must hold of whatever it accepts. It may raise only `Invalid`."""
+
+import json
+import re
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from email.headerregistry import Address as MailAddress
+from typing import Any, Literal
+from unittest.mock import patch
+from urllib.parse import parse_qsl
+from uuid import UUID
+
+import msgspec
+from asyncpg.connect_utils import _parse_connect_dsn_and_args
+from opentelemetry.trace import get_current_span
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+from jobyard import layers
+from jobyard.cron import Cron
+from jobyard.durations import LONGEST, Duration
+from jobyard.errors import Invalid, TooLarge
+from jobyard.mail_addresses import check_address
+from jobyard.messages import api, definitions
+from jobyard.messages.codec import decode, encode
+from jobyard.messages.jobs import NewJob
+from jobyard.messages.leases import Offer
+from jobyard.messages.settings import TaskSettings
+from jobyard.names import Name, check_name
+from jobyard.nats_access import Address
+from jobyard.rates import parse_rate
+from jobyard.service import database_url
+from jobyard.service.filters import Where
+from jobyard.telemetry.tracing import valid_traceparent
+from jobyard.values import check_value
+from jobyard_cli.jobs.filters import job_filter
+from jobyard_cli.setting_values import assignments
+from jobyard_cli.settings_file import read_overrides, write_overrides
+from jobyard_overview.calls import read_query
+from jobyard_scheduler.mail.settings import mail_settings
+from tests.cli import test_fan_out_files as fan_out
+from tests.cli import test_settings_file as settings_file
+
+PARSERS = {}
+
+TRACEPARENT = f"00-{'0af7' * 8}-{'b7ad' * 4}-01"
+NEW_JOB = {
+    "app": "shop",
+    "type": "echo",
+    "args": {"value": [1.5, "é"]},
+    "priority": "high",
+    "run_at": "2030-01-31T09:00:00.5+01:00",
+    "timeout": "1h30m",
+    "labels": {"a": "b"},
+    "depends_on": [1, "first"],
+}
+
+
+def parser(*samples):
+    def register(check):
+        PARSERS[check.__name__] = check, samples
+        return check
+
+    return register
+
+
+def accepted(read, *given):
+    """For a second reading, which has no right to refuse."""
+    try:
+        return read(*given)
+    except Invalid as error:
+        raise AssertionError(f"accepted at first, and then: {error}") from error
+
+
+@parser("1.02:03:04.5", "1h 30min, 2.5 s", "P1W2DT3H4M5.5S", "36500 days", "0")
+def duration(text):
+    span = Duration.parse(text)
+    assert timedelta(0) <= span <= LONGEST
+    assert accepted(Duration.parse, str(span)) == span
+
+
+@parser("100/1m", " 5 / minute", "1/00:00:01")
+def rate(text):
+    starts, period = parse_rate(text)
+    assert accepted(parse_rate, f"{starts}/{period}") == (starts, period)
+    assert period > timedelta(0)
+
+
+@parser("*/15 2-5,9 1,L JAN-jun/2 MON-FRI", "0 0 29 2 *", "30 2 LW * 5L", "0 9 * * MON#2", "@daily")
+def cron(text):
+    schedule, moment = Cron(text, "Australia/Lord_Howe"), datetime(2030, 4, 6, 14, 45, tzinfo=UTC)
+    tick = accepted(schedule.after, moment)
+    assert moment < tick == schedule.after(tick - timedelta(seconds=1))
+    assert schedule.words
+
+
+@parser("Europe/Berlin", "Etc/GMT+1")
+def time_zone(text):
+    assert Cron("@daily", text).after(datetime(2030, 1, 1, tzinfo=UTC))
+
+
+@parser("send_invoice-2", "x" * 64)
+def name(text):
+    try:
+        check_name("type", text)
+    except Invalid:
+        decode(json.dumps(text), Name)
+        raise AssertionError("a message takes a name that the code refuses") from None
+    assert accepted(decode, json.dumps(text), Name) == text
+    assert text.isascii() and not re.search(r"[\s.*>/]", text)
+
+
+@parser("first.last+tag@mail.example.com")
+def mail_address(text):
+    assert str(MailAddress(addr_spec=check_address("notify", text))) == text
+
+
+def _mail_settings(url, sender):
+    # Loading the system's certificates would take most of the run.
+    with patch("ssl.create_default_context", lambda cafile: None):
+        return mail_settings({"JOBYARD_SMTP_URL": url, "JOBYARD_MAIL_FROM": sender})
+
+
+@parser("smtps://user:hunter2@mail.example.com:465", "smtp://[::1]:25?tls=off")
+def smtp_url(text):
+    settings = _mail_settings(text, "jobs@example.com")
+    assert not settings or (settings.host and 0 < settings.port < 2**16)
+    assert not (settings and settings.password and settings.encryption in ("none", "starttls_if_offered"))
+
+
+@parser('"Job, yard" <jobs@example.com> (night)')
+def mail_sender(text):
+    assert str(_mail_settings("smtp://localhost", text).sender).isprintable()
+
+
+@parser("nats://user:hunter2@nats.example.com:4222", "tls://token@[::1]:4222/")
+def nats_url(text):
+    address = Address.parse(text)
+    again = accepted(Address.parse, address.url)
+    assert (again.host, again.port) == (address.host, address.port)
+    assert address.host.encode("idna")
+
+
+@parser(
+    "postgresql://user:hunter2@db:5432,[::1]:5433/jobs?sslmode=disable&application_name=a",
+    "postgres:///jobs?host=db,standby&port=5432,5433&sslmode=require&target_session_attrs=primary",
+)
+def postgres_url(text):
+    """What passes the check must not fail in asyncpg, whose errors quote the URL. Nothing connects here."""
+    database_url.check(text)
+    unset = "host port user password passfile database ssl service servicefile direct_tls server_settings"
+    unset += " target_session_attrs krbsrvname gsslib"
+    _parse_connect_dsn_and_args(dsn=text, **dict.fromkeys(unset.split()))
+
+
+@parser(TRACEPARENT, f"01{TRACEPARENT[2:]}-more")
+def traceparent(text):
+    if found := valid_traceparent(text):
+        span = get_current_span(TraceContextTextMapPropagator().extract({"traceparent": found}))
+        assert found[3:] == text[3:55]
+        assert span.get_span_context().trace_id == int(text[3:35], 16)
+        assert accepted(decode, encode(NEW_JOB | {"traceparent": found}), NewJob)
+
+
+def _depth(value):
+    return 1 + max(map(_depth, value), default=0) if isinstance(value, list) else 0
+
+
+@parser(*("[" * depth + r'{"a\\": "[\"{", "b": []}' + "]" * depth for depth in (61, 62)))
+def nesting(text):
+    encoded = bytes(decode(text.encode(), msgspec.Raw))
+    try:
+        check_value(encoded, "args")
+        fits = True
+    except TooLarge:
+        fits = False
+    if len(encoded) < 400:
+        value = json.loads(encoded, object_pairs_hook=lambda pairs: [member for _, member in pairs])
+        assert fits == (_depth(value) <= 64)
+
+
+@parser(json.dumps(NEW_JOB))
+def new_job(text):
+    job = decode(text.encode(), NewJob, "option")
+    assert accepted(decode, encode(job), NewJob) == job
+
+
+@parser(
+    '{"server": {"id": "a", "name": "b", "release": "c", "cpus": 0.5, "slots": 2}, "sequence": 1, "free": 2,'
+    ' "outcomes": [{"job_id": 1, "token": 2, "kind": "snooze", "delay": "1s"}]}'
+)
+def offer(text):
+    message = decode(text.encode(), Offer)
+    assert accepted(decode, encode(message), Offer) == message
+
+
+@parser(
+    "state=waiting,failed&label=a%3Db&label=c&reason=blocked&q=x&cursor=7&limit=1000",
+    "since=2030-01-31T09:00:00Z&until=2030-01-31 09:00:00.5-01:00&blocking=true&system=0",
+)
+def job_query(text):
+    query = read_query(parse_qsl(text), api.JobQuery)
+    where = Where().matching(query)
+    assert set(re.findall(r"\$(\w+)", str(where))) == set(where.values)
+    assert "\\u0000" not in json.dumps(where.values, default=str).replace("\\\\", "")
+    assert 1 <= query.limit <= 1000 and 0 <= (query.cursor or 0) < 2**63
+
+
+@parser("hours=24", "limit=5&cursor=shop/sync&state=paused", "limit=5&cursor=12", "cron=0 9 * * *&count=5")
+def other_queries(text):
+    kinds = api.ActivityQuery, api.AuditQuery, definitions.TasksQuery, definitions.PreviewQuery
+    refusals = []
+    for kind in kinds:
+        try:
+            query = read_query(parse_qsl(text), kind)
+        except Invalid as refusal:
+            refusals.append(refusal)
+        else:
+            assert accepted(decode, encode(query), kind) == query
+    if len(refusals) == len(kinds):
+        raise refusals[0]
+
+
+@parser("2030-01-31T09:00+01:00", "0001-01-02", "9999-12-30T23:59:59Z", "2h")
+def since_option(text):
+    assert datetime.fromisoformat(job_filter({"since": f"{text or ' '}"})["since"]).tzinfo == UTC
+
+
+@parser("every=15m min-runs=4 failure_threshold=12.5 enabled=no slots=auto priority=High")
+def setting_words(text):
+    values = layers.tidied(assignments(text.split(" "), TaskSettings), TaskSettings)
+    assert accepted(layers.tidied, json.loads(encode(values)), TaskSettings) == values
+
+
+@parser(
+    settings_file.CLEAN,
+    '%YAML 1.2\n---\napp: "a"\nsettings: {notify: [a@b.c]}\ntypes:\n  a: &a {attempts: 2}\n  b: {<<: *a}\n',
+)
+def settings_yaml(text):
+    overrides = read_overrides(text.encode(), None)
+    assert accepted(read_overrides, write_overrides(overrides).encode(), None) == overrides
+
+
+def _takes_all_kinds(
+    ctx,
+    count: int | None = None,
+    weight: float = 0,
+    price: Decimal | None = None,
+    at: datetime | None = None,
+    day: date | None = None,
+    clock: time | None = None,
+    id: UUID | None = None,
+    size: Literal["s", "m"] = "s",
+    tags: list[int] | None = None,
+    note: str = "",
+    more: Any = None,
+): ...
+
+
+@parser(
+    'count;weight;price;note\n1 200;1,5E+3;(1.234,50);"a ""b""\nc"\n7;1;2;\n',
+    'at,day,clock\n9999-12-31T23:59:59.9999999+01:00,"Wed, Jan 31st, 2024",11:59:59.99999 pm\n',
+    f"Title\n\nID\tSize\tTags\n{UUID(int=7)}\tM\t[1, 2]\n",
+)
+def csv_file(text):
+    """`rows` also has the API and the handler read each row. Only the file's own refusal has this ending."""
+    try:
+        fan_out.rows(text, _takes_all_kinds)
+    except Invalid as error:
+        assert str(error).endswith(("Nothing was enqueued.", "save the sheet as CSV")), error
+        raise
+
+
+@parser(
+    '{"count": 1.0, "weight": 1e3, "price": "1.50", "note": "\\u00e9", "more": {"a": [1e3]}}\n{"count": 7}\n',
+    '{"at": "2024-01-31 09:30", "tags": [1], "size": "s", "price": 2.5, "weight": 17}\n',
+)
+def json_lines_file(text):
+    csv_file(text)
