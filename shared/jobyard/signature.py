@@ -22,6 +22,7 @@ class Signature:
 
     def __init__(self, name: str, handler: Callable[..., Any]) -> None:
         self._name, self._handler = name, handler
+        self._its_arguments = f"the arguments of {name}"
         parameters = list(inspect.signature(handler).parameters.values())
         if not parameters or parameters[0].kind > _Parameter.POSITIONAL_OR_KEYWORD:
             raise Invalid(f"{name}: a handler takes the context first, as in `def {name}(ctx: Context, ...)`")
@@ -43,11 +44,12 @@ class Signature:
         if args:
             names = [parameter.name for parameter in self._named[: len(args)]]
             if len(args) > len(names) or not kwargs.keys().isdisjoint(names):
-                raise Invalid(f"the arguments of {self._name}: too many are given by position")
+                raise Invalid(f"{self._its_arguments}: too many are given by position")
             kwargs = dict(zip(names, args, strict=True)) | kwargs
-        encoded = encode_value(kwargs, f"the arguments of {self._name}")
-        for name, arrives in self.decode_args(encoded).items():
-            check_unchanged(kwargs[name], arrives, f"the arguments of {self._name}: {name}")
+        encoded = encode_value(kwargs, self._its_arguments)
+        if (arriving := self.decode_args(encoded)) != kwargs:
+            for name, arrives in arriving.items():
+                check_unchanged(kwargs[name], arrives, f"{self._its_arguments}: {name}")
         return encoded
 
     def decode_args(self, encoded: bytes | Raw) -> dict[str, Any]:
@@ -56,10 +58,13 @@ class Signature:
             return {}
         try:
             typed = msgspec.structs.asdict(decode(encoded, self._struct, "argument"))
-            others = decode(encoded, dict[str, Any]) if self._takes_any_name else {}
+            given = decode(encoded, dict[str, Any]) if self._takes_any_name else {}
         except Invalid as error:
-            raise Invalid(f"the arguments of {self._name}: {error}") from None
-        return others | {name: value for name, value in typed.items() if value is not UNSET}
+            raise Invalid(f"{self._its_arguments}: {error}") from None
+        for name, value in typed.items():
+            if value is not UNSET:
+                given[name] = value
+        return given
 
     def decode_result(self, encoded: Raw) -> Any:
         try:

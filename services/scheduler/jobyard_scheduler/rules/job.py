@@ -1,6 +1,7 @@
 """A job as the rules see it: all of its row that a decision can depend on."""
 
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Raw, Struct
@@ -29,6 +30,12 @@ class Bucket(NamedTuple):
 
     group: Group
     tenant: str
+
+
+@lru_cache(maxsize=10_000)
+def _bucket(type: str, queue: str, slots: int, priority: int, newest_only: bool, tenant: str) -> Bucket:
+    """Finding it again takes a fifth of the time of making it."""
+    return Bucket(Group(type, queue, slots, priority, newest_only), tenant)
 
 
 class Job(Struct, gc=False):
@@ -107,8 +114,9 @@ class Job(Struct, gc=False):
 
     @property
     def bucket(self) -> Bucket:
-        group = Group(self.type, self.queue or "", self.slots, self.priority, self.newest_only)
-        return Bucket(group, self.tenant or "")
+        return _bucket(
+            self.type, self.queue or "", self.slots, self.priority, self.newest_only, self.tenant or ""
+        )
 
     @property
     def position(self) -> Position:
