@@ -284,6 +284,8 @@ CREATE TABLE jobyard.receipts (
     PRIMARY KEY (app, caller, key)
 );
 CREATE INDEX ON jobyard.receipts (created_at);
+-- Compressing a batch's ids would take a sixth as long as inserting its jobs.
+ALTER TABLE jobyard.receipts ALTER ids SET STORAGE EXTERNAL;
 
 -- Jobs enqueued by SQL, until a turn admits them. It shares no unique index or foreign key with the other
 -- tables, so a caller's open transaction blocks nobody.

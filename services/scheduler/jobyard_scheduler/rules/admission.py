@@ -61,32 +61,34 @@ class Admission:
     """The jobs that may be depended on."""
     unused_ids: Iterator[int]
 
-    def accept(self, request: Enqueue) -> Accepted:
-        """Admits all of the request's jobs, or raises and admits none."""
-        origin = request.origin
-        if repeat := self.receipts.get((origin.caller, request.key)):
-            return repeat
+    def earlier_answer(self, request: Enqueue) -> Accepted | None:
+        return self.receipts.get((request.origin.caller, request.key))
+
+    def check(self, request: Enqueue) -> None:
+        """Raises unless all of the request's jobs can be admitted."""
         check_refs(request.jobs)
         for index, new in enumerate(request.jobs):
             try:
-                self._check(new, origin)
+                self._check(new, request.origin)
             except Refused as refusal:
                 raise in_entry(refusal, index, len(request.jobs)) from None
-        accepted, refs = Accepted([], []), dict[str, int]()
-        for index, new in enumerate(request.jobs):
-            if job_id := self._earlier(new, origin):
-                accepted.existing.append(index)
-            else:
-                job_id = next(self.unused_ids)
-                self._admit(self._make(new, origin, job_id), new, refs)
-            self._keep_receipt(new, origin, job_id)
-            accepted.ids.append(job_id)
-            if new.ref:
-                refs[new.ref] = job_id
-        self.receipts[origin.caller, request.key] = self.changes.receipts[origin.caller, request.key] = (
-            accepted
-        )
-        return accepted
+
+    def accept(self, new: NewJob, origin: Origin, answer: Accepted, refs: dict[str, int]) -> None:
+        """Admits the next job of a checked request, and adds it to the request's answer and refs."""
+        if job_id := self._earlier(new, origin):
+            answer.existing.append(len(answer.ids))
+        else:
+            job_id = next(self.unused_ids)
+            self._admit(self._make(new, origin, job_id), new, refs)
+        answer.ids.append(job_id)
+        if new.idempotency_key:
+            self._keep_receipt((origin.caller, new.idempotency_key), Accepted([job_id], []))
+        if new.ref:
+            refs[new.ref] = job_id
+
+    def keep_answer(self, request: Enqueue, answer: Accepted) -> None:
+        key = request.origin.caller, request.key
+        self.receipts[key] = self.changes.receipts[key] = answer
 
     def accept_from_inbox(self, entry: InboxEntry) -> None:
         """The caller has the job's id, so what would have been refused is recorded as its end."""
@@ -110,7 +112,8 @@ class Admission:
                 end(self.changes, job, "failed", "arguments")
             else:
                 self._admit(job, new, {})
-        self._keep_receipt(new, origin, first or entry.id)
+        if new.idempotency_key:
+            self._keep_receipt((origin.caller, new.idempotency_key), Accepted([first or entry.id], []))
 
     def _check(self, new: NewJob, origin: Origin) -> None:
         catalog = self.changes.catalog
@@ -129,12 +132,11 @@ class Admission:
             return repeat.ids[0]
         if task := self.changes.catalog.task_from_code(new.type):
             return tasks.state_of(self.changes, task).run_id
-        key = twin_key(new.type, new.tenant, new.unique)
-        return self.twins.get(key) if key else None
+        return self.twins.get((new.type, new.tenant or "", new.unique)) if new.unique else None
 
-    def _keep_receipt(self, new: NewJob, origin: Origin, job_id: int) -> None:
-        if new.idempotency_key and (key := (origin.caller, new.idempotency_key)) not in self.receipts:
-            self.receipts[key] = self.changes.receipts[key] = Accepted([job_id], [])
+    def _keep_receipt(self, key: ReceiptKey, answer: Accepted) -> None:
+        if key not in self.receipts:
+            self.receipts[key] = self.changes.receipts[key] = answer
 
     def _make(
         self,

@@ -28,7 +28,8 @@ async def take_turn(connection: Connection, memory: Memory, agenda: Agenda) -> T
         await review_rates(turn)
         await follow_up(turn)
 
-        await admit(turn, agenda.enqueues)
+        free_slots = sum(offer.free for offer in (*offers, *memory.open_offers.values()))
+        await admit(turn, agenda.enqueues, free_slots)
         await apply_commands(turn, agenda.commands)
         await ring_alarms(turn)
         await follow_up(turn)

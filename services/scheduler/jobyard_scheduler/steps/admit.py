@@ -1,15 +1,17 @@
 """Admits what is in the inbox, and then what came over NATS."""
 
 from jobyard.errors import Refused
-from jobyard.messages.jobs import Enqueue, NewJob, Origin
+from jobyard.messages.jobs import Accepted, Enqueue, NewJob, Origin
 from jobyard.service.catalog import Catalog
 from jobyard_scheduler.agenda import MOST_JOBS, Request
 from jobyard_scheduler.rules.admission import Admission, InboxEntry, receipt_keys, twin_key
 from jobyard_scheduler.store import inbox, jobs
 from jobyard_scheduler.turn import Turn
 
+_JOBS_A_SLICE = 400
 
-async def admit(turn: Turn, requests: list[Request[Enqueue]]) -> None:
+
+async def admit(turn: Turn, requests: list[Request[Enqueue]], free_slots: int) -> None:
     cursor, catalog = turn.memory.inbox_cursor, turn.changes.catalog
     entries = await inbox.take(await turn.written(), turn.app, cursor, MOST_JOBS) if cursor.ids else []
     if cursor.ids:
@@ -25,11 +27,30 @@ async def admit(turn: Turn, requests: list[Request[Enqueue]]) -> None:
     await turn.write_meanwhile()
     for entry in entries:
         admission.accept_from_inbox(entry)
+    # Jobs that start at once are better left unwritten until then, and inserted as running.
+    most_will_wait = sum(len(request.message.jobs) for request in requests) > 2 * free_slots
     for request in requests:
-        try:
-            turn.answers.append((request.reply_to, admission.accept(request.message)))
-        except Refused as refusal:
-            turn.answers.append((request.reply_to, refusal))
+        answer = await _answer(turn, admission, request.message, in_slices=most_will_wait)
+        turn.answers.append((request.reply_to, answer))
+
+
+async def _answer(
+    turn: Turn, admission: Admission, request: Enqueue, *, in_slices: bool
+) -> Accepted | Refused:
+    """Admits all of the request's jobs or none. PostgreSQL can insert one slice while the next is made."""
+    if earlier := admission.earlier_answer(request):
+        return earlier
+    try:
+        admission.check(request)
+    except Refused as refusal:
+        return refusal
+    answer, refs = Accepted([], []), dict[str, int]()
+    for count, new in enumerate(request.jobs, 1):
+        admission.accept(new, request.origin, answer, refs)
+        if in_slices and count % _JOBS_A_SLICE == 0:
+            await turn.write_meanwhile()
+    admission.keep_answer(request, answer)
+    return answer
 
 
 async def _inherit_starters(turn: Turn, origins: list[Origin]) -> None:

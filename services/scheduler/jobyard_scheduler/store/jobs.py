@@ -1,15 +1,16 @@
 """Reads and writes jobs' rows."""
 
-from collections.abc import AsyncIterator, Collection, Iterable
+from collections.abc import AsyncIterator, Collection, Iterable, Sequence
 from datetime import datetime
-from operator import attrgetter
+from typing import Any
 
 from asyncpg import Connection, Record
+from msgspec import Struct, structs
 
 from jobyard.messages.jobs import Accepted
 from jobyard.service.statements import Statement, Statements, Writes
 from jobyard_scheduler.rules.admission import TwinKey
-from jobyard_scheduler.rules.changes import Changes, Payload, ReceiptKey, Unwritten
+from jobyard_scheduler.rules.changes import Changes, ReceiptKey, Unwritten
 from jobyard_scheduler.rules.job import Bucket, Group, Job, Position
 
 _ROWS_A_STATEMENT = 10_000
@@ -107,7 +108,8 @@ def add_writes(writes: Writes, unwritten: Unwritten, changes: Changes) -> dict[i
             writes.add(statement, group, now=changes.now)
     args = {job.id: bytes(changes.payloads[job.id].args) for job in new if job.handed_over}
     if new:
-        writes.add(sql.insert, new, **_payloads(new, changes))
+        payloads = [changes.payloads.pop(job.id) for job in new]
+        writes.add(sql.insert, app=changes.catalog.app, **_columns(new), **_columns(payloads))
     if unwritten.dependencies:
         writes.add(sql.add_dependencies, unwritten.dependencies)
     for job in unwritten.jobs:
@@ -115,11 +117,10 @@ def add_writes(writes: Writes, unwritten: Unwritten, changes: Changes) -> dict[i
     return args
 
 
-def _payloads(new: list[Job], changes: Changes) -> dict[str, object]:
-    payloads = [changes.payloads.pop(job.id) for job in new]
-    return {"app": changes.catalog.app} | {
-        name: list(map(attrgetter(name), payloads)) for name in Payload.__struct_fields__
-    }
+def _columns(rows: Sequence[Struct]) -> dict[str, Any]:
+    """Where most fields are needed, this takes half the time of reading each by its name."""
+    columns = zip(*map(structs.astuple, rows), strict=True)
+    return dict(zip(rows[0].__struct_fields__, columns, strict=True))
 
 
 def _statement_for(job: Job) -> Statement:
