@@ -162,8 +162,8 @@ class Scene:
             rows,
         )
         await connection.executemany(
-            """INSERT INTO jobyard.averages VALUES ('billing', $1, $2, $3)
-            ON CONFLICT (app, name) DO UPDATE SET queue_seconds = $2, run_seconds = $3""",
+            """WITH measured AS (DELETE FROM jobyard.averages WHERE app = 'billing' AND name = $1)
+            INSERT INTO jobyard.averages VALUES ('billing', $1, $2, $3, now())""",
             [
                 ("send_invoice", 25, 40),
                 ("render_report", 30, 300),

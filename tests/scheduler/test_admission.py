@@ -29,6 +29,21 @@ async def test_a_request_that_is_sent_again_gets_the_same_jobs(yard):
     assert await yard.sql("SELECT count(*) FROM jobyard.jobs") == 2
 
 
+async def test_entries_of_a_large_batch_find_those_that_were_written_before_them(yard):
+    jobs = [NewJob(app="shop", type="echo", ref=f"job {number}") for number in range(1_000)]
+    jobs[0].unique = jobs[998].unique = "twin"
+    jobs[999].depends_on = ["job 0"]
+    request = encode(Enqueue(origin=ORIGIN, key="key", jobs=jobs))
+    answer = await yard.bus.request(subjects.scheduler("shop", "enqueue"), request, Accepted)
+    assert (answer.existing, answer.ids[998]) == ([998], answer.ids[0])
+    assert await yard.sql("SELECT count(*) FROM jobyard.jobs") == 999
+    last = shop.echo.job(answer.ids[999])
+    assert (await yard.job(last))["reason"] == "dependency"
+
+    await shop.echo.job(answer.ids[0]).cancel()
+    assert (await yard.job(last))["state"] == "skipped"
+
+
 async def test_a_command_that_is_sent_again_does_nothing_more(yard):
     job = await shop.echo.enqueue()
     cancel = encode(Act(verb="cancel", origin=ORIGIN, key="once", job_id=job.id))

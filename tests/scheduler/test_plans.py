@@ -4,11 +4,13 @@ import importlib
 import json
 import pkgutil
 import re
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 import jobyard_scheduler
 from jobyard.service.database import Database, Lock
+from jobyard_scheduler.store import journal
 from tests.benchmarks.history import add_history
 
 GROWING = r"(live|finished)_jobs|dependencies|attempts|log_lines|receipts|inbox|outbox|journal|task_states"
@@ -67,3 +69,21 @@ async def test_no_statement_walks_an_index_of_a_table_that_was_empty_when_it_was
                     walks.append((name, index, condition))
     assert count > 30
     assert not walks, "\n".join(map(str, walks))
+
+
+async def test_an_average_is_updated_without_reading_the_versions_that_an_old_snapshot_keeps(bare_yard):
+    database = Database(bare_yard.database_url, "test")
+    bare_yard.callback(database.close)
+    add, began = journal.sql.add_averages, datetime.now(UTC)
+    pages_read = "SELECT pg_stat_get_xact_blocks_fetched('jobyard.averages'::regclass)"
+    # Each adds one to the run time. Like a snapshot, the open transaction keeps every version.
+    *earlier, last = (
+        add.arguments({"app": "shop", "averages": [["echo", None, [1, 1, 1]]], "now": now})
+        for now in (began + timedelta(milliseconds=10 * number) for number in range(2_000))
+    )
+    async with database.locked(Lock.APP, "shop") as turn:
+        await turn.executemany(add.sql, earlier)
+        before = await turn.fetchval(pages_read)
+        await turn.execute(add.sql, *last)
+        assert await turn.fetchval(pages_read) - before < 12
+        assert await turn.fetchval("SELECT array_agg(run_seconds) FROM jobyard.averages") == [2_000]

@@ -13,7 +13,10 @@ CROSS JOIN LATERAL (
         slots_taken, claiming, paused, removed, lane_role, first_in_lane, depends_on, waits_for
     FROM jobyard.all_jobs WHERE id = wanted.id LIMIT 1
 ) j
-LEFT JOIN jobyard.averages a ON a.app = j.app AND a.name = coalesce('#' || j.task_id, j.type)
+LEFT JOIN LATERAL (
+    SELECT * FROM jobyard.averages WHERE app = j.app AND name = coalesce('#' || j.task_id, j.type)
+    ORDER BY as_of DESC LIMIT 1
+) a ON true
 ORDER BY wanted.number
 
 -- name: hidden

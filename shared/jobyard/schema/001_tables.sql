@@ -405,5 +405,8 @@ CREATE TABLE jobyard.averages (
     name text COLLATE "C" NOT NULL,
     queue_seconds float8,
     run_seconds float8,
-    PRIMARY KEY (app, name)
+    -- A name has one row, which moves on in the index each second. Looking from the latest finds it at once, and
+    -- not after the version of every turn since an old snapshot began.
+    as_of timestamptz NOT NULL,
+    PRIMARY KEY (app, name, as_of)
 );

@@ -11,7 +11,10 @@ SELECT wanted.type, coalesce(
             SELECT * FROM jobyard.finished_jobs WHERE app = $app AND type = wanted.type ORDER BY finished_at DESC LIMIT 100
         ) latest WHERE state IN ('completed', 'failed') AND started_at IS NOT NULL
     ),
-    (SELECT ARRAY[run_seconds] FROM jobyard.averages WHERE app = $app AND name = wanted.type AND run_seconds IS NOT NULL)
+    (
+        SELECT ARRAY[run_seconds] FROM jobyard.averages
+        WHERE app = $app AND name = wanted.type AND run_seconds IS NOT NULL ORDER BY as_of DESC LIMIT 1
+    )
 ) AS seconds
 FROM unnest($types::text[]) wanted (type)
 

@@ -59,9 +59,9 @@ ON CONFLICT (tenant, minute, app, system) DO UPDATE SET
     canceled = old.canceled + excluded.canceled
 
 -- name: add_averages
-INSERT INTO jobyard.averages (app, name, queue_seconds, run_seconds)
+INSERT INTO jobyard.averages (app, name, as_of, queue_seconds, run_seconds)
 -- numeric, because an average that decays toward zero would underflow a float.
-SELECT $app, s.name,
+SELECT $app, s.name, coalesce(old.as_of, date_trunc('second', $now::timestamptz)),
     round(coalesce(old.queue_seconds::numeric * (queue -> 1)::numeric + (queue -> 2)::numeric,
         (queue -> 0)::numeric, old.queue_seconds::numeric), 9),
     round(coalesce(old.run_seconds::numeric * (run -> 1)::numeric + (run -> 2)::numeric,
@@ -69,8 +69,12 @@ SELECT $app, s.name,
 FROM (
     SELECT a ->> 0 AS name, nullif(a -> 1, 'null') AS queue, nullif(a -> 2, 'null') AS run
     FROM jsonb_array_elements($averages) a
-) s LEFT JOIN LATERAL (SELECT * FROM jobyard.averages WHERE app = $app AND name = s.name LIMIT 1) old ON true
-ON CONFLICT (app, name) DO UPDATE SET queue_seconds = excluded.queue_seconds, run_seconds = excluded.run_seconds
+) s LEFT JOIN LATERAL (
+    SELECT * FROM jobyard.averages WHERE app = $app AND name = s.name ORDER BY as_of DESC LIMIT 1
+) old ON true
+ON CONFLICT (app, name, as_of) DO UPDATE SET
+    as_of = date_trunc('second', $now::timestamptz), queue_seconds = excluded.queue_seconds,
+    run_seconds = excluded.run_seconds
 
 -- name: starts
 SELECT limit_name, tenant, at, jobs FROM jobyard.starts WHERE app = $app ORDER BY limit_name, at
