@@ -12,7 +12,7 @@ from unittest.mock import patch
 from jobyard.bus import Bus
 from jobyard.messages.codec import encode
 from jobyard.messages.events import Event, event_subject
-from jobyard.messages.stream import ensure_stream
+from jobyard.streams import ensure_stream
 from jobyard.subscription import subscribe
 from jobyard_cli.dev.nats import LocalNats
 from tests.benchmarks.report import table

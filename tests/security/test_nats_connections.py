@@ -11,8 +11,9 @@ import jobyard
 from jobyard.bus import LINK_ERRORS, Bus
 from jobyard.errors import Invalid, Unauthorized
 from jobyard.messages.events import STREAM
-from jobyard.messages.stream import BOOKMARKS, wanted_replicas
+from jobyard.messages.stream import BOOKMARKS
 from jobyard.nats_access import FILE_VARIABLES, Access
+from jobyard.service.environment import stream_replicas
 from tests.support import shop
 from tests.support.nats_servers import ConfiguredNats, cluster_of, operator_and_creds, users_for
 from tests.support.waiting import until
@@ -97,7 +98,7 @@ def test_settings_that_contradict_each_other_or_are_out_of_range_are_refused(fil
     for replicas in ("0", "6", "12", "three"):
         monkeypatch.setenv("JOBYARD_STREAM_REPLICAS", replicas)
         with pytest.raises(Invalid, match="JOBYARD_STREAM_REPLICAS"):
-            wanted_replicas()
+            stream_replicas()
 
 
 async def test_a_password_may_hold_any_character_if_the_url_escapes_it(database_url, tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from jobyard.bus import Bus
 from jobyard.errors import Invalid, Unauthorized
 from jobyard.messages.codec import encode
 from jobyard.messages.events import STREAM, Event, event_subject
-from jobyard.messages.stream import ensure_stream
+from jobyard.streams import ensure_stream
 from jobyard.subscription import Expired, deliveries, subscribe
 from jobyard.subscription.bookmark import Bookmark
 from jobyard_cli.dev.nats import LocalNats

@@ -16,7 +16,9 @@ from jobyard.bus import LINK_ERRORS, Bus
 from jobyard.errors import Unavailable
 from jobyard.loops import repeat
 from jobyard.messages.events import STREAM
-from jobyard.messages.stream import BOOKMARKS, ensure_bookmarks, ensure_stream, set_replicas, wanted_replicas
+from jobyard.messages.stream import BOOKMARKS
+from jobyard.service import environment
+from jobyard.streams import ensure_bookmarks, ensure_stream, set_replicas
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +32,7 @@ _Link = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 class Publisher:
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
-        self._replicas = wanted_replicas()
+        self._replicas = environment.stream_replicas()
         self.inbox = f"_INBOX.{secrets.token_hex(6)}"
         self._lock = asyncio.Lock()
         self._link: _Link | None = None

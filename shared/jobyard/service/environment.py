@@ -42,3 +42,11 @@ def lease() -> timedelta:
     if span < timedelta(seconds=1):
         raise Invalid("JOBYARD_LEASE is too short: give it 1s or more")
     return span
+
+
+def stream_replicas() -> int | None:
+    """None leaves it to whoever runs NATS."""
+    text = os.environ.get("JOBYARD_STREAM_REPLICAS", "").strip()
+    if text not in ("", *"12345"):
+        raise Invalid("JOBYARD_STREAM_REPLICAS is malformed: give a number from 1 to 5")
+    return int(text) if text else None

@@ -8,7 +8,7 @@ from nats.js.api import AckPolicy, ConsumerConfig, ConsumerInfo, DeliverPolicy, 
 from nats.js.errors import NotFoundError
 
 from jobyard.messages.events import STREAM
-from jobyard.messages.stream import ensure_bookmarks, ensure_stream
+from jobyard.streams import ensure_bookmarks, ensure_stream
 from jobyard.subscription import deliveries
 from jobyard.subscription.bookmark import Bookmark, Expired
 from jobyard.subscription.terms import Terms
