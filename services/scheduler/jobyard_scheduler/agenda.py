@@ -20,7 +20,8 @@ class Request(NamedTuple, Generic[M]):
     message: M
     reply_to: str
     size: int
-    jobs: int = 1
+    weight: int
+    """The work that it makes for a turn, counted in jobs."""
 
 
 @dataclass
@@ -65,15 +66,17 @@ class Agenda:
         yield from (Agenda(offers=[offer]) for offer in self.offers)
         yield from (Agenda(enqueues=[enqueue]) for enqueue in self.enqueues)
         yield from (Agenda(commands=[command]) for command in self.commands)
-        if rest := Agenda([], [], [], self.undelivered, self.roll_call):
+        if rest := Agenda(undelivered=self.undelivered, roll_call=self.roll_call):
             yield rest
 
 
 def _take(requests: list[Request[M]]) -> list[Request[M]]:
-    count = size = jobs = 0
-    while count < len(requests) and size < limits.BATCH_BYTES and jobs < MOST_JOBS:
+    """Removes and returns the first few."""
+    count = size = weight = 0
+    while count < len(requests) and size < limits.BATCH_BYTES and weight < MOST_JOBS:
         size += requests[count].size
-        jobs += requests[count].jobs
+        weight += requests[count].weight
         count += 1
-    taken, requests[:count] = requests[:count], []
+    taken = requests[:count]
+    del requests[:count]
     return taken

@@ -31,17 +31,16 @@ from jobyard_scheduler.store.standings import standings
 
 _MOST_WAITING_REQUESTS = 20_000
 _MOST_WAITING_JOBS = 100_000
+_MOST_SELECTED = 20_000
+# A command has statements of its own, where jobs share theirs.
+_WEIGHT_OF_A_COMMAND = 50
+_DEPENDENCIES_THAT_WEIGH_A_JOB = 10
 
 
 class Reception:
     def __init__(self, scheduler_id: str, database: Database, bus: Bus, desks: Desks, watch: Watch) -> None:
-        self._id, self._database, self._bus, self._desks, self._watch = (
-            scheduler_id,
-            database,
-            bus,
-            desks,
-            watch,
-        )
+        self._id, self._database, self._bus = scheduler_id, database, bus
+        self._desks, self._watch = desks, watch
         self._catalogs = Catalogs()
 
     async def open(self, tasks: asyncio.TaskGroup) -> None:
@@ -77,7 +76,8 @@ class Reception:
         # A batch counts as if all that wait were as large, which bounds their memory without a tally.
         if len(waiting) * max(len(request.jobs), len(message.data) // 1024, 5) > _MOST_WAITING_JOBS:
             raise Unavailable("it has too many requests waiting")
-        weight = len(request.jobs) + sum(len(job.depends_on) for job in request.jobs if job.depends_on) // 10
+        dependencies = sum(len(job.depends_on) for job in request.jobs if job.depends_on)
+        weight = len(request.jobs) + dependencies // _DEPENDENCIES_THAT_WEIGH_A_JOB
         waiting.append(Request(request, message.reply, len(message.data), weight))
         desk.wake.set()
 
@@ -88,8 +88,8 @@ class Reception:
         desk = await self._desks.of(app)
         if len(desk.agenda.commands) > _MOST_WAITING_REQUESTS:
             raise Unavailable("it has too many requests waiting")
-        weight = len(command.job_ids) if isinstance(command, ActInBulk) else 0
-        desk.agenda.commands.append(Request(command, message.reply, len(message.data), jobs=50 + weight))
+        weight = _WEIGHT_OF_A_COMMAND + (len(command.job_ids) if isinstance(command, ActInBulk) else 0)
+        desk.agenda.commands.append(Request(command, message.reply, len(message.data), weight))
         desk.wake.set()
 
     async def _lookup(self, app: str, message: Msg) -> Standings:
@@ -106,9 +106,8 @@ class Reception:
             catalogs = await self._catalogs.current(connection)
         async with self._database.snapshot() as connection:
             situation = await Situation.read(connection, {app: catalogs[app]})
-            return Accepted(
-                [each async for each in situation.matching(connection, where, wanted, "id DESC", 20_000)], []
-            )
+            ids = situation.matching(connection, where, wanted, "id DESC", _MOST_SELECTED)
+            return Accepted([each async for each in ids], [])
 
     async def _offer(self, app: str, message: Msg) -> None:
         offer = decode(message.data, Offer)

@@ -33,14 +33,16 @@ class Retention:
         # Starting from these skips the deleted rows that an old snapshot keeps in the index.
         self._cleared_until: dict[Shelf, datetime] = {}
         self._forget_at = 0.0
-        self._retentions: dict[str, tuple[int, dict[Shelf, timedelta | None]]] = {}
+        self._by_app: dict[str, tuple[int, dict[Shelf, timedelta | None]]] = {}
+        """Each app's retentions, with the version of its catalog that they come from."""
 
     async def delete_old_jobs(self) -> int:
         if time.monotonic() > self._forget_at:
             self._cleared_until, self._forget_at = {}, time.monotonic() + _REMEMBER_SECONDS
         async with self._database.connection() as connection:
             catalogs = await self._catalogs.current(connection)
-        return sum([await self._clear(shelf) for each in catalogs.values() for shelf in _retentions(each)])
+        shelves = [shelf for catalog in catalogs.values() for shelf in _retentions(catalog)]
+        return sum([await self._clear(shelf) for shelf in shelves])
 
     async def _clear(self, shelf: Shelf) -> int:
         count, has_kept_any = 0, False
@@ -68,6 +70,7 @@ class Retention:
             rows = await statement.rows(
                 connection, **shelf._asdict(), retention=retention, at=after[0], id=after[1], most=_BATCH
             )
+            # A type's jobs include the runs of tasks that have a shelf of their own.
             own = [
                 row
                 for row in rows
@@ -87,9 +90,9 @@ class Retention:
 
     async def _in_force(self, connection: Connection, app: str) -> dict[Shelf, timedelta | None]:
         catalog = (await self._catalogs.current(connection))[app]
-        if app not in self._retentions or self._retentions[app][0] != catalog.version:
-            self._retentions[app] = catalog.version, _retentions(catalog)
-        return self._retentions[app][1]
+        if app not in self._by_app or self._by_app[app][0] != catalog.version:
+            self._by_app[app] = catalog.version, _retentions(catalog)
+        return self._by_app[app][1]
 
 
 async def _delete(connection: Connection, rows: list[Record]) -> list[int]:

@@ -28,12 +28,15 @@ class Watch:
     def __init__(self, database: Database, bus: Bus, desks: Desks, lease: timedelta) -> None:
         self._database, self._bus, self._desks, self._lease = database, bus, desks, lease
         self._heard: dict[tuple[str, str], Server] = {}
+        """The latest word of each server that has yet to be recorded, by app and id."""
         self._states: dict[str, str] = {}
         self._news = asyncio.Event()
+        """Set when a server's state changes, so that the next round comes at once."""
         self._echo_subject = subjects.heartbeats(f"echo:{secrets.token_hex(6)}")
         self._echo = asyncio.Event()
         self._hearing_since: datetime | None = None
-        self._last_round = (0, 0.0)
+        self._connections, self._echoed_at = 0, 0.0
+        """The bus's count of connections when the last echo came, and when that was."""
 
     async def run(self) -> None:
         await self._bus.listen(subjects.heartbeats("*"), answering(self._bus, self._heartbeat))
@@ -54,21 +57,21 @@ class Watch:
             self.hear(app, decode(message.data, Server))
 
     async def _round(self) -> None:
+        # Cleared until the round succeeds, so that any failure gives every server a full lease again.
         hearing_since, self._hearing_since = self._hearing_since, None
         await self._desks.refresh()
         await self._hear_own_echo()
-        connections, finished = self._last_round
-        if (
-            connections != self._bus.connections
-            or time.monotonic() - finished > self._lease.total_seconds() / 2
-        ):
+        if self._connections != self._bus.connections or self._has_stalled():
             hearing_since = None
-        self._last_round = self._bus.connections, time.monotonic()
+        self._connections, self._echoed_at = self._bus.connections, time.monotonic()
         roll = await self._call_the_roll(hearing_since)
         self._hearing_since, self._states = hearing_since or roll.at, dict(roll.states)
         for desk in self._desks:
             desk.agenda.roll_call = roll
             desk.wake.set()
+
+    def _has_stalled(self) -> bool:
+        return time.monotonic() - self._echoed_at > self._lease.total_seconds() / 2
 
     async def _hear_own_echo(self) -> None:
         """The echo comes by the heartbeats' own subscription, so all sent before it have been read."""
@@ -83,7 +86,7 @@ class Watch:
         async with self._database.connection() as connection:
             # The clock is read first: a stall after this must not count as the servers' silence.
             now: datetime = await connection.fetchval("SELECT now()")
-            if time.monotonic() - self._last_round[1] > self._lease.total_seconds() / 2:
+            if self._has_stalled():
                 raise Unavailable("the scheduler stalled")
             if heard:
                 rows = [

@@ -3,7 +3,7 @@
 from jobyard.errors import Conflict
 from jobyard.messages.codec import as_dict
 from jobyard.messages.commands import Notice, Verb
-from jobyard.messages.fields import name_in
+from jobyard.messages.fields import UNFINISHED, name_in
 from jobyard.messages.jobs import Origin
 from jobyard.service.defined import Task
 from jobyard_scheduler.rules import lanes, letters, tasks
@@ -66,18 +66,7 @@ def act(
 
 def retry(changes: Changes, job: Job, twins: dict[TwinKey, int], *, keep_paused: bool) -> None:
     """`twins` holds the unfinished jobs that have unique keys, and gains this one."""
-    task, key = _task_of(changes, job), twin_key(job.type, job.tenant, job.unique_key)
-    run = tasks.state_of(changes, task).run_id if task else None
-    obstacles = {
-        f"job {twins.get(key) if key else None} has the same unique key and is not finished": (
-            key and twins.get(key, job.id) != job.id
-        ),
-        f"its task has an unfinished run, job {run}": run not in (None, job.id),
-        "a job that it depends on did not complete: retry that one": job.broken,
-        "it was deleted while it ran, and its handler is still at work": job.token and job.state != "waiting",
-        f"its queue {job.queue} has been deleted": job.queue and job.queue not in changes.catalog.queues,
-    }
-    if obstacle := next((text for text, stands in obstacles.items() if stands), None):
+    if obstacle := _obstacle_to_retry(changes, job, twins):
         raise Conflict(f"cannot retry job {job.id}: {obstacle}")
     # A job that never started keeps a start time that is still ahead.
     job.run_at = max(job.run_at or changes.now, changes.now) if job.attempt == 0 else changes.now
@@ -89,14 +78,31 @@ def retry(changes: Changes, job: Job, twins: dict[TwinKey, int], *, keep_paused:
     lanes.join(changes, job)
     wait(changes, job)
     changes.retried.append(job.id)
-    if key:
+    if key := twin_key(job.type, job.tenant, job.unique_key):
         twins[key] = job.id
-    if task:
+    if task := _task_of(changes, job):
         tasks.run_made(changes, task, job)
 
 
+def _obstacle_to_retry(changes: Changes, job: Job, twins: dict[TwinKey, int]) -> str | None:
+    key = twin_key(job.type, job.tenant, job.unique_key)
+    if key and twins.get(key, job.id) != job.id:
+        return f"job {twins[key]} has the same unique key and is not finished"
+    task = _task_of(changes, job)
+    if task and (run := tasks.state_of(changes, task).run_id) not in (None, job.id):
+        return f"its task has an unfinished run, job {run}"
+    if job.broken:
+        return "a job that it depends on did not complete: retry that one"
+    if job.token and job.state != "waiting":
+        return "it was deleted while it ran, and its handler is still at work"
+    if job.queue and job.queue not in changes.catalog.queues:
+        return f"its queue {job.queue} has been deleted"
+    return None
+
+
 def _remove(changes: Changes, job: Job, verb: Verb, origin: Origin, note: str | None) -> None:
-    if job.state not in ("waiting", "running"):
+    if job.state not in UNFINISHED:
+        # It has ended and blocks its lane. It keeps its state, and only leaves the lane.
         job.removed = verb
         lanes.assume(changes, job, None)
         changes.touch(job)

@@ -16,6 +16,7 @@ Rank = tuple[int, int, Position]
 Gate = Callable[[Bucket], Passage]
 
 _Entry = tuple[int, Position, str]
+"""A due bucket within its group: when its tenant was last served, its head, and its tenant."""
 
 
 class Line:
@@ -30,6 +31,7 @@ class Line:
         self.fair = fair
         self.heads: dict[Bucket, Position] = {}
         self._served: dict[str, int] = {}
+        """When each tenant was last served, as a stamp that rises. The oldest come first."""
         self._stamps = count(1)
         # A bucket waits in one of these heaps. An entry may rank it too high, and is put right when it
         # comes to the top. `_entries` tells a bucket's current entry from those that it replaced.
@@ -121,6 +123,7 @@ class Line:
         return found
 
     def _wake(self, now: datetime) -> None:
+        """Moves the buckets whose time has come from `_later` to `_due`."""
         while self._later and self._later[0][0][0] <= now:
             entry = heapq.heappop(self._later)
             if self._entries.get(entry[1]) is entry:

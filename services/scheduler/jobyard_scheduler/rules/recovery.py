@@ -15,6 +15,7 @@ class RollCall(NamedTuple):
     states: dict[str, str]
     """`active` or `draining`; `lost` if silent; `crashed` or `stopped` if its process has ended."""
     has_heard_a_lease: bool
+    """The scheduler has listened for a whole lease, so a server that is not in `states` is lost too."""
 
 
 class Undelivered(NamedTuple):

@@ -12,6 +12,7 @@ class TaskState(Struct, kw_only=True):
     revision: int = 0
     """The version of the app's definitions that `next_run_at` was worked out from."""
     schedule: str | None = None
+    """Its cron and zone when last looked at, by which a change shows. None while it is switched off."""
     ticks_from: datetime
     """Ticks up to this moment have had their run, or get none."""
     triggered_at: datetime | None = None
@@ -28,6 +29,8 @@ class TaskState(Struct, kw_only=True):
     """These two only rise. The error window holds the difference from their values at its start."""
     last_failure_at: datetime | None = None
     window_from: datetime | None = None
+    """Runs that ended before this are in no error window."""
     paused_at: datetime | None = None
     streak: int = 0
+    """Failed runs in a row."""
     suspended: bool = False

@@ -67,10 +67,15 @@ def check_run_now(changes: Changes, task: Task, origin: Origin) -> None:
     if not (changes.catalog.settings.allow_run_now or origin.admin):
         raise Forbidden(f"only admins may run task {task.name} now: its app has allow_run_now turned off")
     if not makes_runs(task, state := state_of(changes, task)):
-        why = "suspended: resume it" if state.suspended else "disabled: enable it"
-        raise Conflict(
-            f"task {task.name} is {'retired' if task.retired else (task.problem and 'invalid') or why}"
-        )
+        raise Conflict(f"task {task.name} is {_why_it_makes_no_runs(task, state)}")
+
+
+def _why_it_makes_no_runs(task: Task, state: TaskState) -> str:
+    if task.retired:
+        return "retired"
+    if task.problem:
+        return "invalid"
+    return "suspended: resume it" if state.suspended else "disabled: enable it"
 
 
 def run_made(changes: Changes, task: Task, job: Job) -> None:
