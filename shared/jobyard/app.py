@@ -14,7 +14,7 @@ from jobyard.job_type import JobType
 from jobyard.keywords import AppKeywords, FilterKeywords, QueueKeywords, TaskKeywords, TypeKeywords
 from jobyard.messages.declarations import Declaration, Declared
 from jobyard.messages.jobs import JobFilter
-from jobyard.messages.settings import Kind, RunSettings, TypeSettings, settings_class
+from jobyard.messages.settings import Kind, RunSettings, TypeSettings
 from jobyard.names import Named, by_name, check_name, unknown
 
 P = ParamSpec("P")
@@ -22,6 +22,9 @@ R = TypeVar("R")
 
 Middleware = Callable[[Context], AbstractContextManager[object] | AbstractAsyncContextManager[object]]
 Lifespan = AbstractAsyncContextManager[object] | Callable[..., AbstractAsyncContextManager[object]]
+
+# A task in code is also a type. These settings go to the type alone.
+_ONLY_OF_TYPES = set(TypeSettings.__struct_fields__) - set(RunSettings.__struct_fields__)
 
 
 class Decorator(Protocol):
@@ -103,10 +106,8 @@ class App:
                 raise Invalid(
                     f"task {job_type.name}: a schedule gives no arguments, so `{required[0]}` needs a default"
                 )
-            only_of_type = of_type.keys() - set(RunSettings.__struct_fields__)
-            self._declare(
-                "task", job_type.name, {key: given[key] for key in given if key not in only_of_type}
-            )
+            of_task = {key: value for key, value in given.items() if key not in _ONLY_OF_TYPES}
+            self._declare("task", job_type.name, of_task)
             return job_type
 
         return decorate(handler) if handler else decorate
@@ -173,8 +174,5 @@ class App:
             raise Invalid(
                 f'app {self.name} has a {kind} named "{name}" already: give one of them another `name`'
             )
-        try:
-            defaults = layers.tidied(by_name(settings), settings_class(self.name, kind))
-        except Invalid as error:
-            raise Invalid(f"{kind} {name}: {error}") from None
+        defaults = layers.declared_defaults(self.name, kind, name, by_name(settings))
         self._declared[kind, name] = Declared(kind=kind, name=name, defaults=defaults)

@@ -28,6 +28,7 @@ def _tighten(info: inspect.Type, schema: Any, components: dict[str, Any], seen: 
         pairs = [(info, option) for option in schema["anyOf"]]
     elif "$ref" in schema:
         name = schema["$ref"].rpartition("/")[2]
+        # Each member of a union is tried with each of its schemas, and the class's name tells which fit.
         if name not in seen and name.endswith(getattr(getattr(info, "cls", None), "__name__", "?")):
             seen.add(name)
             pairs = [(info, components[name])]
@@ -40,7 +41,7 @@ def _tighten(info: inspect.Type, schema: Any, components: dict[str, Any], seen: 
     elif isinstance(info, inspect.TupleType):
         pairs = list(zip(info.item_types, schema.get("prefixItems", ()), strict=False))
     elif fields := getattr(info, "fields", ()):
-        # msgspec would drop a nested object's misspelt field in silence.
+        # msgspec would drop a nested object's misspelt field in silence. The first seen is the outermost.
         if len(seen) > 1:
             schema.setdefault("additionalProperties", False)
         pairs = [(field.type, schema.get("properties", {}).get(field.encode_name)) for field in fields]

@@ -11,6 +11,7 @@ from jobyard.client.lending import check_can_end, lending_slots
 from jobyard.context import Running
 from jobyard.errors import Deadlock, JobFailed
 from jobyard.messages.fields import UNFINISHED
+from jobyard.messages.jobs import Standing
 from jobyard.signature import Signature
 
 R = TypeVar("R")
@@ -24,6 +25,7 @@ class Job(Generic[R]):
     existing: bool
     """True if the enqueue made no job, because this one has its `unique` or idempotency key."""
     _uncommitted: bool = field(default=False, repr=False)
+    """It was enqueued in a transaction, so Jobyard may not know of it yet."""
 
     async def result(self, timeout: float | None = None) -> R:
         """The handler's return value. Raises `JobFailed`, or `TimeoutError` after `timeout` seconds.
@@ -31,21 +33,24 @@ class Job(Generic[R]):
         A handler that awaits this lends out its slots meanwhile.
         """
         try:
-            async with AsyncExitStack() as after_the_wait, asyncio.timeout(timeout):
-                waiter = Running.host()
-                ending = await self._client.standing(self.id) if waiter else None
-                if not ending or ending.state in UNFINISHED:
-                    if waiter:
-                        if ending:
-                            check_can_end(self._client.app, ending, waiter)
-                        await after_the_wait.enter_async_context(lending_slots(waiter, self.id))
-                    ending = await self._client.ending(self.id, may_be_unknown=self._uncommitted)
+            # The slots are taken back outside the timeout, since the handler cannot go on without them.
+            async with AsyncExitStack() as loan, asyncio.timeout(timeout):
+                ending = await self._ending(loan)
         except TimeoutError:
             raise TimeoutError(f"job {self.id} has not ended after {timeout} s; it is not canceled") from None
         if ending.state != "completed":
             raise JobFailed(self.id, ending.state, ending.reason, ending.error)
         result: R = self._signature.decode_result(ending.result)
         return result
+
+    async def _ending(self, loan: AsyncExitStack) -> Standing:
+        if waiter := Running.host():
+            if standing := await self._client.standing(self.id):
+                if standing.state not in UNFINISHED:
+                    return standing
+                check_can_end(self._client.app, standing, waiter)
+            await loan.enter_async_context(lending_slots(waiter, self.id))
+        return await self._client.ending(self.id, may_be_unknown=self._uncommitted)
 
     async def cancel(self, note: str | None = None) -> None:
         """Takes a waiting job out, or tells a running one to stop. Raises `Conflict` if it has ended."""

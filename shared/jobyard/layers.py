@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from jobyard.durations import LONGEST, Duration
 from jobyard.errors import Invalid
 from jobyard.messages.codec import as_dict, convert
-from jobyard.messages.settings import ALLOWED, RunSettings, Settings, TaskSettings
+from jobyard.messages.settings import ALLOWED, Kind, RunSettings, Settings, TaskSettings, settings_class
 from jobyard.names import unknown
 
 S = TypeVar("S", bound=Settings)
@@ -16,6 +16,7 @@ SCHEDULES = ("every", "cron")
 
 
 def checked(values: Values, kind: type[S]) -> S:
+    """The values as settings. Where msgspec would name a type, the error says what is allowed."""
     try:
         return convert(values, kind, "setting")
     except Invalid as error:
@@ -27,11 +28,20 @@ def checked(values: Values, kind: type[S]) -> S:
 
 def tidied(values: Values, kind: type[Settings]) -> dict[str, Any]:
     """One layer, checked on its own and spelled as it is stored. `None` and empty text leave a field out."""
-    if unknown := {name: None for name in values if name not in kind.__struct_fields__}:
-        checked(unknown, kind)
+    for name in values:
+        if name not in kind.__struct_fields__:
+            raise Invalid(unknown("setting", name, kind.__struct_fields__))
     given = {name: value for name, value in values.items() if value is not None and value != ""}
     spelled = as_dict(checked(given, kind))
     return {name: spelled[name] for name in given}
+
+
+def declared_defaults(app: str, kind: Kind, name: str, values: Values) -> dict[str, Any]:
+    """The layer that code gives. An error names the definition, since code declares many at once."""
+    try:
+        return tidied(values, settings_class(app, kind))
+    except Invalid as error:
+        raise Invalid(f"{kind} {name}: {error}") from None
 
 
 def task_settings(

@@ -34,10 +34,8 @@ async def change_settings(save: Save, request: ChangeSettings) -> Differences:
         ]
         await sql.store.rows(save.connection, app=save.catalog.app, revision=save.revision, rows=rows)
         for defined, after in changed:
-            action, tenant = (
-                "change_settings" if after else "restore_defaults",
-                defined.tenant if isinstance(defined, Task) else None,
-            )
+            action = "change_settings" if after else "restore_defaults"
+            tenant = defined.tenant if isinstance(defined, Task) else None
             save.record(action, defined.kind, defined.name, defined.overrides, after, tenant)
     return Differences(len(differences), differences[:_MOST_DIFFERENCES_TOLD])
 
@@ -50,7 +48,8 @@ def _new_overrides(catalog: Catalog, request: ChangeSettings) -> list[tuple[Defi
             Override(kind=each.kind, name=each.name, replace=True) for each in catalog if each.overrides
         )
         wanted = {(each.kind, each.name): each for each in cleared} | wanted
-    changed, settings = [], dict[tuple[Kind, str], Settings]()
+    changed = []
+    settings: dict[tuple[Kind, str], Settings] = {}
     for (kind, name), override in wanted.items():
         if not (defined := catalog.of_kind(kind).get(name)):
             raise Invalid(unknown(kind, name, catalog.of_kind(kind)))

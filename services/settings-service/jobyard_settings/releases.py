@@ -10,8 +10,7 @@ from asyncpg import Connection, Record
 from jobyard import layers
 from jobyard.errors import Invalid
 from jobyard.messages.codec import decode, encode
-from jobyard.messages.declarations import Declaration, Declared
-from jobyard.messages.settings import settings_class
+from jobyard.messages.declarations import Declaration
 from jobyard.names import check_name
 from jobyard.service.database import Database, Lock
 from jobyard.service.statements import Statements
@@ -24,7 +23,7 @@ async def declare(database: Database, app: str, declaration: Declaration, *, ahe
     """`ahead` of a deploy, it takes the place of any other awaited release. An executor's start does not."""
     check_name("app", app)
     for declared in declaration.definitions:
-        _checked_defaults(app, declared)
+        layers.declared_defaults(app, declared.kind, declared.name, declared.defaults)
     types = [declared.name for declared in declaration.definitions if declared.kind == "type"]
     type_names = set(types)
     for declared in declaration.definitions:
@@ -73,7 +72,7 @@ async def _put_in_force(connection: Connection, app: str) -> None:
                 "kind": declared.kind,
                 "name": declared.name,
                 "release": row["release"],
-                "defaults": _checked_defaults(app, declared),
+                "defaults": layers.declared_defaults(app, declared.kind, declared.name, declared.defaults),
                 # As text, because jsonb would refuse a default value that holds NUL.
                 "args_schema": declared.args_schema and encode(declared.args_schema).decode(),
             }
@@ -85,10 +84,3 @@ async def _put_in_force(connection: Connection, app: str) -> None:
             log.warning(
                 "task %s of %s was made through the API, so the one in code is ignored", row["name"], app
             )
-
-
-def _checked_defaults(app: str, declared: Declared) -> dict[str, Any]:
-    try:
-        return layers.tidied(declared.defaults, settings_class(app, declared.kind))
-    except Invalid as error:
-        raise Invalid(f"{declared.kind} {declared.name}: {error}") from None

@@ -93,9 +93,12 @@ class SettingsService(StoringService):
     ) -> object:
         edit = decode(message.data, kind)
         async with saving(self.database, self._catalogs, app, edit) as save:
-            answer = await apply(save, edit) if not save.is_repeat else None
+            answer = None if save.is_repeat else await apply(save, edit)
         await bus.publish(subjects.wake(app))
-        return answer or (Differences(0, []) if kind is ChangeSettings else True)
+        if kind is not ChangeSettings:
+            return True
+        # A repeat changes nothing more.
+        return answer or Differences(0, [])
 
     async def _create_token(self, _: str, message: Msg) -> Token:
         return await tokens.create(self.database, decode(message.data, CreateToken))

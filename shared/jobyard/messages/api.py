@@ -15,6 +15,7 @@ from jobyard.messages.jobs import JobFilter, NewJob
 from jobyard.names import quoted
 
 T = TypeVar("T")
+PageSize = Annotated[int, Meta(ge=1, le=limits.PAGE_ROWS)]
 
 RECIPIENT_ROLES = ("admins", "starter", "content_owner")
 
@@ -258,7 +259,7 @@ class ActivityQuery(Strict, kw_only=True):
 
 
 class Paging(Strict, kw_only=True):
-    limit: Annotated[int, Meta(ge=1, le=limits.PAGE_ROWS)] = 100
+    limit: PageSize = 100
     cursor: Note | None = None
 
 
@@ -268,7 +269,7 @@ class OverviewQuery(Strict, kw_only=True):
 
 
 class JobQuery(JobFilter, kw_only=True):
-    limit: Annotated[int, Meta(ge=1, le=limits.PAGE_ROWS)] = 100
+    limit: PageSize = 100
     cursor: Id | None = None
 
 
@@ -283,5 +284,5 @@ class AuditQuery(Strict, kw_only=True):
     app: Text | None = None
     kind: Text | None = None
     name: Text | None = None
-    limit: Annotated[int, Meta(ge=1, le=limits.PAGE_ROWS)] = 100
+    limit: PageSize = 100
     cursor: Id | None = None

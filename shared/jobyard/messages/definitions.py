@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType, defstruct, field
 
-from jobyard import limits
 from jobyard.durations import Duration
-from jobyard.messages.api import Paging
+from jobyard.messages.api import PageSize, Paging
 from jobyard.messages.changes import Pause
 from jobyard.messages.fields import Id, Label, Note, RateLimit, Strict, Text, Time
 from jobyard.messages.jobs import Content
@@ -141,7 +140,7 @@ class LaneQuery(Strict, kw_only=True):
 
 
 class LaneJobsQuery(LaneQuery, kw_only=True):
-    limit: Annotated[int, Meta(ge=1, le=limits.PAGE_ROWS)] = 100
+    limit: PageSize = 100
     cursor: Id | None = None
 
 

@@ -131,30 +131,34 @@ class Catalog:
             else:
                 self.of_kind(row["kind"])[row["name"]] = self._resolved(self._defined(row))
         if any(row["kind"] in ("type", "queue") for row in rows):
-            self.has_gates = any(map(_is_gate, self.types.values())) or any(
-                map(_is_gate, self.queues.values())
-            )
+            pausable: list[Defined[Any]] = [*self.types.values(), *self.queues.values()]
+            self.has_gates = any(map(_is_gate, pausable))
         if types := {row["name"] for row in rows if row["kind"] == "type"}:
             affected.update(task.id for task in self.tasks.values() if task.type in types)
         if self.settings.cycle != cycle:
             affected.update(self.tasks_by_id)
         # A task in a circle may be freed by a change to another.
-        affected.update(
-            task.id for name in self.followers for task in [self.tasks.get(name)] if task and task.problem
-        )
-        tasks = [self._resolved(self.tasks_by_id[each]) for each in affected if each in self.tasks_by_id]
-        for task in tasks:
-            if task.settings.after:
-                self.followers.setdefault(task.settings.after, set()).add(task.name)
-                self._check_after(task)
+        followed = (self.tasks[name] for name in self.followers if name in self.tasks)
+        affected.update(task.id for task in followed if task.problem)
+        self._resolve_tasks([self.tasks_by_id[each] for each in affected if each in self.tasks_by_id])
         runnable: list[Defined[Any]] = [*self.types.values(), *self.tasks.values()]
         self.has_pollers = any(not each.settings.slots for each in runnable)
         return affected
 
+    def _resolve_tasks(self, tasks: list[Task]) -> None:
+        """A circle shows only once all of its tasks have their new settings."""
+        for task in tasks:
+            self._resolved(task)
+        for task in tasks:
+            if task.settings.after:
+                self.followers.setdefault(task.settings.after, set()).add(task.name)
+                self._check_after(task)
+
     def _replace_task(self, row: Row) -> set[int]:
         affected = {row["id"]}
         if old := self.tasks.pop(row["name"], None):
-            affected.add(self.tasks_by_id.pop(old.id).id)
+            del self.tasks_by_id[old.id]
+            affected.add(old.id)
             self.followers.get(old.settings.after or "", set()).discard(old.name)
         if not row["deleted"]:
             self.tasks[row["name"]] = self.tasks_by_id[row["id"]] = Task(
@@ -174,6 +178,7 @@ class Catalog:
         return Defined(**self._facts(row), pause=row["pause"] and convert(row["pause"], Pause))
 
     def _resolved(self, defined: D) -> D:
+        """Works out its settings in force. If its overrides are invalid, those are its defaults."""
         try:
             defined.settings, defined.problem = self.settings_with(defined, defined.overrides), None
         except Invalid as error:

@@ -65,6 +65,7 @@ class Starts:
         )
 
     def forget_old(self, catalog: Catalog, now: datetime) -> None:
+        """Asking for a passage drops the starts that have left its window."""
         for limit, tenant in list(self._windows):
             self.passage(limit, tenant, rate_of(catalog, limit) or Rate(0, timedelta()), now)
 
@@ -129,15 +130,13 @@ class Gates:
             return OPEN
         if not rate.starts:
             return Passage(0, "rate_limit")
+        # It is asked both for all tenants and for each, and a limit holds in only one of the two ways.
         if self._catalog.limits[limit].settings.per_tenant != (tenant is not None):
             return OPEN
-        passage, reserved = (
-            self._starts.passage(limit, tenant, rate, self._now),
-            self._reserved[limit, tenant],
-        )
-        return (
-            Passage(max(passage.room - reserved, 0), "rate_limit") if passage.room and reserved else passage
-        )
+        passage = self._starts.passage(limit, tenant, rate, self._now)
+        if passage.room and (reserved := self._reserved[limit, tenant]):
+            return Passage(max(passage.room - reserved, 0), "rate_limit")
+        return passage
 
 
 def _concurrency(most: int | None, running: int) -> Passage:

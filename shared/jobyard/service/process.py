@@ -81,29 +81,31 @@ async def start_probes(stack: AsyncExitStack, service: Service, address: ProbeAd
         )
 
 
+async def _serve(service: Service, probes: ProbeAddress) -> None:
+    """The first signal lets the service drain, and a second does not wait for that."""
+    draining: asyncio.Task[None] | None = None
+
+    def stop() -> None:
+        nonlocal draining
+        if draining:
+            draining.cancel()
+        else:
+            draining = asyncio.create_task(service.drain())
+            draining.add_done_callback(lambda _: work.cancel())
+
+    async with AsyncExitStack() as stack:
+        start_telemetry(service, probes)
+        await start_probes(stack, service, probes)
+        work = asyncio.create_task(service.run())
+        for signum in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(signum, stop)
+        await asyncio.wait([work])
+        if not work.cancelled():
+            work.result()
+
+
 def run_service(service: Service, probes: ProbeAddress) -> None:
-    async def main() -> None:
-        async with AsyncExitStack() as stack:
-            start_telemetry(service, probes)
-            await start_probes(stack, service, probes)
-            work = asyncio.create_task(service.run())
-            draining: list[asyncio.Task[None]] = []
-
-            def stop() -> None:
-                """A second signal does not wait."""
-                if draining:
-                    draining[0].cancel()
-                else:
-                    draining.append(asyncio.create_task(service.drain()))
-                    draining[0].add_done_callback(lambda _: work.cancel())
-
-            for signum in (signal.SIGTERM, signal.SIGINT):
-                asyncio.get_running_loop().add_signal_handler(signum, stop)
-            await asyncio.wait([work])
-            if not work.cancelled():
-                work.result()
-
     start_logging(service.name)
     collect_garbage_less_often(100_000)
-    uvloop.run(main())
+    uvloop.run(_serve(service, probes))
     flush(2)

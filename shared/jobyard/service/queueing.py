@@ -30,11 +30,14 @@ def assign_lane(catalog: Catalog, job: NewJob) -> None:
 
 
 def settings_in(catalog: Catalog, queue: str | None, defined: Defined[R], settings: R | None = None) -> R:
-    """By default a job in a queue has one attempt, and is held after a loss if the queue blocks."""
+    """By default a job in a queue has one attempt, and is held after a loss if the queue blocks.
+
+    `settings`, if they are not those in force, are the definition's without its overrides.
+    """
     settings = settings or defined.settings
     if not queue or queue not in catalog.queues:
         return settings
-    given = defined.defaults if settings is not defined.settings else defined.given
+    given = defined.given if settings is defined.settings else defined.defaults
     if isinstance(defined, Task):
         given = catalog.types[defined.type].given | given
     usual = {"attempts": 1, "on_lost": "hold" if catalog.queues[queue].settings.block_on_failure else "retry"}

@@ -16,6 +16,7 @@ from jobyard.service.statements import Statements
 
 sql = Statements(__file__)
 
+# All that `Situation.reason` reads of a job, in the order of the columns of the statement `kinds`.
 _KIND = (
     "app, type, queue, CASE WHEN type = ANY ($gated_types) THEN tenant END, slots, newest_only, reason,"
     f" CASE WHEN due_at <= $moment THEN $moment END, reason = 'queue' AND {IN_BLOCKED_LANE}"

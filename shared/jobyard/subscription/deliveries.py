@@ -9,6 +9,7 @@ from contextlib import suppress
 from nats.aio.msg import Msg
 
 from jobyard.bus import Bus
+from jobyard.loops import is_being_cancelled
 from jobyard.messages.codec import encode
 from jobyard.messages.events import STREAM
 
@@ -33,6 +34,7 @@ class Deliveries:
         self._pulls = 0
         self._batch = 1
         self._behind = 0
+        """How many more messages the consumer had, when it sent the last one."""
         self._asked_at = self._pulled_at = 0.0
         self._status: Msg | None = None
         self._answered = asyncio.Event()
@@ -75,13 +77,11 @@ class Deliveries:
             await self._bus.publish(self.held.popleft().reply, b"-NAK")
 
     async def keep_holding(self) -> None:
-        while True:
+        """Tells NATS that the held messages are being worked on, until it is cancelled."""
+        while not is_being_cancelled():
             await asyncio.sleep(SILENCE_SECONDS / 5)
             for message in list(self.held):
                 await self._bus.publish(message.reply, b"+WPI")
-            # nats-py swallows a cancellation that reaches it while it writes.
-            if (task := asyncio.current_task()) and task.cancelling():
-                return
 
     def _check_status(self) -> None:
         headers = self._status.headers if self._status else None
