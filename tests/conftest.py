@@ -1,5 +1,6 @@
 import asyncio
 import secrets
+from contextlib import asynccontextmanager
 
 import asyncpg
 import pytest
@@ -41,14 +42,20 @@ def postgres(tmp_path_factory):
         yield server
 
 
-@pytest.fixture
-async def database_url(postgres):
+@asynccontextmanager
+async def own_database(postgres):
     name, base = f"test_{secrets.token_hex(4)}", postgres.url.rpartition("/")[0]
     admin = await asyncpg.connect(f"{base}/postgres")
     await admin.execute(f"CREATE DATABASE {name} TEMPLATE jobyard")
     yield f"{base}/{name}"
     await admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
     await admin.close()
+
+
+@pytest.fixture
+async def database_url(postgres):
+    async with own_database(postgres) as url:
+        yield url
 
 
 @pytest.fixture

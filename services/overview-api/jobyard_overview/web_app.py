@@ -48,7 +48,7 @@ def web_app(backend: Backend, callers: Callers, unready: Unready) -> web.Applica
     async def describe(_: web.Request) -> web.Response:
         return web.Response(body=openapi, content_type="application/json")
 
-    app = web.Application(middlewares=[_problems], client_max_size=limits.BATCH_BYTES + 1)
+    app = web.Application(middlewares=[_problems], client_max_size=limits.BATCH_BYTES)
     app.add_routes(health_routes(unready))
     app.add_routes([web.get(f"{PREFIX}/openapi.json", describe)])
     app.add_routes([web.route(route.method, _pattern(route), guarded(route)) for route in ROUTES])
