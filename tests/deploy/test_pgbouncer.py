@@ -68,10 +68,12 @@ async def test_jobs_by_every_route_run_through_pgbouncer(pooled_url, bare_yard):
     office.job(name="add")(shop.add.handler)
     await yard.register(office)
 
-    jobs = await asyncio.gather(*(shop.add.enqueue(n) for n in range(100)))
-    assert [await job.result(timeout=30) for job in jobs] == list(range(1, 101))
     by_sql = await direct.fetchval("""SELECT jobyard.enqueue('shop', 'add', '{"a": 1}')""")
     await yard.wait(by_sql, "completed", result=2)
+    # No other job may have to wait for a cycle.
+    await yard.ok("PATCH", "/apps/shop/settings", {"cycle": "1h"})
+    jobs = await asyncio.gather(*(shop.add.enqueue(n) for n in range(100)))
+    assert [await job.result(timeout=30) for job in jobs] == list(range(1, 101))
     batch = [{"app": app, "type": "add", "args": {"a": 2}} for app in ("shop", "office")]
     by_inbox, waiting = (await yard.ok("POST", "/jobs/batch", {"jobs": batch}))["ids"]
     await yard.wait(by_inbox, "completed", result=3)

@@ -27,6 +27,31 @@ async def test_a_killed_executor_takes_its_children_along_and_its_jobs_run_again
     assert outcomes(await yard.wait(job, "completed")) == ["lost", "completed"]
 
 
+async def test_what_a_failed_machine_held_is_released_or_shown_as_held_once_its_lease_ends(yard):
+    await yard.override("types/hold", concurrency=1)
+    await yard.override("types/hold_plain", on_lost="fail")
+    executor = await yard.executor("--slots", 4)
+    limited = await shop.hold.enqueue("limit")
+    in_lane = await shop.count.options(queue="ledger").enqueue("lane", 600)
+    unique = shop.hold_plain.options(unique="one")
+    first = await unique.enqueue("unique")
+    await asyncio.gather(*map(yard.marked, ("limit", "lane", "unique")))
+    behind = await shop.echo.options(queue="ledger").enqueue()
+    assert (await unique.enqueue("unique")).existing
+    # The heartbeat process goes first, so that nothing tells of the death.
+    executor.signal(signal.SIGSTOP)
+    for child in psutil.Process(executor.popen.pid).children():
+        child.kill()
+    executor.signal(signal.SIGKILL)
+    await yard.shorten_lease(1)
+
+    await yard.wait(in_lane, "waiting", reason="unknown", blocking=True)
+    await yard.wait(behind, "waiting", reason="blocked")
+    await yard.wait(first, "failed", reason="lost")
+    twin = await unique.enqueue("unique")
+    assert await (await yard.puppet()).claim_ids() == [limited.id, twin.id]
+
+
 async def test_a_server_frozen_past_its_lease_loses_its_job_and_stops_it_on_return(yard):
     await yard.shorten_lease(2)
     frozen = await yard.executor("--name", "frozen")
