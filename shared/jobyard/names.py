@@ -1,4 +1,4 @@
-"""Names of apps, types, tasks and queues, and what to say about a wrong one."""
+"""Names of apps, types, tasks and queues, and how messages word names and counts."""
 
 import difflib
 import re
@@ -48,3 +48,8 @@ def unknown(kind: str, name: str, known: Iterable[str], advice: str = "") -> str
     nearest = difflib.get_close_matches(name[:80], list(known), n=1, cutoff=0)
     hint = f'the nearest is "{nearest[0]}"' if nearest else "there are none"
     return f"unknown {kind} {quoted(name)}: {hint}" + (f". {advice}" if advice else "")
+
+
+def counted(count: int, noun: str) -> str:
+    """Like "1 job" and "1,200 jobs"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

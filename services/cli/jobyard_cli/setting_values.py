@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import inspect
 
 from jobyard.errors import Invalid
+from jobyard.messages.field_types import field_types
 from jobyard.messages.settings import Settings
 from jobyard.names import quoted
 
@@ -21,9 +22,7 @@ def field_name(written: str) -> str:
 
 def typed(field: str, text: str, kind: type[Settings]) -> object:
     """The value that the text stands for in this field. What fits nothing stays text, to be refused."""
-    info = inspect.type_info(kind)
-    assert isinstance(info, inspect.StructType)
-    kinds = {type(each) for known in info.fields if known.name == field for each in _members(known.type)}
+    kinds = {type(each) for each in field_types(kind).get(field, ())}
     word = text.strip().lower()
     if inspect.BoolType in kinds and word in _SWITCHES:
         return _SWITCHES[word]
@@ -40,13 +39,3 @@ def assignments(pairs: Iterable[str], kind: type[Settings]) -> dict[str, Any]:
             raise Invalid(f"{quoted(pair)} is not FIELD=VALUE: write it like every=15m")
         values[field_name(field)] = typed(field_name(field), text, kind)
     return values
-
-
-def _members(info: inspect.Type) -> list[inspect.Type]:
-    if isinstance(info, inspect.Metadata):
-        return _members(info.type)
-    return (
-        [each for member in info.types for each in _members(member)]
-        if isinstance(info, inspect.UnionType)
-        else [info]
-    )

@@ -38,10 +38,11 @@ async def backlogs(
 
 
 def _slots(situation: Situation, app: str, slots: int) -> int:
-    """A job that takes one slot per CPU counts as it would on the app's largest server."""
+    """A job that takes one slot per CPU counts as it would on the app's largest server.
+
+    Such a job has negative `slots`: minus the most that it may take.
+    """
     if slots >= 0:
         return slots
-    return min(
-        -slots,
-        max((int(server["cpus"]) or 1 for server in situation.servers if server["app"] == app), default=1),
-    )
+    cpus = [int(server["cpus"]) for server in situation.servers if server["app"] == app]
+    return min(-slots, max([1, *cpus]))

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from aiohttp import web
+from msgspec import UNSET, Struct, structs
 
 from jobyard import limits
 from jobyard.bus import Bus
@@ -154,3 +155,8 @@ def read_query(pairs: Iterable[tuple[str, str]], kind: type[T]) -> T:
         return convert(values, kind, "parameter", strict=False)
     except Invalid as error:
         raise Malformed(str(error)) from None
+
+
+def given_fields(body: Struct) -> dict[str, Any]:
+    """Those that the caller sent, nulls among them."""
+    return {name: value for name, value in structs.asdict(body).items() if value is not UNSET}

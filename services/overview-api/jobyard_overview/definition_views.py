@@ -90,6 +90,11 @@ def _task(catalog: Catalog, task: Task, state: Record) -> TaskView:
     return view
 
 
+async def halted_tasks(connection: Connection) -> dict[int, Record]:
+    """The states of the few tasks that are paused or suspended, by id. `task_status` needs no others."""
+    return {row["task_id"]: row for row in await sql.halted_tasks.rows(connection)}
+
+
 def task_status(task: Task, state: Record | None) -> TaskStatus:
     conditions: dict[TaskStatus, object] = {
         "retired": task.retired,

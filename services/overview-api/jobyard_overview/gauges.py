@@ -19,7 +19,7 @@ from jobyard.service.statements import Statements
 from jobyard.telemetry.metrics import Gauge, Labels, Reading
 from jobyard_overview.backlog import backlogs
 from jobyard_overview.calls import Backend
-from jobyard_overview.definition_views import task_status
+from jobyard_overview.definition_views import halted_tasks, task_status
 
 sql = Statements(__file__)
 
@@ -105,7 +105,7 @@ async def _lanes(connection: Connection, situation: Situation) -> list[Reading]:
 
 async def _tasks(connection: Connection, situation: Situation) -> list[Reading]:
     """By type, because tasks made through the API can be as many as tenants, and named after them."""
-    halted = {row["task_id"]: row for row in await sql.halted_tasks.rows(connection)}
+    halted = await halted_tasks(connection)
     tasks: Counter[Labels] = Counter(
         (app, task.type, task_status(task, halted.get(task.id)))
         for app, catalog in situation.catalogs.items()

@@ -1,9 +1,6 @@
 -- name: blocked_lanes
 SELECT app, queue, count(*) FROM jobyard.jobs WHERE lane_role = 'blocking' GROUP BY 1, 2
 
--- name: halted_tasks
-SELECT task_id, suspended, paused_at FROM jobyard.task_states WHERE suspended OR paused_at IS NOT NULL
-
 -- name: servers
 -- One that is lost or has crashed keeps its row for ten minutes, even when another has taken its name.
 SELECT app, state, count(*) AS servers, sum(slots) AS slots FROM jobyard.servers WHERE state <> 'stopped' GROUP BY 1, 2

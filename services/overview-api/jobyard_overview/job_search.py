@@ -8,6 +8,7 @@ from jobyard.service.statements import Statements
 
 sql = Statements(__file__)
 
+_HIGHEST_ID = 2**53
 _RECENT_JOBS = 50_000
 _FINISHED = "state NOT IN ('waiting', 'running')"
 # The likeliest to leave few jobs come first.
@@ -22,10 +23,10 @@ async def newest(connection: Connection, where: Where, query: JobQuery, most: in
         rows = await statement.rows(connection, lowest=lowest, highest=highest, most=most, **where.values)
         return [row["id"] for row in rows]
 
-    below_cursor = query.cursor - 1 if query.cursor else 2**53
+    below_cursor = query.cursor - 1 if query.cursor else _HIGHEST_ID
     span = await sql.finished_ids.row(connection, since=query.since, until=query.until)
     assert span
-    lowest, highest = span["lowest"] or 2**53, min(span["highest"] or 0, below_cursor)
+    lowest, highest = span["lowest"] or _HIGHEST_ID, min(span["highest"] or 0, below_cursor)
     # PostgreSQL takes matches to be spread evenly, so it would walk the whole history to reach old ones. The
     # order steers it: to the index of a column that has one value, or else, if the recent jobs do not fill
     # the page, to gathering all the matches.

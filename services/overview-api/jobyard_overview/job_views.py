@@ -12,12 +12,15 @@ from jobyard.messages.api import Cancellation, Job, JobSummary, PastAttempt, Pro
 from jobyard.messages.codec import convert
 from jobyard.messages.fields import name_in
 from jobyard.service.situation import Situation
-from jobyard.service.statements import Statements
+from jobyard.service.statements import Statement, Statements
 from jobyard_overview import details
 from jobyard_overview.access import Caller
 
 sql = Statements(__file__)
 
+_VISIBLE = Statement(
+    "SELECT id, app FROM jobyard.all_jobs WHERE id = ANY ($ids::bigint[]) AND {where} ORDER BY id"
+)
 _AS_STORED = (
     "id", "uuid", "app", "type", "task", "state", "description", "content", "priority", "error", "attempt",
     "attempts", "server", "queue", "key", "tenant", "owner", "created_at", "run_at", "deadline", "started_at",
@@ -25,8 +28,15 @@ _AS_STORED = (
 )  # fmt: skip
 
 
+async def visible_among(connection: Connection, caller: Caller, ids: Iterable[int]) -> dict[int, str]:
+    """The app of each of these jobs that exists and that the caller may see, by ascending id."""
+    scope = caller.jobs()
+    rows = await _VISIBLE.filled(where=str(scope)).rows(connection, ids=list(ids), **scope.values)
+    return {row["id"]: row["app"] for row in rows}
+
+
 @dataclass
-class Viewer:
+class JobReader:
     """Jobs come in the order of the ids given, which the caller must be allowed to see."""
 
     connection: Connection

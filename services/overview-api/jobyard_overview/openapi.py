@@ -17,6 +17,7 @@ from jobyard_overview.calls import Call, Route
 
 PREFIX = "/api/v1"
 
+# Each with a pattern for the routes that read it, and its meaning.
 _HEADERS = {
     "Idempotency-Key": (r"(?!GET|.*(/tokens|/bulk)).*", "A repeat with the same key does nothing more"),
     "If-Match": (r"(?!GET).*/(settings|overrides|tasks/\{name\})", "The ETag that the change is based on"),
@@ -25,15 +26,8 @@ _HEADERS = {
 
 
 def document(routes: Sequence[Route]) -> dict[str, Any]:
-    kinds = list(
-        {Problem: None}
-        | {
-            kind: None
-            for route in routes
-            for kind in route.types.values()
-            if kind not in (Call, web.StreamResponse)
-        }
-    )
+    named = (kind for route in routes for kind in route.types.values())
+    kinds = [kind for kind in dict.fromkeys([Problem, *named]) if kind not in (Call, web.StreamResponse)]
     schemas, components = msgspec.json.schema_components(
         kinds, schema_hook=describe_custom, ref_template="#/components/schemas/{name}"
     )

@@ -12,6 +12,7 @@ from jobyard.errors import Invalid, JobyardError
 from jobyard.messages.codec import decode, encode
 from jobyard.messages.definitions import TypeView
 from jobyard.messages.jobs import JobOptions
+from jobyard.names import counted
 from jobyard.telemetry import tracing
 from jobyard_cli.api import call, path, with_api
 from jobyard_cli.fan_out.progress import bar, note
@@ -56,17 +57,17 @@ def fan_out(asked: FanOut) -> None:
         "skipped": asked.skip,
     }
     if not asked.as_json:
-        click.echo(f"Enqueued {_count(counts['enqueued'], 'job')}.")
+        click.echo(f"Enqueued {counted(counts['enqueued'], 'job')}.")
         if sending.existing:
             click.echo(
-                f"Stored already: {_count(sending.existing, 'row')}. To enqueue them anew, add --again."
+                f"Stored already: {counted(sending.existing, 'row')}. To enqueue them anew, add --again."
             )
     setbacks = _wait(asked, defined, sending) if asked.wait and sending.ids else Setbacks()
     completed = len(sending.ids) - setbacks.by_state.total()
     if asked.as_json:
         print_json(encode(counts | ({"completed": completed, **setbacks.by_state} if asked.wait else {})))
     elif asked.wait:
-        click.echo(f"{_count(completed, 'job')} completed.")
+        click.echo(f"{counted(completed, 'job')} completed.")
     if first := setbacks.first:
         states = ", ".join(f"{count:,} {state}" for state, count in sorted(setbacks.by_state.items()))
         cause = first.error or first.detail
@@ -78,8 +79,9 @@ def _check_options(asked: FanOut) -> None:
         decode(encode(asked.options), JobOptions, "option")
     except Invalid as error:
         raise Invalid(f"--options: {error}") from None
-    for name in asked.options.keys() & {"unique", "idempotency_key"}:
-        raise Invalid(f"--options: one {name} for every row would make them all one job: leave it out")
+    for name in ("unique", "idempotency_key"):
+        if name in asked.options:
+            raise Invalid(f"--options: one {name} for every row would make them all one job: leave it out")
     if "key" in asked.options and asked.reading.key_field is not None:
         raise Invalid("give --key-field or a key in --options, not both")
 
@@ -99,7 +101,7 @@ def _check_rows(asked: FanOut, defined: TypeView, source: Source, spool: Spool) 
             if spool.rows % 1000 == 0:
                 show(source.position)
     if asked.skip > spool.rows:
-        raise Invalid(f"--skip {asked.skip}: the file has only {_count(spool.rows, 'row')}")
+        raise Invalid(f"--skip {asked.skip}: the file has only {counted(spool.rows, 'row')}")
 
 
 def _send(asked: FanOut, spool: Spool, digest: bytes) -> Sending:
@@ -119,7 +121,7 @@ def _send(asked: FanOut, spool: Spool, digest: bytes) -> Sending:
         unsure = f", and perhaps the next {sending.unsure:,}" if sending.unsure else ""
         raise JobyardError(
             f"{str(error) or 'interrupted'}\n"
-            f"The first {stored:,} of {_count(spool.rows, 'row')} are stored{unsure}.\n"
+            f"The first {stored:,} of {counted(spool.rows, 'row')} are stored{unsure}.\n"
             f"To store the rest, run the command {resume} within 24 hours."
             + (f" After that, or with a changed file, add --skip {stored}." if stored else "")
         ) from None
@@ -135,7 +137,3 @@ def _wait(asked: FanOut, defined: TypeView, sending: Sending) -> Setbacks:
     ids = sorted(sending.ids)
     with bar("Waiting", None):
         return with_api(lambda api: wait_for_all(api, ids, scope, note))
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -9,6 +9,7 @@ from msgspec import Raw
 from jobyard.errors import Conflict, JobyardError, NotFound
 from jobyard.messages.api import BulkCount, JobSummary
 from jobyard.messages.codec import decode, encode
+from jobyard.names import counted
 from jobyard_cli.api import call, path
 from jobyard_cli.jobs.filters import FILTERS, job_filter, taking
 from jobyard_cli.jobs.tables import print_jobs
@@ -114,7 +115,7 @@ def _act(
     if not (ids or everything or wanted.keys() - {"system"}):
         raise click.UsageError("give job ids, a filter such as --app or --state, or --all")
     if action == "retry" and (held := _count_unknown(ids, wanted)):
-        warning = f"Nobody knows how far {_jobs(held)} got on a lost server: effects may repeat."
+        warning = f"Nobody knows how far {counted(held, 'job')} got on a lost server: effects may repeat."
         if not (ids or "reason" in wanted):
             click.echo(f"{warning} Such jobs are left out, unless you add --reason unknown.", err=True)
         else:
@@ -128,10 +129,12 @@ def _act(
     if as_json:
         print_json(body)
     else:
-        click.echo(f"{_jobs(decode(body, BulkCount).count)} {'would be ' if dry_run else ''}{_DONE[action]}.")
+        jobs = counted(decode(body, BulkCount).count, "job")
+        click.echo(f"{jobs} {'would be ' if dry_run else ''}{_DONE[action]}.")
 
 
 def _count_unknown(ids: tuple[str, ...], wanted: dict[str, Any]) -> int:
+    """How many of the selected jobs lost their server, so that nobody knows how far they got."""
     count = 0
     for job_id in ids:
         with suppress(NotFound):
@@ -146,26 +149,22 @@ def _on_each(ids: tuple[str, ...], action: str, body: object, as_json: bool) -> 
     """One job's refusal does not keep the action from the others."""
     done, refusals = [], []
     for job_id in ids:
-        route = (
-            ("DELETE", path("jobs", job_id)) if action == "delete" else ("POST", path("jobs", job_id, action))
-        )
         try:
-            done.append(Raw(call(*route, body or None)))
+            if action == "delete":
+                done.append(Raw(call("DELETE", path("jobs", job_id))))
+            else:
+                done.append(Raw(call("POST", path("jobs", job_id, action), body or None)))
         except (Conflict, NotFound) as refusal:
             refusals.append(str(refusal))
     if done or as_json:
         print_jobs("Jobs", encode(done), as_json)
-    for job in decode(encode(done), list[JobSummary]) if action == "cancel" else ():
-        if job.cancel and job.cancel.no_address:
+    for job in decode(encode(done), list[JobSummary]):
+        if action == "cancel" and job.cancel and job.cancel.no_address:
             click.echo(
                 f"Job {job.id}: no mail address is known for {', '.join(job.cancel.no_address)}.", err=True
             )
     if refusals:
         raise JobyardError("\n".join(refusals))
-
-
-def _jobs(count: int) -> str:
-    return f"{count:,} job{'' if count == 1 else 's'}"
 
 
 COMMANDS = [cancel, retry, skip, delete, pause, resume, priority]

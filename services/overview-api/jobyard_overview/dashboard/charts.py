@@ -68,11 +68,13 @@ def timeline(job: Job) -> list[Bar]:
     def since_creation(time: datetime) -> float:
         return max((time - job.created_at).total_seconds(), 0)
 
-    spans = [
-        (start, since_creation(each.finished_at) if each.finished_at else start + (job.run_seconds or 0))
-        for each in job.history
-        for start in [since_creation(each.started_at)]
-    ]
+    def span_of(attempt: PastAttempt) -> tuple[float, float]:
+        start = since_creation(attempt.started_at)
+        return start, since_creation(attempt.finished_at) if attempt.finished_at else start + (
+            job.run_seconds or 0
+        )
+
+    spans = [span_of(attempt) for attempt in job.history]
     whole, bars, last_end = max((end for _, end in spans), default=0) or 1, [], 0.0
     for attempt, (start, end) in zip(job.history, spans, strict=True):
         width = max(100 * (end - start) / whole, 0.8)

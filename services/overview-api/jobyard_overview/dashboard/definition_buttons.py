@@ -5,7 +5,7 @@ from jobyard.messages.settings import Kind
 from jobyard.service.catalog import Catalog
 from jobyard_overview.dashboard.buttons import Button, button
 from jobyard_overview.dashboard.visit import Handler, Visit
-from jobyard_overview.routes import queues, settings, tasks
+from jobyard_overview.routes import lanes, queues, settings, tasks
 
 _SETTINGS_HANDLERS = {route.handler.__name__: route.handler for route in settings.routes}
 
@@ -104,7 +104,7 @@ def new_queue_button(visit: Visit, app: str) -> list[Button]:
 def lane_rate_button(visit: Visit, key: str | None, rate: int | None, label: str) -> list[Button]:
     found = button(
         visit,
-        queues.change_lane,
+        lanes.change_lane,
         label,
         "Changed the lane's rate limit",
         query={"key": key or ""},

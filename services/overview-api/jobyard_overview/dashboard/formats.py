@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from jobyard.durations import in_words
 from jobyard.messages.codec import encode
+from jobyard.names import counted
 
 DASH = Markup('<span class="none dash">\N{EN DASH}</span>')
 
@@ -55,15 +56,13 @@ def setting(value: object) -> str:
         return "on" if value else "off"
     if isinstance(value, list) and all(isinstance(each, str) for each in value):
         return ", ".join(value)
-    return "" if value is None else value if isinstance(value, str) else encode(value).decode()
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else encode(value).decode()
 
 
 def compact(count: int) -> str:
     return next((f"{count / size:g}{unit}" for size, unit in _UNITS if count >= size), str(count))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 FILTERS: dict[str, Callable[..., Any]] = {

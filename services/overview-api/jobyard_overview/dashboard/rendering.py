@@ -10,13 +10,13 @@ from jobyard.errors import Refused
 from jobyard_overview.dashboard import formats, words
 from jobyard_overview.dashboard.assets import STATIC
 from jobyard_overview.dashboard.visit import Screen, View, Visit
-from jobyard_overview.routes import apps, audit, jobs, overview, queues, task_search, tokens
+from jobyard_overview.routes import apps, audit, jobs, lanes, overview, task_search, tokens
 
 _SECTIONS = (
     ("overview", "Overview", "/", overview.get_overview),
     ("jobs", "Jobs", "/jobs", jobs.list_jobs),
     ("tasks", "Tasks", "/tasks", task_search.search_tasks),
-    ("queues", "Queues", "/queues", queues.list_lanes),
+    ("queues", "Queues", "/queues", lanes.list_lanes),
     ("apps", "Settings", "/apps", apps.list_apps),
     ("tokens", "Tokens", "/tokens", tokens.list_tokens),
     ("audit", "Audit log", "/audit", audit.list_audit_records),

@@ -1,12 +1,12 @@
 """The fields of a settings form, made from the settings' own struct."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
 from msgspec import inspect
 
 from jobyard.durations import Duration
+from jobyard.messages.field_types import field_types
 from jobyard.messages.settings import Settings
 
 _GROUPS = {
@@ -80,9 +80,7 @@ class Field:
 @cache
 def fields_of(kind: type[Settings]) -> dict[str, list[Field]]:
     """In groups. A setting that no group names goes into the first."""
-    info = inspect.type_info(kind)
-    assert isinstance(info, inspect.StructType)
-    types = {field.name: list(_alternatives(field.type)) for field in info.fields}
+    types = field_types(kind)
     groups = {
         title: [_field(name, help, types.pop(name)) for name, help in group.items() if name in types]
         for title, group in _GROUPS.items()
@@ -103,13 +101,3 @@ def _field(name: str, help: str, types: list[inspect.Type]) -> Field:
     return Field(
         name, help, "number" if takes_numbers else "text", (), types == [inspect.CustomType(Duration)]
     )
-
-
-def _alternatives(info: inspect.Type) -> Iterator[inspect.Type]:
-    if isinstance(info, inspect.Metadata):
-        yield from _alternatives(info.type)
-    elif isinstance(info, inspect.UnionType):
-        for each in info.types:
-            yield from _alternatives(each)
-    elif not isinstance(info, inspect.NoneType):
-        yield info

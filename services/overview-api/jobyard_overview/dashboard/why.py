@@ -11,10 +11,9 @@ from jobyard_overview.dashboard.buttons import Button
 from jobyard_overview.dashboard.definition_buttons import lane_rate_button, may_override, pause_button
 from jobyard_overview.dashboard.formats import url
 from jobyard_overview.dashboard.job_buttons import job_buttons, to_the_front
-from jobyard_overview.dashboard.summaries import summaries
 from jobyard_overview.dashboard.visit import Visit
 from jobyard_overview.dashboard.words import NEED_A_PERSON
-from jobyard_overview.routes import apps, jobs, overview, queues
+from jobyard_overview.routes import apps, jobs, lanes, overview, queues
 
 _LONGEST_CHAIN = 5
 _COMPARED = 20
@@ -45,7 +44,7 @@ async def chain_from(visit: Visit, job: JobSummary, catalogs: dict[str, Catalog]
         await _add_ways_out(visit.at(app=job.app), step, catalogs, is_first=len(steps) == 1)
         ids = step.explanation.blocked_by if step.explanation.reason in _WAIT_FOR_A_JOB else []
         seen = {each.job.id for each in steps}
-        ahead = await summaries(visit, [each for each in ids[:_COMPARED] if each not in seen])
+        ahead = await jobs.summaries_of(visit, [each for each in ids[:_COMPARED] if each not in seen])
     return steps
 
 
@@ -71,7 +70,7 @@ async def _add_ways_out(visit: Visit, step: Step, catalogs: dict[str, Catalog], 
         step.buttons = job_buttons(visit, job, catalogs, "skip")
     if reason in ("no_slot", "no_server") and visit.may(overview.get_overview):
         step.links["See the servers"] = url("/", app=job.app) + "#servers"
-    if reason in ("queue", "blocked") and visit.may(queues.list_lane_jobs):
+    if reason in ("queue", "blocked") and visit.may(lanes.list_lane_jobs):
         step.links["See its lane"] = url(f"/apps/{job.app}/queues/{job.queue}/lane", key=job.key)
 
 
@@ -86,9 +85,9 @@ async def _resume_gates(visit: Visit, job: JobSummary) -> list[Button]:
 
 async def _add_rate_limits(visit: Visit, step: Step, catalog: Catalog) -> None:
     job = step.job
-    if job.queue and visit.may(queues.change_lane):
+    if job.queue and visit.may(lanes.change_lane):
         visit = visit.at(name=job.queue)
-        for lane in (await visit.read(queues.list_lanes, LanesQuery(key=job.key or ""))).items:
+        for lane in (await visit.read(lanes.list_lanes, LanesQuery(key=job.key or ""))).items:
             if lane.rate_limit is not None:
                 step.buttons = lane_rate_button(visit, lane.key, lane.rate_limit, "Change the lane's limit")
     if (limit := catalog.types[job.type].settings.limit) and may_override(visit, "limit"):

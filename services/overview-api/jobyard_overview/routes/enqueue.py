@@ -9,31 +9,31 @@ from jobyard.errors import Conflict, Forbidden, Invalid, NotFound, Refused
 from jobyard.messages import subjects
 from jobyard.messages.api import Batch, BatchIds, Job
 from jobyard.messages.codec import encode
-from jobyard.messages.jobs import Accepted, Enqueue, NewJob, check_refs, in_entry
+from jobyard.messages.jobs import Accepted, Enqueue, NewJob, check_refs
 from jobyard.names import quoted, unknown
 from jobyard.service.catalog import HOW_TO_DECLARE, Catalog
 from jobyard.service.database import Lock
 from jobyard.service.queueing import assign_lane
-from jobyard.service.statements import Statement
 from jobyard.telemetry.tracing import current_traceparent, sending
 from jobyard_overview import receipts
 from jobyard_overview.access import WRITERS, Caller
 from jobyard_overview.arguments import check_arguments
 from jobyard_overview.calls import Call, Routes
+from jobyard_overview.job_views import visible_among
 from jobyard_overview.observation import traceparent_in
 from jobyard_overview.routes.jobs import find_job
 
 routes = Routes()
 
+# The routes have checked the batch's size, so the function is given no limit of its own.
 _APPEND = "SELECT * FROM jobyard.append(jobyard.checked_entries($1, 2147483647), $2)"
-_VISIBLE = Statement("SELECT id, app FROM jobyard.all_jobs WHERE id = ANY ($ids) AND {where}")
 
 
 @routes.add("POST", "/jobs", WRITERS, 201)
 async def enqueue_job(call: Call, body: NewJob) -> Job:
     """Answers 200 with the existing job for a `unique` twin or a repeated Idempotency-Key."""
     body.idempotency_key = body.idempotency_key or call.idempotency_key
-    accepted = await _enqueue(call, [body], count=1)
+    accepted = await _enqueue(call, [body], is_batch=False)
     if accepted.existing:
         call.status = 200
     try:
@@ -45,12 +45,13 @@ async def enqueue_job(call: Call, body: NewJob) -> Job:
 @routes.add("POST", "/jobs/batch", WRITERS, 201)
 async def enqueue_batch(call: Call, body: Batch) -> BatchIds:
     """Stores all of the jobs or none. A repeat with the same Idempotency-Key gets the first answer."""
-    key, accepted = call.request_key if call.idempotency_key else None, None
+    key = call.request_key if call.idempotency_key else None
+    accepted = None
     if key:
         async with call.backend.database.connection() as connection:
             accepted = await receipts.find(connection, call.caller.origin.caller, key)
     if not accepted:
-        accepted = await _enqueue(call, body.jobs, len(body.jobs) + 1, key) if body.jobs else Accepted([], [])
+        accepted = await _enqueue(call, body.jobs, key, is_batch=True) if body.jobs else Accepted([], [])
     if len(accepted.ids) != len(body.jobs):
         raise Invalid(
             f"this Idempotency-Key has stored a batch of {len(accepted.ids):,}, and this one has"
@@ -59,7 +60,7 @@ async def enqueue_batch(call: Call, body: Batch) -> BatchIds:
     return BatchIds(accepted.ids, accepted.existing)
 
 
-async def _enqueue(call: Call, jobs: list[NewJob], count: int, key: str | None = None) -> Accepted:
+async def _enqueue(call: Call, jobs: list[NewJob], key: str | None = None, *, is_batch: bool) -> Accepted:
     catalogs = await call.catalogs()
     check_refs(jobs)
     parents, apps_by_ref = await _visible_parents(call, jobs), {job.ref: job.app for job in jobs if job.ref}
@@ -73,7 +74,13 @@ async def _enqueue(call: Call, jobs: list[NewJob], count: int, key: str | None =
                 if (apps_by_ref[parent] if isinstance(parent, str) else parents.get(parent)) != job.app:
                     raise Invalid(f"depends_on: app {job.app} has no job {quoted(parent)}")
         except Refused as refusal:
-            raise in_entry(refusal, index, count) from None
+            if not is_batch:
+                raise
+            raise type(refusal)(f"jobs[{index}]: {refusal}") from None
+    return await _store_traced(call, jobs, key)
+
+
+async def _store_traced(call: Call, jobs: list[NewJob], key: str | None) -> Accepted:
     if not (untraced := [job for job in jobs if not job.traceparent]):
         return await _store(call, jobs, key)
     app, type = (jobs[0].app, jobs[0].type) if len(jobs) == 1 else (None, None)
@@ -119,10 +126,8 @@ async def _visible_parents(call: Call, jobs: list[NewJob]) -> dict[int, str]:
     """The app of each existing job that is depended on, if the caller may see it."""
     if not (ids := {each for job in jobs for each in job.depends_on or () if isinstance(each, int)}):
         return {}
-    scope = call.caller.jobs()
     async with call.backend.database.snapshot() as connection:
-        rows = await _VISIBLE.filled(where=str(scope)).rows(connection, ids=list(ids), **scope.values)
-    return {row["id"]: row["app"] for row in rows}
+        return await visible_among(connection, call.caller, ids)
 
 
 def check_job(caller: Caller, catalog: Catalog, job: NewJob, *, as_task: bool = False) -> None:

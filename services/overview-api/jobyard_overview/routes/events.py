@@ -13,16 +13,14 @@ from jobyard.messages.codec import decode, encode
 from jobyard.messages.events import Event
 from jobyard.names import unknown
 from jobyard.service.catalog import Catalog
-from jobyard.service.statements import Statement
 from jobyard.subscription.terms import Filter
 from jobyard_overview.access import ANYONE, Caller
 from jobyard_overview.calls import Call, Routes
 from jobyard_overview.event_reader import EventReader
+from jobyard_overview.job_views import visible_among
 from jobyard_overview.streams import CHECK_SECONDS, streaming
 
 routes = Routes()
-
-_OWN_JOBS = Statement("SELECT id FROM jobyard.all_jobs WHERE id = ANY ($ids::bigint[]) AND {where}")
 
 
 @routes.add("GET", "/events", ANYONE)
@@ -42,10 +40,9 @@ async def stream_events(call: Call, query: EventQuery) -> web.StreamResponse:
             await stream.send(b"retry: 1000\n%bid: %d\n\n" % (expired, reader.position))
             with suppress(Refused):
                 while await stream.is_open():
-                    messages = [
-                        each for each in await reader.read(CHECK_SECONDS) if wanted.admits(each.subject)
-                    ]
-                    if frames := messages and await _frames(call, messages, query.tenant):
+                    read = await reader.read(CHECK_SECONDS)
+                    messages = [each for each in read if wanted.admits(each.subject)]
+                    if messages and (frames := await _frames(call, messages, query.tenant)):
                         await stream.send(frames)
     finally:
         await reader.close()
@@ -88,10 +85,8 @@ async def _own_jobs(call: Call, ids: list[Any]) -> set[int] | None:
     """Only for a user, who sees no others. An event does not say who started its job."""
     if call.caller.token.role != "user":
         return None
-    scope = call.caller.jobs()
     async with call.backend.database.snapshot() as connection:
-        rows = await _OWN_JOBS.filled(where=str(scope)).rows(connection, ids=ids, **scope.values)
-    return {row["id"] for row in rows}
+        return set(await visible_among(connection, call.caller, ids))
 
 
 def _may_see(caller: Caller, catalog: Catalog, kind: str, data: dict[str, Any], own: set[int] | None) -> bool:

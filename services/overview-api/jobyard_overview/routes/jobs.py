@@ -13,7 +13,7 @@ from jobyard_overview import job_views
 from jobyard_overview.access import ANYONE
 from jobyard_overview.calls import Call, Routes
 from jobyard_overview.job_search import newest
-from jobyard_overview.job_views import Viewer
+from jobyard_overview.job_views import JobReader, visible_among
 from jobyard_overview.waiting.explaining import explain
 from jobyard_overview.waiting.line import Line
 
@@ -23,16 +23,17 @@ routes = Routes()
 @routes.add("GET", "/jobs", ANYONE)
 async def list_jobs(call: Call, query: JobQuery) -> Page[Job]:
     """Newest first. A page of large jobs may be short: read on until `next` is null."""
-    async with _viewing(call) as viewer:
-        ids = await _page_and_one(viewer, query)
-        jobs = await viewer.whole_jobs(ids[: query.limit])
+    async with reading_jobs(call) as reader:
+        ids = await _page_and_one(reader, query)
+        jobs = await reader.whole_jobs(ids[: query.limit])
     return Page(jobs, _next(ids, len(jobs)))
 
 
 async def list_summaries(call: Call, query: JobQuery) -> Page[JobSummary]:
-    async with _viewing(call) as viewer:
-        ids = await _page_and_one(viewer, query)
-        jobs = await viewer.summaries(ids[: query.limit])
+    """For the dashboard: as `list_jobs`, but without arguments, results and attempts."""
+    async with reading_jobs(call) as reader:
+        ids = await _page_and_one(reader, query)
+        jobs = await reader.summaries(ids[: query.limit])
     return Page(jobs, _next(ids, len(jobs)))
 
 
@@ -45,9 +46,9 @@ async def get_job(call: Call) -> Job:
 @routes.add("GET", "/jobs/{id}/explain", ANYONE)
 async def explain_job(call: Call) -> Explanation:
     """Why it waits, the way out, and when it is expected to start."""
-    async with _viewing(call) as viewer:
-        [job] = await viewer.summaries([await _id_of(viewer, call.path("id"))])
-        return await explain(Line(viewer.connection, viewer.situation), call.caller, job)
+    async with reading_jobs(call) as reader:
+        [job] = await reader.summaries([await _id_of(reader, call.path("id"))])
+        return await explain(Line(reader.connection, reader.situation), call.caller, job)
 
 
 @routes.add("GET", "/jobs/{id}/log", ANYONE)
@@ -55,10 +56,10 @@ async def get_log(call: Call, query: Paging) -> Page[LogEntry]:
     """Oldest line first."""
     if not re.fullmatch(r"[0-9]{1,9}", query.cursor or "0"):
         raise Malformed("cursor: pass the `next` of the page before")
-    async with _viewing(call) as viewer:
+    async with reading_jobs(call) as reader:
         rows = await job_views.sql.log.rows(
-            viewer.connection,
-            job_id=await _id_of(viewer, call.path("id")),
+            reader.connection,
+            job_id=await _id_of(reader, call.path("id")),
             position=int(query.cursor or 0),
             most=query.limit + 1,
         )
@@ -67,38 +68,46 @@ async def get_log(call: Call, query: Paging) -> Page[LogEntry]:
 
 
 async def find_job(call: Call, name: str | int) -> Job:
-    async with _viewing(call) as viewer:
-        [job] = await viewer.whole_jobs([await _id_of(viewer, name)])
+    async with reading_jobs(call) as reader:
+        [job] = await reader.whole_jobs([await _id_of(reader, name)])
     return job
 
 
+async def summaries_of(call: Call, ids: list[int]) -> list[JobSummary]:
+    """Of those that still exist and that the caller may see."""
+    if not ids:
+        return []
+    async with reading_jobs(call) as reader:
+        return await reader.summaries(list(await visible_among(reader.connection, call.caller, ids)))
+
+
 @asynccontextmanager
-async def _viewing(call: Call) -> AsyncIterator[Viewer]:
+async def reading_jobs(call: Call) -> AsyncIterator[JobReader]:
     catalogs = await call.catalogs()
     async with call.backend.database.snapshot() as connection:
-        yield Viewer(connection, await Situation.read(connection, catalogs), call.caller)
+        yield JobReader(connection, await Situation.read(connection, catalogs), call.caller)
 
 
-async def _id_of(viewer: Viewer, name: str | int) -> int:
-    where = viewer.caller.jobs().add("id = $id", id=0)
+async def _id_of(reader: JobReader, name: str | int) -> int:
+    where, job_id = reader.caller.jobs(), None
     if re.fullmatch(r"[0-9]{1,18}", str(name)):
-        where.values["id"] = int(name)
+        job_id = int(name)
     else:
         with suppress(ValueError):
             uuid = UUID(str(name))
             # A job's UUID ends with its id.
-            where.add("uuid = $uuid", uuid=uuid, id=uuid.node)
-    job_id: int | None = await job_views.sql.one.filled(where=str(where)).value(
-        viewer.connection, **where.values
-    )
-    if job_id is None:
+            job_id = uuid.node
+            where.add("uuid = $uuid", uuid=uuid)
+    statement = job_views.sql.one.filled(where=str(where.add("id = $id", id=job_id)))
+    if job_id is None or not await statement.value(reader.connection, **where.values):
         raise NotFound(f"there is no job {quoted(name)}")
     return job_id
 
 
-async def _page_and_one(viewer: Viewer, query: JobQuery) -> list[int]:
-    where = await viewer.situation.narrowed(viewer.connection, viewer.caller.jobs(), query)
-    return await newest(viewer.connection, where, query, query.limit + 1)
+async def _page_and_one(reader: JobReader, query: JobQuery) -> list[int]:
+    """The one id beyond the page shows that there is a next page."""
+    where = await reader.situation.narrowed(reader.connection, reader.caller.jobs(), query)
+    return await newest(reader.connection, where, query, query.limit + 1)
 
 
 def _next(ids: list[int], shown: int) -> str | None:

@@ -24,7 +24,7 @@ from jobyard.service.situation import Situation
 from jobyard.service.statements import Statements
 from jobyard_overview.access import READERS
 from jobyard_overview.calls import Call, Routes
-from jobyard_overview.job_views import Viewer
+from jobyard_overview.job_views import JobReader
 from jobyard_overview.waiting.crowds import time_in
 from jobyard_overview.waiting.front import front_of
 from jobyard_overview.waiting.line import Line
@@ -52,10 +52,10 @@ async def get_overview(call: Call, query: OverviewQuery) -> Overview:
         counts = await sql.counts.filled(where=str(where)).row(connection, **where.values)
         totals = await sql.totals.filled(where=str(scope)).row(connection, **scope.values)
         busy = Counter({row["server_id"]: row["slots"] for row in await sql.active_slots.rows(connection)})
-        viewer = Viewer(connection, situation, call.caller)
+        reader = JobReader(connection, situation, call.caller)
         rows = await sql.running.filled(where=str(where)).rows(connection, most=_LISTED, **where.values)
-        running = await _listed(viewer, [row["id"] for row in rows])
-        waiting, unserved = await _waiting(viewer, where, query.app)
+        running = await _listed(reader, [row["id"] for row in rows])
+        waiting, unserved = await _waiting(reader, where, query.app)
     assert counts and totals
     servers = [
         ServerView(
@@ -83,14 +83,14 @@ async def get_activity(call: Call, query: ActivityQuery) -> Activity:
 
 
 async def _waiting(
-    viewer: Viewer, where: Where, app: str | None
+    reader: JobReader, where: Where, app: str | None
 ) -> tuple[list[WaitingJob], list[JobSummary]]:
     """The first jobs to start, and for each app the first that no server can run."""
-    line = Line(viewer.connection, viewer.situation)
+    line = Line(reader.connection, reader.situation)
     front = visible = await line.facts(await front_of(line, where, _LISTED))
-    if visible and viewer.caller.token.tenants is not None:
+    if visible and reader.caller.token.tenants is not None:
         # The other tenants' jobs take slots too.
-        apps = [app] if app else list(viewer.situation.catalogs)
+        apps = [app] if app else list(reader.situation.catalogs)
         front = await line.facts(await front_of(line, Where().one_of("app", apps), _LISTED))
     seconds = await seconds_to_start(line, front, _LISTED)
     first = sorted((job["id"] for job in visible), key=lambda job_id: seconds.get(job_id, inf))[:_LISTED]
@@ -98,17 +98,17 @@ async def _waiting(
         WaitingJob(
             **structs.asdict(job), expected_start=time_in(seconds.get(job.id, inf), line.situation.now)
         )
-        for job in await _listed(viewer, first)
+        for job in await _listed(reader, first)
     ]
     unserved: dict[str, int] = {}
     for job in visible:
         if job["app"] not in unserved and job["due_at"] and line.situation.reason(job) == "no_server":
             unserved[job["app"]] = job["id"]
-    return waiting, await _listed(viewer, list(unserved.values()))
+    return waiting, await _listed(reader, list(unserved.values()))
 
 
-async def _listed(viewer: Viewer, ids: list[int]) -> list[JobSummary]:
-    jobs = await viewer.summaries(ids)
+async def _listed(reader: JobReader, ids: list[int]) -> list[JobSummary]:
+    jobs = await reader.summaries(ids)
     for job in jobs:
         job.depends_on = job.waits_for
     return jobs

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import UNSET, Struct, structs
+from msgspec import Struct
 
 from jobyard.errors import Invalid
 from jobyard.messages import subjects
@@ -23,20 +23,16 @@ from jobyard.messages.definitions import (
 )
 from jobyard.messages.settings import Kind
 from jobyard_overview.access import ADMINS
-from jobyard_overview.calls import Call, Route, Routes
+from jobyard_overview.calls import Call, Route, Routes, given_fields
 from jobyard_overview.definitions import catalog_of, check_after_is_visible, find, show_after_change
 
 routes = Routes()
 
 
-def given(body: Struct) -> dict[str, Any]:
-    return {name: value for name, value in structs.asdict(body).items() if value is not UNSET}
-
-
 def _add_routes(kind: Kind, path: str, patch: type, view: type) -> None:
     async def change(call: Call, body: Struct) -> Any:
         """Merges into the overrides; null or "" clears a field. With If-Match, only on that revision."""
-        return await _override(call, kind, given(body), replace=False)
+        return await _override(call, kind, given_fields(body), replace=False)
 
     async def restore(call: Call) -> Any:
         """Clears all of its overrides."""

@@ -8,7 +8,7 @@ from jobyard.messages.definitions import TasksQuery, TaskView
 from jobyard.service.defined import Task
 from jobyard_overview.access import ANYONE
 from jobyard_overview.calls import Call, Routes
-from jobyard_overview.definition_views import sql, task_status, views
+from jobyard_overview.definition_views import halted_tasks, task_status, views
 
 routes = Routes()
 
@@ -17,7 +17,7 @@ routes = Routes()
 async def search_tasks(call: Call, query: TasksQuery) -> Page[TaskView]:
     """The tasks of every app, by app and then by name."""
     catalogs, text = await call.catalogs(), (query.q or "").casefold()
-    after = (query.cursor or "").partition("/")[::2]
+    after_app, _, after_name = (query.cursor or "").partition("/")
 
     def matches(task: Task) -> bool:
         return (
@@ -29,13 +29,13 @@ async def search_tasks(call: Call, query: TasksQuery) -> Page[TaskView]:
 
     items: list[TaskView] = []
     async with call.backend.database.connection() as connection:
-        halted = {row["task_id"]: row for row in await sql.halted_tasks.rows(connection)}
+        halted = await halted_tasks(connection)
         candidates = (
             (app, name, task)
             for app, catalog in catalogs.items()
             if query.app in (None, app)
             for name, task in catalog.tasks.items()
-            if (app, name) > after and matches(task)
+            if (app, name) > (after_app, after_name) and matches(task)
         )
         found = heapq.nsmallest(query.limit + 1, candidates)
         for app, of_app in groupby(found[: query.limit], key=lambda each: each[0]):

@@ -17,7 +17,7 @@ from jobyard.messages.jobs import Accepted, NewJob
 from jobyard.service.catalog import Catalog
 from jobyard.service.defined import Task
 from jobyard_overview.access import ANYONE, WRITERS
-from jobyard_overview.calls import Call, Routes
+from jobyard_overview.calls import Call, Routes, given_fields
 from jobyard_overview.definitions import (
     catalog_of,
     check_after_is_visible,
@@ -28,7 +28,6 @@ from jobyard_overview.definitions import (
 )
 from jobyard_overview.routes.enqueue import check_job
 from jobyard_overview.routes.jobs import find_job
-from jobyard_overview.routes.settings import given
 
 routes = Routes()
 
@@ -119,7 +118,7 @@ async def _command(call: Call, kind: type[RunTask | ResumeTask]) -> Accepted:
 
 
 async def _save(call: Call, catalog: Catalog, name: str, body: TaskChange, old: Task | None) -> TaskView:
-    values = given(body)
+    values = given_fields(body)
     kept: dict[str, Any] = (
         {"type": old.type, "args": Raw(old.args), "tenant": old.tenant, "content": old.content} if old else {}
     )

@@ -60,7 +60,8 @@ class _Inquiry:
         parents = await self._after_parents(job) if job["waits_for"] else None
         released = max((each.seconds for each in (in_lane, parents) if each), default=0)
         is_counted = released < inf and (is_asked_about or (job["due_at"] and self._lines_left > 0))
-        self._lines_left -= bool(is_counted and not is_asked_about)
+        if is_counted and not is_asked_about:
+            self._lines_left -= 1
         crowds = await self._line.crowds_before(job, self._caller.jobs()) if is_counted else []
         outlook = self._forecast.start(job, crowds, released)
         held = in_lane or parents or _Prospect(ahead=outlook.ahead)
@@ -94,7 +95,9 @@ class _Inquiry:
         for row in rows:
             if row["run_at"]:
                 seconds = max(seconds, self._forecast.until(row["run_at"]))
-        blocked_by = list({each["id"]: None for each in (first, *stoppers) if self._caller.sees_job(each)})
+        blocked_by = list(
+            dict.fromkeys(each["id"] for each in (first, *stoppers) if self._caller.sees_job(each))
+        )
         return _Prospect(inf if paused else seconds, sum(row["visible"] for row in rows), blocked_by)
 
     async def _after_parents(self, job: Facts) -> _Prospect:

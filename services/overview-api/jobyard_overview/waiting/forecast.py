@@ -148,4 +148,7 @@ def _kind(job: Facts) -> _Kind:
 
 
 def _spacing(starts_an_hour: int | None) -> float:
-    return 0 if starts_an_hour is None else 3600 / starts_an_hour if starts_an_hour else inf
+    """The seconds between two starts in a lane with this rate limit."""
+    if starts_an_hour is None:
+        return 0
+    return 3600 / starts_an_hour if starts_an_hour else inf

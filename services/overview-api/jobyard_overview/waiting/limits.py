@@ -11,6 +11,9 @@ from jobyard_overview.waiting.crowds import Crowd, Facts, Outlook, count_visible
 from jobyard_overview.waiting.openings import Flow, places_free_at, time_of_room
 from jobyard_overview.waiting.workload import Workload
 
+# In jobs a second. Not infinity, which is multiplied by times that may be zero.
+_UNLIMITED = 1e9
+
 
 class Limits:
     def __init__(self, situation: Situation, app: str, workload: Workload) -> None:
@@ -20,10 +23,10 @@ class Limits:
     def let_through(self, type: str, tenants: int) -> tuple[float, float]:
         """How many of a type's jobs its limits let start at once, and how many a second from then on."""
         if not (gates := self._situation.gates.get(self._catalog.app)):
-            return inf, 1e9
+            return inf, _UNLIMITED
         settings, seconds = self._catalog.types[type].settings, self._workload.seconds(type)
         for_all = gates.for_all(type, None)
-        at_once, rates = inf if for_all.reason == "paused" else for_all.room, [1e9]
+        at_once, rates = inf if for_all.reason == "paused" else for_all.room, [_UNLIMITED]
         if settings.concurrency is not None:
             rates.append(settings.concurrency / seconds)
         if settings.tenant_concurrency is not None:

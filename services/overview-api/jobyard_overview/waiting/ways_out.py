@@ -1,5 +1,6 @@
 """What an explanation adds to a job's status: what else holds it back, and what would start it sooner."""
 
+from jobyard.names import counted
 from jobyard.service.catalog import Catalog
 from jobyard_overview.waiting.crowds import Facts
 from jobyard_overview.waiting.forecast import Forecast
@@ -20,14 +21,14 @@ _STUCK = {
 
 def way_out(reason: str | None, job: Facts, forecast: Forecast, ahead: int | None, *, is_stuck: bool) -> str:
     catalog = forecast.situation.catalogs[job["app"]]
-    in_front = f"{_counted(ahead, 'job')} {'is' if ahead == 1 else 'are'} ahead of it. " if ahead else ""
+    in_front = f"{counted(ahead, 'job')} {'is' if ahead == 1 else 'are'} ahead of it. " if ahead else ""
     if reason == "queue" and ahead == 1:
         # Its status has named that job.
         in_front = ""
     match reason:
         case "no_slot":
             servers = forecast.servers_for(job)
-            shared = f"{_counted(sum(servers.values()), 'slot')} on {_counted(len(servers), 'server')}"
+            shared = f"{counted(sum(servers.values()), 'slot')} on {counted(len(servers), 'server')}"
             flood = "More urgent jobs come faster than those can run them. " if is_stuck else ""
             return (
                 f"{in_front or 'It is next. '}Its type has {shared}. {flood}"
@@ -82,7 +83,3 @@ def _pauses(job: Facts, catalog: Catalog, forecast: Forecast) -> str:
         if each and each.pause and each.pause.holds(forecast.situation.now)
     ]
     return ". ".join(["Resume the job", *gates] if job["paused"] else gates)
-
-
-def _counted(count: int | None, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")

@@ -8,10 +8,9 @@ from jobyard.messages.definitions import TaskView
 from jobyard_overview.dashboard import charts
 from jobyard_overview.dashboard.definition_buttons import run_buttons
 from jobyard_overview.dashboard.job_buttons import job_buttons
-from jobyard_overview.dashboard.summaries import summaries
 from jobyard_overview.dashboard.visit import Screens, View, Visit
 from jobyard_overview.dashboard.why import chain_from
-from jobyard_overview.routes import jobs, queues, tasks
+from jobyard_overview.routes import jobs, lanes, tasks
 
 screens = Screens()
 
@@ -28,12 +27,12 @@ async def show_job(visit: Visit) -> View:
         "buttons": job_buttons(visit, job, catalogs),
         "chain": await chain_from(visit, job, catalogs) if job.state == "waiting" else [],
         "timeline": charts.timeline(job),
-        "dependencies": await summaries(visit, (job.waits_for + job.depends_on)[:_DEPENDENCIES]),
+        "dependencies": await jobs.summaries_of(visit, (job.waits_for + job.depends_on)[:_DEPENDENCIES]),
         "log": await visit.read(jobs.get_log, Paging(limit=_LAST_LINES, cursor=tail)),
         "log_is_cut": tail is not None,
         "task": task,
         "task_buttons": run_buttons(visit, task, catalogs[job.app]) if task else [],
-        "sees_lanes": visit.may(queues.list_lane_jobs),
+        "sees_lanes": visit.may(lanes.list_lane_jobs),
     }
     return View("job.html", f"Job {job.id}", values)
 

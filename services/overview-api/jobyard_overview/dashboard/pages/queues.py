@@ -13,9 +13,8 @@ from jobyard_overview.dashboard.definition_buttons import (
     queue_buttons,
 )
 from jobyard_overview.dashboard.job_buttons import job_buttons
-from jobyard_overview.dashboard.summaries import summaries
 from jobyard_overview.dashboard.visit import ROUTE_OF, Screens, View, Visit
-from jobyard_overview.routes import jobs, queues
+from jobyard_overview.routes import jobs, lanes, queues
 
 screens = Screens()
 
@@ -24,7 +23,7 @@ _IN_A_LANE: tuple[Verb, ...] = ("retry", "resume", "pause", "skip", "delete")
 
 @screens.add("/queues", "queues")
 async def show_queues(visit: Visit) -> View:
-    ROUTE_OF[queues.list_lanes].check_role(visit.caller)
+    ROUTE_OF[lanes.list_lanes].check_role(visit.caller)
     catalogs = await visit.catalogs()
     values = {
         "queues": {
@@ -43,12 +42,12 @@ async def show_queues(visit: Visit) -> View:
 @screens.add("/apps/{app}/queues/{name}", "queues")
 async def show_queue(visit: Visit) -> View:
     query, catalogs = visit.query(LanesQuery, limit=50), await visit.catalogs()
-    lanes, queue = await visit.read(queues.list_lanes, query), await visit.read(queues.get_queue)
-    firsts = await summaries(visit, [lane.first_job for lane in lanes.items if lane.first_job])
+    page, queue = await visit.read(lanes.list_lanes, query), await visit.read(queues.get_queue)
+    firsts = await jobs.summaries_of(visit, [lane.first_job for lane in page.items if lane.first_job])
     values = {
         "queue": queue,
         "query": query,
-        "lanes": lanes,
+        "lanes": page,
         "firsts": {job.id: job for job in firsts},
         "statuses": get_args(LaneStatus),
         "buttons": queue_buttons(visit, queue),
@@ -60,8 +59,9 @@ async def show_queue(visit: Visit) -> View:
 @screens.add("/apps/{app}/queues/{name}/lane", "queues")
 async def show_lane(visit: Visit) -> View:
     query, catalogs = visit.query(LaneJobsQuery, limit=50), await visit.catalogs()
-    line, queue = await visit.read(queues.list_lane_jobs, query), await visit.read(queues.get_queue)
-    lane = next(iter((await visit.read(queues.list_lanes, LanesQuery(key=query.key))).items), None)
+    line, queue = await visit.read(lanes.list_lane_jobs, query), await visit.read(queues.get_queue)
+    found = await visit.read(lanes.list_lanes, LanesQuery(key=query.key))
+    lane = found.items[0] if found.items else None
     rate = lane.rate_limit if lane else queue.settings["rate_limit"]
     values = {
         "queue": queue,
