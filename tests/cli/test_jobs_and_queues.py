@@ -136,5 +136,5 @@ async def test_a_lane_and_a_shared_limit_get_rates_of_their_own(yard, post):
     await run("queues", "rate", "bank", "ledger", 0, "--key", key)
     assert [key, "waiting", "2", str(first.id), "0"] in await table("queues", "show", "bank", "ledger")
     assert (await data("queues", "rate", "bank", "ledger", "default", "--key", key))["rate_limit"] is None
-    await run("queues", "set-limit", "bank", "crm", "rate=5/1s", "per_tenant=yes")
-    assert ["bank", "crm", "5/1s", "true"] in await table("queues", "limits", "bank")
+    await run("limits", "set", "bank", "crm", "rate=5/1s", "per_tenant=yes")
+    assert ["bank", "crm", "5/1s", "true"] in await table("limits", "list", "bank")

@@ -7,7 +7,8 @@ import click
 from jobyard.messages.api import Activity, Period
 from jobyard.messages.codec import decode
 from jobyard_cli.api import call
-from jobyard_cli.output import json_option, print_json, print_table, span
+from jobyard_cli.options import json_option
+from jobyard_cli.output import print_json, print_table, span
 
 _BAR_CHARS = 24
 

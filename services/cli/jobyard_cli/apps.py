@@ -6,7 +6,8 @@ from jobyard.messages.codec import decode
 from jobyard.messages.definitions import Definition
 from jobyard_cli.api import all_items
 from jobyard_cli.definitions import Commands, report_definition
-from jobyard_cli.output import json_option, print_json, print_table
+from jobyard_cli.options import json_option
+from jobyard_cli.output import print_json, print_table
 
 
 @click.group()

@@ -5,7 +5,8 @@ import click
 from jobyard.messages.codec import decode
 from jobyard.messages.definitions import AuditRecord
 from jobyard_cli.api import first_items
-from jobyard_cli.output import json_option, limit_option, print_json, print_table
+from jobyard_cli.options import json_option, limit_option
+from jobyard_cli.output import print_json, print_table
 
 
 @click.command()

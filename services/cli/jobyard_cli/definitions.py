@@ -10,7 +10,8 @@ from jobyard.messages.codec import decode
 from jobyard.messages.definitions import Definition, Pausable
 from jobyard.messages.settings import Kind, settings_class
 from jobyard_cli.api import call, path
-from jobyard_cli.output import json_option, print_facts, print_json, print_table
+from jobyard_cli.options import json_option
+from jobyard_cli.output import print_facts, print_json, print_table
 from jobyard_cli.setting_values import assignments
 
 Reporter = Callable[[bytes, bool], None]

@@ -8,16 +8,16 @@ from contextlib import contextmanager
 from typing import Any
 
 import click
-from msgspec import Raw
 
-from jobyard.errors import Invalid, JobFailed
+from jobyard.errors import JobFailed
 from jobyard.messages.codec import decode, encode
 from jobyard.messages.jobs import Standing
 from jobyard.names import check_name
 from jobyard.telemetry.exporting import export_traces, flush
 from jobyard.telemetry.tracing import continuing, current_traceparent, sending, valid_traceparent
 from jobyard_cli.api import call, with_api
-from jobyard_cli.output import json_option, print_json
+from jobyard_cli.options import json_object, json_option, taking
+from jobyard_cli.output import print_json
 
 _FILE_OPTIONS = [
     click.option("--key-field", metavar="F", help="The column that holds each job's lane key."),
@@ -33,12 +33,6 @@ _FILE_OPTIONS = [
 ]
 
 
-def _file_options(command: Any) -> Any:
-    for option in reversed(_FILE_OPTIONS):
-        command = option(command)
-    return command
-
-
 @click.command()
 @click.argument("app")
 @click.argument("type_name", metavar="TYPE")
@@ -48,7 +42,7 @@ def _file_options(command: Any) -> Any:
 @click.option(
     "--wait", is_flag=True, help="Wait for the end, and print one job's result. Exits 1 unless all complete."
 )
-@_file_options
+@taking(_FILE_OPTIONS)
 @json_option
 def enqueue(
     app: str,
@@ -122,10 +116,3 @@ def _enqueue_one(app: str, type_name: str, args: str, options: str, wait: bool, 
         print_json(call("GET", f"/jobs/{job.id}") if as_json else ending.result)
     if ending.state != "completed":
         raise JobFailed(job.id, ending.state, ending.reason, ending.error)
-
-
-def json_object(option: str, text: str) -> dict[str, Raw]:
-    try:
-        return decode(os.fsencode(text), dict[str, Raw])
-    except Invalid as error:
-        raise Invalid(f"{option}: {error}") from None

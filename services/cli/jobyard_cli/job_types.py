@@ -6,7 +6,8 @@ from jobyard.messages.codec import decode
 from jobyard.messages.definitions import Pausable
 from jobyard_cli.api import items_of_apps
 from jobyard_cli.definitions import Commands, report_pausable, state_of
-from jobyard_cli.output import json_option, print_json, print_table
+from jobyard_cli.options import json_option
+from jobyard_cli.output import print_json, print_table
 
 
 @click.group()

@@ -2,22 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any
 
 import click
 import msgspec
 
 from jobyard.durations import in_words
-
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
-
-
-def limit_option(default: int) -> Callable[[Any], Any]:
-    return click.option(
-        "--limit", type=click.IntRange(1), default=default, show_default=True, help="Most rows."
-    )
 
 
 def printable(value: object) -> str:

@@ -6,7 +6,8 @@ from jobyard.messages.api import JobSummary, Overview, ServerView
 from jobyard.messages.codec import decode
 from jobyard_cli.api import call
 from jobyard_cli.jobs.tables import lateness, progress
-from jobyard_cli.output import json_option, print_json, print_table
+from jobyard_cli.options import json_option
+from jobyard_cli.output import print_json, print_table
 
 
 @click.command()

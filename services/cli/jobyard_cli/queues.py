@@ -9,11 +9,11 @@ from jobyard.messages.codec import decode, encode
 from jobyard.messages.definitions import Lane, LaneStatus, Pausable
 from jobyard.messages.settings import QueueSettings
 from jobyard.names import quoted
-from jobyard_cli import shared_limits
 from jobyard_cli.api import call, first_items, items_of_apps, path
 from jobyard_cli.definitions import Commands, named, report_pausable, state_of
 from jobyard_cli.jobs.tables import print_jobs
-from jobyard_cli.output import json_option, limit_option, print_json, print_table
+from jobyard_cli.options import json_option, limit_option
+from jobyard_cli.output import print_json, print_table
 from jobyard_cli.setting_values import assignments
 
 _LANES_SHOWN = 20
@@ -115,8 +115,6 @@ def rate(app: str, name: str, starts: str, key: str | None, as_json: bool) -> No
 _commands = Commands(queues, "queue", report_pausable)
 _commands.add_set_and_restore("rate_limit=3600")
 _commands.add_pause_and_resume()
-queues.add_command(shared_limits.limits.commands["list"], "limits")
-queues.add_command(shared_limits.limits.commands["set"], "set-limit")
 
 
 def _list_lanes(app: str, name: str, limit: int, as_json: bool, **wanted: str | None) -> None:

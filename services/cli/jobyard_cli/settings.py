@@ -9,7 +9,8 @@ from jobyard.messages.changes import Differences
 from jobyard.messages.codec import decode
 from jobyard.messages.definitions import Overrides
 from jobyard_cli.api import call, path
-from jobyard_cli.output import json_option, print_json, print_table
+from jobyard_cli.options import json_option
+from jobyard_cli.output import print_json, print_table
 
 
 @click.group()

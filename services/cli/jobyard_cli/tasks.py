@@ -11,17 +11,9 @@ from jobyard.messages.definitions import Preview, TaskStatus, TaskView
 from jobyard.messages.settings import TaskGroup, TaskSettings
 from jobyard_cli.api import all_items, call, first_items, path
 from jobyard_cli.definitions import Commands, named, report_settings
-from jobyard_cli.enqueue import json_object
 from jobyard_cli.jobs.tables import RUNS, print_jobs
-from jobyard_cli.output import (
-    json_option,
-    limit_option,
-    print_facts,
-    print_json,
-    print_table,
-    printable,
-    span,
-)
+from jobyard_cli.options import json_object, json_option, limit_option
+from jobyard_cli.output import print_facts, print_json, print_table, printable, span
 from jobyard_cli.setting_values import assignments
 
 _FACTS = (

@@ -11,9 +11,10 @@ from jobyard.messages.api import BulkCount, JobSummary
 from jobyard.messages.codec import decode, encode
 from jobyard.names import counted
 from jobyard_cli.api import call, path
-from jobyard_cli.jobs.filters import FILTERS, job_filter, taking
+from jobyard_cli.jobs.filters import FILTERS, job_filter
 from jobyard_cli.jobs.tables import print_jobs
-from jobyard_cli.output import json_option, print_json
+from jobyard_cli.options import json_option, taking
+from jobyard_cli.output import print_json
 
 _SELECTION = [
     click.argument("ids", metavar="[ID]...", nargs=-1),

@@ -1,6 +1,5 @@
 """The options that select jobs."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, get_args
@@ -23,15 +22,6 @@ FILTERS = [
     click.option("--until", metavar="WHEN", help="Created before."),
     click.option("--system", is_flag=True, help="System jobs too."),
 ]
-
-
-def taking(options: list[Any]) -> Callable[[Any], Any]:
-    def decorate(command: Any) -> Any:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
 
 
 def job_filter(given: dict[str, Any]) -> dict[str, Any]:

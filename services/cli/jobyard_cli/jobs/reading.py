@@ -7,17 +7,10 @@ import click
 from jobyard.messages.api import Explanation, Job, LogEntry
 from jobyard.messages.codec import decode
 from jobyard_cli.api import all_items, call, first_items, path
-from jobyard_cli.jobs.filters import FILTERS, job_filter, taking
+from jobyard_cli.jobs.filters import FILTERS, job_filter
 from jobyard_cli.jobs.tables import lateness, print_jobs, progress
-from jobyard_cli.output import (
-    json_option,
-    limit_option,
-    print_facts,
-    print_json,
-    print_table,
-    printable,
-    span,
-)
+from jobyard_cli.options import json_option, limit_option, taking
+from jobyard_cli.output import print_facts, print_json, print_table, printable, span
 
 _FACTS = (
     "id", "uuid", "app", "type", "task", "description", "content", "state", "reason", "detail", "queue",
