@@ -33,6 +33,8 @@ async def test_the_overview_shows_users_text_as_text(yard):
 async def test_tokens_are_made_listed_and_revoked(yard):
     _, secret = await yard.command("tokens", "create", "billing", "--role", "viewer", "--app", "shop")
     assert (await yard.command("overview", JOBYARD_TOKEN=secret))[0] == 0
+    code, output = await yard.command("tokens", "create", "brief", "--role", "viewer", "--expires-at", "")
+    assert (code, "expires_at" in output) == (1, True)
     assert "billing" in (await yard.command("tokens", "list"))[1]
     assert await yard.command("tokens", "revoke", "billing") == (0, "")
     assert [token["name"] for token in json.loads((await yard.command("tokens", "list", "--json"))[1])] == [

@@ -7,7 +7,8 @@ import click
 from jobyard.messages.codec import decode, encode
 from jobyard.messages.tokens import IssuedToken, Role, Token
 from jobyard_cli.api import all_items, call, path
-from jobyard_cli.output import json_option, print_json, print_table
+from jobyard_cli.options import json_option
+from jobyard_cli.output import print_json, print_table
 
 
 @click.group()
@@ -25,7 +26,8 @@ def tokens() -> None:
 @json_option
 def create(as_json: bool, **fields: object) -> None:
     """Make a token, and print it. It is shown this once."""
-    body = call("POST", "/tokens", {name: value for name, value in fields.items() if value})
+    # An empty value is sent, to be refused: an unset shell variable must not make a token last for ever.
+    body = call("POST", "/tokens", {name: value for name, value in fields.items() if value not in (None, ())})
     if as_json:
         print_json(body)
     else:
