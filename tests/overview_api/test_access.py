@@ -69,6 +69,10 @@ async def test_a_role_allows_only_its_own_part(yard):
     ]:
         assert [(await yard.call(method, path, body, token=token))[0] for token in tokens] == statuses, path
     assert len((await yard.get("/jobs", token=tokens[0]))["items"]) == 1
+    misspelt = {"action": "cancel", "filter": {"type": "vacum"}}
+    for token, hears_of_system_types in ((tokens[2], False), (ADMIN_TOKEN, True)):
+        _, problem = await yard.call("POST", "/jobs/bulk", misspelt, token=token)
+        assert ("vacuum" in problem["detail"]) == hears_of_system_types
 
 
 async def test_what_lies_outside_a_tokens_apps_and_tenants_shows_nowhere(yard):

@@ -17,7 +17,7 @@ from jobyard.messages.jobs import Accepted, JobFilter
 from jobyard.names import unknown
 from jobyard.service.catalog import Catalog
 from jobyard.service.situation import Situation
-from jobyard_overview.access import OPERATORS, WRITERS
+from jobyard_overview.access import OPERATORS, WRITERS, Caller
 from jobyard_overview.calls import Call, Routes
 from jobyard_overview.recipients import notice_for
 from jobyard_overview.routes.jobs import get_job
@@ -29,14 +29,12 @@ routes = Routes()
 async def act_in_bulk(call: Call, body: Bulk) -> BulkCount:
     """Acts on the jobs that match when it is called. The count leaves out those whose state forbids it."""
     asked, catalogs, selected = JobFilter.for_action(body.filter), await call.catalogs(), {}
-    _check_names(asked, catalogs)
+    _check_names(call.caller, asked, catalogs)
     async with call.backend.database.snapshot() as connection:
         situation = await Situation.read(connection, catalogs)
         for app in (each for each in catalogs if asked.app in (None, each)):
-            where, wanted = (
-                call.caller.jobs().allowing(body.action, asked),
-                structs.replace(asked, app=app),
-            )
+            where = call.caller.jobs().allowing(body.action, asked)
+            wanted = structs.replace(asked, app=app)
             selected[app] = ids = array("q")
             async for job_id in situation.matching(connection, where, wanted, "lane_position, id"):
                 ids.append(job_id)
@@ -95,9 +93,11 @@ async def change_job(call: Call, body: JobPatch) -> Job:
     return await _act(call, "set_priority", priority=body.priority)
 
 
-def _check_names(asked: JobFilter, catalogs: dict[str, Catalog]) -> None:
+def _check_names(caller: Caller, asked: JobFilter, catalogs: dict[str, Catalog]) -> None:
     """A misspelt name would only give a count of zero."""
-    types = {name for catalog in catalogs.values() for name in catalog.types}
+    types = {
+        name for catalog in catalogs.values() for name, each in catalog.types.items() if caller.sees(each)
+    }
     if asked.app and asked.app not in catalogs:
         raise NotFound(unknown("app", asked.app, catalogs))
     if asked.type and asked.type not in types:
