@@ -276,3 +276,27 @@ async def test_a_token_is_shown_once_and_its_revocation_is_audited(yard, window)
     await expect(window("#token-ci")).to_have_count(0)
     await window.open("/audit?kind=token&name=ci")
     await expect(window("tbody .name")).to_have_text(["Revoke token", "Create token"])
+
+
+async def test_a_refusal_is_told_though_the_dialog_was_left_and_a_busy_button_stays_busy(
+    yard, browser, window
+):
+    browser.expected_failures.add("409")
+    job, requests = await shop.echo.enqueue(), []
+    await window.page.route("**/api/v1/jobs/*/*", lambda request: requests.append(request))
+    await window.open(f"/jobs/{job.id}")
+    await window.press("Pause")
+    await yard.ok("PATCH", f"/jobs/{job.id}", {"priority": 97})
+    await window.shows("aside", "Priority97")
+    await expect(window("main [aria-busy]")).to_have_text("Pause")
+
+    await window.press("Skip")
+    await window.confirm()
+    await until(lambda: len(requests) == 2)
+    await window.page.keyboard.press("Escape")
+    await expect(window.dialog).to_be_hidden()
+    await yard.act("cancel", job)
+    await requests[1].continue_()
+    await window.shows("#toasts .bad", "canceled")
+    await requests[0].continue_()
+    await expect(window("main [aria-busy]")).to_have_count(0)

@@ -31,7 +31,7 @@ document.addEventListener("click", ({ target }) => {
   act(JSON.parse(described)).catch((error) => toast(error.message, true));
 });
 
-function confirm(action, count, which, carryOut) {
+function askFirst(action, count, which, carryOut) {
   if (!count) throw new Error(`No ${which} job is in a state that allows this.`);
   const question = `${action.label} ${jobs(count).replace(" ", ` ${which} `)}?`;
   ask({ ...action, question, confirm: `${action.label} ${jobs(count)}` }, async (given) => {
@@ -43,8 +43,8 @@ function confirm(action, count, which, carryOut) {
 }
 
 async function onMatching(action) {
-  const count = async (more) => (await call({ ...action, body: { ...action.body, ...more } })).count;
-  confirm(action, await count({ dry_run: true }), "matching", count);
+  const send = async (more) => (await call({ ...action, body: { ...action.body, ...more } })).count;
+  askFirst(action, await send({ dry_run: true }), "matching", send);
 }
 
 async function onSelected(action) {
@@ -52,7 +52,7 @@ async function onSelected(action) {
   // Oldest first, so that retried jobs keep their order. Others leave from the back, so that none starts meanwhile.
   const ids = boxes(`:checked[data-allows~="${verb}"]`).map((box) => box.dataset.pick);
   if (verb === "retry") ids.reverse();
-  confirm(action, ids.length, "selected", async (body) => {
+  askFirst(action, ids.length, "selected", async (body) => {
     const refusals = [];
     for (const id of ids) {
       const job = action.url.replace(/bulk$/, id);

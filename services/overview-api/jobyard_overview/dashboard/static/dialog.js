@@ -1,6 +1,7 @@
 // The one dialog. It lies outside the live part of the page, so no update disturbs it.
 
 import { bodyOf, clearErrors, submitting } from "./forms.js";
+import { toast } from "./toasts.js";
 
 const dialog = document.getElementById("dialog");
 const form = dialog.querySelector("form");
@@ -20,12 +21,21 @@ export function ask(how, carryOut) {
   submit.classList.toggle("danger", Boolean(how.danger));
   back.hidden = !carryOut;
   clearErrors(form);
-  form.onsubmit = async (event) => {
+  // The reader can leave the dialog, or open the next, while the request is under way.
+  const isStillShown = () => dialog.open && form.onsubmit === onSubmit;
+  async function work() {
+    try {
+      await carryOut?.(bodyOf(form));
+    } catch (error) {
+      if (isStillShown()) throw error;
+      toast(error.message, true);
+    }
+  }
+  async function onSubmit(event) {
     event.preventDefault();
-    const asked = form.onsubmit;
-    const isDone = await submitting(form, () => carryOut?.(bodyOf(form)));
-    if (isDone && form.onsubmit === asked) dialog.close();
-  };
+    if ((await submitting(form, work)) && isStillShown()) dialog.close();
+  }
+  form.onsubmit = onSubmit;
   dialog.close();
   dialog.showModal();
 }

@@ -13,30 +13,35 @@ const LOST = "The live connection is down, so this page may be out of date. Tryi
 const content = document.getElementById("content");
 const sign = document.getElementById("live");
 const banner = document.getElementById("connection");
-let source, timer, waiting, trouble;
+let source, timer;
+let pendingHtml = null; // The latest update, until it can be shown without disturbing the reader.
+let trouble = null; // Why the page may be out of date.
 let paused = false;
 let pressing = false;
 let heard = false;
-let turn = 0;
-let gap = 1;
+let generation = 0; // Rises with each disconnect, so that a refresh can tell that it was overtaken.
+let gapSeconds = 1;
 
 export function startUpdates() {
   if (!sign) return;
   sign.addEventListener("click", () => {
     paused = !paused;
-    paused ? disconnect() : refresh();
+    if (paused) disconnect();
+    else refresh();
     showState();
   });
   // A browser allows six connections to a host, and nobody reads a hidden tab.
   document.addEventListener("visibilitychange", () => {
     disconnect();
-    if (!document.hidden && !paused) isSelecting() ? connect() : refresh();
+    if (document.hidden || paused) return;
+    if (isSelecting()) connect();
+    else refresh();
   });
   for (const name of ["pointerdown", "pointerup", "pointercancel", "contextmenu", "selectionchange", "change"]) {
     document.addEventListener(name, () => {
       if (name.startsWith("pointer") || name === "contextmenu") pressing = name === "pointerdown";
       // After the click that may follow, which must meet what the reader saw.
-      setTimeout(showWaiting);
+      setTimeout(showPending);
     });
   }
   connect();
@@ -45,16 +50,16 @@ export function startUpdates() {
 // Shows the page as it is now. The stream starts again, so nothing older can follow.
 export async function refresh() {
   disconnect();
-  const mine = turn;
+  const mine = generation;
   try {
     const fresh = await fetchContent(location.href);
-    if (mine !== turn) return;
+    if (mine !== generation) return;
     if (sign) show(fresh);
     else content.replaceChildren(...fresh.childNodes);
     trouble = null;
     connect();
   } catch (error) {
-    if (mine === turn) lose(error instanceof TypeError || !error.message ? LOST : outOfDate(error.message));
+    if (mine === generation) lose(error instanceof TypeError || !error.message ? LOST : outOfDate(error.message));
   }
   showState();
 }
@@ -71,11 +76,14 @@ function connect() {
       heard = true;
       expectMore();
       handle(JSON.parse(data));
-      showWaiting();
+      showPending();
     });
   on("heartbeat", () => {});
-  on("pace", (seconds) => (gap = Number(seconds)));
-  on("content", (html) => ([waiting, trouble] = [html, null]));
+  on("pace", (seconds) => (gapSeconds = Number(seconds)));
+  on("content", (html) => {
+    pendingHtml = html;
+    trouble = null;
+  });
   on("stale", (cause) => (trouble = outOfDate(cause)));
   on("signed-out", signInAgain);
   source.addEventListener("error", () => lose(LOST));
@@ -85,8 +93,9 @@ function connect() {
 function disconnect() {
   source?.close();
   clearTimeout(timer);
-  [waiting, heard] = [null, false];
-  turn += 1;
+  pendingHtml = null;
+  heard = false;
+  generation += 1;
 }
 
 function lose(message) {
@@ -103,10 +112,10 @@ function isSelecting() {
   return (!selection.isCollapsed && content.contains(selection.anchorNode)) || content.querySelector("[data-pick]:checked");
 }
 
-function showWaiting() {
-  if (waiting && !pressing && !isSelecting()) {
-    show(parse(waiting));
-    waiting = null;
+function showPending() {
+  if (pendingHtml && !pressing && !isSelecting()) {
+    show(parse(pendingHtml));
+    pendingHtml = null;
   }
   showState();
 }
@@ -120,11 +129,19 @@ function show(fresh) {
   watchForMore();
 }
 
+function currentState() {
+  if (paused) return "paused";
+  if (trouble) return "down";
+  if (isSelecting()) return "held";
+  return heard ? "live" : "connecting";
+}
+
 function showState() {
   banner.hidden = !trouble;
   if (banner.textContent !== (trouble ?? "")) banner.textContent = trouble;
   if (!sign) return;
-  const state = paused ? "paused" : trouble ? "down" : isSelecting() ? "held" : heard ? "live" : "connecting";
-  const label = state === "live" && gap >= 10 ? `Live, every ${gap} s` : LABELS[state];
-  if (sign.textContent !== label) [sign.dataset.state, sign.textContent] = [state, label];
+  const state = currentState();
+  const label = state === "live" && gapSeconds >= 10 ? `Live, every ${gapSeconds} s` : LABELS[state];
+  sign.dataset.state = state;
+  if (sign.textContent !== label) sign.textContent = label;
 }

@@ -1,6 +1,8 @@
 // Makes a part of the page equal to a newer copy, touching only what differs. So focus, scrolling and
 // open sections stay. Elements with an id are matched by it, and others by their order.
 
+const SET_IN_THE_BROWSER = ["open", "aria-busy"];
+
 export function morph(old, fresh) {
   const byId = new Map([...old.children].filter((child) => child.id).map((child) => [child.id, child]));
   const unnamed = Map.groupBy([...old.childNodes].filter((child) => !child.id), (child) => child.nodeName);
@@ -23,7 +25,7 @@ function update(old, fresh) {
   } else if (!old.hasAttribute("data-keep") && !old.isEqualNode(fresh)) {
     for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
       const value = fresh.getAttribute(name);
-      if (name === "open" || value === old.getAttribute(name)) continue;
+      if (SET_IN_THE_BROWSER.includes(name) || value === old.getAttribute(name)) continue;
       if (value === null) old.removeAttribute(name);
       else old.setAttribute(name, value);
     }
