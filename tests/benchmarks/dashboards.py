@@ -14,6 +14,7 @@ from tests.benchmarks.jobyard_side import Jobyard
 from tests.benchmarks.processes import BrokenRun
 from tests.benchmarks.report import table, verdict
 from tests.benchmarks.site import Site
+from tests.support.signing_in import session_cookie
 
 MOST_COST = 0.1
 _PAGES = (
@@ -52,7 +53,7 @@ def watched(slots: int, dashboards: int) -> Contender:
 
 async def _read(system: Jobyard, number: int, page: str, updates: list[int]) -> None:
     token = await system.call("POST", "/tokens", {"name": f"reader {number}", "role": "operator"})
-    headers = {"Accept": "text/event-stream", "Cookie": f"jobyard_session={token['token']}"}
+    headers = {"Accept": "text/event-stream"} | await session_cookie(system.url, token["token"])
     async with aiohttp.ClientSession(headers=headers) as http, http.get(system.url + page) as response:
         async for chunk in response.content.iter_any():
             updates[number] += chunk.count(b"event: content")

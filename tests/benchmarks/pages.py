@@ -16,6 +16,7 @@ from tests.benchmarks.processes import BrokenRun
 from tests.benchmarks.report import table, verdict
 from tests.benchmarks.site import fresh_site
 from tests.support.puppet import Puppet
+from tests.support.signing_in import session_cookie
 
 CALLS = 20
 MOST_SECONDS, MOST_SEARCH_SECONDS = 0.2, 2
@@ -146,13 +147,14 @@ async def measure_pages(system: Jobyard, calls: int = CALLS) -> dict[str, float]
         )
         cases |= {f"/{path} ({name})": (path, token["token"]) for path in own_paths}
     return {
-        case: await _percentile(f"{system.url}/{path.format(**values)}", token, calls)
+        case: await _percentile(system.url, path.format(**values), token, calls)
         for case, (path, token) in cases.items()
     }
 
 
-async def _percentile(url: str, token: str, calls: int) -> float:
-    seconds, headers = [], {"Authorization": f"Bearer {token}", "Cookie": f"jobyard_session={token}"}
+async def _percentile(site: str, path: str, token: str, calls: int) -> float:
+    url, seconds = f"{site}/{path}", []
+    headers = {"Authorization": f"Bearer {token}"} | await session_cookie(site, token)
     async with aiohttp.ClientSession(headers=headers) as http:
         for _ in range(calls):
             began = time.monotonic()

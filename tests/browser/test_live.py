@@ -10,12 +10,13 @@ from jobyard.messages.leases import LogLine, Report
 from jobyard_overview import streams
 from jobyard_overview.dashboard import rendering
 from tests.support import shop
+from tests.support.signing_in import session_cookie
 from tests.support.waiting import until
 from tests.support.yard import ADMIN_TOKEN
 
 
-def stream_headers(token):
-    return {"Accept": "text/event-stream", "Cookie": f"jobyard_session={token}"}
+async def stream_headers(yard, token=ADMIN_TOKEN):
+    return {"Accept": "text/event-stream"} | await session_cookie(f"http://127.0.0.1:{yard.port}", token)
 
 
 def is_rendering():
@@ -127,7 +128,7 @@ async def test_readers_share_a_render_only_if_they_may_see_the_same(yard, monkey
     ]
     await yard.ok("POST", "/jobs", {"app": "shop", "type": "echo", "description": "of t3"}, token=tokens[3])
     url = f"http://127.0.0.1:{yard.port}/jobs"
-    readers = [await yard.http.get(url, headers=stream_headers(token)) for token in tokens]
+    readers = [await yard.http.get(url, headers=await stream_headers(yard, token)) for token in tokens]
     pages = [await next_content(reader) for reader in readers]
     assert ["of t3" in page for page in pages] == [True, True, False, True, False]
     # Each render is numbered, and the later reader may have missed the first.
@@ -147,7 +148,7 @@ async def test_a_costly_page_is_rendered_less_often(yard, monkeypatch):
 
     monkeypatch.setattr(rendering, "content", costly)
     url = f"http://127.0.0.1:{yard.port}/tokens"
-    async with yard.http.get(url, headers=stream_headers(ADMIN_TOKEN)) as reader:
+    async with yard.http.get(url, headers=await stream_headers(yard)) as reader:
         while len(began) < 3:
             await next_content(reader)
     assert began[2] - began[1] > 1.9
@@ -159,7 +160,7 @@ async def test_a_reader_that_stalls_is_dropped(yard, monkeypatch):
     with socket.socket() as reader:
         reader.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
         reader.connect(("127.0.0.1", yard.port))
-        headers = "".join(f"{name}: {value}\r\n" for name, value in stream_headers(ADMIN_TOKEN).items())
+        headers = "".join(f"{name}: {value}\r\n" for name, value in (await stream_headers(yard)).items())
         reader.sendall(f"GET /tokens HTTP/1.1\r\nHost: here\r\n{headers}\r\n".encode())
         await until(is_rendering)
         await until(lambda: not is_rendering())

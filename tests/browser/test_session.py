@@ -1,9 +1,15 @@
+import asyncio
+
 from aiohttp import web
 from playwright.async_api import expect
 
 from jobyard.service.probes import serving
+from jobyard_overview.dashboard import session
+from jobyard_overview.service import OverviewApi
 from tests.support import shop
-from tests.support.yard import ADMIN_TOKEN
+from tests.support.signing_in import session_cookie
+from tests.support.waiting import until
+from tests.support.yard import ADMIN_TOKEN, Running
 
 
 async def ask(yard, method, path, headers=None, **options):
@@ -63,9 +69,8 @@ async def test_another_origin_of_the_same_site_can_do_nothing_with_the_session(y
 
 
 async def test_a_cookie_changes_things_only_with_proof_of_its_origin(yard):
-    response = await ask(yard, "GET", f"/sign-in?token={ADMIN_TOKEN}")
-    cookie = {"Cookie": response.headers["Set-Cookie"].partition(";")[0]}
     own, origin = {"X-Jobyard-Dashboard": "1"}, f"http://127.0.0.1:{yard.port}"
+    cookie = await session_cookie(origin, ADMIN_TOKEN)
     assert (await yard.call("GET", "/overview", token=None, headers=cookie))[0] == 200
     for headers, status in [
         ({}, 403),
@@ -93,3 +98,38 @@ async def test_the_cookie_is_guarded_and_signing_in_never_leads_to_another_host(
         policy = (await ask(yard, "GET", path)).headers["Content-Security-Policy"]
         assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy
         assert "unsafe" not in policy
+
+
+async def test_a_cookie_is_no_token_and_signing_out_ends_it_on_every_replica(yard, monkeypatch):
+    replica = await Running(OverviewApi(yard.database_url, yard.nats.url, None, "127.0.0.1", 0)).ready()
+    yard.push_async_callback(replica.stop)
+    await until(lambda: replica.service.port)
+    url = f"http://127.0.0.1:{replica.service.port}"
+    leaving, staying = [await session_cookie(url, ADMIN_TOKEN) for _ in range(2)]
+    secret = leaving["Cookie"].partition("=")[2]
+
+    async def status(headers):
+        async with yard.http.get(f"{url}/api/v1/jobs", headers=headers) as response:
+            return response.status
+
+    async def sign_out(cookie):
+        return await ask(yard, "POST", "/sign-out", cookie | {"Sec-Fetch-Site": "same-origin"})
+
+    assert await status(leaving) == 200
+    assert await status({"Authorization": f"Bearer {secret}"}) == 401
+    assert await status({"Cookie": f"jobyard_session={ADMIN_TOKEN}"}) == 401
+    assert secret not in await yard.sql("SELECT string_agg(s::text, '') FROM jobyard.sessions s")
+
+    async with yard.http.get(f"{url}/jobs", headers=leaving | {"Accept": "text/event-stream"}) as stream:
+        await sign_out(leaving)
+        assert (await status(leaving), await status(staying)) == (401, 200)
+        assert b"event: signed-out" in await asyncio.wait_for(stream.read(), 30)
+
+    await yard.settings.stop()
+    monkeypatch.setattr(session, "_PATIENCE_SECONDS", 0.1)
+    response = await sign_out(staying)
+    assert (response.status, response.cookies["jobyard_session"].value) == (503, "")
+    assert "a copy of its cookie would still work" in await response.text()
+    assert await status(staying) == 200
+    await yard.sql("UPDATE jobyard.sessions SET expires_at = now()")
+    assert await status(staying) == 401

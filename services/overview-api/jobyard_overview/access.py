@@ -3,7 +3,7 @@
 import hmac
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -34,7 +34,7 @@ class Caller:
     identify_again: Callable[[], Awaitable["Caller"]] = field(compare=False, repr=False)
 
     async def confirm(self) -> None:
-        """For a call that lasts. Raises `Unauthorized` once the token has been revoked or has expired."""
+        """For a call that lasts. Raises `Unauthorized` once its token or its session has ended."""
         await self.identify_again()
 
     @property
@@ -118,6 +118,19 @@ class Callers:
         if not secret:
             raise Unauthorized("send a token: Authorization: Bearer TOKEN")
         return await self._identify(token_hash(secret))
+
+    async def identify_session(self, secret: str) -> Caller:
+        """By a browser's cookie. Never cached, so signing out ends it at once on every replica."""
+        if not secret:
+            raise Unauthorized("sign in first")
+        async with self._database.connection() as connection:
+            digest = await connection.fetchval(
+                "SELECT token_hash FROM jobyard.sessions WHERE hash = $1 AND expires_at > now()",
+                token_hash(secret),
+            )
+        if not digest:
+            raise Unauthorized("the session has ended: sign in again")
+        return replace(await self._identify(digest), identify_again=partial(self.identify_session, secret))
 
     async def _identify(self, digest: str) -> Caller:
         now, again = time.monotonic(), partial(self._identify, digest)

@@ -14,7 +14,7 @@ from jobyard.messages.api import Problem
 from jobyard.messages.codec import encode
 from jobyard.service.probes import Unready, health_routes
 from jobyard.values import storable
-from jobyard_overview.access import Callers
+from jobyard_overview.access import Caller, Callers
 from jobyard_overview.calls import Backend, Call, Route
 from jobyard_overview.dashboard import session
 from jobyard_overview.dashboard.rendering import error_page
@@ -39,7 +39,7 @@ def web_app(backend: Backend, callers: Callers, unready: Unready) -> web.Applica
 
     def guarded(route: Route) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
         async def handle(request: web.Request) -> web.StreamResponse:
-            caller = await callers.identify(_secret(request))
+            caller = await _caller_of(request, callers)
             route.check_role(caller)
             return await route.answer(Call(request, caller, backend, route.status))
 
@@ -62,13 +62,16 @@ def _pattern(route: Route) -> str:
     return PREFIX + route.path.replace("}", ":[^/]+}")
 
 
-def _secret(request: web.Request) -> str:
-    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() == "bearer":
-        return secret.strip()
-    if (secret := session.secret_in_cookie(request)) and request.method != "GET":
+async def _caller_of(request: web.Request, callers: Callers) -> Caller:
+    """A program by its token, or the dashboard's buttons by their session."""
+    scheme, _, credential = request.headers.get("Authorization", "").partition(" ")
+    token = credential.strip() if scheme.lower() == "bearer" else ""
+    secret = session.secret_in_cookie(request)
+    if token or not secret:
+        return await callers.identify(token)
+    if request.method != "GET":
         session.check_sent_by_dashboard(request)
-    return secret
+    return await callers.identify_session(secret)
 
 
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:

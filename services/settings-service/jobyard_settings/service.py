@@ -24,14 +24,14 @@ from jobyard.messages.changes import (
 from jobyard.messages.codec import decode
 from jobyard.messages.declarations import Declaration
 from jobyard.messages.settings import SYSTEM
-from jobyard.messages.tokens import CreateToken, RevokeToken, Token
+from jobyard.messages.tokens import BeginSession, CreateToken, EndSession, RevokeToken, Token
 from jobyard.service.catalogs import Catalogs
 from jobyard.service.replicas import Replicas
 from jobyard.service.requests import answering
 from jobyard.service.storing import StoringService
 from jobyard.service.system_app import SYSTEM_DECLARATION
 from jobyard.telemetry.metrics import Counter
-from jobyard_settings import releases, tokens
+from jobyard_settings import releases, sessions, tokens
 from jobyard_settings.overrides import change_settings
 from jobyard_settings.queues import create_queue, delete_queue, set_pause
 from jobyard_settings.saving import Save, saving
@@ -66,6 +66,8 @@ class SettingsService(StoringService):
             subjects.settings("*", "set_pause"): partial(self._save, bus, SetPause, set_pause),
             subjects.settings(SYSTEM, "create_token"): self._create_token,
             subjects.settings(SYSTEM, "revoke_token"): self._revoke_token,
+            subjects.settings(SYSTEM, "begin_session"): self._begin_session,
+            subjects.settings(SYSTEM, "end_session"): self._end_session,
         }
         tasks.create_task(repeat("following deploys", self._round, 0.5))
         listeners = {subject: answering(bus, handle) for subject, handle in handlers.items()}
@@ -105,4 +107,12 @@ class SettingsService(StoringService):
 
     async def _revoke_token(self, _: str, message: Msg) -> bool:
         await tokens.revoke(self.database, decode(message.data, RevokeToken))
+        return True
+
+    async def _begin_session(self, _: str, message: Msg) -> bool:
+        await sessions.begin(self.database, decode(message.data, BeginSession))
+        return True
+
+    async def _end_session(self, _: str, message: Msg) -> bool:
+        await sessions.end(self.database, decode(message.data, EndSession))
         return True

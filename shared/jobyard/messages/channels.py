@@ -123,4 +123,6 @@ CHANNELS = {
     "setPause": _edit("set_pause", "pauses or resumes a type or a queue", changes.SetPause),
     "createToken": _edit("create_token", "stores a token's hash", tokens.CreateToken, tokens.Token, SYSTEM),
     "revokeToken": _edit("revoke_token", "revokes a token", tokens.RevokeToken, app=SYSTEM),
+    "beginSession": _edit("begin_session", "signs a browser in", tokens.BeginSession, app=SYSTEM),
+    "endSession": _edit("end_session", "signs a browser out", tokens.EndSession, app=SYSTEM),
 }

@@ -15,6 +15,8 @@ SettingsVerb = Literal[
     "set_pause",
     "create_token",
     "revoke_token",
+    "begin_session",
+    "end_session",
 ]
 
 

@@ -1,4 +1,4 @@
-"""Tokens for the HTTP API. Only their hashes cross NATS or reach the database."""
+"""The API's tokens and the dashboard's sessions. Only their hashes cross NATS or reach the database."""
 
 import hashlib
 from datetime import datetime
@@ -62,4 +62,13 @@ class CreateToken(Strict, kw_only=True):
 class RevokeToken(Strict, kw_only=True):
     by: Identity
     name: Text
+    hash: Text
+
+
+class BeginSession(Strict, kw_only=True):
+    hash: Text
+    token_hash: Text
+
+
+class EndSession(Strict, kw_only=True):
     hash: Text

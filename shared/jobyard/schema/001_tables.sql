@@ -79,6 +79,14 @@ CREATE TABLE jobyard.tokens (
     created_at timestamptz NOT NULL DEFAULT now()
 );
 
+-- Browsers that are signed in. A session holds only while its token does. It has no foreign key, because the
+-- overview-api knows JOBYARD_ADMIN_TOKEN without a row.
+CREATE TABLE jobyard.sessions (
+    hash text COLLATE "C" PRIMARY KEY,
+    token_hash text COLLATE "C" NOT NULL,
+    expires_at timestamptz NOT NULL
+);
+
 -- Owned by the scheduler ------------------------------------------------------------------------------
 
 CREATE SEQUENCE jobyard.job_ids MAXVALUE 281474976710655;

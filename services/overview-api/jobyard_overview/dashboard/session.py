@@ -1,25 +1,46 @@
-"""A browser's token, kept in a cookie, and the proof that a request comes from the dashboard itself."""
+"""A browser's session, and the proof that a request comes from the dashboard itself.
 
-from urllib.parse import quote, unquote
+The cookie holds a random secret, never the token. The settings-service keeps its hash beside the token's.
+"""
+
+import secrets
 
 from aiohttp import web
 
+from jobyard.bus import Bus
 from jobyard.errors import Forbidden
+from jobyard.messages import subjects
+from jobyard.messages.codec import encode
+from jobyard.messages.settings import SYSTEM
+from jobyard.messages.tokens import BeginSession, EndSession, token_hash
 
 _COOKIE = "jobyard_session"
+_PATIENCE_SECONDS = 10
 
 
 def secret_in_cookie(request: web.Request) -> str:
-    return unquote(request.cookies.get(_COOKIE, ""))
+    return request.cookies.get(_COOKIE, "")
 
 
-def begin(request: web.Request, response: web.StreamResponse, secret: str) -> None:
+async def begin(bus: Bus, token: str) -> str:
+    """Returns the new session's secret."""
+    secret = secrets.token_urlsafe(32)
+    message = encode(BeginSession(hash=token_hash(secret), token_hash=token_hash(token)))
+    await bus.request(subjects.settings(SYSTEM, "begin_session"), message, bool, _PATIENCE_SECONDS)
+    return secret
+
+
+async def end(bus: Bus, secret: str) -> None:
+    message = encode(EndSession(hash=token_hash(secret)))
+    await bus.request(subjects.settings(SYSTEM, "end_session"), message, bool, _PATIENCE_SECONDS)
+
+
+def set_cookie(request: web.Request, response: web.StreamResponse, secret: str) -> None:
     """Lax, so that a link in a mail or chat opens its page. No GET changes anything."""
-    value = quote(secret, safe="")
-    response.set_cookie(_COOKIE, value, httponly=True, samesite="Lax", secure=_came_over_tls(request))
+    response.set_cookie(_COOKIE, secret, httponly=True, samesite="Lax", secure=_came_over_tls(request))
 
 
-def end(response: web.StreamResponse) -> None:
+def delete_cookie(response: web.StreamResponse) -> None:
     response.del_cookie(_COOKIE)
 
 

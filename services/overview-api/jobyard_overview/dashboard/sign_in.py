@@ -5,7 +5,8 @@ from urllib.parse import parse_qsl
 
 from aiohttp import web
 
-from jobyard.errors import Unauthorized
+from jobyard.bus import Bus
+from jobyard.errors import Unauthorized, Unavailable
 from jobyard_overview.access import Callers
 from jobyard_overview.dashboard import session
 from jobyard_overview.dashboard.rendering import plain_page
@@ -14,33 +15,39 @@ from jobyard_overview.dashboard.rendering import plain_page
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
-def sign_in_routes(callers: Callers) -> list[web.RouteDef]:
+def sign_in_routes(callers: Callers, bus: Bus) -> list[web.RouteDef]:
     async def show(request: web.Request) -> web.Response:
-        secret, target = request.query.get("token", ""), request.query.get("next", "")
+        token, target = request.query.get("token", ""), request.query.get("next", "")
         # Another site's link could sign the reader in as somebody else, so that one needs a click.
-        if secret and request.headers.get("Sec-Fetch-Site", "none") in ("none", "same-origin"):
-            return await admit(request, secret, target)
-        return plain_page(request, "sign_in.html", token=secret, next=target, error=None)
+        if token and request.headers.get("Sec-Fetch-Site", "none") in ("none", "same-origin"):
+            return await admit(request, token, target)
+        return plain_page(request, "sign_in.html", token=token, next=target, error=None)
 
     async def submit(request: web.Request) -> web.Response:
         session.check_same_origin(request)
         form = dict(parse_qsl((await request.read()).decode(errors="replace")))
         return await admit(request, form.get("token", "").strip(), form.get("next", ""))
 
-    async def admit(request: web.Request, secret: str, target: str) -> web.Response:
+    async def admit(request: web.Request, token: str, target: str) -> web.Response:
         try:
-            await callers.identify(secret)
+            await callers.identify(token)
         except Unauthorized as refusal:
-            error = str(refusal) if secret else "give a token"
+            error = str(refusal) if token else "give a token"
             return plain_page(request, "sign_in.html", 401, token="", next=target, error=error)
         response = redirect(target if _OWN_PATH.fullmatch(target) else "/")
-        session.begin(request, response, secret)
+        session.set_cookie(request, response, await session.begin(bus, token))
         return response
 
     async def sign_out(request: web.Request) -> web.Response:
         session.check_same_origin(request)
         response = redirect("/sign-in")
-        session.end(response)
+        try:
+            if secret := session.secret_in_cookie(request):
+                await session.end(bus, secret)
+        except Unavailable as outage:
+            error = f"this browser is signed out, but a copy of its cookie would still work: {outage}"
+            response = plain_page(request, "sign_in.html", 503, token="", next="", error=error)
+        session.delete_cookie(response)
         return response
 
     return [web.get("/sign-in", show), web.post("/sign-in", submit), web.post("/sign-out", sign_out)]

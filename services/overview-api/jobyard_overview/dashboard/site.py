@@ -22,13 +22,15 @@ def add_dashboard(app: web.Application, backend: Backend, callers: Callers) -> N
     feeds = Feeds()
 
     def served(screen: Screen) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
+        async def content(visit: Visit) -> str:
+            return rendering.content(visit, await screen.show(visit))
+
         async def handle(request: web.Request) -> web.StreamResponse:
             try:
-                visit = Visit(
-                    request, await callers.identify(session.secret_in_cookie(request)), backend, 200
-                )
+                caller = await callers.identify_session(session.secret_in_cookie(request))
             except Unauthorized:
                 return redirect(f"/sign-in?{urlencode({'next': request.rel_url.raw_path_qs})}")
+            visit = Visit(request, caller, backend, 200)
             if screen.path == "/" and not visit.may(get_overview):
                 return redirect("/jobs")
             if screen.live and request.headers.get("Accept") == "text/event-stream":
@@ -38,12 +40,9 @@ def add_dashboard(app: web.Application, backend: Backend, callers: Callers) -> N
             except Refused as refusal:
                 return rendering.refusal_page(visit, screen, refusal)
 
-        async def content(visit: Visit) -> str:
-            return rendering.content(visit, await screen.show(visit))
-
         return handle
 
-    app.add_routes(sign_in_routes(callers))
+    app.add_routes(sign_in_routes(callers, backend.bus))
     app.add_routes([web.get(screen.path, served(screen), allow_head=False) for screen in SCREENS])
     app.add_routes([web.get("/static/{version}/{name}", serve_asset), web.get("/favicon.ico", serve_asset)])
     app.on_cleanup.append(feeds.close)

@@ -1,0 +1,22 @@
+"""Begins and ends the dashboard's sessions."""
+
+from datetime import timedelta
+
+from jobyard.messages.tokens import BeginSession, EndSession
+from jobyard.service.database import Database
+from jobyard.service.statements import Statements
+
+sql = Statements(__file__)
+
+_LIFETIME = timedelta(days=7)
+
+
+async def begin(database: Database, request: BeginSession) -> None:
+    async with database.connection() as connection:
+        await sql.delete_expired.rows(connection)
+        await sql.begin.rows(connection, hash=request.hash, token_hash=request.token_hash, lifetime=_LIFETIME)
+
+
+async def end(database: Database, request: EndSession) -> None:
+    async with database.connection() as connection:
+        await sql.end.rows(connection, hash=request.hash)
