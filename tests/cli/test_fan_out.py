@@ -44,6 +44,13 @@ async def test_a_file_is_stored_once_unless_it_is_enqueued_again_on_purpose(yard
     ]
 
 
+async def test_a_row_of_totals_enqueues_nothing_unless_it_is_said_to_be_a_job(yard):
+    command = ("enqueue", "shop", "count", "--from", write(yard, "name,seconds\nAnn,2\nBob,3\nTotal,5\n"))
+    code, output = await yard.command(*command)
+    assert (code, "line 4 looks like a row of totals" in output, await yard.sql(COUNT)) == (1, True, 0)
+    assert await yard.command(*command, "--no-totals") == (0, "Enqueued 3 jobs.\n")
+
+
 async def test_a_fault_in_the_last_row_enqueues_nothing(yard):
     path = write(yard, "a\n" + "1\n" * 5000 + "\x1b[2J\n")
     code, output = await yard.command("enqueue", "shop", "add", "--from", path)

@@ -3,6 +3,7 @@ import enum
 import io
 import json
 import tracemalloc
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -21,6 +22,7 @@ from jobyard.signature import Signature
 from jobyard_cli.fan_out.reading import Reading, read_rows
 from jobyard_cli.fan_out.source import Source, open_source
 from jobyard_cli.fan_out.spool import Spool
+from jobyard_cli.fan_out.totals import check_last_row
 from jobyard_overview.arguments import check_arguments
 
 
@@ -206,6 +208,29 @@ def test_a_decimal_comma_anywhere_makes_a_point_ambiguous(body):
 )
 def test_a_fault_in_the_file_is_named_with_its_line(content, message):
     assert refusal(content).startswith(message)
+
+
+@pytest.mark.parametrize(
+    ("body", "is_totals"),
+    [
+        ("Ann,250\nBob,12.5\nTotal,262.50", True),
+        ("Ann,33.33\nBob,33.33\nCy,33.33\n Grand total:,100.00", True),
+        ("Ann,250\nSumme,250", True),
+        ("Ann,250\nBob,-12\nCy,7\n,245", True),
+        ("Ann,250\nBob,12\nTotal,300", False),
+        ("Ann,250\nBob,12\nCy,7\nSumner,269", False),
+        ("Ann,1\nBob,2\n,3", False),
+        ("Ann,250\n,12\nCy,7\n,269", False),
+        ("Ann,0\nTotal,0", False),
+        ("Total,250", False),
+    ],
+)
+def test_a_last_row_is_taken_for_totals_only_with_a_sum_and_a_second_sign(body, is_totals):
+    def pay(ctx, name: str, amount: Decimal): ...
+
+    *above, last = rows(f"name,amount\n{body}", pay)
+    with pytest.raises(Invalid, match=f"line {last.line} looks like") if is_totals else nullcontext():
+        check_last_row(last, [row.args for row in above])
 
 
 def test_the_first_ten_faults_are_listed_together():

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import IO, NamedTuple
 
-from jobyard.messages.codec import encode
+from msgspec import Raw
+
+from jobyard.messages.codec import decode, encode
 from jobyard_cli.fan_out.rows import Row
 
 # A batch that fits one NATS message goes straight to a scheduler. The API adds a little to each job.
@@ -21,11 +23,18 @@ class Spool:
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self.rows = 0
+        self.last: Row | None = None
 
     def add(self, row: Row) -> None:
         key = b"" if row.key is None else b',"key":%b' % encode(row.key)
         self._file.write(b'%d "args":%b%b\n' % (row.line, row.args, key))
         self.rows += 1
+        self.last = row
+
+    def args_above_last(self) -> Iterator[bytes]:
+        self._file.seek(0)
+        for entry in islice(self._file, max(self.rows - 1, 0)):
+            yield bytes(decode(b"{%b}" % entry.partition(b" ")[2], dict[str, Raw])["args"])
 
     def batches(self, shared: bytes, identity: str, skip: int) -> Iterator[Batch]:
         """`shared` is the object with what all jobs have. `identity` and its number make a row's own key."""
