@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from jobyard_overview.routes import enqueue
 from tests.support.waiting import until
 
 ECHO = {"app": "shop", "type": "echo"}
@@ -159,3 +160,17 @@ async def test_a_batch_holds_ten_thousand_jobs_and_no_more(yard):
     status, problem = await yard.call("POST", "/jobs/batch", body)
     assert (status, "10000" in problem["detail"]) == (413, True)
     assert len(set((await yard.ok("POST", "/jobs/batch", {"jobs": [ECHO] * 10_000}))["ids"])) == 10_000
+
+
+async def test_other_work_goes_on_while_a_costly_batch_is_checked(yard, monkeypatch):
+    order, check_arguments = [], enqueue.check_arguments
+
+    def check(*given):
+        order.append("check")
+        asyncio.get_running_loop().call_soon(order.append, "other")
+        check_arguments(*given)
+
+    monkeypatch.setattr(enqueue, "check_arguments", check)
+    monkeypatch.setattr(enqueue, "_LONGEST_BUSY_SECONDS", -1)
+    await yard.ok("POST", "/jobs/batch", {"jobs": [ECHO] * 2})
+    assert order == ["check", "other"] * 2

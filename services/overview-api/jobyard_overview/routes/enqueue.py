@@ -1,6 +1,8 @@
 """Enqueuing jobs."""
 
+import asyncio
 import secrets
+import time
 
 import asyncpg
 
@@ -24,6 +26,8 @@ from jobyard_overview.observation import traceparent_in
 from jobyard_overview.routes.jobs import find_job
 
 routes = Routes()
+
+_LONGEST_BUSY_SECONDS = 0.25
 
 # The routes have checked the batch's size, so the function is given no limit of its own.
 _APPEND = "SELECT * FROM jobyard.append(jobyard.checked_entries($1, 2147483647), $2)"
@@ -64,7 +68,12 @@ async def _enqueue(call: Call, jobs: list[NewJob], key: str | None = None, *, is
     catalogs = await call.catalogs()
     check_refs(jobs)
     parents, apps_by_ref = await _visible_parents(call, jobs), {job.ref: job.app for job in jobs if job.ref}
+    pause_at = time.monotonic() + _LONGEST_BUSY_SECONDS
     for index, job in enumerate(jobs):
+        # Megabytes of typed lists take seconds to check, and other requests and the probes must not wait.
+        if time.monotonic() > pause_at:
+            await asyncio.sleep(0.02)
+            pause_at = time.monotonic() + _LONGEST_BUSY_SECONDS
         try:
             if job.app not in catalogs:
                 kind = Invalid if call.caller.sees_app(job.app) else NotFound
