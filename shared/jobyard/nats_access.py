@@ -6,6 +6,7 @@ import re
 import ssl
 from contextlib import suppress
 from dataclasses import dataclass, field
+from ipaddress import IPv6Address
 from pathlib import Path
 from typing import Self
 from urllib.parse import unquote, urlsplit
@@ -43,7 +44,8 @@ class Address:
             is_bare = parts.path in ("", "/") and not (parts.query or parts.fragment)
             # The resolver would raise for a name like "a..b" at every try.
             host = (parts.hostname or "").encode("idna").decode()
-            if parts.scheme in ("nats", "tls") and host and parts.port != 0 and is_bare:
+            is_host = IPv6Address(host) if ":" in host else re.fullmatch(r"[\w.-]+", host)
+            if parts.scheme in ("nats", "tls") and is_host and parts.port != 0 and is_bare:
                 user, password = (text and unquote(text) for text in (parts.username, parts.password))
                 login = (None, None, user) if password is None else (user, password, None)
                 return cls(host, parts.port or 4222, parts.scheme == "tls", *login)

@@ -40,6 +40,8 @@ def test_damaged_input_is_read_soundly_or_refused_in_a_few_words(name):
         ("json_lines_file", f'{{"count": {"9" * 5000}}}'),
         ("json_lines_file", '{"more": [1e999]}'),
         ("nats_url", "nats://a..b"),
+        ("nats_url", "tls://token@[::1]:en@[:"),
+        ("nats_url", "nats://first second"),
         ("mail_sender", ":" * 5000),
         ("new_job", f'{{"x - at `$.{"a" * 50_000}": 1}}'),
         ("postgres_url", "postgresql://db,/jobs"),

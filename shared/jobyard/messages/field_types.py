@@ -1,10 +1,12 @@
 """What each field of a struct can hold, for turning people's text into settings."""
 
 from collections.abc import Iterator
+from functools import cache
 
 from msgspec import Struct, inspect
 
 
+@cache
 def field_types(kind: type[Struct]) -> dict[str, list[inspect.Type]]:
     """By field: the members of its union, or its one type. None is left out."""
     info = inspect.type_info(kind)
