@@ -22,26 +22,34 @@ WITH buckets AS (
         END AS gate
     FROM buckets b
     LEFT JOIN jsonb_to_recordset($types) t (
-        app text, type text, newest_only boolean, pool integer, most_slots integer, limited boolean, by_tenant boolean
+        app text, type text, newest_only boolean, pool integer, most_slots integer,
+        type_is_shut boolean, limited boolean, by_tenant boolean
     ) USING (app, type, newest_only),
     LATERAL (
-        SELECT (slots <= most_slots) IS NOT true AS unserved, app || '.' || type = ANY ($closed) AS type_is_shut,
-            app || '..' || coalesce(queue, '') = ANY ($closed) AS queue_is_shut
+        SELECT (slots <= most_slots) IS NOT true AS unserved,
+            queue IS NOT NULL AND app || '..' || queue = ANY ($closed) AS queue_is_shut
     ) holds
-), shares AS (
+), gates AS (
     -- Many gates get fewer jobs each, so that the work stays bounded. Those that hold jobs back take none from the pools.
-    SELECT is_free, least($most::integer, ceil(2.0 * $most / count(DISTINCT gate)))::integer AS share FROM at_gates GROUP BY 1
+    SELECT *, least($most::integer, ceil(2.0 * $most / count(*) OVER (PARTITION BY is_free)))::integer AS share
+    FROM (SELECT DISTINCT gate, is_free FROM at_gates) found
 ), in_rounds AS (
     SELECT *, row_number() OVER party AS round,
         first_value(due_at) OVER party AS party_due_at, first_value(id) OVER party AS party_id
     FROM at_gates LEFT JOIN served USING (app, party)
     WINDOW party AS (PARTITION BY party, app, is_shut, takes_slots, priority ORDER BY due_at, id)
 ), best AS (
-    -- Only the buckets that can reach the front are read. Tenants' gates can be countless, so those are cut off first.
-    SELECT * FROM (
-        SELECT *, row_number() OVER (PARTITION BY gate ORDER BY {line_order}) AS depth FROM in_rounds
-    ) b JOIN shares USING (is_free)
-    WHERE depth <= share ORDER BY is_free DESC, by_tenant AND NOT is_shut, {line_order} LIMIT 5 * $most
+    -- Only the buckets that can reach the front are read. Pools are few and hold most buckets, so each picks its own
+    -- without a full sort. Tenants' gates can be countless, so those are cut off first.
+    SELECT b.*, 0 AS depth, share FROM gates g, LATERAL (
+        SELECT * FROM in_rounds WHERE gate = g.gate ORDER BY {line_order} LIMIT share
+    ) b WHERE g.is_free
+    UNION ALL (
+        SELECT b.*, share FROM (
+            SELECT *, row_number() OVER (PARTITION BY gate ORDER BY {line_order}) AS depth FROM in_rounds WHERE NOT is_free
+        ) b JOIN gates USING (gate)
+        WHERE depth <= share ORDER BY by_tenant AND NOT is_shut, {line_order} LIMIT 3 * $most
+    )
 ), jobs AS (
     SELECT j.id, gate, share, is_free, is_shut, takes_slots, priority, served_at, party_due_at, party_id,
         row_number() OVER (PARTITION BY party, app, is_shut, takes_slots, priority ORDER BY j.due_at, j.id) AS round
