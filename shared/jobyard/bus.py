@@ -218,6 +218,10 @@ class Bus:
                 max_outstanding_pings=4,
                 flush_timeout=5,
             )
+            if client.max_payload < limits.MIB:
+                raise ConnectionError(
+                    f"its max_payload is {client.max_payload:,} bytes: give it 1 MiB or more"
+                )
             # Listeners may come and go while this waits.
             subscribed: dict[tuple[str, str, Listener], Subscription] = {}
             while key := next((key for key in self._listeners if key not in subscribed), None):

@@ -9,7 +9,7 @@ import trustme
 
 import jobyard
 from jobyard.bus import LINK_ERRORS, Bus
-from jobyard.errors import Invalid, Unauthorized
+from jobyard.errors import Invalid, Unauthorized, Unavailable
 from jobyard.messages.events import STREAM
 from jobyard.messages.stream import BOOKMARKS
 from jobyard.nats_access import FILE_VARIABLES, Access
@@ -47,6 +47,13 @@ async def refusal(url):
         with pytest.raises(Unauthorized) as refused:
             await bus.request("jobyard.scheduler.shop.enqueue", b"", bool)
     return str(refused.value)
+
+
+async def test_a_nats_server_that_could_not_carry_a_full_message_is_not_used(tmp_path):
+    with ConfiguredNats(tmp_path, "max_payload: 64KB") as server:
+        async with Bus(server.url, "test") as bus:
+            with pytest.raises(Unavailable, match="max_payload is 65,536 bytes: give it 1 MiB"):
+                await bus.request("jobyard.scheduler.shop.enqueue", b"", bool, patience=1)
 
 
 async def test_every_connection_uses_the_private_ca_the_certificate_and_the_credentials(

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from jobyard.bus import Bus
 from jobyard.errors import Invalid, Refused, Unavailable
-from jobyard.loops import log_fault, wait_for
+from jobyard.loops import is_being_cancelled, log_fault, wait_for
 from jobyard.messages import subjects
 from jobyard.messages.codec import encode
 from jobyard.messages.leases import Assignment
@@ -42,12 +42,10 @@ class Desk:
         """Its turns have done nothing but fail for a while."""
 
     async def run(self) -> None:
-        task = asyncio.current_task()
-        assert task
-        while not task.cancelling():
+        while not is_being_cancelled():
             self.wake.clear()
             await self._attempt(self.agenda.take())
-            if not (self.agenda or task.cancelling()):
+            if not (self.agenda or is_being_cancelled()):
                 await wait_for(self.wake, self._rest)
 
     async def _attempt(self, agenda: Agenda) -> None:
