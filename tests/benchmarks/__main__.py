@@ -7,8 +7,10 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
+import psutil
 import uvloop
 
+from jobyard.service.process import collect_garbage_less_often
 from jobyard_cli.dev.postgres import LocalPostgres
 from tests.benchmarks.alone import ALONE
 from tests.benchmarks.beside_peers import BESIDE_PEERS
@@ -28,14 +30,20 @@ PATH = click.Path(path_type=Path)
 
 
 async def measure(plan: Plan, url: str) -> None:
+    # This process makes the load for every system, and has them all imported. Its pauses are none of theirs.
+    collect_garbage_less_often(100_000)
     machine = describe_machine()
     click.echo(f"{machine}\nRuns alternate between the systems; figures are medians of {plan.repeats}.")
     for row in ROWS if "jobyard" in plan.system else BESIDE_PEERS:
         if row.name in plan.only:
             click.echo(f"\n{row.name}", err=True)
             began = time.monotonic()
+            psutil.cpu_times_percent()
             figures = await row.measure(plan, url)
-            click.echo(f"  took {time.monotonic() - began:.0f} s", err=True)
+            stolen = getattr(psutil.cpu_times_percent(), "steal", 0)
+            click.echo(
+                f"  took {time.monotonic() - began:.0f} s; the host kept {stolen}% of the CPUs", err=True
+            )
             if figures:
                 row.save(plan.figures, Saved(datetime.now(UTC), machine, figures))
                 click.echo(f"\n{row.report(figures)}")
