@@ -25,6 +25,18 @@ async def test_every_route_needs_a_token_but_health_and_the_description(yard):
             assert response.status == 200
 
 
+async def test_the_first_admin_token_is_revoked_by_unsetting_its_variable(yard):
+    other = await make_token(yard, "other", "admin")
+    await yard.settings.stop()
+    await yard.start_settings(admin_token=None)
+
+    async def is_refused():
+        return (await yard.call("GET", "/tokens"))[0] == 401
+
+    await until(is_refused)
+    assert [token["name"] for token in (await yard.get("/tokens", token=other))["items"]] == ["other"]
+
+
 async def test_a_token_is_stored_hashed_and_stops_working_when_revoked_or_expired(yard):
     soon = (datetime.now(UTC) + timedelta(seconds=3)).isoformat()
     expiring, revoked = (

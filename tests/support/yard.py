@@ -76,8 +76,8 @@ class Yard(AsyncExitStack):
         )
         await self.register(shop.app)
 
-    async def start_settings(self):
-        return await self._start(SettingsService(self.database_url, self.nats.url, ADMIN_TOKEN))
+    async def start_settings(self, admin_token=ADMIN_TOKEN):
+        return await self._start(SettingsService(self.database_url, self.nats.url, admin_token))
 
     async def start_scheduler(self):
         return await self._start(Scheduler(self.database_url, self.nats.url, self.lease))

@@ -75,8 +75,7 @@ class SettingsService(StoringService):
 
     async def _round(self) -> None:
         if not self._settled_in:
-            if self._admin_token:
-                await tokens.store_first_admin(self.database, self._admin_token)
+            await tokens.set_first_admin(self.database, self._admin_token)
             await releases.declare(self.database, SYSTEM, SYSTEM_DECLARATION)
             self._settled_in = True
         await releases.follow_servers(self.database)

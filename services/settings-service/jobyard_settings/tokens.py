@@ -12,9 +12,13 @@ sql = Statements(__file__)
 _RESERVED = f'the token "{FIRST_ADMIN}" is the one in JOBYARD_ADMIN_TOKEN: change it there'
 
 
-async def store_first_admin(database: Database, secret: str) -> None:
+async def set_first_admin(database: Database, secret: str | None) -> None:
+    """Without a secret there is no such token: nothing else could revoke it."""
     async with database.connection() as connection:
-        await sql.store_first_admin.rows(connection, name=FIRST_ADMIN, hash=token_hash(secret))
+        if secret:
+            await sql.store_first_admin.rows(connection, name=FIRST_ADMIN, hash=token_hash(secret))
+        else:
+            await sql.delete_first_admin.rows(connection, name=FIRST_ADMIN)
 
 
 async def create(database: Database, request: CreateToken) -> Token:

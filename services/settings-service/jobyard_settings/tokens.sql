@@ -2,6 +2,9 @@
 INSERT INTO jobyard.tokens (name, hash, role) VALUES ($name, $hash, 'admin')
 ON CONFLICT (name) DO UPDATE SET hash = excluded.hash
 
+-- name: delete_first_admin
+DELETE FROM jobyard.tokens WHERE name = $name
+
 -- name: create
 WITH created AS (
     INSERT INTO jobyard.tokens (name, hash, role, apps, tenants, email, expires_at)
