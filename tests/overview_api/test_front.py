@@ -1,3 +1,7 @@
+from collections import Counter
+
+import pytest
+
 from jobyard import App
 from tests.overview_api.test_explain import hours_until, server_with_history
 from tests.support import shop
@@ -47,3 +51,19 @@ async def test_no_crowd_of_older_jobs_that_are_held_hides_those_that_start_next(
     assert listed[4] == soon.id and {job.id for job in in_an_hour} <= set(listed[5:9])
     assert {job.id for job in at_once} <= set(listed[:4]) == set(await server.claim_ids(7))
     assert [job["id"] for job in overview["unserved"]] == [stuck.id]
+
+
+@pytest.mark.parametrize("settings", [{}, {"concurrency": 500}], ids=["pools", "limits"])
+async def test_a_long_line_fills_the_list_though_there_are_many_short_ones(yard, settings):
+    app = App("mill")
+    long, *short = (app.job(name=f"type_{number}", **settings)(shop.echo.handler) for number in range(5))
+    await yard.register(app)
+    for each in (long, *short):
+        await server_with_history(yard, (each, ()), app=app, slots=1, types=[each.name])
+    await app.enqueue_many(
+        each.prepare() for each in [*short, *[long] * 150, *[long.options(delay="300 days")] * 100]
+    )
+
+    waiting = (await yard.get("/overview"))["waiting"]
+    assert Counter(job["type"] for job in waiting) == {long.name: 96} | {each.name: 1 for each in short}
+    assert "scheduled" not in {job["reason"] for job in waiting}

@@ -4,7 +4,7 @@
 -- A party is the buckets that take their turn as one. It goes round by round, and a tenant that has lately started a job
 -- is served after one that has not.
 WITH buckets AS (
-    SELECT app, type, queue, slots, priority, newest_only, tenant, min(due_at) AS due_at, min(id) AS id
+    SELECT app, type, queue, slots, priority, newest_only, tenant, min(due_at) AS due_at, min(id) AS id, count(*) AS jobs
     FROM jobyard.live_jobs WHERE state = 'waiting' AND due_at <= now() AND {where} GROUP BY 1, 2, 3, 4, 5, 6, 7
 ), served AS (
     SELECT app, coalesce(tenant, '') AS party, max(started_at) AS served_at FROM jobyard.live_jobs
@@ -30,9 +30,14 @@ WITH buckets AS (
             queue IS NOT NULL AND app || '..' || queue = ANY ($closed) AS queue_is_shut
     ) holds
 ), gates AS (
-    -- Many gates get fewer jobs each, so that the work stays bounded. Those that hold jobs back take none from the pools.
-    SELECT *, least($most::integer, ceil(2.0 * $most / count(*) OVER (PARTITION BY is_free)))::integer AS share
-    FROM (SELECT DISTINCT gate, is_free FROM at_gates) found
+    -- Any one pool may fill the list. The other gates can be countless, so those with a crowd share twice its length.
+    SELECT gate, is_free, least(
+        $most::integer, CASE WHEN is_crowded THEN ceil(2.0 * $most / count(*) OVER (PARTITION BY is_crowded)) END
+    )::integer AS share
+    FROM (
+        SELECT gate, is_free, NOT is_free AND sum(jobs) * count(*) OVER (PARTITION BY is_free) > 2 * $most AS is_crowded
+        FROM at_gates GROUP BY 1, 2
+    ) found
 ), in_rounds AS (
     SELECT *, row_number() OVER party AS round,
         first_value(due_at) OVER party AS party_due_at, first_value(id) OVER party AS party_id
