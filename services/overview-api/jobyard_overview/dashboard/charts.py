@@ -70,9 +70,9 @@ def timeline(job: Job) -> list[Bar]:
 
     def span_of(attempt: PastAttempt) -> tuple[float, float]:
         start = since_creation(attempt.started_at)
-        return start, since_creation(attempt.finished_at) if attempt.finished_at else start + (
-            job.run_seconds or 0
-        )
+        if attempt.finished_at:
+            return start, since_creation(attempt.finished_at)
+        return start, start + (job.run_seconds or 0)
 
     spans = [span_of(attempt) for attempt in job.history]
     whole, bars, last_end = max((end for _, end in spans), default=0) or 1, [], 0.0

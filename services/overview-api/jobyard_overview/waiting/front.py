@@ -12,7 +12,7 @@ from jobyard_overview.waiting.line import Line
 
 sql = Statements(
     __file__,
-    line_order="is_closed, is_shut, takes_slots, priority, round, served_at NULLS FIRST, party_due_at, party_id",
+    line_order="hindrance, takes_slots, priority, round, served_at NULLS FIRST, party_due_at, party_id",
 )
 
 

@@ -11,7 +11,8 @@ WITH buckets AS (
     WHERE token IS NOT NULL AND app = ANY ($fair) GROUP BY 1, 2
 ), at_gates AS (
     SELECT b.*, by_tenant, CASE WHEN app = ANY ($fair) THEN coalesce(tenant, '') ELSE '' END AS party, slots <> 0 AS takes_slots,
-        (type_is_shut OR queue_is_shut) IS true AS is_closed, unserved OR type_is_shut OR queue_is_shut AS is_shut,
+        -- What a gate has shut comes last: a server may well come before the gate opens.
+        CASE WHEN type_is_shut OR queue_is_shut THEN 2 WHEN unserved THEN 1 ELSE 0 END AS hindrance,
         NOT (unserved OR type_is_shut OR queue_is_shut OR limited) AS is_free,
         app || CASE
             WHEN unserved THEN ''
@@ -42,7 +43,7 @@ WITH buckets AS (
     SELECT *, row_number() OVER party AS round,
         first_value(due_at) OVER party AS party_due_at, first_value(id) OVER party AS party_id
     FROM at_gates LEFT JOIN served USING (app, party)
-    WINDOW party AS (PARTITION BY party, app, is_closed, is_shut, takes_slots, priority ORDER BY due_at, id)
+    WINDOW party AS (PARTITION BY party, app, hindrance, takes_slots, priority ORDER BY due_at, id)
 ), best AS (
     -- Only the buckets that can reach the front are read. Pools are few and hold most buckets, so each picks its own
     -- without a full sort. Tenants' gates can be countless, so those are cut off first.
@@ -53,11 +54,11 @@ WITH buckets AS (
         SELECT b.*, share FROM (
             SELECT *, row_number() OVER (PARTITION BY gate ORDER BY {line_order}) AS depth FROM in_rounds WHERE NOT is_free
         ) b JOIN gates USING (gate)
-        WHERE depth <= share ORDER BY by_tenant AND NOT is_shut, {line_order} LIMIT 3 * $most
+        WHERE depth <= share ORDER BY by_tenant AND hindrance = 0, {line_order} LIMIT 3 * $most
     )
 ), jobs AS (
-    SELECT j.id, gate, share, is_free, is_closed, is_shut, takes_slots, priority, served_at, party_due_at, party_id,
-        row_number() OVER (PARTITION BY party, app, is_closed, is_shut, takes_slots, priority ORDER BY j.due_at, j.id) AS round
+    SELECT j.id, gate, share, is_free, hindrance, takes_slots, priority, served_at, party_due_at, party_id,
+        row_number() OVER (PARTITION BY party, app, hindrance, takes_slots, priority ORDER BY j.due_at, j.id) AS round
     FROM best b, LATERAL (
         SELECT id, due_at FROM jobyard.live_jobs
         WHERE state = 'waiting' AND due_at BETWEEN b.due_at AND now() AND {where}
