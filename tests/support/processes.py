@@ -23,10 +23,10 @@ _OFFSETS = itertools.cycle(random.SystemRandom().sample(range(1_000), 1_000))
 
 
 def free_port():
-    """Below the range that the system hands out, and apart for each test worker, so nothing else takes it."""
+    """Below those that the system and `jobyard dev` hand out, and apart for each test worker."""
     worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 10
     while True:
-        port = 20_000 + 1_000 * worker + next(_OFFSETS)
+        port = 10_000 + 1_000 * worker + next(_OFFSETS)
         with socket.socket() as probe, suppress(OSError):
             probe.bind(("127.0.0.1", port))
             return port

@@ -1,5 +1,6 @@
 """Free ports on the loopback interface."""
 
+import itertools
 import random
 import socket
 
@@ -10,6 +11,8 @@ LOOPBACK = "127.0.0.1"
 # Below the range that systems lend to outgoing connections, one of which could
 # otherwise take a server's port while the server restarts.
 _QUIET_PORTS = range(20_000, 32_000)
+# In turn, so that a port is not given out again before its server has bound it.
+_CANDIDATES = itertools.cycle(random.SystemRandom().sample(_QUIET_PORTS, 2_000))
 
 
 def is_free(port: int) -> bool:
@@ -25,7 +28,7 @@ def is_free(port: int) -> bool:
 
 def free_port(*preferred: int | None) -> int:
     """The first of `preferred` that is free, or else any free port."""
-    for port in (*preferred, *random.SystemRandom().sample(_QUIET_PORTS, 200)):
+    for port in itertools.chain(preferred, itertools.islice(_CANDIDATES, 200)):
         if port and is_free(port):
             return port
     raise JobyardError(f"cannot listen on any port of {LOOPBACK}: check that the loopback interface is up")
