@@ -139,6 +139,8 @@ async def _restart_nats(scene):
 async def fill_stream(scene):
     """It takes a few events more, and refuses the rest."""
     nats = scene.installation.nats
+    # If more than the room arrives before the limit does, NATS drops the oldest events to fit it.
+    await nats.read()
     stream = await nats.whole()
     room = scene.rng.randrange(100_000)
     await nats.configure(stream.config.evolve(max_bytes=stream.state.bytes + room, discard=DiscardPolicy.NEW))

@@ -305,3 +305,7 @@ def test_restarts_slow_down_while_a_process_keeps_dying_and_not_once_it_has_last
         delays.append(backoff.ended(now))
         backoff.started(now)
     assert delays == [0.2, 0.4, 0.8, 1.6, 3.2, 5, 5, 0.2]
+
+
+def test_a_port_that_is_not_bound_yet_is_not_given_out_again():
+    assert len({free_port() for _ in range(1_000)}) == 1_000
