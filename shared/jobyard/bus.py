@@ -214,8 +214,8 @@ class Bus:
                 allow_reconnect=False,
                 max_reconnect_attempts=1,
                 reconnect_time_wait=0,
-                ping_interval=1,
-                max_outstanding_pings=4,
+                ping_interval=0.5,
+                max_outstanding_pings=6,
                 flush_timeout=5,
             )
             if client.max_payload < limits.MIB:
