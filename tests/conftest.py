@@ -1,5 +1,6 @@
 import asyncio
 import secrets
+import signal
 from contextlib import asynccontextmanager
 
 import asyncpg
@@ -20,6 +21,11 @@ settings.register_profile(
 # For `make fuzz`.
 settings.register_profile("long", settings.get_profile("seeded"), derandomize=False, max_examples=20_000)
 settings.load_profile("seeded")
+
+# Under nohup or in the background these are ignored, which every process that a test starts would inherit.
+for signum in (signal.SIGINT, signal.SIGHUP):
+    if signal.getsignal(signum) == signal.SIG_IGN:
+        signal.signal(signum, lambda *_: None)
 
 
 async def prepare(url):
