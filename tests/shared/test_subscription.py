@@ -1,7 +1,7 @@
 import asyncio
 import shutil
 import sys
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from itertools import count
 
@@ -285,7 +285,11 @@ async def test_a_changed_filter_takes_effect_from_the_same_place(stream):
 
 async def test_a_deploy_may_change_the_filter_while_the_old_subscriber_runs(stream):
     async def changed():
-        return await stream.passed() and (await stream.consumer()).config.filter_subject.endswith("failed")
+        # The consumer is made anew, so for a moment there is none.
+        with suppress(NotFoundError):
+            return (await stream.consumer()).config.filter_subject.endswith(
+                "failed"
+            ) and await stream.passed()
 
     await stream.publish(2)
     async with subscriber(events=["completed"]) as old:
