@@ -287,9 +287,8 @@ async def test_a_deploy_may_change_the_filter_while_the_old_subscriber_runs(stre
     async def changed():
         # The consumer is made anew, so for a moment there is none.
         with suppress(NotFoundError):
-            return (await stream.consumer()).config.filter_subject.endswith(
-                "failed"
-            ) and await stream.passed()
+            subject = (await stream.consumer()).config.filter_subject
+            return subject.endswith("failed") and await stream.passed()
 
     await stream.publish(2)
     async with subscriber(events=["completed"]) as old:
