@@ -214,7 +214,7 @@ class Bus:
                 allow_reconnect=False,
                 max_reconnect_attempts=1,
                 reconnect_time_wait=0,
-                ping_interval=0.5,
+                ping_interval=0.5,  # type: ignore[arg-type]  # nats-py only sleeps for it
                 max_outstanding_pings=6,
                 flush_timeout=5,
             )
