@@ -81,8 +81,7 @@ class Admission:
             job_id = next(self.unused_ids)
             self._admit(self._make(new, origin, job_id), new, refs)
         answer.ids.append(job_id)
-        if new.idempotency_key:
-            self._keep_receipt((origin.caller, new.idempotency_key), Accepted([job_id], []))
+        self._keep_receipt(new, origin, job_id)
         if new.ref:
             refs[new.ref] = job_id
 
@@ -112,8 +111,7 @@ class Admission:
                 end(self.changes, job, "failed", "arguments")
             else:
                 self._admit(job, new, {})
-        if new.idempotency_key:
-            self._keep_receipt((origin.caller, new.idempotency_key), Accepted([first or entry.id], []))
+        self._keep_receipt(new, origin, first or entry.id)
 
     def _check(self, new: NewJob, origin: Origin) -> None:
         catalog = self.changes.catalog
@@ -132,11 +130,12 @@ class Admission:
             return repeat.ids[0]
         if task := self.changes.catalog.task_from_code(new.type):
             return tasks.state_of(self.changes, task).run_id
-        return self.twins.get((new.type, new.tenant or "", new.unique)) if new.unique else None
+        key = twin_key(new.type, new.tenant, new.unique)
+        return self.twins.get(key) if key else None
 
-    def _keep_receipt(self, key: ReceiptKey, answer: Accepted) -> None:
-        if key not in self.receipts:
-            self.receipts[key] = self.changes.receipts[key] = answer
+    def _keep_receipt(self, new: NewJob, origin: Origin, job_id: int) -> None:
+        if new.idempotency_key and (key := (origin.caller, new.idempotency_key)) not in self.receipts:
+            self.receipts[key] = self.changes.receipts[key] = Accepted([job_id], [])
 
     def _make(
         self,
