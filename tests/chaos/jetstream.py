@@ -100,7 +100,8 @@ class JetStream:
             ack_policy=AckPolicy.NONE,
             inactive_threshold=10,
         )
-        reader = await (await self.api(3)).pull_subscribe("jobyard.events.>", stream=STREAM, config=config)
+        # With no filter: behind a wildcard, NATS 2.9.10 can count too few pending from the stream's middle.
+        reader = await (await self.api(3)).pull_subscribe("", stream=STREAM, config=config)
         info = await reader.consumer_info()
         node = info.cluster.leader if len(self.nodes) > 1 else next(iter(self.nodes))
         left = info.num_pending if node in nodes else 0

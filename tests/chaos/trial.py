@@ -4,6 +4,7 @@ import asyncio
 import random
 from dataclasses import dataclass
 
+from jobyard.messages.events import event_subject
 from tests.chaos import app
 from tests.chaos.clients import Clients
 from tests.chaos.faults import FAULTS
@@ -15,6 +16,7 @@ from tests.support.waiting import until
 
 # Far beyond any target: what takes this long is stuck, however busy the machine.
 _STUCK_SECONDS = 150
+_APP_CHANGED = event_subject("chaos", "settings", "chaos", "changed")
 
 
 @dataclass
@@ -83,9 +85,10 @@ class Trial:
         record = self.record
         # An app's events are published in order, so all come before that of a change made now.
         await clients.ask("PATCH", "/apps/chaos/settings", {"allow_run_now": False})
-        await until(lambda: installation.nats.latest("jobyard.events.chaos.settings.chaos.changed"), 90)
+        last = await until(lambda: installation.nats.latest(_APP_CHANGED), 90)
         await installation.nats.read()
         record.add_events(installation.nats.messages)
+        assert last["id"] in {event.id for event in record.events}, "the stream was not read to its end"
         await clients.confine_to_the_app()
         record.totals = (await clients.ask("GET", "/overview"))["last_24h"]
         record.runs = read_diaries(self._folder)
