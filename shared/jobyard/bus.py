@@ -17,6 +17,7 @@ from nats.errors import NoRespondersError, SecureConnWantedError
 from jobyard import limits
 from jobyard.denials import Denials
 from jobyard.errors import Forbidden, TooLarge, Unauthorized, Unavailable
+from jobyard.loops import is_being_cancelled
 from jobyard.messages.codec import decode
 from jobyard.messages.replies import Reply
 from jobyard.nats_access import Access, Address
@@ -179,23 +180,20 @@ class Bus:
             raise TooLarge(f"a message of {len(data):,} bytes is past the NATS server's limit of {most:,}")
 
     async def _keep_connected(self) -> None:
-        keeper = asyncio.current_task()
-        assert keeper
-        # nats-py swallows cancellation in places, so the loop asks for itself.
-        while not keeper.cancelling():
+        while not is_being_cancelled():
             client = Client()
             try:
-                await self._stay_connected(client, keeper)
+                await self._stay_connected(client)
             except Exception as error:
                 await self._note(error)
             finally:
                 self._client = None
                 with suppress(Exception):
                     await asyncio.wait_for(client.close(), 1)
-            if not keeper.cancelling():
+            if not is_being_cancelled():
                 await asyncio.sleep(RETRY_SECONDS)
 
-    async def _stay_connected(self, client: Client, keeper: asyncio.Task[None]) -> None:
+    async def _stay_connected(self, client: Client) -> None:
         self._servers.append(self._servers.pop(0))
         address, creds = self.address, self.access.creds()
         self._denials.forget()
@@ -233,12 +231,12 @@ class Bus:
         self.connections += 1
         self._up.set()
         resubscribe_at = time.monotonic() + _RESUBSCRIBE_SECONDS
-        while client.is_connected and not keeper.cancelling():
+        while client.is_connected and not is_being_cancelled():
             await asyncio.sleep(RETRY_SECONDS)
             # A denied subscription stays dead on its connection, also once the permissions are mended.
             if self._denials.subscriptions and time.monotonic() > resubscribe_at:
                 raise ConnectionError(str(self._denials.latest))
-        if not keeper.cancelling():
+        if not is_being_cancelled():
             # No answer will come now, so those who wait for one ask again.
             for deadline in (*self._deadlines, *self._denials.asking):
                 with suppress(RuntimeError):
