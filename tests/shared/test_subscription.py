@@ -16,6 +16,8 @@ from jobyard.messages.events import STREAM, Event, event_subject
 from jobyard.streams import ensure_stream
 from jobyard.subscription import Expired, deliveries, subscribe
 from jobyard.subscription.bookmark import Bookmark
+from jobyard.subscription.place import Place
+from jobyard.subscription.terms import Filter, Terms
 from jobyard_cli.dev.nats import LocalNats
 from tests.support.waiting import until
 
@@ -298,6 +300,24 @@ async def test_a_deploy_may_change_the_filter_while_the_old_subscriber_runs(stre
             await until(lambda: stream.waiting(2))
             assert await changed()
     assert (old.seen, old.told, new.seen, new.told) == ([1, 2], [], [], [])
+
+
+async def test_an_old_subscriber_that_makes_the_consumer_again_costs_the_new_one_no_event(stream):
+    undone, jetstream = asyncio.Event(), await stream.jetstream()
+    terms = Terms("billing", Filter.checked(None, None, "completed"), "oldest", 1)
+    old = Place(terms, Bookmark(stream.bus, "billing"), None)
+    await old.take(jetstream)
+    await stream.publish(event="failed")
+    async with subscriber(events=["completed", "failed"], body=lambda _: undone.wait()) as new:
+        await until(lambda: new.seen)
+        await jetstream.delete_consumer(STREAM, "billing")
+        await old.take(jetstream)
+        await stream.publish(event="failed")
+        await stream.publish()
+        undone.set()
+        await until(lambda: set(new.seen) == {1, 2, 3})
+        await old.keep_filter(jetstream)
+        assert (await stream.consumer()).config.filter_subject == event_subject()
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """A name's place in the stream: its durable consumer, and whether anything was dropped ahead of it."""
 
+import re
 import time
 from collections.abc import Awaitable, Callable
 
@@ -24,6 +25,9 @@ class Place:
         self._taken = False
         self._caught_up: tuple[int, float] | None = None
         """The consumer's count of deliveries when it last had nothing left, and until when that counts."""
+        self._chosen = time.time_ns()
+        """When its filter became the name's. The consumer's description says the same of its own."""
+        self._look_at = 0.0
 
     async def take(self, jetstream: JetStreamContext) -> None:
         """Finds or makes the streams, the consumer and the bookmark."""
@@ -51,6 +55,20 @@ class Place:
                 await self._update(jetstream, consumer, stream.state)
         self._taken = True
         await self._tell_of_dropped(jetstream)
+
+    async def keep_filter(self, jetstream: JetStreamContext) -> None:
+        """Now and then between pulls: puts its filter back, if an older one has taken its place.
+
+        An old subscriber that finds no consumer makes one, and NATS cannot be told to keep one that exists.
+        """
+        if time.monotonic() < self._look_at:
+            return
+        self._look_at = time.monotonic() + deliveries.WAIT_SECONDS
+        config = (await jetstream.consumer_info(STREAM, self._terms.name)).config
+        if config.filter_subject != self._terms.filter.subject and _chosen(config) < self._chosen:
+            # Back to where that consumer began, for the events that it has left out.
+            await self._bookmark.store(jetstream, min(self._bookmark.position, _began_after(config)))
+            await self._make_anew(jetstream)
 
     async def reach(self, jetstream: JetStreamContext, sequences: list[int]) -> None:
         """Before new deliveries are handled: finds out whether what they skip was filtered out or dropped."""
@@ -94,6 +112,7 @@ class Place:
     async def _make(self, jetstream: JetStreamContext, position: int) -> None:
         config = ConsumerConfig(
             durable_name=self._terms.name,
+            description=f"filter chosen at {self._chosen}",
             ack_policy=AckPolicy.EXPLICIT,
             deliver_policy=DeliverPolicy.BY_START_SEQUENCE,
             opt_start_seq=position + 1,
@@ -101,17 +120,25 @@ class Place:
         await jetstream.add_consumer(STREAM, self._on_terms(config))
         await self._bookmark.store(jetstream, position)
 
+    async def _make_anew(self, jetstream: JetStreamContext) -> None:
+        """NATS would go on skipping by the old filter, also after its subscribers have left."""
+        self._caught_up = None
+        await jetstream.delete_consumer(STREAM, self._terms.name)
+        await self._make(jetstream, self._bookmark.position)
+
     async def _update(self, jetstream: JetStreamContext, consumer: ConsumerInfo, stream: StreamState) -> None:
         wanted = self._on_terms(consumer.config)
         if wanted.filter_subject != consumer.config.filter_subject:
-            # Made anew, because NATS goes on skipping by the old filter after its subscribers have left.
+            # Later than the filter that it replaces, whatever the two clocks say.
+            self._chosen = max(self._chosen, _chosen(consumer.config) + 1)
             if consumer.num_ack_pending:
                 await self._bookmark.store(
                     jetstream, min(self._bookmark.position, _settled(consumer, stream))
                 )
-            await jetstream.delete_consumer(STREAM, self._terms.name)
-            await self._make(jetstream, self._bookmark.position)
-        elif wanted != consumer.config:
+            await self._make_anew(jetstream)
+            return
+        self._chosen = _chosen(consumer.config)
+        if wanted != consumer.config:
             await jetstream.add_consumer(STREAM, wanted)
 
     def _on_terms(self, config: ConsumerConfig) -> ConsumerConfig:
@@ -131,5 +158,13 @@ async def _state(jetstream: JetStreamContext) -> StreamState:
 def _settled(consumer: ConsumerInfo, stream: StreamState) -> int:
     """The sequence up to which the consumer has nothing more to deliver."""
     acknowledged = consumer.ack_floor.stream_seq if consumer.ack_floor else 0
-    began_after = (consumer.config.opt_start_seq or 1) - 1
-    return max(acknowledged, began_after, stream.first_seq - 1)
+    return max(acknowledged, _began_after(consumer.config), stream.first_seq - 1)
+
+
+def _began_after(config: ConsumerConfig) -> int:
+    return (config.opt_start_seq or 1) - 1
+
+
+def _chosen(config: ConsumerConfig) -> int:
+    found = re.fullmatch(r"filter chosen at ([0-9]{1,30})", config.description or "")
+    return int(found[1]) if found else 0

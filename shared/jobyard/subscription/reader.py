@@ -93,6 +93,8 @@ class Reader:
             self._connection = self._bus.connections
             self._jetstream = client.jetstream(timeout=ANSWER_SECONDS)
             await self._place.take(self._jetstream)
+        elif not self._deliveries.held:
+            await self._place.keep_filter(self._jetstream)
         await self._deliveries.pull(patient)
         if sequences := [message.metadata.sequence.stream for message in self._deliveries.held]:
             await self._place.reach(self._jetstream, sequences)
