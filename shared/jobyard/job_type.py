@@ -92,5 +92,7 @@ class JobType(Named, Generic[P, R]):
     def _job(self, accepted: Accepted, span: "Span | None") -> Job[R]:
         if span:
             span.set_attribute("messaging.message.id", str(accepted.ids[0]))
-        uncommitted = self._conn is not None
-        return Job(self._client, self.signature, accepted.ids[0], bool(accepted.existing), uncommitted)
+        uncommitted, recorded = self._conn is not None, self._client.recorder is not None
+        return Job(
+            self._client, self.signature, accepted.ids[0], bool(accepted.existing), uncommitted, recorded
+        )

@@ -27,6 +27,17 @@ async def test_what_code_enqueues_is_checked_and_recorded():
     assert jobs == [Enqueued("add", {"a": 1}, {"delay": timedelta(hours=1)}), Enqueued("echo", {}, {})]
 
 
+async def test_a_recorded_job_is_never_taken_for_the_real_one_with_its_id(yard):
+    real = await shop.echo.enqueue()
+    with recording(shop.app):
+        recorded = await shop.echo.enqueue()
+    assert recorded.id == real.id
+    for act in (recorded.cancel, recorded.retry, recorded.result):
+        with pytest.raises(Invalid, match="only recorded"):
+            await act()
+    assert (await yard.job(real))["state"] == "waiting"
+
+
 def test_the_fixture_runs_a_users_app_on_real_services(tmp_path):
     (tmp_path / "pytest.ini").write_text("[pytest]\njobyard_app = jobs:app\npythonpath = .")
     (tmp_path / "jobs.py").write_text(
