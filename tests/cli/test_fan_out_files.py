@@ -2,8 +2,8 @@ import csv
 import enum
 import io
 import json
+import re
 import tracemalloc
-from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -22,7 +22,7 @@ from jobyard.signature import Signature
 from jobyard_cli.fan_out.reading import Reading, read_rows
 from jobyard_cli.fan_out.source import Source, open_source
 from jobyard_cli.fan_out.spool import Spool
-from jobyard_cli.fan_out.totals import check_last_row
+from jobyard_cli.fan_out.totals import check_for_totals
 from jobyard_overview.arguments import check_arguments
 
 
@@ -65,6 +65,18 @@ def refusal(*given, **options):
         rows(*given, **options)
     assert str(caught.value).endswith("Nothing was enqueued.")
     return str(caught.value)
+
+
+def taken_for_totals(found):
+    """The lines that stop the command."""
+    spool = Spool(io.BytesIO())
+    for row in found:
+        spool.add(row)
+    try:
+        check_for_totals(spool)
+    except Invalid as error:
+        return [int(line) for line in re.findall(r"line (\d+) looks like", str(error))]
+    return []
 
 
 def one_cell(text, delimiter=","):
@@ -228,9 +240,25 @@ def test_a_fault_in_the_file_is_named_with_its_line(content, message):
 def test_a_last_row_is_taken_for_totals_only_with_a_sum_and_a_second_sign(body, is_totals):
     def pay(ctx, name: str, amount: Decimal): ...
 
-    *above, last = rows(f"name,amount\n{body}", pay)
-    with pytest.raises(Invalid, match=f"line {last.line} looks like") if is_totals else nullcontext():
-        check_last_row(last, [row.args for row in above])
+    found = rows(f"name,amount\n{body}", pay)
+    assert taken_for_totals(found) == ([found[-1].line] if is_totals else [])
+
+
+@pytest.mark.parametrize(
+    ("body", "lines"),
+    [
+        ("Ann,,250\nBob,,12.5\nSubtotal,,262.5\nCy,,7\nDi,,1\nSub-total,,8\nGrand total,,270.5", [4, 7]),
+        ("Ann,10,250\nNorth Total,10,250\nBob,20,3.33\nCy,20,3.33\nSouth Total,20,6.66\nDi,30,1", [3, 6]),
+        ("Total Oil,,90\nAnn,,250\nBob,,12\nZwischensumme,,262\nCy,,7", [5]),
+        ("Ann,1,250\nBob,1,12\nTotal Oil,2,90\nCy,1,7", []),
+        ("Total due,,5\nTotal due,,5\nTotal due,,5", []),
+        ("Ann,,250\nBob,,12\nSumner,,262\nCy,,7", []),
+    ],
+)
+def test_a_labelled_row_that_adds_up_its_group_is_taken_for_subtotals(body, lines):
+    def pay(ctx, name: str, amount: Decimal, n: int = 0): ...
+
+    assert taken_for_totals(rows(f"name,n,amount\n{body}", pay)) == lines
 
 
 def test_the_first_ten_faults_are_listed_together():

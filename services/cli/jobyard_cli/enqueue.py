@@ -25,7 +25,7 @@ _FILE_OPTIONS = [
     click.option("--encoding", help="The file's, as in cp1252, if it is not UTF-8 or marked UTF-16."),
     click.option("--decimal-mark", type=click.Choice([".", ","]), help="How to read 1.234 and 1,234."),
     click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="How to read 01/02/2024."),
-    click.option("--no-totals", is_flag=True, help="The last row is a job, even if it looks like totals."),
+    click.option("--no-totals", is_flag=True, help="Every row is a job, even if it looks like totals."),
     click.option(
         "--skip", metavar="N", type=click.IntRange(0), default=0, help="Leave out the first N rows."
     ),

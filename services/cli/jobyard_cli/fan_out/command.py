@@ -20,7 +20,7 @@ from jobyard_cli.fan_out.reading import Reading, read_rows
 from jobyard_cli.fan_out.sending import Sending
 from jobyard_cli.fan_out.source import Source, open_source
 from jobyard_cli.fan_out.spool import Spool
-from jobyard_cli.fan_out.totals import check_last_row
+from jobyard_cli.fan_out.totals import check_for_totals
 from jobyard_cli.fan_out.waiting import Setbacks, wait_for_all
 from jobyard_cli.output import print_json
 
@@ -102,8 +102,8 @@ def _check_rows(asked: FanOut, defined: TypeView, source: Source, spool: Spool) 
             spool.add(row)
             if spool.rows % 1000 == 0:
                 show(source.position)
-    if spool.last and not asked.no_totals:
-        check_last_row(spool.last, spool.args_above_last())
+    if not asked.no_totals:
+        check_for_totals(spool)
     if asked.skip > spool.rows:
         raise Invalid(f"--skip {asked.skip}: the file has only {counted(spool.rows, 'row')}")
 

@@ -1,10 +1,11 @@
 """Checked rows wait on disk, so that memory stays bounded and what is sent is what was checked."""
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import IO, NamedTuple
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from jobyard.messages.codec import decode, encode
 from jobyard_cli.fan_out.rows import Row
@@ -19,6 +20,11 @@ class Batch(NamedTuple):
     body: bytes
 
 
+class _Entry(Struct):
+    args: Raw
+    key: str | None = None
+
+
 class Spool:
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
@@ -31,10 +37,17 @@ class Spool:
         self.rows += 1
         self.last = row
 
-    def args_above_last(self) -> Iterator[bytes]:
+    def __iter__(self) -> Iterator[Row]:
         self._file.seek(0)
-        for entry in islice(self._file, max(self.rows - 1, 0)):
-            yield bytes(decode(b"{%b}" % entry.partition(b" ")[2], dict[str, Raw])["args"])
+        for entry in self._file:
+            line, _, members = entry.partition(b" ")
+            job = decode(b"{%b}" % members, _Entry)
+            yield Row(int(line), bytes(job.args), job.key)
+
+    def mentions(self, words: re.Pattern[bytes]) -> bool:
+        """Whether they occur anywhere, once all is in lower case. Far quicker than reading the rows."""
+        self._file.seek(0)
+        return any(words.search(entry.lower()) for entry in self._file)
 
     def batches(self, shared: bytes, identity: str, skip: int) -> Iterator[Batch]:
         """`shared` is the object with what all jobs have. `identity` and its number make a row's own key."""
