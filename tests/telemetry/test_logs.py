@@ -2,6 +2,7 @@ import asyncio
 import json
 import logging
 import os
+import subprocess
 import sys
 
 import pytest
@@ -36,3 +37,25 @@ async def test_a_request_that_cannot_be_parsed_is_logged_without_its_bytes(bare_
     assert "SECRET" in str(record.exc_info[1])
     line = formatter("overview-api").format(record)
     assert ("SECRET" in line, type(record.exc_info[1]).__name__ in line) == (False, True)
+
+
+CARELESS_SERVICE = """
+import asyncio
+from jobyard.service.process import ProbeAddress, Service, run_service
+
+async def parse(argument):
+    return int(argument)
+
+class Careless(Service):
+    name = "careless"
+
+    async def run(self):
+        await asyncio.wait([asyncio.create_task(parse("secret".upper()))])
+
+run_service(Careless(), ProbeAddress("127.0.0.1", None))
+"""
+
+
+def test_an_error_that_nobody_awaited_is_logged_without_its_text():
+    log = subprocess.run([sys.executable, "-c", CARELESS_SERVICE], capture_output=True, text=True).stderr
+    assert ("SECRET" in log, "ValueError" in log) == (False, True), log
