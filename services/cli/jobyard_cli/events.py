@@ -21,7 +21,7 @@ _RECONNECT_SECONDS = 1
 
 @click.command()
 @click.option("--app")
-@click.option("--type", help="A job type, or the name of a task or queue.")
+@click.option("--type", help="A job type or a task.")
 @click.option("--tenant")
 @click.option("--event", multiple=True, help="As in failed, or paused; may repeat.")
 @click.option("--json", "as_json", is_flag=True, help="Print one CloudEvent a line, for programs.")
