@@ -40,6 +40,8 @@ services:
     image: nats:2.9-alpine
     command: [nats-server, --config=/etc/jobyard/users.conf, --jetstream, --store_dir=/data, --addr=0.0.0.0, --port=4222]
     environment:
+      # Or Go lets the heap double before it collects: see docs/deploying.md#sizing-nats.
+      GOMEMLIMIT: 2GiB
       NATS_PASSWORD_SERVICES: ${NATS_PASSWORD_SERVICES:?run ./trial compose}
       NATS_PASSWORD_SHOP_CLIENT: ${NATS_PASSWORD_SHOP_CLIENT:?run ./trial compose}
       NATS_PASSWORD_SHOP_EXECUTOR: ${NATS_PASSWORD_SHOP_EXECUTOR:?run ./trial compose}

@@ -15,7 +15,7 @@ from jobyard.messages.events import STREAM
 from jobyard.messages.stream import BOOKMARKS
 
 _KEPT_SECONDS = 7 * 24 * 3600
-_KEPT_BYTES = 1024 * limits.MIB
+KEPT_BYTES = 1024 * limits.MIB
 
 
 async def ensure_stream(jetstream: JetStreamContext, replicas: int | None = None) -> None:
@@ -25,7 +25,7 @@ async def ensure_stream(jetstream: JetStreamContext, replicas: int | None = None
         storage=StorageType.FILE,
         discard=DiscardPolicy.OLD,
         max_age=_KEPT_SECONDS,
-        max_bytes=_KEPT_BYTES,
+        max_bytes=KEPT_BYTES,
         num_replicas=replicas,
     )
     await _add_if_missing(jetstream, config)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from jobyard.durations import Duration
+from jobyard.streams import KEPT_BYTES
 from tests.deploy.rendering import DEPLOY, find, parse, render, run
 from tests.support.node import npm_ci
 from tests.support.processes import ROOT
@@ -140,6 +141,20 @@ def test_every_deployment_has_a_budget_and_an_executor_outlasts_its_grace():
     spec = templates(manifests)["shop-executor"]["spec"]
     grace = Duration.parse(dict(each.split("=") for each in spec["containers"][0]["args"])["--grace"])
     assert spec["terminationGracePeriodSeconds"] >= grace.total_seconds() + 5
+
+
+def test_the_trials_nats_has_room_for_a_full_stream_and_collects_before_its_limit():
+    def size(text):
+        number, unit = re.fullmatch(r"(\d+)([MG])iB?", text).groups()
+        return int(number) * {"M": 2**20, "G": 2**30}[unit]
+
+    (nats,) = templates(render("trial"))["nats"]["spec"]["containers"]
+    (heap,) = [each["value"] for each in nats["env"] if each["name"] == "GOMEMLIMIT"]
+    # NATS keeps 150 bytes of each event for two minutes, and one app can make 45,000 a second.
+    assert size(heap) > KEPT_BYTES + 150 * 120 * 45_000
+    assert 1.5 * size(heap) <= size(nats["resources"]["limits"]["memory"])
+    (compose,) = parse((DEPLOY / "compose.yaml").read_text())
+    assert compose["services"]["nats"]["environment"]["GOMEMLIMIT"] == heap
 
 
 def test_the_network_policies_open_only_the_ways_that_are_needed():

@@ -24,6 +24,9 @@ spec:
           image: nats:2.9-alpine
           command: [nats-server, --config=/etc/jobyard/users.conf, --jetstream, --store_dir=/data]
           args: [--addr=0.0.0.0, --port=4222, --http_port=8222]
+          env:
+            # Go does not know the limit below, and would let the heap double before it collects.
+            - {name: GOMEMLIMIT, value: 2GiB}
           envFrom:
             - secretRef: {name: nats-passwords}
           ports:
@@ -35,7 +38,8 @@ spec:
             timeoutSeconds: 3
           resources:
             requests: {cpu: 100m, memory: 128Mi}
-            limits: {memory: 512Mi}
+            # One subscriber can make NATS hold the whole stream: see docs/deploying.md#sizing-nats.
+            limits: {memory: 3Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
