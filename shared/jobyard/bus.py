@@ -145,7 +145,11 @@ class Bus:
                 if isinstance(denial := self._denials.of_inbox(self._inbox) or asking[deadline], Forbidden):
                     raise Forbidden(str(denial)) from None
                 self.check_credentials()
-                why = "it did not answer" if self.connected else f"NATS cannot be reached ({self._trouble!r})"
+                if not self.connected:
+                    why = f"NATS cannot be reached ({self._trouble!r})"
+                elif left >= wait:
+                    # A last try may have had only a moment, and must not hide what the others found.
+                    why = "it did not answer"
                 wait = min(wait * 1.5, 4)
             finally:
                 asking.pop(deadline, None)

@@ -14,6 +14,8 @@ from sqlalchemy.orm import Session
 from jobyard import App, Conflict, Invalid, JobFailed, NotFound, TooLarge, Unauthorized, Unavailable
 from jobyard.bus import Bus
 from jobyard.client.batches import enqueue_all
+from jobyard.messages.codec import encode
+from jobyard.messages.replies import Reply
 from tests.support import shop
 from tests.support.processes import ROOT
 
@@ -155,9 +157,20 @@ async def test_an_enqueue_outlasts_an_outage_and_is_stored_once(yard):
 
 
 async def test_a_request_that_cannot_succeed_says_why(bare_yard):
-    with pytest.raises(Unavailable, match=r"scheduler service after 0\.5 s: none is running"):
-        await bare_yard.bus.client()
-        await bare_yard.bus.request("jobyard.scheduler.shop.enqueue", b"", bool, patience=0.5)
+    client = await bare_yard.bus.client()
+    with pytest.raises(Unavailable, match=r"scheduler service after 3\.5 s: none is running"):
+        await bare_yard.bus.request("jobyard.scheduler.shop.enqueue", b"", bool, patience=3.5)
+
+    refusals = [encode(Reply.of(Unavailable("it is busy")))]
+
+    async def refuse_once(message):
+        if refusals:
+            await message.respond(refusals.pop())
+
+    # The second try is cut short, so its silence says nothing.
+    await client.subscribe("jobyard.settings.shop.change", cb=refuse_once)
+    with pytest.raises(Unavailable, match="after 2 s: it is busy"):
+        await bare_yard.bus.request("jobyard.settings.shop.change", b"", bool, patience=2)
     async with Bus(f"nats://nobody:wrong@{bare_yard.nats.url.rpartition('@')[2]}", "test") as bus:
         with pytest.raises(Unauthorized, match="refused the credentials"):
             await bus.request("jobyard.scheduler.shop.enqueue", b"", bool)
