@@ -96,6 +96,7 @@ async def test_filters_live_in_the_address_and_bulk_actions_touch_only_what_they
 
     await window.fill(hours="4")
     await expect(window.page).to_have_url("/jobs?hours=4")
+    await window.settle()
     await window("summary").click()
     await window.fill(tenant="acme", since="2020-01-01T09:00")
     await window.press("Apply")
@@ -290,7 +291,7 @@ async def test_a_refusal_is_told_though_the_dialog_was_left_and_a_busy_button_st
     await window.shows("aside", "Priority97")
     await expect(window("main [aria-busy]")).to_have_text("Pause")
 
-    await window.press("Skip")
+    await window.button("Skip").click()
     await window.confirm()
     await until(lambda: len(requests) == 2)
     await window.page.keyboard.press("Escape")

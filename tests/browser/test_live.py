@@ -131,8 +131,10 @@ async def test_readers_share_a_render_only_if_they_may_see_the_same(yard, monkey
     readers = [await yard.http.get(url, headers=await stream_headers(yard, token)) for token in tokens]
     pages = [await next_content(reader) for reader in readers]
     assert ["of t3" in page for page in pages] == [True, True, False, True, False]
-    # Each render is numbered, and the later reader may have missed the first.
-    assert pages[1] == pages[0] or pages[1] == await next_content(readers[0])
+    # Each render is numbered, and the later reader may have missed the first few.
+    async with asyncio.timeout(30):
+        while pages[0] != pages[1]:
+            pages[0] = await next_content(readers[0])
     for reader in readers:
         reader.close()
     await until(lambda: not is_rendering())
@@ -148,10 +150,12 @@ async def test_a_costly_page_is_rendered_less_often(yard, monkeypatch):
 
     monkeypatch.setattr(rendering, "content", costly)
     url = f"http://127.0.0.1:{yard.port}/tokens"
-    async with yard.http.get(url, headers=await stream_headers(yard)) as reader:
+    headers, opened = await stream_headers(yard), time.monotonic()
+    async with yard.http.get(url, headers=headers) as reader:
         while len(began) < 3:
             await next_content(reader)
-    assert began[2] - began[1] > 1.9
+    # Two gaps of a second measure its cost. Each render's own delays would blur the third gap by itself.
+    assert began[2] - opened >= 1 + 1 + 2
 
 
 async def test_a_reader_that_stalls_is_dropped(yard, monkeypatch):

@@ -75,6 +75,11 @@ class Window:
     def __call__(self, selector):
         return self.page.locator(selector)
 
+    async def settle(self):
+        """A page shows its controls before its scripts have run, and an action's effect before it ends."""
+        await self.page.wait_for_load_state()
+        await expect(self("[aria-busy]")).to_have_count(0)
+
     async def open(self, path, status=200):
         assert (await self.page.goto(path)).status == status, path
 
@@ -83,7 +88,11 @@ class Window:
             await expect(self(selector)).to_contain_text(text)
 
     async def press(self, label, within="main"):
-        await self(within).get_by_role("button", name=label, exact=True).click()
+        await self.settle()
+        await self.button(label, within).click()
+
+    def button(self, label, within="main"):
+        return self(within).get_by_role("button", name=label, exact=True)
 
     async def buttons(self, within="main"):
         return await self(f"{within} button.button").all_inner_texts()
@@ -94,6 +103,7 @@ class Window:
         await self("dialog [type=submit]").click()
 
     async def fill(self, within="main", **fields):
+        await self.page.wait_for_load_state()
         for name, value in fields.items():
             field = self(f"{within} [name='{name}']").last
             is_choice = await field.evaluate("field => 'options' in field")
