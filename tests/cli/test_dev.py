@@ -13,9 +13,10 @@ import psutil
 import pytest
 
 from jobyard.client.addresses import read_env_file
+from jobyard_cli.dev import ports
 from jobyard_cli.dev.leftovers import end_leftovers, record_processes
-from jobyard_cli.dev.ports import free_port
 from jobyard_cli.dev.restarts import Backoff
+from tests.support.processes import free_port
 from tests.support.waiting import until_sync
 
 APP = """
@@ -160,7 +161,9 @@ def test_dev_says_where_it_is_runs_a_job_and_keeps_its_secrets_from_the_app(star
     assert dev.result(dev.enqueue("variables")) == ["JOBYARD_LOG_FORMAT", "JOBYARD_NATS_URL"]
     assert [server["slots"] for server in until_sync(lambda: dev.call("/overview")["servers"])] == [3]
     for process in dev.family():
-        assert dev.env["JOBYARD_TOKEN"] not in " ".join(process.cmdline())
+        # PostgreSQL's processes come and go.
+        with suppress(psutil.NoSuchProcess):
+            assert dev.env["JOBYARD_TOKEN"] not in " ".join(process.cmdline())
     pids = {process.pid for process in dev.family()}
     assert {link.laddr.ip for link in psutil.net_connections() if link.pid in pids} == {"127.0.0.1"}
 
@@ -308,4 +311,4 @@ def test_restarts_slow_down_while_a_process_keeps_dying_and_not_once_it_has_last
 
 
 def test_a_port_that_is_not_bound_yet_is_not_given_out_again():
-    assert len({free_port() for _ in range(1_000)}) == 1_000
+    assert len({ports.free_port() for _ in range(1_000)}) == 1_000

@@ -23,8 +23,10 @@ DEPLOYMENTS = ["jobyard-settings-service", "jobyard-scheduler", "jobyard-overvie
 COUNTED = """
 
 @app.job(attempts=1)
-async def counted(ctx: Context, seconds: float) -> None:
+async def counted(ctx: Context, seconds: float, after_sigterm: bool = False) -> None:
     print(f"began job {ctx.job_id}.")
+    while after_sigterm and not ctx.stopping:
+        await asyncio.sleep(0.05)
     await asyncio.sleep(seconds)
 """
 
@@ -57,7 +59,10 @@ async def test_the_trial_runs_jobs_unprivileged_and_a_rolling_restart_loses_and_
 
     await check_that_a_job_runs(http, api())
 
-    accepted, executors, restarted = [], [pods["shop-executor"]], asyncio.Event()
+    # So that the first executor has a job to finish, whichever of the two gets the others.
+    lasting = {"app": "shop", "type": "counted", "args": {"seconds": 0.5, "after_sigterm": True}}
+    accepted = [(await call(http, api(), "/jobs", lasting))["id"]]
+    executors, restarted = [pods["shop-executor"]], asyncio.Event()
 
     def began():
         return Counter(
@@ -84,7 +89,7 @@ async def test_the_trial_runs_jobs_unprivileged_and_a_rolling_restart_loses_and_
 
     async def has_completed_all():
         found = await call(http, api(), "/jobs?type=counted&state=completed&limit=1000")
-        return {job["id"] for job in found["items"]} == set(accepted[-1000:])
+        return {job["id"] for job in found["items"]} == set(sorted(accepted)[-1000:])
 
     assert re.search(r"stopping, with [1-9]\d* jobs running", executors[0].process.output)
     await until(lambda: len(began()) == len(accepted), 60)

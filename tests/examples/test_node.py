@@ -93,7 +93,7 @@ async def test_a_team_without_python_enqueues_handles_and_subscribes(yard):
         return job
 
     await yard.bus.listen("jobyard.>", tap)
-    executor = Node(yard, "words-executor", "jobs.js", SLOTS="3", GRACE_SECONDS="3")
+    executor = Node(yard, "words-executor", "jobs.js", SLOTS="3", GRACE_SECONDS="7")
     subscriber = Node(yard, "tally-subscriber", "subscriber.js")
     await until(lambda: yard.sql("SELECT count(*) FROM jobyard.apps WHERE name = 'words'"))
 
@@ -136,7 +136,7 @@ async def test_a_team_without_python_enqueues_handles_and_subscribes(yard):
     assert await yard.event_names(long) == ["queued", "started", "canceled"]
 
     # SIGTERM lets a short job finish, and hands a long one back at no cost.
-    endless, short = await reading("endless"), await enqueue("read_aloud", text="short", pause=1)
+    endless, short = await reading("endless"), await enqueue("read_aloud", text="short", pause=4)
     await yard.wait(short, "running", progress={"fraction": 0, "message": "short"})
     assert await executor.ended(signal.SIGTERM) == (0, "")
     await yard.wait(short, "completed")

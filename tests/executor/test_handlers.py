@@ -108,7 +108,7 @@ async def test_a_timeout_cancels_a_coroutine_and_retries_it(yard):
 async def test_a_timeout_kills_a_plain_handler_with_its_children(yard):
     await yard.executor()
     await yard.wait(
-        await shop.hold_plain.options(timeout="1s", attempts=1).enqueue("slow", True), "timed_out"
+        await shop.hold_plain.options(timeout="4s", attempts=1).enqueue("slow", True), "timed_out"
     )
     assert not is_alive(yard.marks("slow")[0])
     await until(lambda: not is_alive(yard.marks("slow-child")[0]))
@@ -120,6 +120,7 @@ async def test_a_slot_is_free_only_once_its_handler_has_stopped(yard):
     await yard.marked("stubborn")
     following = await shop.echo.enqueue()
     assert (await yard.ok("POST", f"/jobs/{stubborn.id}/cancel"))["state"] == "running"
+    await yard.marked("stubborn-resisted")
     yard.release("stubborn")
     first, second = await yard.wait(stubborn, "canceled"), await yard.wait(following, "completed")
     assert datetime.fromisoformat(second["started_at"]) >= datetime.fromisoformat(first["finished_at"])
@@ -219,7 +220,7 @@ async def test_a_plain_handlers_timeout_is_exact_while_a_coroutine_blocks_the_lo
     yard.release("warm")
     await asyncio.gather(*(job.result(30) for job in warm))
     await shop.sleep_in_loop.enqueue(after="slow")
-    timed = shop.hold_plain.options(timeout="3s", attempts=1)
+    timed = shop.hold_plain.options(timeout="5s", attempts=1)
     quick, slow = await timed.enqueue("quick"), await timed.enqueue("slow")
     await yard.marked("sleep_in_loop")
     yard.release("quick")

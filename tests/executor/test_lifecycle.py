@@ -143,6 +143,7 @@ async def test_a_result_is_kept_through_an_outage_of_the_schedulers(yard):
     executor = await yard.executor()
     job = await shop.hold.enqueue("work")
     await yard.marked("work")
+    await until(lambda: yard.sql("SELECT count(*) FROM jobyard.servers"))
     await yard.scheduler.stop()
     yard.release("work")
     await until(lambda: yard.sql("SELECT seen_at < now() - interval '3 s' FROM jobyard.servers"))

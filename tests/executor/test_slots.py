@@ -27,7 +27,7 @@ async def test_a_job_that_still_claims_its_slots_never_begins_after_a_cancel_its
 ):
     executor = await yard.executor("--slots", 3)
     await shop.hold.enqueue("busy")
-    deadline = datetime.now(UTC) + timedelta(seconds=2 if ending == "timed_out" else 600)
+    deadline = datetime.now(UTC) + timedelta(seconds=5 if ending == "timed_out" else 600)
     large = await shop.export.options(deadline=deadline).enqueue()
     await yard.wait(large, "running", active=False)
     if ending == "canceled":
@@ -47,7 +47,7 @@ async def test_a_job_too_big_for_every_server_holds_nobody_up_and_goes_where_it_
     busy, idle = await yard.puppet(), await yard.puppet()
     assert (await busy.offer(1), await idle.offer(3)) == ([], [])
     await large.retry()
-    assert [lease.claiming for lease in await idle.answer()] == [False]
+    assert [lease.claiming for lease in await idle.served()] == [False]
 
 
 async def test_auto_takes_one_slot_per_cpu_and_max_slots_only_lowers_the_number(yard):

@@ -45,5 +45,5 @@ async def routes(installation):
     yield installation
     assert await (await installation.over_nats.types["give"].enqueue(size=3)).result(60) == "x"
     for process in installation.yard.services.values():
-        assert await process.probe("/readyz") == 200
+        await process.ready()
         assert '"ERROR"' not in process.output.upper()

@@ -31,13 +31,14 @@ async def test_the_built_in_tasks_have_ordinary_settings(yard):
 
 
 async def test_the_abort_task_ends_overdue_jobs_whether_they_wait_or_run(yard):
-    soon = datetime.now(UTC) + timedelta(seconds=2)
+    soon = datetime.now(UTC) + timedelta(hours=1)
     running = await shop.echo.options(deadline=soon).enqueue()
     server = await yard.puppet()
     lease = await server.take()
     waiting = await shop.echo.options(deadline=soon, delay="1d").enqueue()
     in_time = await shop.echo.options(deadline=soon + timedelta(days=1)).enqueue()
-    await until(lambda: yard.sql("SELECT now() > $1", soon))
+    await until(lambda: yard.sql("SELECT count(*) FROM jobyard.servers"))
+    await yard.sql("UPDATE jobyard.jobs SET deadline = deadline - interval '1 hour'")
     assert await run(yard, "abort_overdue_jobs") == 2
     assert server.stops == {lease.token}
     await server.finish(lease, kind="stopped")

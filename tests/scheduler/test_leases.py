@@ -155,7 +155,7 @@ async def test_an_open_offer_is_served_when_a_job_comes_by_any_scheduler(yard):
     for _ in range(10):
         assert await server.offer(1) == []
         job = await shop.echo.enqueue()
-        assert [lease.job_id for lease in await server.answer()] == [job.id]
+        assert [lease.job_id for lease in await server.served()] == [job.id]
 
 
 async def test_two_schedulers_never_hand_out_a_job_twice(yard):

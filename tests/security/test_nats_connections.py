@@ -49,9 +49,10 @@ async def refusal(url):
     return str(refused.value)
 
 
-async def test_a_nats_server_that_could_not_carry_a_full_message_is_not_used(tmp_path):
+async def test_a_nats_server_that_could_not_carry_a_full_message_is_not_used(tmp_path, caplog):
     with ConfiguredNats(tmp_path, "max_payload: 64KB") as server:
         async with Bus(server.url, "test") as bus:
+            await until(lambda: "max_payload" in caplog.text)
             with pytest.raises(Unavailable, match="max_payload is 65,536 bytes: give it 1 MiB"):
                 await bus.request("jobyard.scheduler.shop.enqueue", b"", bool, patience=1)
 

@@ -49,6 +49,12 @@ class Puppet:
             self.held.update((lease.token, lease) for lease in assignment.leases)
         return assignment.leases
 
+    async def served(self):
+        """The leases that its open offer brings. Schedulers that have yet to meet each answer it empty."""
+        while not (leases := await self.answer()):
+            pass
+        return leases
+
     async def offer(self, free=0, outcomes=(), reports=(), keep=True):
         await self.send(free, outcomes, reports)
         return await self.answer(keep)

@@ -10,7 +10,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -117,8 +117,12 @@ async def hold(ctx: Context, name: str, stubborn: bool = False) -> str:
     while not is_released(name):
         if ctx.stopping:
             mark(f"{name}-stopping")
-        with suppress(*[asyncio.CancelledError] if stubborn else []):
+        try:
             await asyncio.sleep(0.02)
+        except asyncio.CancelledError:
+            if not stubborn:
+                raise
+            mark(f"{name}-resisted")
     return name
 
 

@@ -56,15 +56,24 @@ class Prometheus:
                     return [each["metric"] for each in found if each["value"][1] != "NaN"]
         return None
 
+    async def labels(self, metric):
+        """A scrape that takes over a second fails, and its series are gone until the next."""
+        return (await until(lambda: self.query(metric)))[0].keys()
+
+    async def is_calm(self):
+        """Whether no rule holds while every service is scraped and ready."""
+        rules = " or ".join(f"({rule['expr']})" for rule in RULES.values())
+        return await self.query(f"count(jobyard_service_ready == 1) == 4 unless on () ({rules})")
+
     async def answers(self, expression, text):
         """Waits for data that has every label which the expression and its text name."""
         print("waiting for", expression)
         found = await until(lambda: self.query(expression))
         assert set(re.findall(r"{{ ?(?:\$labels\.)?(\w+) ?}}", text)) <= found[0].keys()
         for labels, metric in re.findall(r"by \(([^)]*)\) \((?:\w+\()?(\w+)\b(?![( ])", expression):
-            assert set(labels.split(", ")) <= (await self.query(metric))[0].keys()
+            assert set(labels.split(", ")) <= await self.labels(metric)
         for metric, matchers in re.findall(r"(\w+){(.*?)}", expression):
-            assert set(re.findall(r'(\w+)[=!~]+"', matchers)) <= (await self.query(metric))[0].keys()
+            assert set(re.findall(r'(\w+)[=!~]+"', matchers)) <= await self.labels(metric)
 
     async def would_fire(self, *alerts):
         for alert in alerts:
@@ -124,13 +133,16 @@ async def test_the_dashboard_and_the_alerts_work_on_what_the_services_report(bar
     for service in services:
         await service.ready()
     await until(lambda: prometheus.query('jobyard_job_events_total{type="misbehave", event="failed"} == 0'))
-    await until(lambda: prometheus.query("count(jobyard_service_ready == 1) == 4"))
-    assert [alert for alert, rule in RULES.items() if await prometheus.query(rule["expr"])] == []
+    await until(prometheus.is_calm)
 
+    # An executor declares its app until a scheduler knows it, which may take more than once.
+    declared = (await scrape(yard, settings))["jobyard_declarations_total shop"]
+    await yard.register(shop.app, "declare")
     await make_trouble(yard)
     await prometheus.would_fire(
         *RULES.keys() - {"JobyardOutboxGrowing", "JobyardServiceDown", "JobyardGaugesMissing"}
     )
+    assert not await prometheus.is_calm()
     expected = {
         "jobyard_job_events_total shop completed add": 3,
         "jobyard_job_events_total shop retrying misbehave": 2,
@@ -144,7 +156,7 @@ async def test_the_dashboard_and_the_alerts_work_on_what_the_services_report(bar
         "jobyard_blocked_lanes shop mail": 0,
         "jobyard_tasks shop paused misbehave_plain": 1,
         "jobyard_ready_jobs shop echo": 1,
-        "jobyard_declarations_total shop": 1,
+        "jobyard_declarations_total shop": declared + 1,
         "http_server_request_duration_seconds_count _OTHER 404 ": 1,
         "http_server_request_duration_seconds_count GET 404 /api/v1/apps/{app}": 1,
     }

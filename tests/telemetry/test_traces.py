@@ -156,6 +156,7 @@ async def test_an_apps_own_provider_is_used_and_services_without_one_hand_traces
     for each in (job, malformed):
         await yard.wait(each["id"], "completed")
     executor.signal(signal.SIGTERM)
+    assert await executor.exit_code() == 0
 
     await collector.span("process publish", service="studio", job=str(job["id"]), parent="1" * 16)
     await collector.span("process publish", job=str(malformed["id"]), parent="")
