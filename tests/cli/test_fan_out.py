@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from jobyard import App
+from jobyard_overview.routes import enqueue
 from tests.support import shop
-from tests.support.waiting import until
 
 COUNT = "SELECT count(*) FROM jobyard.all_jobs"
 
@@ -62,11 +62,17 @@ async def test_a_fault_in_the_last_row_enqueues_nothing(yard):
 
 
 @pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGKILL])
-async def test_a_command_that_broke_off_resumes_in_order_without_doubles(yard, signum):
+async def test_a_command_that_broke_off_resumes_in_order_without_doubles(yard, monkeypatch, signum):
     command = ("enqueue", "shop", "add", "--from", write(yard, "\n".join(["a", *map(str, range(6500))])))
-    process = yard.process(*command, probed=False)
-    await until(lambda: yard.sql(COUNT))
-    process.signal(signum)
+    process, check_arguments = yard.process(*command, probed=False), enqueue.check_arguments
+
+    def signal_halfway(job, schema):
+        """While the command waits for this row's batch, so that it cannot have finished."""
+        if json.loads(bytes(job.args)) == {"a": 3000}:
+            process.signal(signum)
+        check_arguments(job, schema)
+
+    monkeypatch.setattr(enqueue, "check_arguments", signal_halfway)
     assert await process.exit_code() != 0
     if signum == signal.SIGINT:
         assert "of 6,500 rows are stored" in process.output

@@ -21,8 +21,6 @@ from jobyard.subscription.terms import Filter, Terms
 from jobyard_cli.dev.nats import LocalNats
 from tests.support.waiting import until
 
-SILENCE = 1.0
-
 
 class Stream:
     """The events' stream as a publisher and an operator see it. An event's id is its number."""
@@ -123,7 +121,6 @@ async def catch_up(stream, **options):
 
 @pytest.fixture
 async def stream(tmp_path, monkeypatch):
-    monkeypatch.setattr(deliveries, "SILENCE_SECONDS", SILENCE)
     monkeypatch.setattr(deliveries, "WAIT_SECONDS", 0.3)
     monkeypatch.setattr(deliveries, "BRIEF_SECONDS", 0.02)
     with LocalNats(tmp_path / "nats") as server:
@@ -206,7 +203,7 @@ asyncio.run(main())
 
 
 @pytest.mark.parametrize(
-    ("leave", "silence", "status"), [("os.kill(os.getpid(), 9)", SILENCE, -9), ("return", 600, 0)]
+    ("leave", "silence", "status"), [("os.kill(os.getpid(), 9)", 4, -9), ("return", 600, 0)]
 )
 async def test_the_event_of_a_process_that_ends_comes_again_before_later_ones(
     stream, monkeypatch, leave, silence, status
@@ -224,7 +221,7 @@ async def test_the_event_of_a_process_that_ends_comes_again_before_later_ones(
 async def test_a_slow_body_keeps_its_event_from_a_peer(stream):
     async def outlast_the_silence(event):
         if event.id == "1":
-            await asyncio.sleep(2.5 * SILENCE)
+            await asyncio.sleep(deliveries.SILENCE_SECONDS + 1.5)
 
     await stream.publish(2)
     async with subscriber(body=outlast_the_silence) as one, subscriber(body=outlast_the_silence) as two:
@@ -464,11 +461,11 @@ async def test_a_subscriber_that_the_size_cap_overtakes_is_told(stream):
 
 
 async def test_a_waiting_subscriber_is_not_alarmed_when_other_events_are_dropped(stream, monkeypatch):
-    monkeypatch.setattr(deliveries, "WAIT_SECONDS", 1)
+    # It counts as having been away if a wait takes half as long again.
+    monkeypatch.setattr(deliveries, "WAIT_SECONDS", 6)
     await stream.limit(max_msgs=2)
+    await stream.publish(app="blog")
     async with subscriber(app="shop") as billing:
-        await until(stream.passed)
-        await stream.publish(app="blog")
         await until(stream.passed)
         await stream.publish(10, app="blog")
         await until(stream.passed)
