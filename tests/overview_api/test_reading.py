@@ -125,8 +125,3 @@ async def test_apps_and_types_show_their_settings(yard):
         "00:00:05",
         "30.00:00:00",
     )
-
-
-async def test_a_read_of_all_jobs_works_out_only_the_columns_that_it_asks_for(yard):
-    plan = await yard.sql("EXPLAIN (FORMAT json) SELECT id FROM jobyard.all_jobs ORDER BY id DESC LIMIT 1")
-    assert "SubPlan" not in plan

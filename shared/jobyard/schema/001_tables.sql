@@ -238,6 +238,8 @@ CREATE TABLE jobyard.dependencies (
     PRIMARY KEY (parent_id, standing, job_id)
 );
 CREATE INDEX ON jobyard.dependencies (job_id);
+-- After one job with thousands of these, the planner would expect as many of any job, and scan the table for each.
+ALTER TABLE jobyard.dependencies ALTER job_id SET (n_distinct = -1), ALTER parent_id SET (n_distinct = -1);
 
 -- Jobs with more dependents than one turn could tell of their new state.
 CREATE TABLE jobyard.unsettled (

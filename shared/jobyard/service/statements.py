@@ -18,13 +18,15 @@ _PARAMETER = re.compile(r"\$([a-z_][a-z_0-9]*)")
 _ITEMS = re.compile(r"\bITEMS\((.*?)\)", re.DOTALL)
 # Arrays of whole numbers go as text, which is ten times as fast as asyncpg's encoding of each element.
 _NUMBERS = re.compile(r"\$([a-z_]+)::(?:bigint|integer|smallint)\[\]")
+# But not those that rows are compared with: PostgreSQL would parse the text again for each row that it scans.
+_COMPARED = re.compile(r"\b(?:ANY|ALL) \(\$([a-z_]+)")
 
 
 class Statement:
     def __init__(self, source: str) -> None:
         self._source, self._expanded = source, _ITEMS.sub(_table_of, source)
         self._columns = [each.split()[0] for items in _ITEMS.findall(source) for each in items.split(",")]
-        self._numbers = set(_NUMBERS.findall(self._expanded))
+        self._numbers = set(_NUMBERS.findall(self._expanded)) - set(_COMPARED.findall(source))
         self.names = list(dict.fromkeys(_PARAMETER.findall(self._expanded)))
         self.sql = self.numbered_from(0)
 
