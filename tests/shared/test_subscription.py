@@ -299,6 +299,26 @@ async def test_a_deploy_may_change_the_filter_while_the_old_subscriber_runs(stre
     assert (old.seen, old.told, new.seen, new.told) == ([1, 2], [], [], [])
 
 
+async def test_a_pull_that_ends_without_a_word_keeps_the_part_of_its_batch_that_came(stream, monkeypatch):
+    class Unanswered(deliveries.Deliveries):
+        async def _receive(self, message):
+            if message.reply:
+                await super()._receive(message)
+
+    monkeypatch.setattr(deliveries, "BRIEF_SECONDS", 1)
+    await stream.publish(3)
+    terms, jetstream = Terms("billing", Filter(None, None, None), "oldest", 10), await stream.jetstream()
+    await Place(terms, Bookmark(stream.bus, "billing"), None).take(jetstream)
+    puller = Unanswered(stream.bus, "billing", terms.window)
+    await puller.listen()
+    await puller.pull(patient=False)
+    await puller.acknowledge_first()
+    # It has been told of two more, and asks for both.
+    await jetstream.delete_msg(STREAM, 3)
+    await puller.pull(patient=False)
+    assert [message.metadata.sequence.stream for message in puller.held] == [2]
+
+
 async def test_an_old_subscriber_that_makes_the_consumer_again_costs_the_new_one_no_event(stream):
     undone, jetstream = asyncio.Event(), await stream.jetstream()
     terms = Terms("billing", Filter.checked(None, None, "completed"), "oldest", 1)
@@ -313,7 +333,7 @@ async def test_an_old_subscriber_that_makes_the_consumer_again_costs_the_new_one
         await stream.publish()
         undone.set()
         await until(lambda: set(new.seen) == {1, 2, 3})
-        await old.keep_filter(jetstream)
+        await old.keep_filter(jetstream, has_backlog=False)
         assert (await stream.consumer()).config.filter_subject == event_subject()
 
 

@@ -4,12 +4,11 @@ import asyncio
 import time
 import uuid
 from collections import deque
-from contextlib import suppress
 
 from nats.aio.msg import Msg
 
 from jobyard.bus import Bus
-from jobyard.loops import is_being_cancelled
+from jobyard.loops import is_being_cancelled, wait_for
 from jobyard.messages.codec import encode
 from jobyard.messages.events import STREAM
 
@@ -33,7 +32,7 @@ class Deliveries:
         self._window = window
         self._pulls = 0
         self._batch = 1
-        self._behind = 0
+        self.behind = 0
         """How many more messages the consumer had, when it sent the last one."""
         self._asked_at = self._pulled_at = 0.0
         self._status: Msg | None = None
@@ -48,18 +47,19 @@ class Deliveries:
             return
         # Batches grow only while the loop body is quick, so slow work is spread over the peers.
         quick = time.monotonic() - self._pulled_at < BRIEF_SECONDS
-        self._batch = max(1, min(self._batch * 2 if quick else self._batch // 2, self._behind, self._window))
+        self._batch = max(1, min(self._batch * 2 if quick else self._batch // 2, self.behind, self._window))
         wait = WAIT_SECONDS if patient and self._batch == 1 else BRIEF_SECONDS
         self._pulls += 1
-        self._behind, self._status, self._asked_at = 0, None, time.monotonic()
+        self.behind, self._status, self._asked_at = 0, None, time.monotonic()
         self._answered.clear()
         request = encode({"batch": self._batch, "expires": int(wait * 1e9)})
         await self._bus.publish(self._pull_subject, request, f"{self._inbox}.{self._pulls}")
-        try:
-            async with asyncio.timeout(wait + ANSWER_SECONDS):
-                await self._answered.wait()
-        except TimeoutError:
-            raise TimeoutError("its consumer did not answer") from None
+        # NATS 2.9 says nothing when a pull expires in the middle of its batch.
+        await wait_for(self._answered, wait + BRIEF_SECONDS)
+        if not self.held:
+            await wait_for(self._answered, ANSWER_SECONDS)
+        if not (self.held or self._answered.is_set()):
+            raise TimeoutError("its consumer did not answer")
         self._pulled_at = time.monotonic()
         self._check_status()
 
@@ -69,9 +69,7 @@ class Deliveries:
     async def hand_back(self) -> None:
         """Returns all that is held, and ends a pull that is waiting."""
         # The answer to a fresh pull is likely on its way, and if dropped would stall the name for seconds.
-        with suppress(TimeoutError):
-            async with asyncio.timeout(self._asked_at + 2 * BRIEF_SECONDS - time.monotonic()):
-                await self._answered.wait()
+        await wait_for(self._answered, self._asked_at + 2 * BRIEF_SECONDS - time.monotonic())
         self._answered.set()
         while self.held:
             await self._bus.publish(self.held.popleft().reply, b"-NAK")
@@ -91,7 +89,7 @@ class Deliveries:
     async def _receive(self, message: Msg) -> None:
         if message.reply:
             self.held.append(message)
-            self._behind = message.metadata.num_pending
+            self.behind = message.metadata.num_pending
             if len(self.held) >= self._batch:
                 self._answered.set()
         elif message.subject == f"{self._inbox}.{self._pulls}":

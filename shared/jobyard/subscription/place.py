@@ -14,6 +14,9 @@ from jobyard.subscription import deliveries
 from jobyard.subscription.bookmark import Bookmark, Expired
 from jobyard.subscription.terms import Terms
 
+# Once asked about a consumer with a backlog, NATS 2.9.10 may count that backlog again for every delivery.
+_BACKLOG_LOOK_SECONDS = 60
+
 
 class Place:
     """Tells of a loss before it moves past it, so that a crash repeats the notice and never swallows it."""
@@ -27,7 +30,7 @@ class Place:
         """The consumer's count of deliveries when it last had nothing left, and until when that counts."""
         self._chosen = time.time_ns()
         """When its filter became the name's. The consumer's description says the same of its own."""
-        self._look_at = 0.0
+        self._looked_at = time.monotonic()
 
     async def take(self, jetstream: JetStreamContext) -> None:
         """Finds or makes the streams, the consumer and the bookmark."""
@@ -56,14 +59,15 @@ class Place:
         self._taken = True
         await self._tell_of_dropped(jetstream)
 
-    async def keep_filter(self, jetstream: JetStreamContext) -> None:
+    async def keep_filter(self, jetstream: JetStreamContext, *, has_backlog: bool) -> None:
         """Now and then between pulls: puts its filter back, if an older one has taken its place.
 
         An old subscriber that finds no consumer makes one, and NATS cannot be told to keep one that exists.
         """
-        if time.monotonic() < self._look_at:
+        gap = _BACKLOG_LOOK_SECONDS if has_backlog else deliveries.WAIT_SECONDS
+        if time.monotonic() < self._looked_at + gap:
             return
-        self._look_at = time.monotonic() + deliveries.WAIT_SECONDS
+        self._looked_at = time.monotonic()
         config = (await jetstream.consumer_info(STREAM, self._terms.name)).config
         if config.filter_subject != self._terms.filter.subject and _chosen(config) < self._chosen:
             # Back to where that consumer began, for the events that it has left out.

@@ -94,7 +94,7 @@ class Reader:
             self._jetstream = client.jetstream(timeout=ANSWER_SECONDS)
             await self._place.take(self._jetstream)
         elif not self._deliveries.held:
-            await self._place.keep_filter(self._jetstream)
+            await self._place.keep_filter(self._jetstream, has_backlog=self._deliveries.behind > 0)
         await self._deliveries.pull(patient)
         if sequences := [message.metadata.sequence.stream for message in self._deliveries.held]:
             await self._place.reach(self._jetstream, sequences)
