@@ -43,7 +43,7 @@ async def test_signing_in_leads_to_the_page_that_was_asked_for_and_signing_out_e
     await expect(window.page).to_have_url("/")
 
 
-async def test_another_origin_of_the_same_site_can_do_nothing_with_the_session(yard, browser, window):
+async def test_another_origin_of_the_same_site_can_do_nothing_with_the_session(yard, browser):
     browser.expected_failures.add("403")
     job = await shop.echo.enqueue()
     token = (await yard.ok("POST", "/tokens", {"name": "other", "role": "user"}))["token"]
@@ -60,11 +60,14 @@ async def test_another_origin_of_the_same_site_can_do_nothing_with_the_session(y
     app.add_routes([web.get("/", neighbour)])
     async with serving(app, "127.0.0.1", 0) as runner:
         for label in ("cancel", "out", "in", "link"):
+            # A new window each time. After a page of ours, Chromium may fetch its icon late, from here.
+            window = await browser.signed_in()
             await window.open(f"http://127.0.0.1:{runner.addresses[0][1]}/")
             await window.page.get_by_text(label, exact=True).click()
             await window.shows("body", "from another site")
-    await window.open("/")
-    await window.shows(".who strong", "admin")
+            await window.open("/")
+            await window.shows(".who strong", "admin")
+            await window.page.close()
     assert (await yard.job(job))["state"] == "waiting"
 
 

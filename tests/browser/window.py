@@ -33,7 +33,7 @@ async def chromium(yard):
         browser = Browser(yard, process)
         yield browser
         await process.close()
-    assert browser.errors == []
+    assert not browser.errors, browser.errors
 
 
 class Browser:
