@@ -145,11 +145,17 @@ async def test_streams_take_more_replicas_keep_their_limits_and_outlive_a_node(
         url = ",".join(node.url for node in nodes.values())
 
     async def stream(name, replicas):
-        """Once that many nodes have all of it."""
+        """Once that many nodes count as current."""
         with suppress(*LINK_ERRORS):
             info = await (await yard.bus.client()).jetstream(timeout=1).stream_info(name)
             followers = [each for each in info.cluster.replicas or () if each.current]
             return info.cluster.leader and len(followers) + 1 == info.config.num_replicas == replicas and info
+
+    def is_copied():
+        """NATS 2.9.10 calls a new replica current before it has copied the stream."""
+        blocks = f"data/jetstream/*/streams/{STREAM}/msgs/*.blk"
+        sizes = {sum(each.stat().st_size for each in node.directory.glob(blocks)) for node in nodes.values()}
+        return len(sizes) == 1 and 0 not in sizes
 
     async with Yard(database_url, Cluster, tmp_path, monkeypatch) as yard:
         await yard.start_services()
@@ -166,6 +172,7 @@ async def test_streams_take_more_replicas_keep_their_limits_and_outlive_a_node(
         triple = await until(lambda: stream(STREAM, 3), 60)
         assert triple.config == single.config.evolve(max_age=3600, num_replicas=3)
 
+        await until(is_copied, 60)
         nodes.pop(single.cluster.leader).kill()
         monkeypatch.setenv(
             "JOBYARD_NATS_URL", ",".join(n.url_of("billing-subscriber") for n in nodes.values())
