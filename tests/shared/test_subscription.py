@@ -155,20 +155,23 @@ async def test_a_subscriber_that_was_away_gets_what_it_missed(stream):
 
 
 async def test_one_name_shares_events_in_order_and_another_gets_them_all(stream):
-    order = []
+    order, published = [], []
 
     async def note(event):
         order.append(int(event.id))
         await asyncio.sleep(0.002)
 
+    async def both_have_had_some():
+        """One may take a whole lot while the other is between two pulls."""
+        published.extend(await stream.publish(40))
+        await until(stream.passed)
+        return one.seen and two.seen
+
     async with subscriber(body=note) as one, subscriber(body=note) as two, subscriber("audit") as audit:
         await until(stream.passed)
-        await until(lambda: stream.waiting(2))
-        published = await stream.publish(40)
-        await until(stream.passed)
+        await until(both_have_had_some)
         await audit.gets(published)
     assert order == published
-    assert one.seen and two.seen
     assert one.told == two.told == []
 
 
