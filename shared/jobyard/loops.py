@@ -5,6 +5,7 @@ import logging
 import traceback
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import Any
 
 from jobyard.errors import Unavailable
 from jobyard.telemetry.metrics import Counter
@@ -21,6 +22,14 @@ def log_fault(doing: str, error: BaseException) -> None:
     facts = [getattr(error, name, None) for name in ("sqlstate", "constraint_name", "column_name")]
     kind = " ".join([type(error).__name__, *filter(None, facts)])
     log.error("%s failed: %s\n%s", doing, kind, "".join(traceback.format_tb(error.__traceback__)).rstrip())
+
+
+def log_without_text(_: object, context: dict[str, Any]) -> None:
+    """asyncio's own report quotes the exception and the task, and so perhaps a job's arguments."""
+    if error := context.get("exception"):
+        log_fault("a task or callback that nobody awaited", error)
+    else:
+        log.warning("asyncio: %s", context["message"])
 
 
 def is_being_cancelled() -> bool:

@@ -2,18 +2,15 @@
 
 import asyncio
 import contextvars
-import logging
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from jobyard.context import Running
-from jobyard.loops import log_fault
+from jobyard.loops import log_without_text
 from jobyard_executor.attempts import Attempt
 
 T = TypeVar("T")
-
-log = logging.getLogger(__name__)
 
 
 class _AttemptThreads(ThreadPoolExecutor):
@@ -28,14 +25,6 @@ class _AttemptThreads(ThreadPoolExecutor):
         return future
 
 
-def _log_without_text(_: object, context: dict[str, Any]) -> None:
-    """asyncio's own report quotes the exception and the task, and so perhaps a job's arguments."""
-    if error := context.get("exception"):
-        log_fault("a task or callback that nobody awaited", error)
-    else:
-        log.warning("asyncio: %s", context["message"])
-
-
 def adopt(loop: asyncio.AbstractEventLoop) -> None:
     loop.set_default_executor(_AttemptThreads(thread_name_prefix="asyncio"))
-    loop.set_exception_handler(_log_without_text)
+    loop.set_exception_handler(log_without_text)

@@ -7,11 +7,11 @@ import signal
 from concurrent.futures import CancelledError
 from contextlib import AsyncExitStack, suppress
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import uvloop
 
-from jobyard.loops import log_fault
+from jobyard.loops import log_without_text
 from jobyard.telemetry import logs
 from jobyard.telemetry.exporting import export_metrics, export_traces, flush
 from jobyard.telemetry.metrics import Gauge, Reading, recorded
@@ -82,14 +82,6 @@ async def start_probes(stack: AsyncExitStack, service: Service, address: ProbeAd
         )
 
 
-def _report_without_text(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    """asyncio's own report quotes the exception, and so perhaps a job's arguments."""
-    if error := context.get("exception"):
-        log_fault("a task or callback that nobody awaited", error)
-    else:
-        loop.default_exception_handler(context)
-
-
 async def _serve(service: Service, probes: ProbeAddress) -> None:
     """The first signal lets the service drain, and a second does not wait for that."""
     draining: asyncio.Task[None] | None = None
@@ -102,7 +94,7 @@ async def _serve(service: Service, probes: ProbeAddress) -> None:
             draining = asyncio.create_task(service.drain())
             draining.add_done_callback(lambda _: work.cancel())
 
-    asyncio.get_running_loop().set_exception_handler(_report_without_text)
+    asyncio.get_running_loop().set_exception_handler(log_without_text)
     async with AsyncExitStack() as stack:
         start_telemetry(service, probes)
         await start_probes(stack, service, probes)

@@ -14,7 +14,7 @@ from jobyard_cli.fan_out.parameters import Parameters, Schema
 from jobyard_cli.fan_out.rows import Row
 from jobyard_cli.fan_out.source import Source
 
-_MOST_FAULTS = 10
+MOST_FAULTS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +44,7 @@ def read_rows(
                 yield row
                 continue
             faults.append(str(row))
-            if len(faults) == _MOST_FAULTS:
+            if len(faults) == MOST_FAULTS:
                 faults.append("The lines after these are not checked.")
                 break
     except Invalid as error:

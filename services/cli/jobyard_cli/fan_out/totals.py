@@ -10,6 +10,7 @@ from typing import Any
 from jobyard.errors import Invalid
 from jobyard.messages.codec import decode
 from jobyard.names import quoted
+from jobyard_cli.fan_out.reading import MOST_FAULTS
 from jobyard_cli.fan_out.rows import Row
 from jobyard_cli.fan_out.spool import Spool
 
@@ -24,13 +25,12 @@ _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _FEWEST_UNLABELLED = 3
 # A sheet adds up its numbers before it rounds them for show.
 _ROUNDING = 1e-3
-_MOST_LISTED = 10
 
 
 def check_for_totals(spool: Spool) -> None:
     if spool.last:
         _check_last_row(spool.last, (row.args for row in islice(spool, spool.rows - 1)))
-    if spool.mentions(_PART_OF_A_LABEL) and (faults := list(islice(_subtotals(spool), _MOST_LISTED))):
+    if spool.mentions(_PART_OF_A_LABEL) and (faults := list(islice(_subtotals(spool), MOST_FAULTS))):
         advice = "Remove every such row, or give --no-totals if they are jobs."
         raise Invalid("\n".join([*faults, advice, "Nothing was enqueued."]))
 
