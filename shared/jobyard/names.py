@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Annotated, Any
 
 from msgspec import Meta
@@ -48,6 +48,13 @@ def unknown(kind: str, name: str, known: Iterable[str], advice: str = "") -> str
     nearest = difflib.get_close_matches(name[:80], list(known), n=1, cutoff=0)
     hint = f'the nearest is "{nearest[0]}"' if nearest else "there are none"
     return f"unknown {kind} {quoted(name)}: {hint}" + (f". {advice}" if advice else "")
+
+
+def unknown_choice(kind: str, name: str, choices: Collection[str]) -> str:
+    """For a few fixed words. Only a slip gets the nearest, since that of "done" would be "canceled"."""
+    if difflib.get_close_matches(name[:80], choices, cutoff=0.75):
+        return unknown(kind, name, choices)
+    return f"unknown {kind} {quoted(name)}: use one of {', '.join(choices)}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -103,6 +103,8 @@ async def test_a_bad_filter_cursor_or_id_is_never_a_fault(yard):
     for query in queries:
         assert (await yard.call("GET", "/jobs", **query))[0] == 400, query
     assert 'the nearest is "failed"' in (await yard.call("GET", "/jobs", state="faild"))[1]["detail"]
+    _, problem = await yard.call("GET", "/jobs", state="done")
+    assert ("completed" in problem["detail"], "nearest" in problem["detail"]) == (True, False)
     for path in (
         "/jobs/0",
         f"/jobs/{10**30}",

@@ -344,6 +344,7 @@ async def test_an_old_subscriber_that_makes_the_consumer_again_costs_the_new_one
     ("options", "message"),
     [
         ({"events": ["complete"]}, 'unknown event "complete": the nearest is "completed"'),
+        ({"events": ["succeeded"]}, 'unknown event "succeeded": use one of .*completed'),
         ({"events": []}, "events is empty"),
         ({"name": "bill.ing"}, "subscriber name"),
         ({"app": "*"}, "app name"),

@@ -11,7 +11,7 @@ from msgspec import inspect
 from jobyard import limits
 from jobyard.durations import Duration
 from jobyard.errors import Invalid, Malformed, TooLarge
-from jobyard.names import unknown
+from jobyard.names import unknown, unknown_choice
 
 T = TypeVar("T")
 
@@ -96,7 +96,7 @@ def _explained(error: msgspec.ValidationError, kind: Any, noun: str) -> Invalid:
             each for info in _at(kind, path) for each in getattr(info, "values", ()) if isinstance(each, str)
         ]
     ):
-        cause = unknown("value", value[1], choices)
+        cause = unknown_choice("value", value[1], choices)
     elif "matching regex" in cause and "A-Za-z0-9_-" in cause:
         cause = "a name has 1 to 64 letters, digits, _ and -"
     elif "matching regex" in cause and "\\\\u0000" in cause:

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 from jobyard.errors import Invalid
 from jobyard.messages.events import EVENT_NAMES, event_subject
-from jobyard.names import check_name, quoted, unknown
+from jobyard.names import check_name, quoted, unknown_choice
 
 Start = Literal["oldest", "now"]
 
@@ -66,5 +66,5 @@ def _checked_events(events: list[str]) -> frozenset[str]:
         raise Invalid("events is empty, so nothing would ever come: name some, or leave it out to get all")
     for event in events:
         if event not in EVENT_NAMES:
-            raise Invalid(unknown("event", str(event), EVENT_NAMES))
+            raise Invalid(unknown_choice("event", str(event), EVENT_NAMES))
     return frozenset(events)

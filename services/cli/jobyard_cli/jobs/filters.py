@@ -9,7 +9,7 @@ import click
 from jobyard.durations import Duration
 from jobyard.errors import Invalid
 from jobyard.messages.fields import State
-from jobyard.names import quoted, unknown
+from jobyard.names import quoted, unknown_choice
 
 FILTERS = [
     *(click.option(f"--{name}") for name in ("app", "type", "task", "tenant", "queue", "key", "reason")),
@@ -33,7 +33,7 @@ def job_filter(given: dict[str, Any]) -> dict[str, Any]:
     if "state" in wanted:
         wanted["state"] = ",".join(wanted["state"]).split(",")
         if wrong := [state for state in wanted["state"] if state not in get_args(State)]:
-            raise Invalid(unknown("state", wrong[0], get_args(State)))
+            raise Invalid(unknown_choice("state", wrong[0], get_args(State)))
     times = {name: _moment(name, wanted[name]).isoformat() for name in ("since", "until") if name in wanted}
     return wanted | times
 
