@@ -10,9 +10,11 @@ from hypothesis import HealthCheck, settings
 from jobyard.schema.migrate import migrate_when_reachable
 from jobyard.service.database import Database
 from jobyard.service.system_app import SYSTEM_DECLARATION
+from jobyard_cli.dev import ports
 from jobyard_cli.dev.nats import LocalNats
 from jobyard_cli.dev.postgres import LocalPostgres
 from jobyard_settings.releases import declare
+from tests.support.processes import free_port
 from tests.support.yard import Yard
 
 settings.register_profile(
@@ -26,6 +28,14 @@ settings.load_profile("seeded")
 for signum in (signal.SIGINT, signal.SIGHUP):
     if signal.getsignal(signum) == signal.SIG_IGN:
         signal.signal(signum, lambda *_: None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ports_of_this_worker():
+    """Or another worker could give its new server the port of one that is restarting here."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("jobyard_cli.dev.server.free_port", lambda *kept: ports.free_port(*kept, free_port()))
+        yield
 
 
 async def prepare(url):
