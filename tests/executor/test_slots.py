@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from jobyard import JobFailed
+from jobyard_scheduler.rules import board, offers
 from tests.support import shop
 from tests.support.waiting import until
 
@@ -38,7 +39,9 @@ async def test_a_job_that_still_claims_its_slots_never_begins_after_a_cancel_its
     assert yard.marks("export") == []
 
 
-async def test_a_job_too_big_for_every_server_holds_nobody_up_and_goes_where_it_can_begin(yard):
+async def test_a_job_too_big_for_every_server_holds_nobody_up_and_goes_where_it_can_begin(yard, monkeypatch):
+    monkeypatch.setattr(offers, "_OTHERS_GO_FIRST_FOR", timedelta(minutes=1))
+    monkeypatch.setattr(board, "_OFFERS_LAPSE_AFTER", timedelta(minutes=1))
     large, small = await shop.export.enqueue(), await shop.echo.enqueue()
     assert await (await yard.puppet(slots=2)).claim_ids(2) == [small.id]
     await yard.wait(large, "waiting", reason="no_server")

@@ -38,9 +38,9 @@ async def test_the_first_admin_token_is_revoked_by_unsetting_its_variable(yard):
 
 
 async def test_a_token_is_stored_hashed_and_stops_working_when_revoked_or_expired(yard):
-    soon = (datetime.now(UTC) + timedelta(seconds=3)).isoformat()
+    later = (datetime.now(UTC) + timedelta(hours=1)).isoformat()
     expiring, revoked = (
-        await make_token(yard, "a", "user", expires_at=soon),
+        await make_token(yard, "a", "user", expires_at=later),
         await make_token(yard, "b/c", "user"),
     )
     assert (await yard.ok("POST", "/jobs", ECHO, token=revoked))["started_by"] == "b/c"
@@ -52,6 +52,8 @@ async def test_a_token_is_stored_hashed_and_stops_working_when_revoked_or_expire
         await yard.get("/tokens")
     )
     assert not any(secret in kept for secret in (expiring, revoked, ADMIN_TOKEN))
+    await yard.get("/jobs", token=expiring)
+    await yard.sql("UPDATE jobyard.tokens SET expires_at = expires_at - interval '1 h'")
     await yard.ok("DELETE", "/tokens/b%2Fc")
 
     async def both_are_refused():

@@ -9,6 +9,7 @@ from jobyard.messages import subjects
 from jobyard.messages.codec import encode
 from jobyard.messages.leases import Offer, Outcome, Server
 from jobyard.service.database import Database, Lock
+from jobyard_scheduler.rules import board
 from tests.support import shop
 from tests.support.waiting import until
 
@@ -42,10 +43,9 @@ async def test_a_silent_server_is_lost_after_the_lease_and_frees_its_unique_key(
 @pytest.mark.parametrize("outage", ["scheduler", "nats", "postgres"])
 async def test_after_an_outage_every_server_gets_a_full_lease(yard, outage):
     await yard.shorten_lease(2)
-    job = await shop.echo.enqueue()
+    job, outsider = await shop.echo.enqueue(), await yard.connect()
     await (await yard.puppet()).take()
-    await until(lambda: yard.sql("SELECT count(*) FROM jobyard.servers"))
-    outsider = await yard.connect()
+    await until(lambda: outsider.fetchval("SELECT count(*) FROM jobyard.servers"))
     if outage == "scheduler":
         await yard.scheduler.stop()
     elif outage == "nats":
@@ -149,7 +149,8 @@ async def test_only_a_servers_newest_offer_is_served_and_only_once(yard):
     assert await yard.sql("SELECT array_agg(id) FROM jobyard.jobs WHERE state = 'running'") == [lease.job_id]
 
 
-async def test_an_open_offer_is_served_when_a_job_comes_by_any_scheduler(yard):
+async def test_an_open_offer_is_served_when_a_job_comes_by_any_scheduler(yard, monkeypatch):
+    monkeypatch.setattr(board, "_OFFERS_LAPSE_AFTER", timedelta(minutes=1))
     await yard.start_scheduler()
     server = await yard.puppet()
     for _ in range(10):

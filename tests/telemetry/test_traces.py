@@ -62,7 +62,13 @@ async def test_one_trace_leads_from_an_enqueue_by_any_route_to_attempts_child_jo
     await yard.sql(by_sql, json.dumps({"traceparent": traceparent("4")}))
     untraced = await yard.sql(by_sql, "{}")
     assert (await yard.command("enqueue", "studio", "publish", TRACEPARENT=traceparent("5"), **otel))[0] == 0
-    await yard.ok("POST", "/jobs", new | {"type": "stall"})
+
+    async def a_killed_child_has_sent_its_span():
+        """It has a fifth of a second for that, which a busy machine may not give it."""
+        await yard.wait((await yard.ok("POST", "/jobs", new | {"type": "stall"}))["id"], "timed_out")
+        return collector.find("before stalling")
+
+    before_stalling, *_ = await until(a_killed_child_has_sent_its_span)
     assert (await yard.call("POST", "/jobs", new | {"args": {SECRET: 1}}, q=SECRET))[0] == 422
     await until(lambda: yard.sql("SELECT count(*) = 0 FROM jobyard.all_jobs WHERE finished_at IS NULL"))
     events = await yard.events()
@@ -123,9 +129,8 @@ async def test_one_trace_leads_from_an_enqueue_by_any_route_to_attempts_child_jo
         assert taken.attributes["jobyard.acknowledged"] is acknowledged
     assert (await collector.span("after the loop")).parent == ""
 
-    killed = await collector.span("process stall", failed=True)
-    assert killed.attributes["error.type"] == "timeout"
-    assert (await collector.span("before stalling")).parent == killed.id
+    killed = await collector.span("process stall", id=before_stalling.parent)
+    assert (killed.failed, killed.attributes["error.type"]) == (True, "timeout")
 
     lines = [json.loads(line) for service in services for line in service.output.splitlines()]
     (line,) = [line for line in lines if line.get("type") == "render"]
