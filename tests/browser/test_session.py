@@ -32,7 +32,8 @@ async def test_signing_in_leads_to_the_page_that_was_asked_for_and_signing_out_e
     assert await window.page.evaluate("document.cookie") == ""
 
     await window.press("Light or dark", within=".session")
-    await window.open("/tasks")
+    # A page that is not live. One that is may hear of the session's end first, and leave for its own address.
+    await window.open("/apps/shop/settings")
     assert await window.page.evaluate("getComputedStyle(document.body).colorScheme") == "dark"
 
     await window.press("Sign out", within=".session")
