@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from jobyard.errors import Invalid
 from jobyard.names import unknown
 from jobyard.service.catalog import HOW_TO_DECLARE
-from jobyard.service.catalogs import app_versions
+from jobyard.service.catalogs import app_stamps
 from jobyard.service.database import Database
 from jobyard_scheduler.desk import Desk
 
@@ -20,7 +20,7 @@ class Desks:
 
     async def refresh(self) -> None:
         async with self._database.connection() as connection:
-            apps = await app_versions(connection)
+            apps = await app_stamps(connection)
         for app in apps.keys() - self._desks.keys():
             self._desks[app] = self._open_desk(app)
 

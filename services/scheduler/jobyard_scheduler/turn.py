@@ -64,13 +64,13 @@ class Turn:
         opening = await journal.open_turn(
             connection, catalog.app, memory.inbox_cursor, new_jobs, receipt_keys(enqueues)
         )
-        version = catalog.version
-        redefined = await catch_up(connection, catalog, opening.version)
+        stamp = catalog.stamp
+        redefined = await catch_up(connection, catalog, opening.stamp)
         board = await journal.current_board(
             connection, catalog.app, memory.board, opening, catalog.settings.fair
         )
         board.tasks_to_review.update(redefined if board is memory.board else catalog.tasks_by_id)
-        if catalog.version != version:
+        if catalog.stamp != stamp:
             board.line.reopen()
         memory.board = board
         turn = cls(connection, memory, Changes(catalog, board, opening.now), opening)

@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar, get_args
+from datetime import datetime
+from typing import Any, NamedTuple, TypeVar, get_args
 
 from jobyard import layers
 from jobyard.errors import Invalid
@@ -31,9 +32,16 @@ log = logging.getLogger(__name__)
 HOW_TO_DECLARE = "To declare it, start its executor or run `jobyard register`"
 
 
+class Stamp(NamedTuple):
+    """An app's version. Within one epoch of the server, the same number means the same definitions."""
+
+    epoch: datetime | None = None
+    version: int = 0
+
+
 class Catalog:
     def __init__(self, app: str) -> None:
-        self.app, self.version = app, 0
+        self.app, self.stamp = app, Stamp()
         self.own: Defined[AppSettings] = Defined(kind="app", name=app, settings=AppSettings())
         self.types: dict[str, Defined[TypeSettings]] = {}
         self.queues: dict[str, Defined[QueueSettings]] = {}
@@ -50,6 +58,10 @@ class Catalog:
 
     def __iter__(self) -> Iterator[Defined[Any]]:
         return (defined for kind in get_args(Kind) for defined in self.of_kind(kind).values())
+
+    @property
+    def version(self) -> int:
+        return self.stamp.version
 
     @property
     def settings(self) -> AppSettings:

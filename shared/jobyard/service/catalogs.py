@@ -4,28 +4,29 @@ import asyncio
 
 from asyncpg import Connection
 
-from jobyard.service.catalog import Catalog
+from jobyard.service.catalog import Catalog, Stamp
+from jobyard.service.epoch import EPOCH
 from jobyard.service.statements import Statements
 
-sql = Statements(__file__)
+sql = Statements(__file__, epoch=EPOCH)
 
 
-async def catch_up(connection: Connection, catalog: Catalog, version: int) -> set[int]:
+async def catch_up(connection: Connection, catalog: Catalog, stamp: Stamp) -> set[int]:
     """Brings the catalog to the app's version, reading only what changed. Returns the tasks affected."""
-    if version == catalog.version:
+    if stamp == catalog.stamp:
         return set()
     # A lower version means that the database has been restored.
-    since = catalog.version if version > catalog.version else 0
+    since = catalog.version if stamp.epoch == catalog.stamp.epoch and stamp.version > catalog.version else 0
     rows = await sql.changed_definitions.rows(connection, app=catalog.app, since=since)
     releases = await sql.other_releases.rows(connection, app=catalog.app, known=list(catalog.releases))
     forgotten = set() if since else catalog.forget_all()
     catalog.releases.update((release, frozenset(types)) for release, types in releases)
-    catalog.version = version
+    catalog.stamp = stamp
     return forgotten | catalog.apply([dict(row) for row in rows])
 
 
-async def app_versions(connection: Connection) -> dict[str, int]:
-    return {row["name"]: row["version"] for row in await sql.apps.rows(connection)}
+async def app_stamps(connection: Connection) -> dict[str, Stamp]:
+    return {row["name"]: Stamp(row["epoch"], row["version"]) for row in await sql.apps.rows(connection)}
 
 
 class Catalogs:
@@ -37,10 +38,12 @@ class Catalogs:
 
     async def current(self, connection: Connection) -> dict[str, Catalog]:
         """Call it before any snapshot is taken, or the catalogs may be set back to that moment."""
-        if await app_versions(connection) != {app: each.version for app, each in self._catalogs.items()}:
+        if await app_stamps(connection) != {app: each.stamp for app, each in self._catalogs.items()}:
             async with self._loading:
-                for app, version in (await app_versions(connection)).items():
+                stamps = await app_stamps(connection)
+                for app, stamp in stamps.items():
                     catalog = self._catalogs.get(app) or Catalog(app)
-                    await catch_up(connection, catalog, version)
+                    await catch_up(connection, catalog, stamp)
                     self._catalogs[app] = catalog
+                self._catalogs = {app: self._catalogs[app] for app in stamps}
         return dict(self._catalogs)

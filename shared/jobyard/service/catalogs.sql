@@ -1,5 +1,5 @@
 -- name: apps
-SELECT name, version FROM jobyard.apps
+SELECT name, {epoch} AS epoch, version FROM jobyard.apps
 
 -- name: changed_definitions
 SELECT * FROM jobyard.definitions WHERE app = $app AND revision > $since AND NOT (deleted AND $since = 0)

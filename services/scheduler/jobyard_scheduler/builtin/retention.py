@@ -7,7 +7,7 @@ from typing import NamedTuple
 from asyncpg import Connection, Record
 
 from jobyard.errors import Conflict
-from jobyard.service.catalog import Catalog
+from jobyard.service.catalog import Catalog, Stamp
 from jobyard.service.catalogs import Catalogs
 from jobyard.service.database import Database, Lock, also_lock
 from jobyard.service.statements import Statements
@@ -33,7 +33,7 @@ class Retention:
         # Starting from these skips the deleted rows that an old snapshot keeps in the index.
         self._cleared_until: dict[Shelf, datetime] = {}
         self._forget_at = 0.0
-        self._by_app: dict[str, tuple[int, dict[Shelf, timedelta | None]]] = {}
+        self._by_app: dict[str, tuple[Stamp, dict[Shelf, timedelta | None]]] = {}
         """Each app's retentions, with the version of its catalog that they come from."""
 
     async def delete_old_jobs(self) -> int:
@@ -90,8 +90,8 @@ class Retention:
 
     async def _in_force(self, connection: Connection, app: str) -> dict[Shelf, timedelta | None]:
         catalog = (await self._catalogs.current(connection))[app]
-        if app not in self._by_app or self._by_app[app][0] != catalog.version:
-            self._by_app[app] = catalog.version, _retentions(catalog)
+        if app not in self._by_app or self._by_app[app][0] != catalog.stamp:
+            self._by_app[app] = catalog.stamp, _retentions(catalog)
         return self._by_app[app][1]
 
 

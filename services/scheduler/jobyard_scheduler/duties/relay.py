@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterator
+from datetime import datetime
 
 import msgspec
 from asyncpg import Connection, Record
@@ -11,11 +12,12 @@ from jobyard.loops import repeat
 from jobyard.messages.events import event_subject
 from jobyard.messages.outbox import PendingEvent
 from jobyard.service.database import Database, Lock
+from jobyard.service.epoch import EPOCH
 from jobyard.service.statements import Statements
 from jobyard.telemetry.metrics import Counter
 from jobyard_scheduler.publisher import Publisher
 
-sql = Statements(__file__)
+sql = Statements(__file__, epoch=EPOCH)
 
 _MOST_ROWS = 500
 _MOST_BYTES = 2_000_000
@@ -34,6 +36,7 @@ class Relay:
         self._app, self._database, self._publisher = app, database, publisher
         # Resuming from here skips the deleted rows that an old snapshot keeps in the index.
         self._after = 0
+        self._epoch: datetime | None = None
         self._began_at = 0.0
 
     async def run(self, has_events: asyncio.Event) -> None:
@@ -44,16 +47,21 @@ class Relay:
         self._began_at = time.monotonic()
         more = True
         while more:
-            after, self._after = self._after, 0
             self._publisher.check_connected()
             async with self._database.locked(Lock.RELAY, self._app) as connection:
                 rows = await sql.lowest.rows(
-                    connection, app=self._app, after=after, most=_MOST_ROWS, most_bytes=_MOST_BYTES
+                    connection,
+                    app=self._app,
+                    epoch=self._epoch,
+                    after=self._after,
+                    most=_MOST_ROWS,
+                    most_bytes=_MOST_BYTES,
                 )
                 if rows:
                     await self._publish(connection, rows)
-                    await sql.delete.rows(connection, app=self._app, after=after, last=rows[-1]["id"])
-            self._after = rows[-1]["id"] if rows else after
+                    await sql.delete.rows(connection, app=self._app, first=rows[0]["id"], last=rows[-1]["id"])
+            if rows:
+                self._epoch, self._after = rows[-1]["epoch"], rows[-1]["id"]
             more = bool(rows) and (len(rows) == _MOST_ROWS or rows[-1]["bytes"] >= _MOST_BYTES)
 
     async def _publish(self, connection: Connection, rows: list[Record]) -> None:

@@ -1,6 +1,7 @@
 """Takes committed entries out of the inbox, in order of id."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from asyncpg import Connection, Record
 from msgspec import Raw
@@ -23,13 +24,18 @@ class InboxCursor:
     not see. That reads each row once, however many dead ones an old snapshot keeps.
     """
 
+    epoch: datetime | None = None
     unseen_from: int = 0
     unseen: list[int] = field(default_factory=list)
     ids: tuple[int, int] | None = None
     """The lowest and highest id that may still be waiting."""
 
     def have_looked(self, opening: Record) -> None:
-        self.unseen_from, self.unseen = opening["unseen_from"], opening["unseen"]
+        self.epoch, self.unseen_from, self.unseen = (
+            opening["epoch"],
+            opening["unseen_from"],
+            opening["unseen"],
+        )
         if opening["lowest_id"]:
             found = (opening["lowest_id"], opening["highest_id"], *(self.ids or ()))
             self.ids = min(found), max(found)
@@ -40,7 +46,14 @@ async def take(connection: Connection, app: str, cursor: InboxCursor, most: int)
         return []
     lowest, highest = cursor.ids
     rows = await sql.take.rows(
-        connection, app=app, lowest=lowest, highest=highest, most=most, most_bytes=limits.BATCH_BYTES
+        connection,
+        app=app,
+        lowest=lowest,
+        highest=highest,
+        unseen_from=cursor.unseen_from,
+        unseen=cursor.unseen,
+        most=most,
+        most_bytes=limits.BATCH_BYTES,
     )
     cursor.ids = (rows[-1]["id"] + 1, highest) if rows and rows[-1]["id"] < highest else None
     return [_entry(app, row) for row in rows]

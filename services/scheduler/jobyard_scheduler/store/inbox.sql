@@ -6,6 +6,10 @@ WITH sized AS (
     ) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) AS bytes
     FROM jobyard.inbox
     WHERE id BETWEEN $lowest AND $highest AND app || '' = $app
+        -- What has committed since the turn opened waits for the next, since part of it may lie below $lowest.
+        AND transaction <> ALL ($unseen::xid8[])
+        -- The upper bound lets in rows restored from a server whose transaction ids were higher.
+        AND NOT (transaction >= $unseen_from::xid8 AND transaction < pg_snapshot_xmax(pg_current_snapshot()))
     ORDER BY id LIMIT $most
 ), taken AS (
     DELETE FROM jobyard.inbox

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import msgspec
 from asyncpg import Connection
 
+from jobyard.service.catalog import Stamp
+from jobyard.service.epoch import EPOCH
 from jobyard.service.gates import Start, rate_of
 from jobyard.service.statements import Statement, Statements, Writes, array_literal
 from jobyard_scheduler.rules.board import Board, JournalEntry
@@ -14,7 +16,7 @@ from jobyard_scheduler.rules.changes import Changes, ReceiptKey
 from jobyard_scheduler.store import jobs, tasks
 from jobyard_scheduler.store.inbox import InboxCursor
 
-sql = Statements(__file__)
+sql = Statements(__file__, epoch=EPOCH)
 
 _MOST_ENTRIES_REPLAYED = 2_000
 
@@ -23,7 +25,7 @@ _decode_entry = msgspec.msgpack.Decoder(JournalEntry).decode
 
 class Opening(NamedTuple):
     now: datetime
-    version: int
+    stamp: Stamp
     mark: tuple[int, datetime] | None
     unsettled: list[int]
     new_ids: list[int]
@@ -37,6 +39,7 @@ async def open_turn(
     row = await sql.open.row(
         connection,
         app=app,
+        epoch=inbox.epoch,
         unseen_from=inbox.unseen_from,
         unseen=inbox.unseen,
         new_jobs=new_jobs,
@@ -46,9 +49,8 @@ async def open_turn(
     assert row
     inbox.have_looked(row)
     mark = (row["serial"], row["at"]) if row["serial"] else None
-    return Opening(
-        row["now"], row["version"] or 0, mark, row["unsettled"], row["new_ids"], row["has_repeats"]
-    )
+    stamp = Stamp(row["epoch"], row["version"] or 0)
+    return Opening(row["now"], stamp, mark, row["unsettled"], row["new_ids"], row["has_repeats"])
 
 
 async def current_board(

@@ -1,6 +1,6 @@
 -- name: open
 SELECT clock_timestamp() AS now, (SELECT version FROM jobyard.apps WHERE name = $app), latest.*, arrived.*,
-    pg_snapshot_xmax(pg_current_snapshot()) AS unseen_from,
+    {epoch} AS epoch, pg_snapshot_xmax(pg_current_snapshot()) AS unseen_from,
     ARRAY(SELECT pg_snapshot_xip(pg_current_snapshot())) AS unseen,
     ARRAY(SELECT job_id FROM jobyard.unsettled WHERE app = $app LIMIT 1000) AS unsettled,
     ARRAY(SELECT nextval('jobyard.job_ids') FROM generate_series(1, $new_jobs::integer)) AS new_ids,
@@ -10,7 +10,8 @@ SELECT clock_timestamp() AS now, (SELECT version FROM jobyard.apps WHERE name = 
     ) AS has_repeats
 FROM (
     SELECT min(id) AS lowest_id, max(id) AS highest_id FROM (
-        SELECT id FROM jobyard.inbox WHERE app = $app AND transaction >= $unseen_from::xid8
+        SELECT id FROM jobyard.inbox
+        WHERE app = $app AND transaction >= (SELECT CASE WHEN {epoch} = $epoch THEN $unseen_from::xid8 ELSE '0' END)
         UNION ALL
         SELECT id FROM unnest($unseen::xid8[]) unseen,
         LATERAL (SELECT id FROM jobyard.inbox WHERE app = $app AND transaction = unseen OFFSET 0) entries
