@@ -33,7 +33,8 @@ async def test_concurrency_holds_across_servers_and_schedulers_and_delays_no_oth
     assert len(await servers[3].claim()) == 2
 
 
-async def test_jobs_start_when_their_limit_is_raised_or_removed(yard):
+async def test_jobs_start_when_their_limit_is_raised_or_removed(yard, monkeypatch):
+    monkeypatch.setattr("jobyard_scheduler.rules.board._OFFERS_LAPSE_AFTER", timedelta(minutes=1))
     await yard.override("types/echo", concurrency=0)
     await shop.app.enqueue_many(shop.echo.prepare() for _ in range(5))
     server = await yard.puppet()
