@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import random
 import secrets
 import time
 from contextlib import AsyncExitStack, suppress
@@ -21,6 +22,7 @@ from jobyard.messages import subjects
 from jobyard.messages.codec import encode
 from jobyard.messages.jobs import Lookup, Origin, Standings
 from jobyard.service.database import OUTAGES
+from tests.chaos.mix import MIDDLE_OF_THE_LANE
 from tests.chaos.record import Batch, Told
 from tests.support.waiting import until
 from tests.support.yard import ADMIN_TOKEN
@@ -38,8 +40,7 @@ class Clients(AsyncExitStack):
         self._url = f"http://127.0.0.1:{installation.api_link.port}"
         with patch.dict(os.environ, JOBYARD_URL=self._url, JOBYARD_TOKEN=ADMIN_TOKEN):
             self._api, self._routes = Api(), {"nats": NatsRoute("chaos", self._nats_url), "http": HttpRoute()}
-        self._connection, self._connection_free = None, asyncio.Lock()
-        self.callback(self._disconnect)
+        self._idle = []
         for each in (self._api, *self._routes.values()):
             self.push_async_callback(each.close)
 
@@ -99,18 +100,25 @@ class Clients(AsyncExitStack):
                 jobs = jobs[answer.answered :]
 
     async def _send_by_sql(self, entries):
-        """Not through the proxy: this connection is the caller's own, and not Jobyard's to look after."""
-        async with self._connection_free:
-            try:
-                self._connection = self._connection or await asyncpg.connect(self._postgres.primary.url)
-                return await self._connection.fetchval(
-                    "SELECT jobyard.enqueue_many($1::json)", json.dumps(entries)
-                )
-            except (*OUTAGES, asyncpg.InterfaceError) as error:
-                self._disconnect()
-                raise Unavailable(repr(error)) from None
+        """Not through the proxy: these connections are the caller's own, and not Jobyard's to look after.
 
-    def _disconnect(self):
-        if self._connection:
-            self._connection.terminate()
-        self._connection = None
+        A batch is two statements of one transaction, so that its ids mingle with those of others.
+        """
+        ids = []
+        try:
+            connection = self._idle.pop() if self._idle else await self._connect()
+            await connection.execute("BEGIN")
+            for part in filter(None, (entries[:MIDDLE_OF_THE_LANE], entries[MIDDLE_OF_THE_LANE:])):
+                ids += await connection.fetchval("SELECT jobyard.enqueue_many($1::json)", json.dumps(part))
+                await asyncio.sleep(random.uniform(0, 0.01))
+            await connection.execute("COMMIT")
+        except (*OUTAGES, asyncpg.InterfaceError) as error:
+            self._idle.clear()
+            raise Unavailable(repr(error)) from None
+        self._idle.append(connection)
+        return ids
+
+    async def _connect(self):
+        connection = await asyncpg.connect(self._postgres.primary.url)
+        self.callback(connection.terminate)
+        return connection

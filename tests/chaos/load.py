@@ -9,6 +9,7 @@ from tests.chaos.mix import BATCH_JOBS, TO_CANCEL, draw_batch
 # How long a fault and the recovery from it take, roughly. The jobs are spread over that.
 _FAULT_SECONDS = 4
 _LEAST_JOBS_A_SECOND = 100
+_TRANSACTIONS_AT_ONCE = 4
 
 
 class Load:
@@ -25,14 +26,20 @@ class Load:
     async def _produce(self, way, tasks):
         rng = random.Random(f"{self._plan.seed} {way}")
         while not self.faults_are_over or self._accepted < self._plan.jobs:
-            jobs, pause = draw_batch(rng), rng.uniform(0, 2) * len(WAYS) * BATCH_JOBS / self._jobs_a_second()
+            together = _TRANSACTIONS_AT_ONCE if way == "sql" else 1
+            pause = rng.uniform(0, 2) * together * len(WAYS) * BATCH_JOBS / self._jobs_a_second()
             canceling = rng.choice(["nats", "http"]), rng.uniform(0, 0.5)
-            if ids := await self._clients.send(way, jobs):
-                self._accepted += len(ids)
-                for job, entry in zip(ids, jobs, strict=True):
-                    if entry.get("description") == TO_CANCEL:
-                        tasks.create_task(self._cancel(job, *canceling))
+            await asyncio.gather(
+                *(self._send(way, draw_batch(rng), canceling, tasks) for _ in range(together))
+            )
             await asyncio.sleep(pause)
+
+    async def _send(self, way, jobs, canceling, tasks):
+        if ids := await self._clients.send(way, jobs):
+            self._accepted += len(ids)
+            for job, entry in zip(ids, jobs, strict=True):
+                if entry.get("description") == TO_CANCEL:
+                    tasks.create_task(self._cancel(job, *canceling))
 
     async def _cancel(self, job, way, delay):
         await asyncio.sleep(delay)

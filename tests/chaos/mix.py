@@ -4,6 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 BATCH_JOBS = 50
 TO_CANCEL = "to cancel"
+MIDDLE_OF_THE_LANE = 9
+"""The place in a batch between its second and third entry. No ref crosses it."""
 
 _LANES = 12
 
