@@ -7,10 +7,12 @@ import subprocess
 import pytest
 
 from jobyard.schema.migrate import migrate_when_reachable
+from jobyard.service.database import Database
 from jobyard_cli.dev.nats import LocalNats
 from jobyard_cli.dev.postgres import LocalPostgres
 from jobyard_cli.dev.programs import find_postgres
-from jobyard_scheduler.store import inbox
+from jobyard_scheduler.store import inbox, journal
+from tests.support import shop
 from tests.support.yard import Yard
 
 ECHO = "/apps/shop/types/echo"
@@ -51,6 +53,23 @@ async def test_a_transaction_that_commits_within_a_turn_keeps_its_order_and_its_
     await early.execute("COMMIT")
     server = await yard.puppet()
     assert [(await server.run()).job_id for _ in range(3)] == [first, second, dependent]
+
+
+async def test_a_board_is_read_anew_if_the_journal_has_a_gap(yard):
+    database = Database(yard.database_url, "test")
+    yard.callback(database.close)
+
+    async def brought_up_to_date(board):
+        async with database.snapshot() as connection:
+            opening = await journal.open_turn(connection, "shop", inbox.InboxCursor(), 0, [])
+            return await journal.current_board(connection, "shop", board, opening, fair=True)
+
+    await shop.echo.options(tenant="a").enqueue()
+    stale = await brought_up_to_date(None)
+    for tenant in "bc":
+        await shop.echo.options(tenant=tenant).enqueue()
+    await yard.sql("DELETE FROM jobyard.journal WHERE app = 'shop' AND serial = $1", stale.mark[0] + 1)
+    assert sorted(bucket.tenant for bucket in (await brought_up_to_date(stale)).line.heads) == ["a", "b", "c"]
 
 
 async def test_a_failover_that_loses_commits_hides_no_later_job_event_or_save(tmp_path, monkeypatch):

@@ -63,8 +63,10 @@ async def current_board(
     since = max(board.mark[0] if board and board.mark else 0, latest - _MOST_ENTRIES_REPLAYED)
     rows = await sql.entries.rows(connection, app=app, since=since)
     entries = [_decode_entry(row["entry"]) for row in rows]
+    # Old entries are deleted in no order, so some may be missing.
+    is_whole = bool(rows) and len(rows) == latest - since + 1
     # The time tells this scheduler's last entry from one with the same serial after a restore.
-    if board and board.line.fair == fair and rows and board.mark == (rows[0]["serial"], rows[0]["at"]):
+    if board and board.line.fair == fair and is_whole and board.mark == (rows[0]["serial"], rows[0]["at"]):
         held = await jobs.by_ids(connection, app, board.replay(entries[1:]))
         changed = {task_id for entry in entries[1:] for task_id in entry.tasks}
         for task_id in changed:
