@@ -1,7 +1,11 @@
 import pytest
 
 from jobyard import Invalid
+from jobyard.errors import Unavailable
+from jobyard_overview.calls import Call
 from tests.support import shop
+
+ECHO = {"app": "shop", "type": "echo"}
 
 
 async def bulk(yard, action, dry_run=False, token=None, **wanted):
@@ -70,12 +74,83 @@ async def test_an_app_cancels_its_jobs_by_filter(yard, monkeypatch, route):
     assert (await yard.get("/overview"))["counts"]["waiting"] == 1
 
 
-async def test_a_bulk_retry_brings_back_canceled_jobs_that_depend_on_each_other(yard):
-    jobs = [await shop.echo.enqueue()]
-    for _ in range(3):
-        jobs.append(await shop.echo.options(depends_on=jobs[-1:]).enqueue())
-    assert (await bulk(yard, "cancel"), await bulk(yard, "retry")) == (4, 4)
-    assert await (await yard.puppet()).drain() == [job.id for job in jobs]
+@pytest.mark.parametrize("ended_by", ["a cancel", "the first"])
+async def test_a_bulk_retry_brings_back_a_chain_that_no_one_turn_can_follow_in_its_order(yard, ended_by):
+    chain = [ECHO | {"ref": str(n), "depends_on": [str(n - 1)] if n else []} for n in range(45)]
+    jobs = [job | {"queue": "mail"} for job in (*chain, ECHO)]
+    ids, server = (await yard.ok("POST", "/jobs/batch", {"jobs": jobs}))["ids"], await yard.puppet()
+    if ended_by == "a cancel":
+        await bulk(yard, "cancel")
+    else:
+        assert [(await server.run("fail")).job_id for _ in range(2)] == [ids[0], ids[-1]]
+    assert await bulk(yard, "retry") == 46
+    assert await server.drain() == ids
+
+
+async def test_a_bulk_retry_brings_back_a_dependency_before_the_lane_that_needs_it(yard):
+    parent = await shop.echo.enqueue()
+    first = await shop.send.options(depends_on=[parent]).enqueue()
+    await shop.app.enqueue_many(shop.send.prepare() for _ in range(1_100))
+    await bulk(yard, "cancel", type="send")
+    await parent.cancel()
+    assert await bulk(yard, "retry") == 1_102
+    server = await yard.puppet()
+    assert [(await server.run()).job_id for _ in range(2)] == [parent.id, first.id]
+
+
+async def test_a_bulk_retry_takes_one_run_of_a_deleted_task_at_a_time(yard):
+    await yard.ok("POST", "/apps/shop/tasks", {"name": "sync", "type": "echo"})
+    server = await yard.puppet()
+    for _ in range(2):
+        await yard.ok("POST", "/apps/shop/tasks/sync/run")
+        await server.run("fail")
+    await yard.ok("DELETE", "/apps/shop/tasks/sync")
+    assert (await bulk(yard, "retry"), await bulk(yard, "retry")) == (1, 0)
+
+
+@pytest.mark.parametrize("answer_is_lost", [False, True])
+async def test_a_repeated_bulk_action_does_nothing_twice_or_to_later_jobs(yard, monkeypatch, answer_is_lost):
+    ask = Call.ask
+
+    async def lose_the_answer(*arguments):
+        await ask(*arguments)
+        raise Unavailable("no answer")
+
+    async def repeated(action, meanwhile):
+        request = "POST", "/jobs/bulk", {"action": action, "filter": {}}
+        with monkeypatch.context() as patch:
+            patch.setattr(Call, "ask", lose_the_answer if answer_is_lost else ask)
+            status, _ = await yard.call(*request, headers={"Idempotency-Key": "k"})
+        assert status == (503 if answer_is_lost else 200)
+        await meanwhile()
+        return (await yard.ok(*request, headers={"Idempotency-Key": "k"}))["count"]
+
+    server = await yard.puppet()
+    await shop.charge.enqueue()
+    await server.run("fail")
+    assert await repeated("retry", lambda: server.run("fail")) == (not answer_is_lost)
+    assert await server.claim() == []
+    await shop.echo.enqueue()
+    assert await repeated("cancel", shop.charge.enqueue) == (not answer_is_lost)
+    assert [lease.type for lease in await server.claim()] == ["charge"]
+
+
+@pytest.mark.parametrize(("action", "wanted"), [("retry", {}), ("skip", {"blocking": True})])
+async def test_a_job_that_was_retried_since_it_was_chosen_is_left_alone(yard, monkeypatch, action, wanted):
+    job, server, ask = await shop.post.enqueue("a"), await yard.puppet(), Call.ask
+    await server.run("fail")
+
+    async def retry_it_first(*arguments):
+        await job.retry()
+        if action == "retry":
+            await server.take()
+            await server.crash()
+            await yard.wait(job, "waiting", reason="unknown")
+        return await ask(*arguments)
+
+    monkeypatch.setattr(Call, "ask", retry_it_first)
+    await bulk(yard, action, **wanted)
+    assert await yard.facts([job], "state", "blocking") == [("waiting", action == "retry")]
 
 
 async def test_a_bulk_retry_keeps_a_lanes_order_with_its_dependents_and_counts_them(yard):

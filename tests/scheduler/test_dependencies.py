@@ -138,3 +138,14 @@ async def test_dependents_come_back_to_their_lane_in_their_former_order(yard):
     jobs.append(await after(parent, queue="mail"))
     await parent.retry()
     assert await (await yard.puppet()).drain() == [job.id for job in jobs]
+
+
+async def test_a_quick_retry_does_not_put_a_job_behind_its_own_dependent(yard, monkeypatch):
+    """The cancel takes many turns to reach the last dependent."""
+    monkeypatch.setattr("jobyard_scheduler.steps.consequences.MOST_JOBS", 20)
+    first = await after(queue="mail")
+    await shop.app.enqueue_many(shop.echo.options(depends_on=[first]).prepare() for _ in range(600))
+    await after(first, queue="mail")
+    await first.cancel()
+    await first.retry()
+    assert (await (await yard.puppet()).take()).job_id == first.id

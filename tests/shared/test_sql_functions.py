@@ -68,6 +68,28 @@ async def test_twins_from_transactions_that_could_not_see_each_other_run_once(ya
     assert f"job {ids[0]}" in twin["detail"]
 
 
+async def test_a_duplicate_is_retried_only_when_asked_for_and_keeps_its_dependencies(yard):
+    approval, connection = await shop.echo.options(delay="1d").enqueue(), await yard.connect()
+    async with connection.transaction():
+        duplicate = await enqueue(connection, idempotency_key="pay", depends_on=[approval.id])
+        await enqueue(await yard.connect(), idempotency_key="pay")
+        await (await yard.puppet()).run()
+    await yard.wait(duplicate, "skipped", reason="duplicate")
+    for wanted, count in (({"state": "skipped"}, 0), ({"reason": "duplicate"}, 1)):
+        assert await yard.ok("POST", "/jobs/bulk", {"action": "retry", "filter": wanted}) == {"count": count}
+    assert await yard.facts([duplicate], "state", "reason") == [("waiting", "dependency")]
+
+
+async def test_a_twin_that_is_about_to_be_skipped_does_not_stand_in(yard):
+    connection, server = await yard.connect(), await yard.puppet()
+    async with connection.transaction():
+        doomed = await enqueue(connection, unique="report")
+        await shop.echo.options(unique="report").enqueue()
+        await server.run()
+        fresh = await enqueue(connection, unique="report")
+    assert (await server.take()).job_id == fresh != doomed
+
+
 async def test_a_twin_that_has_ended_since_the_callers_snapshot_does_not_stand_in(yard):
     twin, connection = await shop.echo.options(unique="report").enqueue(), await yard.connect()
     async with connection.transaction(isolation="repeatable_read"):

@@ -4,6 +4,8 @@ An app's turns know only that app's receipts, and the inbox has its own. So the 
 one row for its way, and a batch that would go another way is refused.
 """
 
+from datetime import datetime
+
 from asyncpg import Connection
 
 from jobyard.errors import Conflict
@@ -31,3 +33,14 @@ async def reserve(connection: Connection, caller: str, key: str, app: str) -> No
     """For a batch that goes to a scheduler. Never undone: one that got no answer may yet be stored."""
     if not await sql.reserve.value(connection, caller=caller, key=key, app=app):
         raise Conflict(_TAKEN)
+
+
+async def begin_action(connection: Connection, caller: str, key: str) -> tuple[datetime, int | None]:
+    """For a bulk action: when it was first asked for, and its count if it has been carried out."""
+    row = await sql.begin_action.row(connection, caller=caller, key=key)
+    assert row
+    return row["created_at"], row["count"]
+
+
+async def end_action(connection: Connection, caller: str, key: str, count: int) -> None:
+    await sql.end_action.rows(connection, caller=caller, key=key, count=count)

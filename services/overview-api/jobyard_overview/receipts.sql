@@ -16,3 +16,12 @@ INSERT INTO jobyard.receipts AS old (app, caller, key, ids, existing, reserved_f
 VALUES ('', $caller, $key, '{}', '{}', $app, now())
 ON CONFLICT (app, caller, key) DO UPDATE SET created_at = now() WHERE old.reserved_for = $app
 RETURNING true
+
+-- name: begin_action
+INSERT INTO jobyard.receipts AS old (app, caller, key, ids, existing, created_at)
+VALUES ('', $caller, $key, '{}', '{}', now())
+ON CONFLICT (app, caller, key) DO UPDATE SET ids = old.ids
+RETURNING created_at, ids[1] AS count
+
+-- name: end_action
+UPDATE jobyard.receipts SET ids = ARRAY[$count::bigint] WHERE app = '' AND caller = $caller AND key = $key

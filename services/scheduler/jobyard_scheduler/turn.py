@@ -134,6 +134,9 @@ class Turn:
         return [self.changes.board.leased.get(job.id, job) for job in read]
 
     async def twins_of(self, among: list[Job]) -> dict[TwinKey, int]:
-        """The unfinished jobs that have these jobs' unique keys."""
+        """The unfinished jobs that have these jobs' unique keys. It also notes their deleted tasks' runs."""
+        known = self.changes.catalog.tasks_by_id
+        if deleted := {job.task_id for job in among if job.task_id and job.task_id not in known}:
+            self.changes.orphaned_runs = await jobs.unfinished_runs(await self.written(), deleted)
         keys = {key for job in among if (key := twin_key(job.type, job.tenant, job.unique_key))}
         return await jobs.twins(await self.written(), self.app, keys) if keys else {}

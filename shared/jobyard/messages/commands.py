@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from jobyard import limits
 from jobyard.mail_addresses import check_address
-from jobyard.messages.fields import Id, Label, Note, RateLimit, State, Strict, Text
+from jobyard.messages.fields import Id, Label, Note, RateLimit, State, Strict, Text, Time, check_time
 from jobyard.messages.jobs import Content, Origin
 from jobyard.names import Name
 
@@ -44,12 +44,21 @@ class Act(Command, kw_only=True, tag="act"):
 
 
 class ActInBulk(Command, kw_only=True, tag="act_in_bulk"):
-    """Acts, in this order, on the jobs that allow it and are in one of `states`, if any are given."""
+    """Acts, in this order, on the jobs that allow it and still fit `states`, `blocking` and `held`.
+
+    A retry leaves alone those that have run or ended since `chosen_at`.
+    """
 
     verb: BulkVerb
     job_ids: Annotated[list[Id], Meta(max_length=limits.PAGE_ROWS)]
     states: list[State] = []
+    blocking: bool | None = None
+    held: bool = False
+    chosen_at: Time | None = None
     note: Note | None = None
+
+    def __post_init__(self) -> None:
+        check_time("chosen_at", self.chosen_at)
 
 
 class SetLaneRate(Command, kw_only=True, tag="set_lane_rate"):

@@ -46,6 +46,14 @@ BEGIN
             WHERE i.unique_key = twin_key AND i.app || '' = entry.app AND i.type = entry.type
                 AND i.options -> 'tenant' IS NOT DISTINCT FROM entry.options -> 'tenant' AND i.existing_id IS NULL
                 AND (sees_the_present OR i.transaction = pg_current_xact_id())
+                -- One whose own twin has completed meanwhile will be skipped, so it cannot stand in.
+                AND NOT EXISTS (
+                    SELECT FROM jobyard.finished_jobs f
+                    WHERE f.app = entry.app AND f.type = entry.type AND f.unique_key = twin_key
+                        AND coalesce(f.tenant, '') = coalesce(entry.options ->> 'tenant', '')
+                        AND f.finished_at > i.created_at AND f.state = 'completed'
+                    OFFSET 0
+                )
             LIMIT 1;
         END IF;
         IF repeated IS NULL AND twin IS NULL AND sees_the_present THEN

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Self
 
 from jobyard.messages.commands import BulkVerb
@@ -29,7 +30,9 @@ PASSING_REASONS = {
 _SEARCHED = "concat_ws(' ', type, description, content ->> 'name', tenant, key, error)"
 _BLOCKING = "lane_role = 'blocking'"
 _MAY: dict[BulkVerb, str] = {
-    "retry": "state IN ('failed', 'timed_out', 'canceled', 'skipped')",
+    "retry": (
+        "state IN ('failed', 'timed_out', 'canceled', 'skipped') AND reason IS DISTINCT FROM 'duplicate'"
+    ),
     "cancel": "state IN ('waiting', 'running') AND stop IS NULL",
     "skip": f"state = 'waiting' OR {_BLOCKING}",
     "delete": f"state IN ('waiting', 'running') OR {_BLOCKING}",
@@ -60,9 +63,14 @@ class Where:
         return self.add(f"{column} = ANY (${name})", **{name: values})
 
     def allowing(self, verb: BulkVerb, wanted: JobFilter) -> Self:
-        """To retry a job whose server was lost may repeat its effects, so those must be asked for by name."""
-        asks_for_held = verb == "retry" and wanted.reason == "unknown"
-        return self if asks_for_held else self.add(_MAY[verb])
+        """To retry a duplicate or a held job may repeat its effects, so those must be asked for by name."""
+        by_name = verb == "retry" and wanted.reason in ("unknown", "duplicate")
+        return self if by_name else self.add(_MAY[verb])
+
+    def as_of(self, moment: datetime, verb: BulkVerb) -> Self:
+        """Leaves out the jobs that have come since, and for a retry those that have run or ended since."""
+        column = "coalesce(finished_at, started_at)" if verb == "retry" else "created_at"
+        return self.add(f"{column} <= $as_of", as_of=moment)
 
     def matching(self, wanted: JobFilter) -> Self:
         """All but what `Situation.narrowed` adds: the task, and the rest of one of the `PASSING_REASONS`."""

@@ -7,7 +7,7 @@ from jobyard.messages.commands import BulkVerb, Verb
 from jobyard.service.catalog import Catalog
 from jobyard_overview.dashboard.buttons import Button, button
 from jobyard_overview.dashboard.visit import Visit
-from jobyard_overview.routes import actions
+from jobyard_overview.routes import actions, bulk
 
 _MAY_REPEAT = "Nobody knows how far it got on its lost server, so its effects may happen twice."
 _DONE: dict[BulkVerb, str] = {
@@ -57,7 +57,7 @@ def bulk_buttons(visit: Visit, wanted: dict[str, Any]) -> list[Button]:
         for verb, done in _DONE.items()
         for each in button(
             visit,
-            actions.act_in_bulk,
+            bulk.act_in_bulk,
             verb.capitalize(),
             done,
             body={"action": verb, "filter": wanted},

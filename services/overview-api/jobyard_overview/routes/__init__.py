@@ -4,6 +4,7 @@ from jobyard_overview.routes import (
     actions,
     apps,
     audit,
+    bulk,
     enqueue,
     events,
     jobs,
@@ -18,6 +19,7 @@ from jobyard_overview.routes import (
 
 _MODULES = (
     enqueue,
+    bulk,
     actions,
     jobs,
     overview,

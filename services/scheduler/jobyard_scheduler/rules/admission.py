@@ -99,9 +99,13 @@ class Admission:
             except Refused as error:
                 refusal = error
             first = self._earlier(new, origin) or entry.completed_twin
+            parents = list(self._parents(new, {}))
             job = self._make(new, origin, entry.id, entry.uuid, entry.created_at)
+            if first or refusal:
+                # It may yet be retried by hand.
+                depend(self.changes, job, parents, always=bool(new.always))
             if first:
-                job.duplicate_of = first
+                job.duplicate_of, job.error = first, None
                 end(self.changes, job, "skipped", "duplicate")
             elif isinstance(refusal, Conflict | Forbidden):
                 job.error = str(refusal)
@@ -153,10 +157,7 @@ class Admission:
     def _admit(self, job: Job, new: NewJob, refs: dict[str, int]) -> None:
         changes = self.changes
         if new.depends_on:
-            named = (self.known.get(refs[each] if isinstance(each, str) else each) for each in new.depends_on)
-            depend(
-                changes, job, (self._original(parent) for parent in named if parent), always=bool(new.always)
-            )
+            depend(changes, job, self._parents(new, refs), always=bool(new.always))
         if job.broken:
             # It never joins its lane, but needs a place by which to come back with the others.
             job.lane_position = changes.next_lane_position() if job.queue else None
@@ -170,9 +171,12 @@ class Admission:
             lanes.join(changes, job)
             wait(changes, job)
 
-    def _original(self, parent: Job) -> Job:
+    def _parents(self, new: NewJob, refs: dict[str, int]) -> Iterator[Job]:
         """To depend on a duplicate is to depend on the job that does its work."""
-        return self.known.get(parent.duplicate_of or 0, parent) if parent.reason == "duplicate" else parent
+        for each in new.depends_on or ():
+            if parent := self.known.get(refs.get(each, 0) if isinstance(each, str) else each):
+                is_duplicate = parent.reason == "duplicate"
+                yield self.known.get(parent.duplicate_of or 0, parent) if is_duplicate else parent
 
 
 def _check_parents(new: NewJob, known: Container[int], app: str) -> None:

@@ -118,6 +118,8 @@ class Changes:
         self.stops: defaultdict[str, list[int]] = defaultdict(list)
         """For each server, the tokens of attempts that it must stop."""
         self.tasks: dict[int, TaskState | None] = {}
+        self.orphaned_runs: dict[int, int] = {}
+        """The unfinished run of each deleted task that a retry has asked about."""
         self.tallies: list[tuple[int, int, int, datetime]] = []
         self.audit: list[Audited] = []
         self.letters: list[Letter] = []

@@ -82,6 +82,8 @@ def retry(changes: Changes, job: Job, twins: dict[TwinKey, int], *, keep_paused:
         twins[key] = job.id
     if task := _task_of(changes, job):
         tasks.run_made(changes, task, job)
+    elif job.task_id:
+        changes.orphaned_runs[job.task_id] = job.id
 
 
 def _obstacle_to_retry(changes: Changes, job: Job, twins: dict[TwinKey, int]) -> str | None:
@@ -89,7 +91,8 @@ def _obstacle_to_retry(changes: Changes, job: Job, twins: dict[TwinKey, int]) ->
     if key and twins.get(key, job.id) != job.id:
         return f"job {twins[key]} has the same unique key and is not finished"
     task = _task_of(changes, job)
-    if task and (run := tasks.state_of(changes, task).run_id) not in (None, job.id):
+    run = tasks.state_of(changes, task).run_id if task else changes.orphaned_runs.get(job.task_id or 0)
+    if run not in (None, job.id):
         return f"its task has an unfinished run, job {run}"
     if job.broken:
         return "a job that it depends on did not complete: retry that one"

@@ -1,9 +1,8 @@
 """Carries out commands. Each is done once, however often it is sent, and goes into the audit log."""
 
-from contextlib import suppress
 from typing import Any
 
-from jobyard.errors import Conflict, NotFound, Refused
+from jobyard.errors import NotFound, Refused
 from jobyard.messages.commands import (
     AbortOverdue,
     Act,
@@ -25,7 +24,8 @@ from jobyard_scheduler.rules.job import Job
 from jobyard_scheduler.rules.new_jobs import as_run, make_job
 from jobyard_scheduler.rules.runs import begin_run
 from jobyard_scheduler.rules.transitions import stop
-from jobyard_scheduler.steps.consequences import follow_dependencies, follow_up
+from jobyard_scheduler.steps.bulk import act_in_bulk
+from jobyard_scheduler.steps.consequences import NotYet, check_may_retry_now, follow_up
 from jobyard_scheduler.store import jobs, lanes
 from jobyard_scheduler.turn import Turn
 
@@ -43,6 +43,8 @@ async def apply_commands(turn: Turn, requests: list[Request[AnyCommand]]) -> Non
                     turn.changes.receipts[key] = receipts[key]
                 await follow_up(turn)
             turn.answers.append((request.reply_to, receipts[key]))
+        except NotYet:
+            turn.deferred.commands.append(request)
         except Refused as refusal:
             if isinstance(refusal, NotFound) and turn.memory.inbox_cursor.ids:
                 turn.deferred.commands.append(request)
@@ -73,6 +75,8 @@ async def _carry_out(turn: Turn, command: AnyCommand) -> Accepted:
 async def _on_job(turn: Turn, command: Act) -> Accepted:
     if not (found := await turn.load([command.job_id])):
         raise NotFound(f"app {turn.app} has no job {command.job_id}")
+    if command.verb == "retry":
+        check_may_retry_now(turn, found)
     job, twins = found[0], await turn.twins_of(found)
     before = _audited_facts(job)
     act(
@@ -84,31 +88,9 @@ async def _on_job(turn: Turn, command: Act) -> Accepted:
 
 
 async def _in_bulk(turn: Turn, command: ActInBulk) -> Accepted:
-    """Jobs that have since moved to a state that the filter or the action does not allow are left alone."""
-    found = await turn.load(dict.fromkeys(command.job_ids))
-    if len(found) < len(set(command.job_ids)) and turn.memory.inbox_cursor.ids:
-        raise NotFound("some of the jobs are still in the inbox")
-    found = [job for job in found if not command.states or job.state in command.states]
-    done = await _act_on_all(turn, command, found)
-    # A job whose dependency is retried here can follow only once it has heard of that.
-    while command.verb == "retry" and turn.changes.moved_parents and turn.dependencies_followed < MOST_JOBS:
-        await follow_dependencies(turn)
-        retried = set(turn.changes.retried)
-        await _act_on_all(turn, command, await turn.load([job.id for job in found if job.id not in retried]))
-        done = sorted(set(turn.changes.retried).intersection(command.job_ids))
-    if done:
+    if done := await act_in_bulk(turn, command):
         _audit(turn, command, f"bulk_{command.verb}", "job", f"{len(done)} jobs", None, {"jobs": done})
     return Accepted(done, [])
-
-
-async def _act_on_all(turn: Turn, command: ActInBulk, targets: list[Job]) -> list[int]:
-    twins, done = await turn.twins_of(targets), []
-    for job in targets:
-        if not (command.verb == "cancel" and job.stop):
-            with suppress(Conflict):
-                act(turn.changes, job, command.verb, command.origin, twins, command.note)
-                done.append(job.id)
-    return done
 
 
 async def _on_task(turn: Turn, command: TaskCommand) -> Accepted:

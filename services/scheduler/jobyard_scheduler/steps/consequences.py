@@ -7,6 +7,7 @@ from jobyard.errors import Conflict
 from jobyard_scheduler.agenda import MOST_JOBS
 from jobyard_scheduler.rules.commands import retry
 from jobyard_scheduler.rules.dependencies import Shift, follow
+from jobyard_scheduler.rules.job import Job
 from jobyard_scheduler.rules.lanes import restore_order
 from jobyard_scheduler.steps.tasks import follow_runs, skip_unwanted_runs
 from jobyard_scheduler.store import dependencies
@@ -14,6 +15,17 @@ from jobyard_scheduler.turn import Turn
 
 # A skipped dependent may have dependents of its own. Each round follows a chain one link further.
 _MOST_ROUNDS = 20
+
+
+class NotYet(Exception):
+    """A command must wait for a later turn."""
+
+
+def check_may_retry_now(turn: Turn, targets: list[Job]) -> None:
+    """A dependent that has not heard of the end would stay in its lane, ahead of what it waits for."""
+    is_unsettled = turn.changes.moved_parents or turn.opening.unsettled
+    if is_unsettled and any(job.awaited or job.broken for job in targets):
+        raise NotYet
 
 
 async def follow_up(turn: Turn) -> None:

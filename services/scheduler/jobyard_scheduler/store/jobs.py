@@ -77,6 +77,10 @@ async def twins(connection: Connection, app: str, keys: Collection[TwinKey]) -> 
     return {(type, tenant, unique_key): job_id for type, tenant, unique_key, job_id in rows}
 
 
+async def unfinished_runs(connection: Connection, task_ids: Collection[int]) -> dict[int, int]:
+    return {row[0]: row[1] for row in await sql.unfinished_runs.rows(connection, ids=list(task_ids))}
+
+
 async def starters(connection: Connection, app: str, parents: Collection[int]) -> dict[int, str | None]:
     return {row[0]: row[1] for row in await sql.starters.rows(connection, app=app, ids=list(parents))}
 

@@ -64,6 +64,10 @@ LATERAL (
     LIMIT 1
 ) j
 
+-- name: unfinished_runs
+SELECT t.id, j.id FROM unnest($ids::bigint[]) t (id),
+LATERAL (SELECT id FROM jobyard.live_jobs WHERE task_id = t.id LIMIT 1) j
+
 -- name: starters
 SELECT id, jobyard.starter_of(id, $app) FROM unnest($ids::bigint[]) id
 

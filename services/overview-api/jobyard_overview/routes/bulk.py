@@ -1,0 +1,101 @@
+"""Acting on all jobs that match a filter."""
+
+import secrets
+from array import array
+from datetime import datetime
+
+from msgspec import structs
+
+from jobyard import limits
+from jobyard.errors import Invalid, NotFound
+from jobyard.messages import subjects
+from jobyard.messages.api import Bulk, BulkCount
+from jobyard.messages.codec import encode
+from jobyard.messages.commands import ActInBulk, BulkVerb
+from jobyard.messages.jobs import Accepted, JobFilter
+from jobyard.names import unknown
+from jobyard.service.catalog import Catalog
+from jobyard.service.situation import Situation
+from jobyard_overview import receipts
+from jobyard_overview.access import WRITERS, Caller
+from jobyard_overview.calls import Call, Routes, digest
+
+routes = Routes()
+
+_IN_LANE_ORDER = "lane_position, id"
+# By id, which puts a job behind its dependencies, as far as each lane's own order allows.
+_IN_ORDER_OF_RETURN = f"""
+    CASE WHEN queue IS NULL THEN id ELSE max(id) OVER (PARTITION BY queue, key ORDER BY {_IN_LANE_ORDER}) END,
+    {_IN_LANE_ORDER}
+"""
+
+
+@routes.add("POST", "/jobs/bulk", WRITERS)
+async def act_in_bulk(call: Call, body: Bulk) -> BulkCount:
+    """Acts on the jobs that match when it is called. The count leaves out those whose state forbids it.
+
+    A repeat with the same Idempotency-Key does only what the first call left undone.
+    """
+    asked, catalogs = JobFilter.for_action(body.filter), await call.catalogs()
+    _check_names(call.caller, asked, catalogs)
+    if body.dry_run:
+        return BulkCount(sum(map(len, (await _choose(call, body.action, asked, catalogs)).values())))
+    caller, key = call.caller.origin.caller, digest(call.request_key, encode(body))
+    async with call.backend.database.connection() as connection:
+        began, count = await receipts.begin_action(connection, caller, key)
+    if count is None:
+        command = ActInBulk(
+            origin=call.caller.origin,
+            key=key,
+            verb=body.action,
+            job_ids=[],
+            states=asked.states,
+            blocking=asked.blocking,
+            held=asked.reason == "unknown",
+            chosen_at=began,
+            note=body.note,
+        )
+        chosen = await _choose(call, body.action, asked, catalogs, began)
+        count = sum([await _act_on(call, command, app, ids) for app, ids in chosen.items()])
+        async with call.backend.database.connection() as connection:
+            await receipts.end_action(connection, caller, key, count)
+    return BulkCount(count)
+
+
+def _check_names(caller: Caller, asked: JobFilter, catalogs: dict[str, Catalog]) -> None:
+    """A misspelt name would only give a count of zero."""
+    types = {
+        name for catalog in catalogs.values() for name, each in catalog.types.items() if caller.sees(each)
+    }
+    if asked.app and asked.app not in catalogs:
+        raise NotFound(unknown("app", asked.app, catalogs))
+    if asked.type and asked.type not in types:
+        raise Invalid(unknown("type", asked.type, types))
+
+
+async def _choose(
+    call: Call, verb: BulkVerb, asked: JobFilter, catalogs: dict[str, Catalog], as_of: datetime | None = None
+) -> "dict[str, array[int]]":
+    chosen, order = {}, _IN_ORDER_OF_RETURN if verb == "retry" else _IN_LANE_ORDER
+    async with call.backend.database.snapshot() as connection:
+        situation = await Situation.read(connection, catalogs)
+        for app in (each for each in catalogs if asked.app in (None, each)):
+            where = call.caller.jobs().allowing(verb, asked).as_of(as_of or situation.now, verb)
+            chosen[app] = ids = array("q")
+            async for job_id in situation.matching(connection, where, structs.replace(asked, app=app), order):
+                ids.append(job_id)
+    return chosen
+
+
+async def _act_on(call: Call, command: ActInBulk, app: str, ids: "array[int]") -> int:
+    """Jobs leave their lanes from the back, so that none starts between two batches."""
+    starts, count, is_retry = range(0, len(ids), limits.PAGE_ROWS), 0, command.verb == "retry"
+    for start in starts if is_retry else reversed(starts):
+        left = ids[start : start + limits.PAGE_ROWS].tolist()
+        while left:
+            batch = structs.replace(command, key=secrets.token_hex(12), job_ids=left)
+            done = set((await call.ask(subjects.scheduler(app, "command"), batch, Accepted)).ids)
+            count += len(done)
+            # One turn follows a chain of dependencies only so far.
+            left = [each for each in left if each not in done] if is_retry and done else []
+    return count
