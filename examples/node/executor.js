@@ -37,7 +37,7 @@ class Executor {
       )),
     ];
     const release = createHash("sha256").update(JSON.stringify(definitions)).digest("hex").slice(0, 12);
-    this.declaration = gzipSync(JSON.stringify({ release, definitions }));
+    this.declaration = { release, definitions };
     const id = randomBytes(8).toString("hex");
     this.server = { id, name: `${hostname()}-${process.pid}`, release, cpus: cpus().length || 1, slots };
     this.bounces = `_INBOX.apps.${app}.${id}`;
@@ -56,7 +56,8 @@ class Executor {
   async declare() {
     if (this.declaring) return;
     this.declaring = true;
-    await ask(this.nats, `jobyard.settings.${this.app}.declare`, this.declaration, Infinity);
+    const request = gzipSync(JSON.stringify({ ...this.declaration, key: randomBytes(12).toString("hex") }));
+    await ask(this.nats, `jobyard.settings.${this.app}.declare`, request, Infinity);
     this.notice();
     await sleep(1000);
     this.declaring = false;

@@ -2,7 +2,11 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from jobyard import App
+from jobyard_overview import calls
 from tests.support import shop
+from tests.support.waiting import until
+from tests.support.yard import ADMIN_TOKEN
 
 SYNC = "/apps/office/tasks/sync"
 
@@ -153,3 +157,98 @@ async def test_every_kind_of_operator_action_is_audited(yard):
     records = (await yard.get("/audit"))["items"][::-1]
     assert [(each["by"], each["action"]) for each in records] == [("admin", each[0]) for each in actions]
     assert [each["action"] for each in records if each["before"] == each["after"]] == []
+
+
+async def overhear(yard):
+    """Gathers copies of the requests to the settings-service, like those that a stalled replica holds."""
+    client, copies = await yard.bus.client(), []
+
+    async def keep(message):
+        copies.append(message)
+
+    await client.subscribe("jobyard.settings.>", cb=keep)
+    # A message that comes back shows that NATS has the subscription.
+    await client.publish("jobyard.settings.probe")
+    await until(lambda: copies)
+    copies.clear()
+    return copies
+
+
+async def deliver_late(yard, copy):
+    await (await yard.bus.client()).request(copy.subject, copy.data, timeout=30)
+
+
+async def test_a_copy_of_a_request_that_arrives_after_later_ones_changes_nothing(yard, monkeypatch):
+    # So that no deadline does the work here.
+    monkeypatch.setattr(calls, "_PATIENCE_SECONDS", 600)
+    copies = await overhear(yard)
+    echo, queues, tasks = "/apps/shop/types/echo", "/apps/shop/queues", "/apps/shop/tasks"
+    for status, method, path, body in [
+        (201, "POST", "/tokens", {"name": "a", "role": "admin"}),
+        (409, "POST", "/tokens", {"name": "a", "role": "user"}),
+        (204, "DELETE", "/tokens/a", None),
+        (200, "POST", f"{echo}/resume", None),
+        (200, "POST", f"{echo}/pause", None),
+        (200, "DELETE", f"{echo}/settings", None),
+        (422, "PATCH", f"{echo}/settings", {"queue": "kept"}),
+        (200, "PATCH", f"{echo}/settings", {"attempts": 2}),
+        (201, "POST", queues, {"name": "kept"}),
+        (201, "POST", queues, {"name": "gone"}),
+        (409, "POST", queues, {"name": "gone"}),
+        (204, "DELETE", f"{queues}/gone", None),
+        (201, "POST", tasks, {"name": "t", "type": "echo"}),
+        (409, "POST", tasks, {"name": "t", "type": "echo"}),
+        (204, "DELETE", f"{tasks}/t", None),
+    ]:
+        assert (await yard.call(method, path, body))[0] == status, (method, path)
+    site = f"http://127.0.0.1:{yard.port}"
+    async with yard.http.get(f"{site}/sign-in?token={ADMIN_TOKEN}", allow_redirects=False) as response:
+        headers = {"Origin": site, "Cookie": f"jobyard_session={response.cookies['jobyard_session'].value}"}
+    async with yard.http.post(f"{site}/sign-out", headers=headers, allow_redirects=False) as response:
+        assert response.status == 303
+    for version, verb in (("1", "declare"), ("2", "register"), ("3", "register")):
+        await yard.register(App("billing", version=version), verb)
+    await until(lambda: sum(".billing." in copy.subject for copy in copies) >= 3)
+    # The system's own release changes by itself, when its first server is seen.
+    tables = ("tokens", "sessions", "audit", "definitions", "releases")
+    rows = " UNION ALL ".join(f"SELECT t::text FROM jobyard.{table} t" for table in tables)
+    state = f"SELECT array_agg(t) FROM ({rows}) rows WHERE t NOT LIKE '(system,%'"
+    before = await yard.sql(state)
+    for copy in copies[::-1]:
+        await deliver_late(yard, copy)
+    assert set(await yard.sql(state)) ^ set(before) == set()
+
+
+async def test_a_request_that_was_given_up_on_is_not_carried_out_later(yard, monkeypatch):
+    await yard.settings.stop()
+    copies = await overhear(yard)
+    with monkeypatch.context() as patch:
+        patch.setattr(calls, "_PATIENCE_SECONDS", 0.2)
+        while not copies:
+            assert (await yard.call("POST", "/apps/shop/types/echo/resume"))[0] == 503
+    await yard.start_settings()
+    await yard.ok("POST", "/apps/shop/types/echo/pause")
+    await deliver_late(yard, copies[0])
+    assert (await yard.get("/apps/shop/types/echo"))["paused"]
+
+
+async def test_a_key_is_used_up_for_a_day_by_any_save_but_a_refusal_or_a_dry_run(yard):
+    key, echo, token = {"Idempotency-Key": "k"}, "/apps/shop/types/echo", {"name": "a", "role": "user"}
+    for _ in range(2):
+        await yard.ok("POST", "/tokens", token)
+        await yard.ok("DELETE", "/tokens/a", headers=key)
+    assert "a" in [each["name"] for each in (await yard.get("/tokens"))["items"]]
+    put = "PUT", "/apps/shop/overrides", {"types": {"add": {"queue": "new"}}}
+    assert (await yard.call(*put, headers=key))[0] == 422
+    await yard.ok("POST", "/apps/shop/queues", {"name": "new"})
+    for dry_run in ("true", "false", "false"):
+        assert (await yard.ok(*put, headers=key, dry_run=dry_run))["count"] == 1
+    assert (await yard.get("/apps/shop/types/add"))["overrides"] == {"queue": "new"}
+    await yard.sql("UPDATE jobyard.replies SET created_at = created_at - interval '1 h'")
+    await yard.ok("POST", f"{echo}/resume", headers=key)
+    await yard.ok("POST", f"{echo}/pause")
+    await yard.settings.stop()
+    await yard.sql("UPDATE jobyard.replies SET created_at = created_at - interval '23 h'")
+    await yard.start_settings()
+    await until(lambda: yard.sql("SELECT count(*) = 2 FROM jobyard.replies"))
+    assert (await yard.ok("POST", f"{echo}/resume", headers=key))["paused"]

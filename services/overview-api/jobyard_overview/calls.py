@@ -7,6 +7,7 @@ import secrets
 import typing
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any, TypeVar
 
 from aiohttp import web
@@ -15,6 +16,7 @@ from msgspec import UNSET, Struct, structs
 from jobyard import limits
 from jobyard.bus import Bus
 from jobyard.errors import Forbidden, Invalid, Malformed, TooLarge
+from jobyard.messages.changes import Perishable
 from jobyard.messages.codec import convert, decode, encode
 from jobyard.messages.fields import Text
 from jobyard.messages.tokens import Role
@@ -37,6 +39,13 @@ class Backend:
     catalogs: Catalogs = field(default_factory=Catalogs)
     closing: asyncio.Event = field(default_factory=asyncio.Event)
     """Set when the service stops, for the streams that would otherwise hold it up."""
+
+    async def ask(self, subject: str, message: object, answer: type[T]) -> T:
+        if isinstance(message, Perishable):
+            async with self.database.connection() as connection:
+                now = await connection.fetchval("SELECT now()")
+            message = structs.replace(message, deadline=now + timedelta(seconds=_PATIENCE_SECONDS))
+        return await self.bus.request(subject, encode(message), answer, _PATIENCE_SECONDS)
 
 
 @dataclass
@@ -83,7 +92,7 @@ class Call:
         return {app: catalog for app, catalog in catalogs.items() if self.caller.sees_app(app)}
 
     async def ask(self, subject: str, message: object, answer: type[T]) -> T:
-        return await self.backend.bus.request(subject, encode(message), answer, _PATIENCE_SECONDS)
+        return await self.backend.ask(subject, message, answer)
 
 
 @dataclass(frozen=True)

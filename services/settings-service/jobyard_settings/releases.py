@@ -14,6 +14,7 @@ from jobyard.messages.declarations import Declaration
 from jobyard.names import check_name
 from jobyard.service.database import Database, Lock
 from jobyard.service.statements import Statements
+from jobyard_settings.replies import once
 
 log = logging.getLogger(__name__)
 sql = Statements(__file__)
@@ -29,7 +30,8 @@ async def declare(database: Database, app: str, declaration: Declaration, *, ahe
     for declared in declaration.definitions:
         if declared.kind == "task" and declared.name not in type_names:
             raise Invalid(f"task {declared.name}: a task from code needs a type of the same name")
-    async with database.locked(Lock.APP, app) as connection:
+
+    async def carry_out() -> bool:
         await sql.add_app.rows(connection, app=app)
         await sql.add_release.rows(
             connection,
@@ -41,6 +43,10 @@ async def declare(database: Database, app: str, declaration: Declaration, *, ahe
             declaration=encode(declaration),
         )
         await _put_in_force(connection, app)
+        return True
+
+    async with database.locked(Lock.APP, app) as connection:
+        await once(connection, (app, declaration.key) if declaration.key else None, None, carry_out)
 
 
 async def follow_servers(database: Database) -> None:

@@ -18,7 +18,6 @@ from jobyard.service.audit import audit
 from jobyard.service.audited import Audited
 from jobyard.service.catalog import Catalog
 from jobyard.service.catalogs import Catalogs
-from jobyard.service.database import Database, Lock
 from jobyard.service.defined import Defined
 from jobyard.service.statements import Statements
 
@@ -30,7 +29,6 @@ class Save:
     connection: Connection
     catalog: Catalog
     edit: Edit
-    is_repeat: bool
     records: list[Audited] = field(default_factory=list)
 
     @property
@@ -46,37 +44,26 @@ class Save:
     def record(
         self, action: str, kind: Kind, name: str, before: Any, after: Any, tenant: str | None = None
     ) -> None:
-        by, key, app = self.edit.by, self.edit.key, self.catalog.app
+        by, app = self.edit.by, self.catalog.app
         self.records.append(
             Audited(
-                by=by,
-                action=action,
-                app=app,
-                kind=kind,
-                name=name,
-                tenant=tenant,
-                before=before,
-                after=after,
-                request_key=key,
+                by=by, action=action, app=app, kind=kind, name=name, tenant=tenant, before=before, after=after
             )
         )
 
 
 @asynccontextmanager
-async def saving(database: Database, catalogs: Catalogs, app: str, edit: Edit) -> AsyncIterator[Save]:
+async def saving(connection: Connection, catalogs: Catalogs, app: str, edit: Edit) -> AsyncIterator[Save]:
     """The app's version rises with the save, so its next turn reads the change."""
-    async with database.locked(Lock.APP, app) as connection:
-        known = await catalogs.current(connection)
-        if app not in known:
-            raise NotFound(unknown("app", app, known))
-        save = Save(
-            connection, known[app], edit, await sql.is_repeat.value(connection, key=edit.key, by=edit.by)
-        )
-        yield save
-        if save.records:
-            await audit(connection, save.records)
-            events = [_event(record, save.revision) for record in save.records]
-            await sql.announce.rows(connection, app=app, version=save.revision, events=encode(events))
+    known = await catalogs.current(connection)
+    if app not in known:
+        raise NotFound(unknown("app", app, known))
+    save = Save(connection, known[app], edit)
+    yield save
+    if save.records:
+        await audit(connection, save.records)
+        events = [_event(record, save.revision) for record in save.records]
+        await sql.announce.rows(connection, app=app, version=save.revision, events=encode(events))
 
 
 def check_revision(defined: Defined[Any], revision: int | None) -> None:

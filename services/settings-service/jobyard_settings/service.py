@@ -16,7 +16,6 @@ from jobyard.messages.changes import (
     CreateQueue,
     DeleteQueue,
     DeleteTask,
-    Differences,
     Edit,
     SaveTask,
     SetPause,
@@ -24,14 +23,15 @@ from jobyard.messages.changes import (
 from jobyard.messages.codec import decode
 from jobyard.messages.declarations import Declaration
 from jobyard.messages.settings import SYSTEM
-from jobyard.messages.tokens import BeginSession, CreateToken, EndSession, RevokeToken, Token
+from jobyard.messages.tokens import BeginSession, CreateToken, EndSession, RevokeToken
 from jobyard.service.catalogs import Catalogs
+from jobyard.service.database import Lock
 from jobyard.service.replicas import Replicas
 from jobyard.service.requests import answering
 from jobyard.service.storing import StoringService
 from jobyard.service.system_app import SYSTEM_DECLARATION
 from jobyard.telemetry.metrics import Counter
-from jobyard_settings import releases, sessions, tokens
+from jobyard_settings import releases, replies, sessions, tokens
 from jobyard_settings.overrides import change_settings
 from jobyard_settings.queues import create_queue, delete_queue, set_pause
 from jobyard_settings.saving import Save, saving
@@ -70,6 +70,7 @@ class SettingsService(StoringService):
             subjects.settings(SYSTEM, "end_session"): self._end_session,
         }
         tasks.create_task(repeat("following deploys", self._round, 0.5))
+        tasks.create_task(repeat("deleting old replies", partial(replies.delete_old, self.database), 60))
         listeners = {subject: answering(bus, handle) for subject, handle in handlers.items()}
         await Replicas(bus, self.name, listeners, tasks).join()
 
@@ -93,24 +94,37 @@ class SettingsService(StoringService):
         self, bus: Bus, kind: type[E], apply: Callable[[Save, E], Awaitable[object]], app: str, message: Msg
     ) -> object:
         edit = decode(message.data, kind)
-        async with saving(self.database, self._catalogs, app, edit) as save:
-            answer = None if save.is_repeat else await apply(save, edit)
+        is_dry_run = isinstance(edit, ChangeSettings) and edit.dry_run
+        identity = None if is_dry_run else (message.subject, edit.by, edit.key)
+
+        async def carry_out() -> object:
+            async with saving(connection, self._catalogs, app, edit) as save:
+                return await apply(save, edit) or True
+
+        async with self.database.locked(Lock.APP, app) as connection:
+            answer = await replies.once(connection, identity, edit.deadline, carry_out)
         await bus.publish(subjects.wake(app))
-        if kind is not ChangeSettings:
-            return True
-        # A repeat changes nothing more.
-        return answer or Differences(0, [])
+        return answer
 
-    async def _create_token(self, _: str, message: Msg) -> Token:
-        return await tokens.create(self.database, decode(message.data, CreateToken))
+    async def _create_token(self, _: str, message: Msg) -> object:
+        request = decode(message.data, CreateToken)
+        identity = message.subject, request.hash
+        async with self.database.locked(Lock.REQUEST, "tokens") as connection:
+            create = partial(tokens.create, connection, request)
+            return await replies.once(connection, identity, request.deadline, create)
 
-    async def _revoke_token(self, _: str, message: Msg) -> bool:
-        await tokens.revoke(self.database, decode(message.data, RevokeToken))
-        return True
+    async def _revoke_token(self, _: str, message: Msg) -> object:
+        request = decode(message.data, RevokeToken)
+        identity = (message.subject, request.by, request.key) if request.key else None
+        async with self.database.locked(Lock.REQUEST, "tokens") as connection:
+            return await replies.once(connection, identity, None, partial(tokens.revoke, connection, request))
 
-    async def _begin_session(self, _: str, message: Msg) -> bool:
-        await sessions.begin(self.database, decode(message.data, BeginSession))
-        return True
+    async def _begin_session(self, _: str, message: Msg) -> object:
+        request = decode(message.data, BeginSession)
+        identity = message.subject, request.hash
+        async with self.database.locked(Lock.REQUEST, "sessions") as connection:
+            begin = partial(sessions.begin, connection, request)
+            return await replies.once(connection, identity, request.deadline, begin)
 
     async def _end_session(self, _: str, message: Msg) -> bool:
         await sessions.end(self.database, decode(message.data, EndSession))

@@ -2,6 +2,8 @@
 
 from datetime import timedelta
 
+from asyncpg import Connection
+
 from jobyard.messages.tokens import BeginSession, EndSession
 from jobyard.service.database import Database
 from jobyard.service.statements import Statements
@@ -11,10 +13,10 @@ sql = Statements(__file__)
 _LIFETIME = timedelta(days=7)
 
 
-async def begin(database: Database, request: BeginSession) -> None:
-    async with database.connection() as connection:
-        await sql.delete_expired.rows(connection)
-        await sql.begin.rows(connection, hash=request.hash, token_hash=request.token_hash, lifetime=_LIFETIME)
+async def begin(connection: Connection, request: BeginSession) -> bool:
+    await sql.delete_expired.rows(connection)
+    await sql.begin.rows(connection, hash=request.hash, token_hash=request.token_hash, lifetime=_LIFETIME)
+    return True
 
 
 async def end(database: Database, request: EndSession) -> None:

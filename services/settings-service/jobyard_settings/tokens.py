@@ -1,5 +1,7 @@
 """Stores and revokes the API's tokens."""
 
+from asyncpg import Connection
+
 from jobyard.errors import Conflict
 from jobyard.messages.codec import convert
 from jobyard.messages.tokens import FIRST_ADMIN, CreateToken, RevokeToken, Token, token_hash
@@ -21,29 +23,28 @@ async def set_first_admin(database: Database, secret: str | None) -> None:
             await sql.delete_first_admin.rows(connection, name=FIRST_ADMIN)
 
 
-async def create(database: Database, request: CreateToken) -> Token:
+async def create(connection: Connection, request: CreateToken) -> Token:
     new = request.token
     if new.name == FIRST_ADMIN:
         raise Conflict(_RESERVED)
-    async with database.connection() as connection:
-        row = await sql.create.row(
-            connection,
-            name=new.name,
-            hash=request.hash,
-            role=new.role,
-            apps=new.apps,
-            tenants=new.tenants,
-            email=new.email,
-            expires_at=new.expires_at,
-            by=request.by,
-        )
+    row = await sql.create.row(
+        connection,
+        name=new.name,
+        hash=request.hash,
+        role=new.role,
+        apps=new.apps,
+        tenants=new.tenants,
+        email=new.email,
+        expires_at=new.expires_at,
+        by=request.by,
+    )
     if not row:
         raise Conflict(f"a token named {quoted(new.name)} exists: revoke it first, or choose another name")
     return convert(dict(row), Token)
 
 
-async def revoke(database: Database, request: RevokeToken) -> None:
+async def revoke(connection: Connection, request: RevokeToken) -> bool:
     if request.name == FIRST_ADMIN:
         raise Conflict(_RESERVED)
-    async with database.connection() as connection:
-        await sql.revoke.rows(connection, name=request.name, hash=request.hash, by=request.by)
+    await sql.revoke.rows(connection, name=request.name, hash=request.hash, by=request.by)
+    return True

@@ -16,9 +16,6 @@ WITH created AS (
     SELECT $by, 'create_token', 'token', name, to_jsonb(created) - 'hash' FROM created
 )
 SELECT * FROM created
-UNION ALL
--- A repeat of the same request has the same hash, and gets the row back.
-SELECT * FROM jobyard.tokens WHERE name = $name AND hash = $hash
 
 -- name: revoke
 -- The hash keeps a late repeat from revoking a newer token of the same name.

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Raw, Struct
 
 from jobyard.durations import Duration
-from jobyard.messages.fields import Identity, Note, Strict, Text
+from jobyard.messages.fields import Identity, Note, Strict, Text, Time
 from jobyard.messages.jobs import Content
 from jobyard.messages.settings import Kind
 from jobyard.names import Name
@@ -14,8 +14,14 @@ from jobyard.names import Name
 Revision = Annotated[int | None, Meta(description="Refuse if the definition has changed since this one")]
 
 
-class Edit(Strict, kw_only=True):
-    """A repeat with the same `key` does nothing more."""
+class Perishable(Strict, kw_only=True):
+    """A request that must not be carried out once its sender has given up on it."""
+
+    deadline: Annotated[Time | None, Meta(description="By PostgreSQL's clock")] = None
+
+
+class Edit(Perishable, kw_only=True):
+    """For 24 hours, a repeat with the same `key` does nothing more."""
 
     by: Identity
     key: Text

@@ -2,10 +2,11 @@
 
 import gzip
 import hashlib
+import secrets
 import zlib
 from typing import Annotated, Any
 
-from msgspec import Meta
+from msgspec import Meta, structs
 
 from jobyard import limits
 from jobyard.errors import Invalid, TooLarge
@@ -27,9 +28,10 @@ class Declared(Strict, kw_only=True):
 class Declaration(Strict, kw_only=True):
     """One release of an app. It travels gzipped, so that thousands of types fit in one message."""
 
-    release: Annotated[Name, Meta(description="Changes whenever anything else here does")]
+    release: Annotated[Name, Meta(description="Changes whenever the version or the definitions do")]
     version: Text | None = None
     definitions: list[Declared]
+    key: Annotated[Text | None, Meta(description="A repeat with the same one does nothing more")] = None
 
     @classmethod
     def of(cls, version: str | None, definitions: list[Declared]) -> "Declaration":
@@ -37,7 +39,8 @@ class Declaration(Strict, kw_only=True):
         return cls(release=release, version=version, definitions=definitions)
 
     def pack(self) -> bytes:
-        return gzip.compress(encode(self))
+        """As one request, with a key of its own."""
+        return gzip.compress(encode(structs.replace(self, key=secrets.token_hex(12))))
 
     @classmethod
     def unpack(cls, data: bytes) -> "Declaration":

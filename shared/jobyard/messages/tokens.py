@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 
 from jobyard.errors import Invalid
 from jobyard.mail_addresses import check_address
+from jobyard.messages.changes import Perishable
 from jobyard.messages.fields import Identity, Strict, Text, Time, check_time
 from jobyard.names import Name
 
@@ -53,7 +54,7 @@ class IssuedToken(Token, kw_only=True):
     token: Annotated[str, Meta(description="The secret. It is shown this once.")]
 
 
-class CreateToken(Strict, kw_only=True):
+class CreateToken(Perishable, kw_only=True):
     by: Identity
     token: NewToken
     hash: Text
@@ -63,9 +64,10 @@ class RevokeToken(Strict, kw_only=True):
     by: Identity
     name: Text
     hash: Text
+    key: Annotated[Text | None, Meta(description="A repeat with the same one does nothing more")] = None
 
 
-class BeginSession(Strict, kw_only=True):
+class BeginSession(Perishable, kw_only=True):
     hash: Text
     token_hash: Text
 

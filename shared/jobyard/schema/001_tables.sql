@@ -61,12 +61,17 @@ CREATE TABLE jobyard.audit (
     name text NOT NULL,
     tenant text COLLATE "C",
     before jsonb,
-    after jsonb,
-    -- Shows that a request which is sent again has been carried out.
-    request_key text COLLATE "C"
+    after jsonb
 );
 CREATE INDEX ON jobyard.audit (at);
-CREATE INDEX ON jobyard.audit (request_key) WHERE request_key IS NOT NULL;
+
+-- What each request was answered, so that a later copy of it gets the same and does nothing.
+CREATE TABLE jobyard.replies (
+    digest bytea PRIMARY KEY,
+    reply json NOT NULL,
+    created_at timestamptz NOT NULL DEFAULT now()
+);
+CREATE INDEX ON jobyard.replies (created_at);
 
 CREATE TABLE jobyard.tokens (
     name text COLLATE "C" PRIMARY KEY,

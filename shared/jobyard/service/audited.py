@@ -16,4 +16,3 @@ class Audited(Struct, kw_only=True):
     tenant: str | None = None
     before: Any = None
     after: Any = None
-    request_key: str | None = None

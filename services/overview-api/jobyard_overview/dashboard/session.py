@@ -7,32 +7,30 @@ import secrets
 
 from aiohttp import web
 
-from jobyard.bus import Bus
 from jobyard.errors import Forbidden
 from jobyard.messages import subjects
-from jobyard.messages.codec import encode
 from jobyard.messages.settings import SYSTEM
 from jobyard.messages.tokens import BeginSession, EndSession, token_hash
+from jobyard_overview.calls import Backend
 
 _COOKIE = "jobyard_session"
-_PATIENCE_SECONDS = 10
 
 
 def secret_in_cookie(request: web.Request) -> str:
     return request.cookies.get(_COOKIE, "")
 
 
-async def begin(bus: Bus, token: str) -> str:
+async def begin(backend: Backend, token: str) -> str:
     """Returns the new session's secret."""
     secret = secrets.token_urlsafe(32)
-    message = encode(BeginSession(hash=token_hash(secret), token_hash=token_hash(token)))
-    await bus.request(subjects.settings(SYSTEM, "begin_session"), message, bool, _PATIENCE_SECONDS)
+    message = BeginSession(hash=token_hash(secret), token_hash=token_hash(token))
+    await backend.ask(subjects.settings(SYSTEM, "begin_session"), message, bool)
     return secret
 
 
-async def end(bus: Bus, secret: str) -> None:
-    message = encode(EndSession(hash=token_hash(secret)))
-    await bus.request(subjects.settings(SYSTEM, "end_session"), message, bool, _PATIENCE_SECONDS)
+async def end(backend: Backend, secret: str) -> None:
+    message = EndSession(hash=token_hash(secret))
+    await backend.ask(subjects.settings(SYSTEM, "end_session"), message, bool)
 
 
 def set_cookie(request: web.Request, response: web.StreamResponse, secret: str) -> None:

@@ -5,9 +5,9 @@ from urllib.parse import parse_qsl
 
 from aiohttp import web
 
-from jobyard.bus import Bus
 from jobyard.errors import Unauthorized, Unavailable
 from jobyard_overview.access import Callers
+from jobyard_overview.calls import Backend
 from jobyard_overview.dashboard import session
 from jobyard_overview.dashboard.rendering import plain_page
 
@@ -15,7 +15,7 @@ from jobyard_overview.dashboard.rendering import plain_page
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
-def sign_in_routes(callers: Callers, bus: Bus) -> list[web.RouteDef]:
+def sign_in_routes(callers: Callers, backend: Backend) -> list[web.RouteDef]:
     async def show(request: web.Request) -> web.Response:
         token, target = request.query.get("token", ""), request.query.get("next", "")
         # Another site's link could sign the reader in as somebody else, so that one needs a click.
@@ -35,7 +35,7 @@ def sign_in_routes(callers: Callers, bus: Bus) -> list[web.RouteDef]:
             error = str(refusal) if token else "give a token"
             return plain_page(request, "sign_in.html", 401, token="", next=target, error=error)
         response = redirect(target if _OWN_PATH.fullmatch(target) else "/")
-        session.set_cookie(request, response, await session.begin(bus, token))
+        session.set_cookie(request, response, await session.begin(backend, token))
         return response
 
     async def sign_out(request: web.Request) -> web.Response:
@@ -43,7 +43,7 @@ def sign_in_routes(callers: Callers, bus: Bus) -> list[web.RouteDef]:
         response = redirect("/sign-in")
         try:
             if secret := session.secret_in_cookie(request):
-                await session.end(bus, secret)
+                await session.end(backend, secret)
         except Unavailable as outage:
             error = f"this browser is signed out, but a copy of its cookie would still work: {outage}"
             response = plain_page(request, "sign_in.html", 503, token="", next="", error=error)

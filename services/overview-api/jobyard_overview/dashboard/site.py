@@ -42,7 +42,7 @@ def add_dashboard(app: web.Application, backend: Backend, callers: Callers) -> N
 
         return handle
 
-    app.add_routes(sign_in_routes(callers, backend.bus))
+    app.add_routes(sign_in_routes(callers, backend))
     app.add_routes([web.get(screen.path, served(screen), allow_head=False) for screen in SCREENS])
     app.add_routes([web.get("/static/{version}/{name}", serve_asset), web.get("/favicon.ico", serve_asset)])
     app.on_cleanup.append(feeds.close)

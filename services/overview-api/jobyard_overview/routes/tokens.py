@@ -42,5 +42,5 @@ async def revoke_token(call: Call) -> None:
         row = await connection.fetchrow("SELECT * FROM jobyard.tokens WHERE name = $1", call.path("name"))
     if not (row and call.caller.covers(row["apps"], row["tenants"])):
         raise NotFound(f"there is no token {quoted(call.path('name'))}")
-    request = RevokeToken(by=call.caller.origin.started_by, name=row["name"], hash=row["hash"])
+    request = RevokeToken(**call.edit, name=row["name"], hash=row["hash"])
     await call.ask(subjects.settings("system", "revoke_token"), request, bool)
