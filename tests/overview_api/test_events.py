@@ -163,3 +163,49 @@ async def test_a_bad_filter_or_id_is_refused(yard):
     assert 'the nearest is "failed"' in (await yard.call("GET", "/events", event="faild"))[1]["detail"]
     assert (await yard.call("GET", "/events", app="a.>"))[0] == 400
     assert (await yard.call("GET", "/events", headers={"Last-Event-ID": "x"}))[0] == 400
+
+
+async def test_a_tasks_past_stays_with_those_who_could_see_it_then(yard):
+    tasks, secret = "/apps/shop/tasks", {"content": {"name": "Layoffs"}}
+    acme = (await yard.ok("POST", "/tokens", {"name": "acme", "role": "admin", "tenants": ["acme"]}))["token"]
+    other, user, viewer = [
+        await make_token(yard, role, tenants=["b"]) for role in ("admin", "user", "viewer")
+    ]
+
+    async def make_and_run(name, token, **fields):
+        await yard.ok("POST", tasks, {"name": name, "type": "echo", **fields}, token=token)
+        return (await yard.ok("POST", f"{tasks}/{name}/run", token=token))["id"]
+
+    async def seen_by(token):
+        async with listening(yard, token, after="0") as events:
+            return await events.until(last)
+
+    await make_and_run("payroll", acme, **secret)
+    await yard.ok("DELETE", f"{tasks}/payroll")
+    await make_and_run("moved", acme, **secret)
+    await yard.ok("PATCH", f"{tasks}/moved", {"tenant": "b", "content": None})
+    hidden = await make_and_run("payroll", other, system=True)
+    await yard.ok("DELETE", f"{tasks}/payroll")
+    last = await make_and_run("payroll", user)
+    saved, due = ("settings.changed", "payroll"), ("task.due", "payroll")
+    assert await seen_by(user) == await seen_by(viewer) == [due, ("job.queued", str(last))]
+    seen = await seen_by(other)
+    assert [each for each in seen if not each[1].isdigit()] == [saved, due, saved, saved, due]
+    assert {subject for _, subject in seen if subject.isdigit()} == {str(hidden), str(last)}
+    audited = [str(await yard.get("/audit", token=token)) for token in (acme, other)]
+    assert ["Layoffs" in each for each in audited] == [True, False]
+    runs = (await yard.get("/jobs", token=other, task="payroll", system="true"))["items"]
+    assert [run["id"] for run in runs] == [last]
+
+
+async def test_only_admins_hear_that_a_system_job_blocks_its_lane(yard):
+    viewer = await make_token(yard, "viewer")
+    await yard.override("types/post", system=True)
+    await shop.post.enqueue("a")
+    await (await yard.puppet()).run("fail")
+    await yard.override("types/post", system=None)
+    last = await shop.echo.enqueue()
+    async with listening(yard, after="0") as events:
+        assert "queue.blocked" in dict(await events.until(last))
+    async with listening(yard, viewer, after="0") as events:
+        assert await events.until(last) == [("job.queued", str(last.id))]

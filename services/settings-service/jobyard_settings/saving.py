@@ -76,6 +76,8 @@ def check_revision(defined: Defined[Any], revision: int | None) -> None:
 
 def _event(record: Audited, revision: int) -> PendingEvent[dict[str, Any]]:
     data = {name: getattr(record, name) for name in ("app", "kind", "name", "action", "before", "after")}
+    if record.tenant:
+        data["tenant"] = record.tenant
     return PendingEvent(
         "settings",
         record.name,

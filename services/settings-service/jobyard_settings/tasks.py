@@ -43,9 +43,9 @@ async def save_task(save: Save, request: SaveTask) -> None:
         revision=save.revision,
     )
     after = facts | defaults | ({"args_changed": True} if old and old.args != bytes(request.args) else {})
-    save.record(
-        "change_task" if old else "create_task", "task", name, old and _facts(old), after, request.tenant
-    )
+    # The record of a move tells of two tenants, and so belongs to neither.
+    tenant = None if old and old.tenant != request.tenant else request.tenant
+    save.record("change_task" if old else "create_task", "task", name, old and _facts(old), after, tenant)
 
 
 async def delete_task(save: Save, request: DeleteTask) -> None:

@@ -34,6 +34,7 @@ class JobEventData(Struct, omit_defaults=True, gc=False):
     queue: str | None = None
     key: str | None = None
     labels: dict[str, str] | None = None
+    system: bool = False
 
 
 class Event(Struct, kw_only=True):

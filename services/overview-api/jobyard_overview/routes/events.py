@@ -90,15 +90,15 @@ async def _own_jobs(call: Call, ids: list[Any]) -> set[int] | None:
 
 
 def _may_see(caller: Caller, catalog: Catalog, kind: str, data: dict[str, Any], own: set[int] | None) -> bool:
+    """By what held at the event: since then, a name may have passed to another task, or a task moved."""
     tenants = caller.token.tenants
-    if caller.is_admin and tenants is None:
-        return True
-    if kind == "settings" and not (caller.is_admin and data["kind"] == "task"):
+    if tenants is not None and data.get("tenant") not in tenants:
         return False
-    if kind in ("task", "settings"):
-        return data["name"] in catalog.tasks and caller.sees(catalog.tasks[data["name"]])
+    if caller.is_admin or kind == "settings":
+        return caller.is_admin
+    if kind == "task":
+        task = catalog.tasks.get(data["name"])
+        return task is not None and task.id == data.get("task_id") and caller.sees(task)
     if own is not None:
         return kind == "job" and data["id"] in own
-    defined = catalog.tasks.get(data.get("task", "")) or catalog.types.get(data.get("type", ""))
-    is_system = defined is not None and defined.settings.system
-    return (tenants is None or data.get("tenant") in tenants) and (caller.is_admin or not is_system)
+    return not data.get("system")

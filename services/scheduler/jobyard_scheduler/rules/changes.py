@@ -154,7 +154,7 @@ class Changes:
             self.moved_runs[job.id] = job
         data = JobEventData(
             job.id, self.catalog.app, job.type, state, job.attempt, job.sequence,
-            reason, job.task, job.tenant, job.queue, job.key, job.labels,
+            reason, job.task, job.tenant, job.queue, job.key, job.labels, job.system,
         )  # fmt: skip
         self.events.append(PendingEvent("job", job.type, event, str(job.id), data, job.traceparent))
         self.touch(job)

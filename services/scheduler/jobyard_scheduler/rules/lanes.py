@@ -51,6 +51,7 @@ def _announce(changes: Changes, job: Job, event: EventName) -> None:
         "key": job.key,
         "job": job.id,
         "tenant": job.tenant,
+        "system": job.system or None,
     }
     present = {name: value for name, value in data.items() if value is not None}
     changes.events.append(PendingEvent("queue", job.queue, event, job.queue, present, job.traceparent))

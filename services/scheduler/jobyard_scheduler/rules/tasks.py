@@ -57,6 +57,7 @@ def forget(changes: Changes, task_id: int) -> None:
 
 
 def announce(changes: Changes, task: Task, event: EventName, run: Job | None = None, **facts: object) -> None:
+    facts["task_id"] = task.id
     facts["job"], traceparent = (run.id, run.traceparent) if run else (None, None)
     data = {"app": changes.catalog.app, "name": task.name, "type": task.type, "tenant": task.tenant, **facts}
     present = {name: value for name, value in data.items() if value is not None}
