@@ -4,7 +4,7 @@ from aiohttp import web
 from playwright.async_api import expect
 
 from jobyard.service.probes import serving
-from jobyard_overview.dashboard import session
+from jobyard_overview import calls
 from jobyard_overview.service import OverviewApi
 from tests.support import shop
 from tests.support.signing_in import session_cookie
@@ -130,7 +130,7 @@ async def test_a_cookie_is_no_token_and_signing_out_ends_it_on_every_replica(yar
         assert b"event: signed-out" in await asyncio.wait_for(stream.read(), 30)
 
     await yard.settings.stop()
-    monkeypatch.setattr(session, "_PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(calls, "_PATIENCE_SECONDS", 0.1)
     response = await sign_out(staying)
     assert (response.status, response.cookies["jobyard_session"].value) == (503, "")
     assert "a copy of its cookie would still work" in await response.text()
