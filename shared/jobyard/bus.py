@@ -15,6 +15,7 @@ from nats.errors import Error as NatsError
 from nats.errors import NoRespondersError, SecureConnWantedError
 
 from jobyard import limits
+from jobyard.cancels import heeding_cancels
 from jobyard.denials import Denials
 from jobyard.errors import Forbidden, TooLarge, Unauthorized, Unavailable
 from jobyard.loops import is_being_cancelled
@@ -83,7 +84,7 @@ class Bus:
         """Subscribes on this connection and on every later one. Calls to a listener do not overlap."""
         self._listeners[subject, queue, listener] = None
         if self._client:
-            with suppress(*LINK_ERRORS):
+            with heeding_cancels(), suppress(*LINK_ERRORS):
                 self._listeners[subject, queue, listener] = await self._client.subscribe(
                     subject, queue, listener
                 )
@@ -96,7 +97,7 @@ class Bus:
             yield
         finally:
             if subscription := self._listeners.pop((subject, "", listener)):
-                with suppress(*LINK_ERRORS):
+                with heeding_cancels(), suppress(*LINK_ERRORS):
                     await subscription.unsubscribe()
 
     async def leave_group(self, subject: str, listener: Listener, queue: str) -> None:
@@ -119,7 +120,7 @@ class Bus:
     async def publish(self, subject: str, data: bytes = b"", reply: str = "") -> None:
         if subject and self._client and self._client.is_connected:
             self._check_size(self._client, data)
-            with suppress(*LINK_ERRORS):
+            with heeding_cancels(), suppress(*LINK_ERRORS):
                 await self._client.publish(subject, data, reply)
 
     async def request(self, subject: str, data: bytes, answer: type[T], patience: float = 30) -> T:
@@ -129,11 +130,12 @@ class Bus:
         while (left := give_up - time.monotonic()) > 0:
             deadline = asyncio.timeout(min(wait, left))
             try:
-                async with deadline:
-                    asking[deadline] = subject
-                    client = await self.client()
-                    self._check_size(client, data)
-                    message = await client.request(subject, data, timeout=wait + 1)
+                with heeding_cancels():
+                    async with deadline:
+                        asking[deadline] = subject
+                        client = await self.client()
+                        self._check_size(client, data)
+                        message = await client.request(subject, data, timeout=wait + 1)
                 return decode(message.data, Reply[answer]).unwrap()  # type: ignore[valid-type]
             except NoRespondersError:
                 why = "none is running"

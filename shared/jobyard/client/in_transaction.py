@@ -3,6 +3,7 @@
 import inspect
 from typing import Any
 
+from jobyard.cancels import heeding_cancels
 from jobyard.client.batches import Prepared
 from jobyard.context import Running
 from jobyard.errors import Invalid
@@ -17,7 +18,11 @@ Values = tuple[str, int | None]
 
 async def enqueue(jobs: list[Prepared]) -> Accepted:
     answer = _call(jobs)
-    return _accepted(await answer if inspect.isawaitable(answer) else answer, len(jobs))
+    if inspect.isawaitable(answer):
+        # The driver is the caller's, of whatever version.
+        with heeding_cancels():
+            answer = await answer
+    return _accepted(answer, len(jobs))
 
 
 def enqueue_sync(jobs: list[Prepared]) -> Accepted:
