@@ -1,5 +1,6 @@
 """What a handler knows of the job that it runs."""
 
+import threading
 from contextvars import ContextVar
 from typing import Any, ClassVar, Protocol
 
@@ -90,11 +91,26 @@ class Running:
 
     in_task: ClassVar[ContextVar[Host | None]] = ContextVar("jobyard_attempt", default=None)
     in_process: ClassVar[Host | None] = None
-    """Set in a process that runs one attempt at a time, so that the handler's own threads find it too."""
+    """Set in a process that runs one attempt at a time, on its main thread."""
+    in_thread: ClassVar[ContextVar[Host | None]] = ContextVar("jobyard_starter", default=None)
+    """In such a process, the attempt that gave this thread its work."""
+
+    @classmethod
+    def starter(cls) -> Host | None:
+        """The attempt that set the calling code going. It may have ended."""
+        if host := cls.in_task.get():
+            return host
+        if cls.in_process and threading.current_thread() is threading.main_thread():
+            return cls.in_process
+        return cls.in_thread.get()
 
     @classmethod
     def host(cls) -> Host | None:
-        return cls.in_task.get() or cls.in_process
+        """A thread that outlives its attempt has none: by now it may work for any other, or for none."""
+        if host := cls.in_task.get():
+            return host
+        host = cls.in_process
+        return host if host and cls.starter() is host else None
 
     @classmethod
     def traceparent(cls) -> str | None:

@@ -20,6 +20,7 @@ from jobyard.service.process import start_logging
 from jobyard.telemetry.exporting import export_traces, flush
 from jobyard.telemetry.tracing import continuing
 from jobyard_executor.calls import call_coroutine, call_plain, lifespan_of, timed_out
+from jobyard_executor.child_threads import follow_threads
 from jobyard_executor.frames import LENGTH_BYTES, FromChild, frame
 from jobyard_executor.job_log import capture_job_logs
 from jobyard_executor.killing import kill_family
@@ -56,11 +57,13 @@ class _Parent:
                 self.send(message)
                 self.receive()
 
-    def send(self, message: FromChild) -> None:
+    def send(self, message: FromChild, during: "_Attempt | None" = None) -> None:
         # A process that a handler forks must not write between this one's bytes.
         if os.getpid() == self._pid:
             with self._sending:
-                self._socket.sendall(frame(message))
+                # Under the lock, because what follows an attempt's outcome is read as the next one's.
+                if during is None or during is Running.in_process:
+                    self._socket.sendall(frame(message))
 
 
 class _Attempt:
@@ -112,8 +115,7 @@ class _Attempt:
 
     def _send(self, message: FromChild) -> None:
         """A thread that outlives its attempt must not speak for the next one."""
-        if Running.in_process is self:
-            self._parent.send(message)
+        self._parent.send(message, during=self)
 
 
 def _notice_shutdown() -> None:
@@ -130,6 +132,7 @@ def main(target: str, channel: int, lifeline: int) -> None:
     on_signal(signal.SIGTERM, _notice_shutdown)
     parent = _Parent(channel)
     service_log = start_logging("executor")
+    follow_threads()
     app = load_app(target)
     if app.on_process_start:
         app.on_process_start()
@@ -138,11 +141,13 @@ def main(target: str, channel: int, lifeline: int) -> None:
     parent.send(FromChild())  # ready
     while lease := parent.receive():
         attempt = Running.in_process = _Attempt(parent, lease)
+        Running.in_thread.set(attempt)
         is_coroutine = app.types[lease.type].is_coroutine
         # The executor holds the attempt's span, so that it ends however this process does.
         with continuing(lease.traceparent):
             outcome = asyncio.run(_call_alone(app, attempt)) if is_coroutine else call_plain(app, attempt)
         Running.in_process = None
+        Running.in_thread.set(None)
         # The work is done, and must not be repeated for the sake of an output that is closed or broken.
         with suppress(OSError, ValueError):
             sys.stdout.flush()

@@ -13,8 +13,8 @@ _LINE_CHARS = 64_000
 
 
 def _host_of(record: logging.LogRecord) -> Host | None:
-    """In a child process, every thread is the job's but those that export telemetry."""
-    return None if (record.threadName or "").startswith(THREAD_PREFIX) else Running.host()
+    """A thread that exports telemetry is no job's, whoever started it."""
+    return None if (record.threadName or "").startswith(THREAD_PREFIX) else Running.starter()
 
 
 class _JobLog(logging.Handler):
