@@ -29,7 +29,7 @@ class Attempt:
 
     begun = wants_more = False
     verdict: Verdict | None = None
-    """Why it has been told to stop. This is its outcome, however the handler then ends."""
+    """Why it has been told to stop. This is its outcome, unless the handler had returned by then."""
     outcome: Outcome | None = None
     progress: tuple[float, str | None] | None = None
     buffer: LogBuffer | None = None
@@ -165,6 +165,9 @@ class Attempt:
                 outcome = await call_coroutine(roster.app, self)
             else:
                 outcome = await roster.children.run(self, self._back_up_the_childs_clock)
+                if outcome.kind == "completed":
+                    # A child is never told to stop, but killed. So this one had returned first.
+                    self.verdict = None
         except BaseException as error:
             outcome = ended(lease, "error", f"the executor could not run it: {error!r}")
         if self._timer:

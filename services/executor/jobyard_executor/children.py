@@ -31,6 +31,8 @@ class Child:
         lifeline: int,
     ) -> None:
         self.process, self._reader, self._writer = process, reader, writer
+        self._arriving = 0
+        """The length of a message that has begun to arrive."""
         self.ready = False
         self.loans = 0
         """How many jobs its handler awaits, having lent out its slots."""
@@ -62,12 +64,14 @@ class Child:
         return cls(process, reader, writer, lifeline)
 
     async def receive(self) -> FromChild:
-        length = int.from_bytes(await self._reader.readexactly(LENGTH_BYTES))
-        return decode(await self._reader.readexactly(length), FromChild)
+        self._arriving = self._arriving or int.from_bytes(await self._reader.readexactly(LENGTH_BYTES))
+        data = await self._reader.readexactly(self._arriving)
+        self._arriving = 0
+        return decode(data, FromChild)
 
     async def run(self, host: Host) -> Outcome:
         self._writer.write(frame(host.lease))
-        while not (message := await self.receive()).outcome:
+        while not (message := await self._receive_from_handler()).outcome:
             if message.progress:
                 host.show_progress(*message.progress)
             elif message.line:
@@ -80,6 +84,15 @@ class Child:
                 await host.reclaim_slots(message.reclaims_from)
                 self._writer.write(frame(None))
         return message.outcome
+
+    async def _receive_from_handler(self) -> FromChild:
+        """A large outcome arrives in parts, and its handler has returned by the first: too late to cancel."""
+        try:
+            return await self.receive()
+        except asyncio.CancelledError:
+            if self._arriving and (message := await self.receive()).outcome:
+                return message
+            raise
 
     def kill(self) -> None:
         if self.process.returncode is None:
