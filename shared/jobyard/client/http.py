@@ -54,9 +54,10 @@ class Api:
         *,
         query: Mapping[str, str] | None = None,
         key: str | None = None,
+        headers: Mapping[str, str] | None = None,
     ) -> Answer:
         """Raises the refusal that an error stands for. A GET, or a call with a `key`, outlasts an outage."""
-        headers = self._headers | ({"Idempotency-Key": key} if key else {})
+        headers = {**self._headers, **(headers or {})} | ({"Idempotency-Key": key} if key else {})
         if traceparent := current_traceparent():
             headers["traceparent"] = traceparent
         repeats = bool(key) or method == "GET"

@@ -20,7 +20,9 @@ class HttpRoute:
     async def enqueue(self, origin: Origin, jobs: list[Prepared]) -> Accepted:
         key = secrets.token_hex(12)
         if len(jobs) == 1:
-            answer = await self._api.call("POST", "/jobs", jobs[0].json, key=key)
+            answer = await self._api.call(
+                "POST", "/jobs", jobs[0].json, key=key, headers={"Request-Key": key}
+            )
             return Accepted([decode(answer.body, Standing).id], [0] if answer.status == 200 else [])
         body = b'{"jobs":[%b]}' % b",".join(job.json for job in jobs)
         return Accepted(

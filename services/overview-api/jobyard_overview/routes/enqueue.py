@@ -20,7 +20,7 @@ from jobyard.telemetry.tracing import current_traceparent, sending
 from jobyard_overview import receipts
 from jobyard_overview.access import WRITERS, Caller
 from jobyard_overview.arguments import check_arguments
-from jobyard_overview.calls import Call, Routes
+from jobyard_overview.calls import Call, Routes, digest
 from jobyard_overview.job_views import visible_among
 from jobyard_overview.observation import traceparent_in
 from jobyard_overview.routes.jobs import find_job
@@ -107,7 +107,7 @@ async def _store_traced(call: Call, jobs: list[NewJob], key: str | None) -> Acce
 
 
 async def _store(call: Call, jobs: list[NewJob], key: str | None) -> Accepted:
-    request = Enqueue(origin=call.caller.origin, key=key or secrets.token_hex(12), jobs=jobs)
+    request = Enqueue(origin=call.caller.origin, key=key or _own_key(call), jobs=jobs)
     if len({job.app for job in jobs}) == 1 and len(encode(request)) <= limits.MESSAGE_BYTES:
         if key:
             async with call.backend.database.connection() as connection:
@@ -129,6 +129,12 @@ async def _store(call: Call, jobs: list[NewJob], key: str | None) -> Accepted:
     for app in {job.app for job in jobs}:
         await call.backend.bus.publish(subjects.wake(app))
     return accepted
+
+
+def _own_key(call: Call) -> str:
+    """The scheduler gives a request that it has seen its first answer, which tells who made the job."""
+    given = call.request.headers.get("Request-Key")
+    return digest("Request-Key", call.request.path, given) if given else secrets.token_hex(12)
 
 
 async def _visible_parents(call: Call, jobs: list[NewJob]) -> dict[int, str]:
