@@ -10,9 +10,11 @@ from msgspec import Raw, structs
 from jobyard.client.batches import Prepared
 from jobyard.client.client import Client
 from jobyard.context import Context, Running
+from jobyard.errors import Invalid
 from jobyard.job import Job
 from jobyard.keywords import JobKeywords
 from jobyard.messages.codec import convert, encode
+from jobyard.messages.fields import Id
 from jobyard.messages.jobs import Accepted, JobOptions, NewJob
 from jobyard.names import Named, by_name
 from jobyard.signature import Signature
@@ -74,6 +76,11 @@ class JobType(Named, Generic[P, R]):
 
     def job(self, job_id: int) -> Job[R]:
         """A job of this type that was enqueued earlier."""
+        # Awaited jobs are looked up together, so a bad id would have all of them refused.
+        try:
+            job_id = convert(job_id, Id)
+        except Invalid as error:
+            raise Invalid(f"{job_id!r} is not a job's id: {error}") from None
         return Job(self._client, self.signature, job_id, existing=True)
 
     def _traceparent(self) -> str | None:

@@ -13,6 +13,22 @@ T = TypeVar("T")
 Closer = Callable[[], Coroutine[Any, Any, None]]
 
 
+class _Loop(asyncio.SelectorEventLoop):
+    def run_in_executor(self, executor: Any, work: Callable[..., T], *args: Any) -> asyncio.Future[T]:  # type: ignore[override]
+        """Host names are looked up here, and Python's thread pools refuse work once the main thread ends."""
+        future: Future[T] = Future()
+
+        def run() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(work(*args))
+                except BaseException as error:
+                    future.set_exception(error)
+
+        threading.Thread(target=run, name="jobyard", daemon=True).start()
+        return asyncio.wrap_future(future, loop=self)
+
+
 class _Background:
     def __init__(self) -> None:
         self.forget()
@@ -28,7 +44,7 @@ class _Background:
     def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         with self._lock:
             if not self._loop:
-                self._loop = asyncio.new_event_loop()
+                self._loop = _Loop()
                 threading.Thread(target=self._loop.run_forever, name="jobyard", daemon=True).start()
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 

@@ -1,6 +1,7 @@
 """Cuts a stream of prepared jobs into batches that each fit one message."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from jobyard.telemetry.tracing import sending
 
 _MOST_JOBS = 2_000
 _JOBS_BETWEEN_PAUSES = 50
+_LONGEST_BUSY_SECONDS = 0.05
 
 
 class Prepared(NamedTuple):
@@ -79,6 +81,7 @@ async def enqueue_all(
     """Each batch is prepared while the one before is being stored, and sent only once that one is."""
     batcher = _Batcher()
     storing: asyncio.Task[None] | None = None
+    holds_the_loop, busy_since = not isinstance(jobs, AsyncIterable), time.monotonic()
 
     async def store(batch: list[Prepared]) -> None:
         await send(batch)
@@ -95,9 +98,13 @@ async def enqueue_all(
                     else:
                         # The jobs may come from a cursor on that same connection.
                         await store(batcher.take())
+                    busy_since = time.monotonic()
                 batcher.add(job)
-                if len(batcher.batch) % _JOBS_BETWEEN_PAUSES == 0:
-                    await asyncio.sleep(0)
+                is_slow = holds_the_loop and time.monotonic() - busy_since > _LONGEST_BUSY_SECONDS
+                if is_slow or len(batcher.batch) % _JOBS_BETWEEN_PAUSES == 0:
+                    # A request takes many rounds of the loop, and would time out with a slow row in each.
+                    await (asyncio.wait([storing]) if is_slow and storing else asyncio.sleep(0))
+                    busy_since = time.monotonic()
         except Exception:
             # So that the count is right.
             if storing:
