@@ -1,7 +1,10 @@
 import asyncio
 import subprocess
 import sys
+import time
+from collections.abc import Coroutine
 from datetime import UTC, datetime
+from itertools import count
 from uuid import uuid4
 
 import psycopg
@@ -18,6 +21,7 @@ from jobyard.messages.codec import encode
 from jobyard.messages.replies import Reply
 from tests.support import shop
 from tests.support.processes import ROOT
+from tests.support.proxy import Proxy
 
 VALUE = "100% :a $1 \0 \\u0000"
 
@@ -236,3 +240,141 @@ async def test_enqueue_many_stays_cancelled_though_its_last_batch_was_refused():
     enqueuing.cancel()
     await asyncio.wait([enqueuing])
     assert enqueuing.cancelled()
+
+
+class CancelledAtWait(Coroutine):
+    """Its task is cancelled at the very moment when the wait with this number ends."""
+
+    def __init__(self, work, number):
+        self._work, self._left = work, number
+
+    def send(self, value):
+        awaited, task = self._work.send(value), asyncio.current_task()
+        self._left -= 1
+        if self._left == 0 and awaited is None:
+            task.cancel()
+        elif self._left == 0:
+            awaited.add_done_callback(lambda _: task.cancel())
+        return awaited
+
+    def throw(self, *error):
+        return self._work.throw(*error)
+
+    def __await__(self):
+        raise NotImplementedError
+
+
+async def check_no_cancel_is_lost(call):
+    for number in count(1):
+        task = asyncio.create_task(CancelledAtWait(call(), number))
+        await asyncio.wait([task])
+        if not task.cancelling():
+            assert number > 1, task.result()
+            # An earlier, cancelled call may have had its effect.
+            assert isinstance(task.exception(), Conflict | None)
+            return
+        assert task.cancelled(), f"the cancel at wait {number} was lost"
+
+
+@pytest.mark.parametrize("route", ["nats", "http"])
+async def test_a_cancel_is_never_lost_wherever_it_meets_a_call_of_the_client(yard, monkeypatch, route):
+    if route == "http":
+        monkeypatch.delenv("JOBYARD_NATS_URL")
+    job, ended = await shop.echo.enqueue(), await shop.echo.enqueue()
+    await ended.cancel()
+
+    async def result():
+        with pytest.raises(JobFailed):
+            await ended.result()
+
+    for call in (
+        shop.echo.enqueue,
+        shop.echo.options(conn=await yard.connect()).enqueue,
+        lambda: shop.app.enqueue_many([shop.echo.prepare()] * 2),
+        result,
+        job.cancel,
+        job.retry,
+        lambda: shop.app.cancel_jobs(type="echo"),
+    ):
+        await check_no_cancel_is_lost(call)
+
+
+async def test_a_cancel_is_not_lost_while_nats_flushes(bare_yard):
+    await bare_yard.bus.client()
+
+    async def publish():
+        # More than nats-py buffers, so it waits for a flush.
+        for _ in range(3):
+            await bare_yard.bus.publish("nowhere", b"x" * 900_000)
+
+    await check_no_cancel_is_lost(publish)
+
+
+async def test_a_slow_source_does_not_hold_up_the_batch_that_is_on_its_way():
+    stored = []
+
+    async def send(batch):
+        for _ in range(100):
+            await asyncio.sleep(0)
+        stored.append(len(batch))
+
+    def rows():
+        yield from [shop.echo.prepare()] * 2_001
+        time.sleep(0.06)
+        yield shop.echo.prepare()
+        assert stored == [2_000]
+
+    assert await enqueue_all(rows(), send) == 2_002
+
+
+async def test_a_thread_connects_by_host_name_after_the_main_thread_has_ended(yard):
+    program = (
+        "import os, threading\n"
+        "def work():\n"
+        "    threading.main_thread().join()\n"
+        "    from tests.support.shop import app, echo\n"
+        "    for name in ('JOBYARD_NATS_URL', 'JOBYARD_URL'):\n"
+        "        os.environ[name] = os.environ[name].replace('127.0.0.1', 'localhost')\n"
+        "        echo.enqueue_sync(name)\n"
+        "        app.client.run_sync(app.close())\n"
+        "        del os.environ[name]\n"
+        "threading.Thread(target=work).start()"
+    )
+    run = await asyncio.to_thread(
+        subprocess.run, [sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True
+    )
+    assert (run.stderr, await stored(yard)) == ("", ["JOBYARD_URL", "JOBYARD_NATS_URL"])
+
+
+@pytest.mark.parametrize("job_id", [0, -1, 2**53 + 1, "7", None, True])
+def test_a_handle_is_refused_for_what_cannot_be_an_id(job_id):
+    with pytest.raises(Invalid, match=f"{job_id!r} is not a job's id"):
+        shop.echo.job(job_id)
+
+
+class LosingProxy(Proxy):
+    """While `loses` is set, the next answer is dropped with its connection."""
+
+    loses = False
+
+    async def _carry(self, link, reader, writer):
+        if writer.get_extra_info("sockname")[1] != self.port:
+            await super()._carry(link, reader, writer)
+            return
+        while (data := await reader.read(1 << 16)) and not self.loses:
+            writer.write(data)
+        if data:
+            self.loses = False
+        writer.close()
+
+
+async def test_a_resend_over_http_still_tells_whether_it_made_the_job(yard, monkeypatch):
+    proxy = await yard.enter_async_context(LosingProxy(lambda: [yard.port]))
+    monkeypatch.delenv("JOBYARD_NATS_URL")
+    monkeypatch.setenv("JOBYARD_URL", f"http://127.0.0.1:{proxy.port}")
+    keyed, existing = shop.echo.options(idempotency_key="k"), []
+    for job_type in (shop.echo, keyed, keyed):
+        proxy.loses = True
+        existing.append((await job_type.enqueue(1)).existing)
+        assert not proxy.loses
+    assert (existing, await stored(yard)) == ([False, False, True], [1, 1])
