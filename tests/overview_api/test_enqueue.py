@@ -3,7 +3,9 @@ import json
 
 import pytest
 
+from jobyard import App
 from jobyard_overview.routes import enqueue
+from tests.support import shop
 from tests.support.waiting import until
 
 ECHO = {"app": "shop", "type": "echo"}
@@ -40,6 +42,28 @@ async def test_a_twin_or_a_repeat_answers_200_with_the_existing_job(yard):
     for body, headers in ((ECHO | {"unique": "u"}, {}), (ECHO, {"Idempotency-Key": "k"})):
         first, again = [await yard.call("POST", "/jobs", body, headers=headers) for _ in range(2)]
         assert (first[0], again[0], again[1]["id"]) == (201, 200, first[1]["id"])
+
+
+async def test_a_repeat_gets_its_job_after_a_deploy_has_changed_the_arguments(yard):
+    old, new = App("billing", version="1"), App("billing", version="2")
+    old.job(name="pay")(shop.echo.handler)
+    new.job(name="pay")(shop.add.handler)
+    await yard.register(old)
+    someone_else = (await yard.ok("POST", "/tokens", {"name": "else", "role": "admin"}))["token"]
+    admitted, in_inbox, unsent = ({"app": "billing", "type": "pay", "idempotency_key": key} for key in "abc")
+    ids = [(await yard.ok("POST", "/jobs", admitted, headers={"Request-Key": "r"}))["id"]]
+    await yard.scheduler.stop()
+    ids.append((await yard.ok("POST", "/jobs/batch", {"jobs": [in_inbox, ECHO]}))["ids"][0])
+    await yard.register(new)
+    for job, job_id in zip((admitted, in_inbox), ids, strict=True):
+        status, repeat = await yard.call("POST", "/jobs", job)
+        assert (status, repeat.get("id")) == (200, job_id)
+        assert (await yard.call("POST", "/jobs", job, token=someone_else))[0] == 422
+    assert (await yard.call("POST", "/jobs", admitted, headers={"Request-Key": "r"}))[0] == 201
+    batch = await yard.ok("POST", "/jobs/batch", {"jobs": [admitted, in_inbox]})
+    assert batch == {"ids": ids, "existing": [0, 1]}
+    assert (await yard.call("POST", "/jobs/batch", {"jobs": [admitted, unsent]}))[0] == 422
+    assert (await yard.call("POST", "/jobs", admitted | {"app": "\0"}))[0] == 422
 
 
 async def test_bad_input_gets_a_problem_that_names_the_cause_and_stores_nothing(yard):

@@ -7,7 +7,7 @@ import time
 import asyncpg
 
 from jobyard import limits
-from jobyard.errors import Conflict, Forbidden, Invalid, NotFound, Refused
+from jobyard.errors import Conflict, Forbidden, Invalid, NotFound, Refused, Unavailable
 from jobyard.messages import subjects
 from jobyard.messages.api import Batch, BatchIds, Job
 from jobyard.messages.codec import encode
@@ -16,6 +16,7 @@ from jobyard.names import quoted, unknown
 from jobyard.service.catalog import HOW_TO_DECLARE, Catalog
 from jobyard.service.database import Lock
 from jobyard.service.queueing import assign_lane
+from jobyard.service.statements import Statements
 from jobyard.telemetry.tracing import current_traceparent, sending
 from jobyard_overview import receipts
 from jobyard_overview.access import WRITERS, Caller
@@ -26,6 +27,7 @@ from jobyard_overview.observation import traceparent_in
 from jobyard_overview.routes.jobs import find_job
 
 routes = Routes()
+sql = Statements(__file__)
 
 _LONGEST_BUSY_SECONDS = 0.25
 
@@ -66,6 +68,30 @@ async def enqueue_batch(call: Call, body: Batch) -> BatchIds:
 
 async def _enqueue(call: Call, jobs: list[NewJob], key: str | None = None, *, is_batch: bool) -> Accepted:
     catalogs = await call.catalogs()
+    try:
+        await _check(call, catalogs, jobs, is_batch=is_batch)
+        return await _store_traced(call, jobs, key)
+    except Refused as refusal:
+        # What was valid when it was stored may not be now, and a refusal would say that nothing was stored.
+        may_be_repeat = all(job.idempotency_key and job.app in catalogs for job in jobs)
+        if may_be_repeat and not isinstance(refusal, Unavailable) and (repeat := await _stored(call, jobs)):
+            return repeat
+        raise
+
+
+async def _stored(call: Call, jobs: list[NewJob]) -> Accepted | None:
+    """The request's first answer, or else what each job's own idempotency key has stored."""
+    caller = call.caller.origin.caller
+    apps, keys = [job.app for job in jobs], [job.idempotency_key for job in jobs]
+    async with call.backend.database.snapshot() as connection:
+        if first := await receipts.find(connection, caller, _own_key(call)):
+            return first
+        rows = await sql.stored.rows(connection, caller=caller, apps=apps, keys=keys)
+    ids = [row["id"] for row in rows]
+    return Accepted(ids, list(range(len(ids)))) if all(ids) else None
+
+
+async def _check(call: Call, catalogs: dict[str, Catalog], jobs: list[NewJob], *, is_batch: bool) -> None:
     check_refs(jobs)
     parents, apps_by_ref = await _visible_parents(call, jobs), {job.ref: job.app for job in jobs if job.ref}
     pause_at = time.monotonic() + _LONGEST_BUSY_SECONDS
@@ -86,7 +112,6 @@ async def _enqueue(call: Call, jobs: list[NewJob], key: str | None = None, *, is
             if not is_batch:
                 raise
             raise type(refusal)(f"jobs[{index}]: {refusal}") from None
-    return await _store_traced(call, jobs, key)
 
 
 async def _store_traced(call: Call, jobs: list[NewJob], key: str | None) -> Accepted:
