@@ -19,7 +19,7 @@ PREFIX = "/api/v1"
 
 # Each with a pattern for the routes that read it, and its meaning.
 _HEADERS = {
-    "Idempotency-Key": (r"(?!GET|.*(/tokens|/bulk)).*", "A repeat with the same key does nothing more"),
+    "Idempotency-Key": (r"(?!GET|.*/tokens).*", "A repeat with the same key does nothing more"),
     "Request-Key": ("POST /jobs", "A resend with the same key gets the first status, 201 or 200"),
     "If-Match": (r"(?!GET).*/(settings|overrides|tasks/\{name\})", "The ETag that the change is based on"),
     "Last-Event-ID": ("GET /events", "Where to go on from"),

@@ -38,9 +38,8 @@ class HttpRoute:
         await self._api.call("POST", f"/jobs/{job_id}/retry", key=secrets.token_hex(12))
 
     async def cancel_all(self, origin: Origin, wanted: JobFilter) -> int:
-        answer = await self._api.call(
-            "POST", "/jobs/bulk", encode(Bulk(action="cancel", filter=as_dict(wanted)))
-        )
+        body = encode(Bulk(action="cancel", filter=as_dict(wanted)))
+        answer = await self._api.call("POST", "/jobs/bulk", body, key=secrets.token_hex(12))
         return decode(answer.body, BulkCount).count
 
     async def standing(self, job_id: int) -> Standing | None:

@@ -42,9 +42,7 @@ class NatsRoute:
             below = ids[-1]
             for start in range(0, len(ids), limits.PAGE_ROWS):
                 batch, key = ids[start : start + limits.PAGE_ROWS], secrets.token_hex(12)
-                command = ActInBulk(
-                    origin=origin, key=key, verb="cancel", job_ids=batch, states=wanted.states
-                )
+                command = ActInBulk(origin=origin, key=key, verb="cancel", job_ids=batch).within(wanted)
                 count += len((await self._ask("command", command)).ids)
         return count
 

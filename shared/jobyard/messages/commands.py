@@ -2,12 +2,12 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, structs
 
 from jobyard import limits
 from jobyard.mail_addresses import check_address
 from jobyard.messages.fields import Id, Label, Note, RateLimit, State, Strict, Text, Time, check_time
-from jobyard.messages.jobs import Content, Origin
+from jobyard.messages.jobs import Content, JobFilter, Origin
 from jobyard.names import Name
 
 BulkVerb = Literal["retry", "cancel", "skip", "delete"]
@@ -59,6 +59,11 @@ class ActInBulk(Command, kw_only=True, tag="act_in_bulk"):
 
     def __post_init__(self) -> None:
         check_time("chosen_at", self.chosen_at)
+
+    def within(self, wanted: JobFilter) -> "ActInBulk":
+        """For jobs that were chosen by this filter, and may have changed since."""
+        held = wanted.reason == "unknown"
+        return structs.replace(self, states=wanted.states, blocking=wanted.blocking, held=held)
 
 
 class SetLaneRate(Command, kw_only=True, tag="set_lane_rate"):

@@ -49,12 +49,9 @@ async def act_in_bulk(call: Call, body: Bulk) -> BulkCount:
             key=key,
             verb=body.action,
             job_ids=[],
-            states=asked.states,
-            blocking=asked.blocking,
-            held=asked.reason == "unknown",
             chosen_at=began,
             note=body.note,
-        )
+        ).within(asked)
         chosen = await _choose(call, body.action, asked, catalogs, began)
         count = sum([await _act_on(call, command, app, ids) for app, ids in chosen.items()])
         async with call.backend.database.connection() as connection:
