@@ -235,3 +235,9 @@ async def test_a_frozen_holder_of_the_apps_lock_loses_it(yard, within_a_statemen
                 await connection.prepare("SELECT $1::integer")
             job = await shop.echo.enqueue()
     assert (await (await yard.puppet()).take()).job_id == job.id
+
+
+async def test_a_job_that_many_handlers_await_is_handed_out_once(yard):
+    job, server = await shop.echo.enqueue(), await yard.puppet()
+    await server.send(free=5, enough_of=["echo"], awaited=[job.id] * 3)
+    assert [lease.job_id for lease in await server.answer()] == [job.id]

@@ -26,7 +26,7 @@ class Puppet:
         self.stops.update(assignment.stop)
         self.assignments.put_nowait(assignment)
 
-    async def send(self, free=0, outcomes=(), reports=(), sequence=None):
+    async def send(self, free=0, outcomes=(), reports=(), sequence=None, **restrictions):
         self.sequence += sequence is None
         for outcome in outcomes:
             self.held.pop(outcome.token, None)
@@ -37,6 +37,7 @@ class Puppet:
             held=list(self.held),
             outcomes=list(outcomes),
             reports=list(reports),
+            **restrictions,
         )
         await self._bus.publish(subjects.scheduler(self._app, "offer"), encode(offer))
 

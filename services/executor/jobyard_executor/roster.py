@@ -59,7 +59,7 @@ class Roster:
         if len(self.lenders) < self._most_lenders:
             return [], []
         # The latest first: their jobs are the deepest, and end soonest.
-        awaited = (job_id for jobs in reversed(self.lenders.values()) for job_id in jobs)
+        awaited = dict.fromkeys(job_id for jobs in reversed(self.lenders.values()) for job_id in jobs)
         return sorted({lender.lease.type for lender in self.lenders}), list(islice(awaited, 1_000))
 
     def give_up_claims(self) -> None:

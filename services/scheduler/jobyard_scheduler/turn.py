@@ -127,7 +127,8 @@ class Turn:
         self.args.update(await writes.run(self._connection))  # type: ignore[arg-type]
 
     async def load(self, ids: Collection[int]) -> list[Job]:
-        return self.current(await jobs.by_ids(await self.written(), self.app, ids))
+        """Each once, in the order given: two copies of a job could each be started."""
+        return self.current(await jobs.by_ids(await self.written(), self.app, dict.fromkeys(ids)))
 
     def current(self, read: list[Job]) -> list[Job]:
         """A leased job is changed only through the board's copy."""
