@@ -3,6 +3,7 @@ import pytest
 from jobyard import App, Invalid
 from jobyard.messages import subjects
 from jobyard.messages.declarations import Declaration, Declared
+from tests.support import shop
 from tests.support.waiting import until
 
 
@@ -84,3 +85,19 @@ async def test_a_registered_release_stays_in_force_when_an_older_executor_restar
     await yard.register(release("2", 7))
     await start(yard, release("1", 3))
     assert await attempts(yard) == 7
+
+
+@pytest.mark.parametrize("old_server_lives", [True, False])
+async def test_a_task_that_a_deploy_turns_into_a_plain_type_takes_each_enqueue_as_a_job(
+    yard, old_server_lives
+):
+    _, old = await yard.with_task(version="1", cron="@yearly")
+    if old_server_lives:
+        await old.offer()
+        await until(lambda: yard.sql("SELECT count(*) FROM jobyard.servers WHERE app = 'office'"))
+    new = App("office", version="2")
+    sync = new.job(name="sync")(shop.echo.handler)
+    await yard.register(new)
+    ids = [(await sync.enqueue()).id, await yard.sql("SELECT jobyard.enqueue('office', 'sync')")]
+    await until(lambda: yard.sql("SELECT count(*) = 0 FROM jobyard.inbox"))
+    assert await (await yard.puppet(new)).drain() == ids

@@ -73,7 +73,11 @@ async def _put_in_force(connection: Connection, app: str) -> None:
     running = await sql.mark_in_force.rows(connection, app=app)
     definitions: dict[tuple[str, str], dict[str, Any]] = {}
     for row in oldest_first(running):
-        for declared in decode(row["declaration"], Declaration).definitions:
+        own = decode(row["declaration"], Declaration).definitions
+        # A task that has become a plain type goes at once, or its enqueues would be taken for "run now".
+        for name in (declared.name for declared in own if declared.kind == "type"):
+            definitions.pop(("task", name), None)
+        for declared in own:
             definitions[declared.kind, declared.name] = {
                 "kind": declared.kind,
                 "name": declared.name,
@@ -85,8 +89,10 @@ async def _put_in_force(connection: Connection, app: str) -> None:
     version = await sql.raise_version.value(connection, app=app)
     await sql.define.rows(connection, app=app, version=version, definitions=list(definitions.values()))
     if running:
-        declared_tasks = dict.fromkeys(name for kind, name in definitions if kind == "task")
-        for row in await sql.retire.rows(connection, app=app, version=version, declared=declared_tasks):
+        tasks, types = (
+            {name: None for kind, name in definitions if kind == each} for each in ("task", "type")
+        )
+        for row in await sql.retire.rows(connection, app=app, version=version, declared=tasks, types=types):
             log.warning(
                 "task %s of %s was made through the API, so the one in code is ignored", row["name"], app
             )

@@ -45,6 +45,6 @@ WHERE (old.release IS DISTINCT FROM excluded.release OR old.retired) AND old.cre
 WITH retired AS (
     UPDATE jobyard.definitions SET retired = true, revision = $version
     WHERE app = $app AND kind = 'task' AND creator IS NULL AND NOT (retired OR deleted) AND NOT $declared::jsonb ? name
-        AND EXISTS (SELECT FROM jobyard.release_states WHERE app = $app AND has_server)
+        AND ($types::jsonb ? name OR EXISTS (SELECT FROM jobyard.release_states WHERE app = $app AND has_server))
 )
 SELECT name FROM jobyard.definitions WHERE app = $app AND kind = 'task' AND creator IS NOT NULL AND $declared ? name
