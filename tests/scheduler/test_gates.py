@@ -175,3 +175,14 @@ async def test_a_large_job_that_ends_at_once_does_not_count_the_wait_for_its_slo
     )
     ended = await yard.job(job)
     assert claimed_at < ended["started_at"] == ended["finished_at"]
+
+
+async def test_a_lease_that_was_lost_for_a_whole_period_asks_its_rate_limit_again(yard):
+    push, _, server = await partner(yard, rate="1/300ms")
+    *_, other = await partner(yard, rate="1/300ms")
+    first, second = await push.enqueue(), await push.enqueue()
+    assert await server.offer(1, keep=False)
+    assert (await other.take()).job_id == second.id
+    assert (await server.take()).job_id == first.id
+    earlier, later = map(datetime.fromisoformat, await yard.facts([second, first], "started_at"))
+    assert later - earlier >= timedelta(milliseconds=300)

@@ -6,6 +6,7 @@ from msgspec import Raw
 
 from jobyard import limits
 from jobyard.messages.leases import Lease, Offer
+from jobyard.service.gates import rate_of
 from jobyard_scheduler.rules.changes import Changes
 from jobyard_scheduler.rules.job import Group, Job
 from jobyard_scheduler.rules.outcomes import record_outcome, record_report
@@ -110,7 +111,8 @@ class Handout:
     def _hand_out_again(self, job: Job) -> None:
         """The server never saw this lease: it was lost, or crossed a newer offer."""
         changes = self._changes
-        if job.state != "running" or job.stop or is_overdue(job, changes.now) or not self.accepts(job):
+        is_unwanted = job.state != "running" or job.stop or is_overdue(job, changes.now)
+        if is_unwanted or _has_lost_its_place(changes, job) or not self.accepts(job):
             take_back(changes, job)
         else:
             job.offer = self.offer.sequence
@@ -127,6 +129,12 @@ class Handout:
             job.slots_taken = self._slots_for(job)
             self.free -= job.slots_taken
             job.claiming = (self.free < 0 and job.slots_taken > 0) or None
+
+
+def _has_lost_its_place(changes: Changes, job: Job) -> bool:
+    """Under a rate limit, a start that was granted a whole period ago has made room for others."""
+    rate = rate_of(changes.catalog, changes.catalog.types[job.type].settings.limit)
+    return bool(rate and job.started_at and job.started_at + rate.period <= changes.now)
 
 
 def lease_of(changes: Changes, job: Job, args: bytes) -> Lease:
