@@ -78,7 +78,7 @@ class JobType(Named, Generic[P, R]):
         """A job of this type that was enqueued earlier."""
         # Awaited jobs are looked up together, so a bad id would have all of them refused.
         try:
-            job_id = convert(job_id, Id)
+            job_id = convert(job_id, Id, strict=False)
         except Invalid as error:
             raise Invalid(f"{job_id!r} is not a job's id: {error}") from None
         return Job(self._client, self.signature, job_id, existing=True)

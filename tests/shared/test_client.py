@@ -346,10 +346,14 @@ async def test_a_thread_connects_by_host_name_after_the_main_thread_has_ended(ya
     assert (run.stderr, await stored(yard)) == ("", ["JOBYARD_URL", "JOBYARD_NATS_URL"])
 
 
-@pytest.mark.parametrize("job_id", [0, -1, 2**53 + 1, "7", None, True])
+@pytest.mark.parametrize("job_id", [0, -1, 2**53 + 1, "seven", None, True])
 def test_a_handle_is_refused_for_what_cannot_be_an_id(job_id):
     with pytest.raises(Invalid, match=f"{job_id!r} is not a job's id"):
         shop.echo.job(job_id)
+
+
+def test_an_events_subject_is_taken_as_the_id_that_it_spells():
+    assert shop.echo.job("7").id == 7
 
 
 class LosingProxy(Proxy):
