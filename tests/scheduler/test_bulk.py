@@ -116,8 +116,8 @@ async def test_a_repeated_bulk_action_does_nothing_twice_or_to_later_jobs(yard, 
         await ask(*arguments)
         raise Unavailable("no answer")
 
-    async def repeated(action, meanwhile):
-        request = "POST", "/jobs/bulk", {"action": action, "filter": {}}
+    async def repeated(action, meanwhile, **wanted):
+        request = "POST", "/jobs/bulk", {"action": action, "filter": wanted}
         with monkeypatch.context() as patch:
             patch.setattr(Call, "ask", lose_the_answer if answer_is_lost else ask)
             status, _ = await yard.call(*request, headers={"Idempotency-Key": "k"})
@@ -133,6 +133,10 @@ async def test_a_repeated_bulk_action_does_nothing_twice_or_to_later_jobs(yard, 
     await shop.echo.enqueue()
     assert await repeated("cancel", shop.charge.enqueue) == (not answer_is_lost)
     assert [lease.type for lease in await server.claim()] == ["charge"]
+    lane = [await shop.post.enqueue("a") for _ in range(2)]
+    await server.run("fail")
+    assert await repeated("skip", lambda: server.run("fail"), blocking=True) == (not answer_is_lost)
+    assert await yard.facts(lane, "blocking") == [False, True]
 
 
 @pytest.mark.parametrize(("action", "wanted"), [("retry", {}), ("skip", {"blocking": True})])
@@ -149,7 +153,7 @@ async def test_a_job_that_was_retried_since_it_was_chosen_is_left_alone(yard, mo
         return await ask(*arguments)
 
     monkeypatch.setattr(Call, "ask", retry_it_first)
-    await bulk(yard, action, **wanted)
+    assert await bulk(yard, action, **wanted) == 0
     assert await yard.facts([job], "state", "blocking") == [("waiting", action == "retry")]
 
 

@@ -60,7 +60,8 @@ class Agenda:
 
     def put_back(self, deferred: "Agenda") -> None:
         self.enqueues[:0] = deferred.enqueues
-        self.commands[:0] = deferred.commands
+        # At the back, or a few that wait would fill every turn.
+        self.commands += deferred.commands
 
     def singly(self) -> Iterator["Agenda"]:
         yield from (Agenda(offers=[offer]) for offer in self.offers)

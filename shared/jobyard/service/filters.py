@@ -68,9 +68,9 @@ class Where:
         return self if by_name else self.add(_MAY[verb])
 
     def as_of(self, moment: datetime, verb: BulkVerb) -> Self:
-        """Leaves out the jobs that have come since, and for a retry those that have run or ended since."""
-        column = "coalesce(finished_at, started_at)" if verb == "retry" else "created_at"
-        return self.add(f"{column} <= $as_of", as_of=moment)
+        """Leaves out the jobs that have come or ended since, and for a retry those that have started."""
+        unfinished = "started_at" if verb == "retry" else "created_at"
+        return self.add(f"coalesce(finished_at, {unfinished}) <= $as_of", as_of=moment)
 
     def matching(self, wanted: JobFilter) -> Self:
         """All but what `Situation.narrowed` adds: the task, and the rest of one of the `PASSING_REASONS`."""

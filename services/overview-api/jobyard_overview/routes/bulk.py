@@ -34,7 +34,7 @@ _IN_ORDER_OF_RETURN = f"""
 async def act_in_bulk(call: Call, body: Bulk) -> BulkCount:
     """Acts on the jobs that match when it is called. The count leaves out those whose state forbids it.
 
-    A repeat with the same Idempotency-Key does only what the first call left undone.
+    A repeat with the same Idempotency-Key leaves alone the jobs that have come or ended since the first.
     """
     asked, catalogs = JobFilter.for_action(body.filter), await call.catalogs()
     _check_names(call.caller, asked, catalogs)

@@ -12,7 +12,7 @@ from jobyard_scheduler.turn import Turn
 
 async def act_in_bulk(turn: Turn, command: ActInBulk) -> list[int]:
     """Returns the jobs that it changed."""
-    found = await turn.load(dict.fromkeys(command.job_ids))
+    found = await turn.load(command.job_ids)
     if len(found) < len(set(command.job_ids)) and turn.memory.inbox_cursor.ids:
         raise NotFound("some of the jobs are still in the inbox")
     if command.verb == "retry":
@@ -49,8 +49,8 @@ async def _retry_a_wave(turn: Turn, command: ActInBulk, targets: list[Job], done
     twins, later, stopped_lanes = await turn.twins_of(targets), [], set()
     for job in targets:
         if _is_back(command, job):
-            # With its dependency, say. A held job may have been ended by its server instead.
-            done += [] if command.held else [job.id]
+            # It counts if it has come back with its dependency.
+            done += [job.id] if job.unmet else []
         elif job.broken or (job.queue, job.key) in stopped_lanes:
             later.append(job.id)
             if job.queue and turn.changes.moved_parents:
