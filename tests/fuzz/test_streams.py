@@ -66,7 +66,7 @@ def test_a_childs_frames_arrive_whole_and_one_that_its_death_cuts_short_not_at_a
 
     async def receive_all(reader):
         while True:
-            received.append(await Child.receive(SimpleNamespace(_reader=reader)))
+            received.append(await Child.receive(SimpleNamespace(_reader=reader, _arriving=0)))
 
     with pytest.raises(asyncio.IncompleteReadError):
         reading(data[: len(data) - lost], cuts, receive_all)
