@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from jobyard.context import Running
+from jobyard.futures import settle
 from jobyard.loops import log_without_text
 from jobyard_executor.attempts import Attempt
 
@@ -45,11 +46,7 @@ class _Share:
                     self._threads -= 1
                     return
                 future, call = self._calls.popleft()
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(call())
-                except BaseException as error:
-                    future.set_exception(error)
+            settle(future, call)
 
 
 class _AttemptThreads(ThreadPoolExecutor):

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TypeVar
 
+from asyncpg import Connection
 from nats.aio.msg import Msg
 
 from jobyard.bus import Bus
@@ -17,6 +18,7 @@ from jobyard.messages.changes import (
     DeleteQueue,
     DeleteTask,
     Edit,
+    Perishable,
     SaveTask,
     SetPause,
 )
@@ -37,6 +39,7 @@ from jobyard_settings.queues import create_queue, delete_queue, set_pause
 from jobyard_settings.saving import Save, saving
 from jobyard_settings.tasks import delete_task, save_task
 
+R = TypeVar("R")
 E = TypeVar("E", bound=Edit)
 
 _DECLARATIONS = Counter("jobyard.declarations", "{declaration}", "Times that code declared its app", "app")
@@ -108,23 +111,27 @@ class SettingsService(StoringService):
 
     async def _create_token(self, _: str, message: Msg) -> object:
         request = decode(message.data, CreateToken)
-        identity = message.subject, request.hash
-        async with self.database.locked(Lock.REQUEST, "tokens") as connection:
-            create = partial(tokens.create, connection, request)
-            return await replies.once(connection, identity, request.deadline, create)
+        return await self._once("tokens", (message.subject, request.hash), tokens.create, request)
 
     async def _revoke_token(self, _: str, message: Msg) -> object:
         request = decode(message.data, RevokeToken)
         identity = (message.subject, request.by, request.key) if request.key else None
-        async with self.database.locked(Lock.REQUEST, "tokens") as connection:
-            return await replies.once(connection, identity, None, partial(tokens.revoke, connection, request))
+        return await self._once("tokens", identity, tokens.revoke, request)
 
     async def _begin_session(self, _: str, message: Msg) -> object:
         request = decode(message.data, BeginSession)
-        identity = message.subject, request.hash
-        async with self.database.locked(Lock.REQUEST, "sessions") as connection:
-            begin = partial(sessions.begin, connection, request)
-            return await replies.once(connection, identity, request.deadline, begin)
+        return await self._once("sessions", (message.subject, request.hash), sessions.begin, request)
+
+    async def _once(
+        self,
+        lock: str,
+        identity: tuple[str, ...] | None,
+        carry_out: Callable[[Connection, R], Awaitable[object]],
+        request: R,
+    ) -> object:
+        deadline = request.deadline if isinstance(request, Perishable) else None
+        async with self.database.locked(Lock.REQUEST, lock) as connection:
+            return await replies.once(connection, identity, deadline, partial(carry_out, connection, request))
 
     async def _end_session(self, _: str, message: Msg) -> bool:
         await sessions.end(self.database, decode(message.data, EndSession))

@@ -7,7 +7,10 @@ import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
+
+from jobyard.futures import settle
 
 T = TypeVar("T")
 Closer = Callable[[], Coroutine[Any, Any, None]]
@@ -17,15 +20,9 @@ class _Loop(asyncio.SelectorEventLoop):
     def run_in_executor(self, executor: Any, work: Callable[..., T], *args: Any) -> asyncio.Future[T]:  # type: ignore[override]
         """Host names are looked up here, and Python's thread pools refuse work once the main thread ends."""
         future: Future[T] = Future()
-
-        def run() -> None:
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(work(*args))
-                except BaseException as error:
-                    future.set_exception(error)
-
-        threading.Thread(target=run, name="jobyard", daemon=True).start()
+        threading.Thread(
+            target=settle, args=(future, partial(work, *args)), name="jobyard", daemon=True
+        ).start()
         return asyncio.wrap_future(future, loop=self)
 
 

@@ -8,6 +8,7 @@ from nats.aio.msg import Msg
 from nats.js import JetStreamContext
 
 from jobyard.bus import LINK_ERRORS, RETRY_SECONDS, Bus
+from jobyard.cancels import heeding_cancels
 from jobyard.errors import Invalid
 from jobyard.messages.codec import decode
 from jobyard.messages.events import Event
@@ -70,20 +71,16 @@ class Reader:
 
     async def _fill(self) -> bool:
         """Waits until a message is held, and says so; or until the reader is closed."""
-        task = asyncio.current_task()
-        assert task
-        patient, cancels = False, task.cancelling()
+        patient = False
         while not self.closed and self._reached <= 0:
             try:
-                await self._pull(patient)
+                with heeding_cancels():
+                    await self._pull(patient)
                 patient, self._trouble = True, ""
             except LINK_ERRORS as error:
                 if self._in_callback:
                     raise
                 await self._recover_from(error)
-            if task.cancelling() > cancels:
-                # nats-py swallows a cancellation that reaches it while it writes.
-                raise asyncio.CancelledError
         return not self.closed
 
     async def _pull(self, patient: bool) -> None:

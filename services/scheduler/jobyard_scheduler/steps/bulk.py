@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 
-from jobyard.errors import Conflict, NotFound
+from jobyard.errors import Conflict
 from jobyard.messages.commands import ActInBulk
 from jobyard_scheduler.rules.commands import act
 from jobyard_scheduler.rules.job import Job
-from jobyard_scheduler.steps.consequences import check_may_retry_now, follow_dependencies
+from jobyard_scheduler.steps.consequences import NotYet, check_may_retry_now, follow_dependencies
 from jobyard_scheduler.turn import Turn
 
 
@@ -14,7 +14,7 @@ async def act_in_bulk(turn: Turn, command: ActInBulk) -> list[int]:
     """Returns the jobs that it changed."""
     found = await turn.load(command.job_ids)
     if len(found) < len(set(command.job_ids)) and turn.memory.inbox_cursor.ids:
-        raise NotFound("some of the jobs are still in the inbox")
+        raise NotYet("some of the jobs are still in the inbox")
     if command.verb == "retry":
         return await _retry(turn, command, found)
     done = []
