@@ -10,7 +10,6 @@ from urllib.parse import urlsplit
 import pytest
 
 from jobyard import App
-from jobyard.messages import subjects
 from jobyard.service.database import Database
 from jobyard_cli.dev.account import hand_over
 from tests.support import shop
@@ -73,13 +72,9 @@ async def test_jobs_by_every_route_run_through_pgbouncer(pooled_url, bare_yard):
     await yard.wait(by_sql, "completed", result=2)
     jobs = await asyncio.gather(*(shop.add.enqueue(n) for n in range(100)))
     assert [await job.result(timeout=30) for job in jobs] == list(range(1, 101))
-    wakes = await (await yard.bus.client()).subscribe(subjects.wake("office"))
-    await (await yard.bus.client()).flush()
     batch = [{"app": app, "type": "add", "args": {"a": 2}} for app in ("shop", "office")]
     by_inbox, waiting = (await yard.ok("POST", "/jobs/batch", {"jobs": batch}))["ids"]
     await yard.wait(by_inbox, "completed", result=3)
-    # The inbox's own notice does not cross the pooler. Without the API's, this job would wait for a cycle.
-    await wakes.next_msg(30)
     assert (await yard.override("types/add", attempts=2))["settings"]["attempts"] == 2
     # These read through cursors.
     for found in await asyncio.gather(*(yard.get("/jobs", reason="no_server") for _ in range(8))):
@@ -88,8 +83,8 @@ async def test_jobs_by_every_route_run_through_pgbouncer(pooled_url, bare_yard):
 
     pooled = Database(pooled_url, "test")
     async with pooled.connection() as connection:
-        for left_behind in ("pg_prepared_statements", "pg_listening_channels()"):
-            assert {await connection.fetchval(f"SELECT count(*) FROM {left_behind}") for _ in range(8)} == {0}
+        left_behind = "SELECT count(*) FROM pg_prepared_statements"
+        assert {await connection.fetchval(left_behind) for _ in range(8)} == {0}
     pooled.close()
 
 

@@ -6,13 +6,13 @@ from functools import partial
 from subprocess import PIPE
 
 import pytest
+from jobyard_scheduler.duties.inbox_notices import listen_for_inbox_notices
 
 from jobyard import App
 from jobyard.bus import Bus
 from jobyard.errors import Unavailable
 from jobyard.messages import subjects
 from jobyard.service.database import Database
-from jobyard_scheduler.duties.inbox_notices import listen_for_inbox_notices
 from tests.support import shop
 from tests.support.proxy import Proxy
 from tests.support.waiting import until

@@ -15,7 +15,7 @@ from jobyard_scheduler.builtin.server import BuiltInServer
 from jobyard_scheduler.desk import Desk
 from jobyard_scheduler.desks import Desks
 from jobyard_scheduler.duties.housekeeping import keep_house
-from jobyard_scheduler.duties.inbox_notices import listen_for_inbox_notices
+from jobyard_scheduler.duties.inbox_poll import poll_inbox
 from jobyard_scheduler.duties.lost_servers import Watch
 from jobyard_scheduler.duties.relay import Relay
 from jobyard_scheduler.mail.sending import send_mail
@@ -54,7 +54,7 @@ class Scheduler(StoringService):
         self._desks = desks = Desks(database, open_desk)
         watch = Watch(database, bus, desks, self._lease)
         tasks.create_task(watch.run())
-        tasks.create_task(listen_for_inbox_notices(database, desks.wake))
+        tasks.create_task(poll_inbox(database, desks.wake))
         tasks.create_task(keep_house(database))
         tasks.create_task(publisher.run())
         await Reception(scheduler_id, database, bus, desks, watch).open(tasks)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import asyncpg
@@ -15,9 +14,7 @@ log = logging.getLogger(__name__)
 _ANSWER_SECONDS = 3
 
 
-async def stand_guard(
-    database: Database, set_up: Callable[[asyncpg.Connection], Awaitable[None]] | None = None
-) -> None:
+async def stand_guard(database: Database) -> None:
     """Keeps a connection of its own, and none behind a pooler, where even the least statement may queue."""
 
     async def guard() -> None:
@@ -25,8 +22,6 @@ async def stand_guard(
         try:
             if not database.pooled:
                 with suppress(*OUTAGES, asyncpg.InterfaceError, asyncpg.InternalClientError):
-                    if set_up:
-                        await set_up(connection)
                     while await _answers(connection):
                         await asyncio.sleep(1)
                     log.warning("PostgreSQL has gone silent: replacing every connection")

@@ -20,6 +20,7 @@ _SETTINGS = (
     f"--listen_addresses={LOOPBACK}",
     "--unix_socket_directories=",
     "--max_connections=200",
+    "--max_prepared_transactions=20",
     # Statements and the details of errors quote job arguments, which must stay out of logs.
     "--log_min_error_statement=panic",
     "--log_error_verbosity=terse",

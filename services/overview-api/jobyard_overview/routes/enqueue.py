@@ -150,9 +150,6 @@ async def _store(call: Call, jobs: list[NewJob], key: str | None) -> Accepted:
         accepted = Accepted(row["ids"], row["existing"])
         if key:
             await receipts.keep(connection, request.origin.caller, key, accepted)
-    # Behind a pooler, the schedulers do not hear the inbox's own notice.
-    for app in {job.app for job in jobs}:
-        await call.backend.bus.publish(subjects.wake(app))
     return accepted
 
 

@@ -1,0 +1,26 @@
+"""Wakes an app's desk soon after a transaction has committed jobs to the inbox.
+
+One query serves all apps. NOTIFY would be quicker, but it makes the callers' commits wait for each other
+under a lock of the whole server, cannot be part of a prepared transaction, and does not cross a pooler. What
+a poll misses, as in a failover, the app's turn finds within a cycle.
+"""
+
+from collections.abc import Callable
+
+from jobyard.loops import repeat
+from jobyard.service.database import Database
+
+_SECONDS_BETWEEN_POLLS = 0.03
+
+
+async def poll_inbox(database: Database, wake: Callable[[str], None]) -> None:
+    snapshot: str | None = None
+
+    async def poll() -> None:
+        nonlocal snapshot
+        async with database.connection() as connection:
+            [(apps, snapshot)] = await connection.fetch("SELECT * FROM jobyard.inbox_arrivals($1)", snapshot)
+        for app in apps:
+            wake(app)
+
+    await repeat("polling the inbox", poll, _SECONDS_BETWEEN_POLLS)
