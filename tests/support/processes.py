@@ -1,4 +1,4 @@
-"""`jobyard` commands as real processes."""
+"""`jobyard` commands, and other programs, as real processes."""
 
 import asyncio
 import itertools
@@ -17,6 +17,7 @@ import psutil
 from tests.support.waiting import until
 
 ROOT = Path(__file__).parents[2]
+JOBYARD = (sys.executable, "-m", "jobyard_cli")
 
 # In turn, so that a port is not handed out again before the process that was given it has bound it.
 _OFFSETS = itertools.cycle(random.SystemRandom().sample(range(1_000), 1_000))
@@ -40,13 +41,13 @@ def is_alive(pid):
 
 
 class Process:
-    def __init__(self, arguments, environment, folder, probed):
+    def __init__(self, arguments, environment, folder, probed, program=JOBYARD):
         self.port = free_port()
-        self._log = folder / f"{arguments[0]}-{secrets.token_hex(3)}.log"
+        self._log = folder / f"{Path(arguments[0]).name}-{secrets.token_hex(3)}.log"
         probes = ["--probe-host", "127.0.0.1", "--probe-port", str(self.port)] if probed else []
         with self._log.open("w") as log:
             self.popen = subprocess.Popen(
-                [sys.executable, "-m", "jobyard_cli", *map(str, arguments), *probes],
+                [*program, *map(str, arguments), *probes],
                 env=environment,
                 cwd=ROOT,
                 stdin=subprocess.DEVNULL,

@@ -18,6 +18,7 @@ from jobyard_overview.service import OverviewApi
 from jobyard_scheduler.service import Scheduler
 from jobyard_settings.service import SettingsService
 from tests.support import shop
+from tests.support.api_user import ApiUser
 from tests.support.processes import Process, free_port
 from tests.support.puppet import Puppet
 from tests.support.waiting import until
@@ -42,13 +43,13 @@ class Running:
         assert self._task.cancelled()
 
 
-class Yard(AsyncExitStack):
+class Yard(ApiUser, AsyncExitStack):
     def __init__(self, database_url, nats_server, folder, monkeypatch):
         super().__init__()
         self.database_url, self.nats, self.folder = database_url, nats_server, folder
         self.lease = timedelta(seconds=15)
         self.expects_faults = False
-        self.port = free_port()
+        self.port, self.token = free_port(), ADMIN_TOKEN
         for name, value in {
             "JOBYARD_NATS_URL": nats_server.url,
             "JOBYARD_URL": f"http://127.0.0.1:{self.port}",
@@ -134,49 +135,8 @@ class Yard(AsyncExitStack):
         finally:
             await connection.close()
 
-    async def call(self, method, path, body=None, *, token=ADMIN_TOKEN, headers=None, **query):
-        """Returns the status and the parsed body. `body` is sent as it is if it is bytes."""
-        headers = ({"Authorization": f"Bearer {token}"} if token else {}) | (headers or {})
-        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
-        url = f"http://127.0.0.1:{self.port}/api/v1{path}"
-        async with self.http.request(method, url, data=data, params=query, headers=headers) as response:
-            return response.status, json.loads(await response.read() or "null")
-
-    async def ok(self, method, path, body=None, **options):
-        status, answer = await self.call(method, path, body, **options)
-        assert status < 300, answer
-        return answer
-
-    async def get(self, path, **query):
-        return await self.ok("GET", path, **query)
-
-    async def job(self, job):
-        return await self.get(f"/jobs/{getattr(job, 'id', job)}")
-
-    async def wait(self, job, state, **fields):
-        """The job, once it has this state and these fields."""
-        wanted, last = {"state": state, **fields}, {}
-
-        async def matches():
-            last.update(await self.job(job))
-            return wanted.items() <= last.items()
-
-        try:
-            await until(matches)
-        except AssertionError as error:
-            raise AssertionError(f"never {wanted}: {last}") from error
-        return last
-
     async def override(self, path, **settings):
         return await self.ok("PATCH", f"/apps/shop/{path}/settings", settings)
-
-    async def act(self, verb, job):
-        path = f"/jobs/{getattr(job, 'id', job)}"
-        return await (self.ok("DELETE", path) if verb == "delete" else self.ok("POST", f"{path}/{verb}"))
-
-    async def facts(self, jobs, *fields):
-        found = [await self.job(job) for job in jobs]
-        return [tuple(job[field] for field in fields) if len(fields) > 1 else job[fields[0]] for job in found]
 
     async def with_task(self, version=None, app_settings=None, **settings):
         """Declares the app `office` with the task `sync`, and returns it with a server for it."""
