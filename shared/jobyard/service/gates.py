@@ -76,7 +76,11 @@ def rate_of(catalog: Catalog, limit: str | None) -> Rate | None:
 
 
 class Gates:
-    """For one app at one moment. `running` gives the type and tenant of each attempt under way."""
+    """For one app at one moment.
+
+    `running` gives the type and tenant of each attempt that may be under way. That includes jobs that are
+    held after their server was lost, because it may still be at work on them.
+    """
 
     def __init__(
         self, catalog: Catalog, now: datetime, starts: Starts, running: Iterable[tuple[str, str]]

@@ -9,7 +9,7 @@ ORDER BY s.app, s.name
 
 -- name: running
 SELECT type, coalesce(tenant, '') AS tenant, count(*) AS jobs FROM jobyard.jobs
-WHERE app = $app AND token IS NOT NULL AND state <> 'waiting' GROUP BY 1, 2
+WHERE app = $app AND token IS NOT NULL GROUP BY 1, 2
 
 -- name: starts
 SELECT l.name, s.tenant, min(s.at), sum(s.jobs)

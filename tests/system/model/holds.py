@@ -20,7 +20,7 @@ def hold_on(model, job):
         return f"it is behind job {first.id} in its lane"
     if job.lane and model.lane_rate(job) == 0:
         return "its lane's rate is 0"
-    at_work = [other for other in model.jobs.values() if other.type == job.type and other.is_at_work]
+    at_work = [other for other in model.jobs.values() if other.type == job.type and other.token]
     of_tenant = [other for other in at_work if other.tenant == job.tenant]
     for name, others in (("concurrency", at_work), ("tenant_concurrency", of_tenant)):
         if (most := model.setting("types", job.type, name)) is not None and len(others) >= most:

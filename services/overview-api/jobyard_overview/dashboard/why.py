@@ -17,7 +17,7 @@ from jobyard_overview.routes import apps, jobs, lanes, overview, queues
 
 _LONGEST_CHAIN = 5
 _COMPARED = 20
-_WAIT_FOR_A_JOB = ("dependency", "queue", "blocked")
+_WAIT_FOR_A_JOB = ("dependency", "queue", "blocked", "concurrency_limit")
 
 
 @dataclass

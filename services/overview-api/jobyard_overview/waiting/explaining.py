@@ -9,7 +9,7 @@ from jobyard_overview.access import Caller
 from jobyard_overview.waiting.crowds import Facts, time_in
 from jobyard_overview.waiting.forecast import Forecast
 from jobyard_overview.waiting.line import Line
-from jobyard_overview.waiting.ways_out import way_out
+from jobyard_overview.waiting.ways_out import free_held_places, way_out
 
 sql = Statements(__file__)
 
@@ -33,10 +33,11 @@ async def explain(line: Line, caller: Caller, job: JobSummary) -> Explanation:
     forecast = await line.forecast(job.app)
     prospect = await _Inquiry(line, forecast, caller).prospect(facts, is_asked_about=True)
     expected = time_in(prospect.seconds, line.situation.now)
-    sentences = [
-        job.detail.rstrip("."),
-        way_out(job.reason, facts, forecast, prospect.ahead, is_stuck=not expected),
-    ]
+    sentences = [job.detail.rstrip(".")]
+    if job.reason == "concurrency_limit" and (held := forecast.limits.held_in_its_way(facts)):
+        prospect.blocked_by = [each["id"] for each in held if caller.sees_job(each)]
+        sentences.append(free_held_places(prospect.blocked_by))
+    sentences.append(way_out(job.reason, facts, forecast, prospect.ahead, is_stuck=not expected))
     if expected and job.deadline and expected >= job.deadline:
         sentences.append("As things stand, its deadline will pass first")
     return Explanation(

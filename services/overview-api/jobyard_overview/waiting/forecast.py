@@ -24,16 +24,16 @@ class Forecast:
         self.situation, self.workload, self._catalog = situation, workload, situation.catalogs[app]
         self.ends = {job["id"]: workload.left(job) for job in workload.running}
         """Of the running jobs."""
-        self._limits = Limits(situation, app, workload)
+        self.limits = Limits(situation, app, workload)
         self._running_in_queue = workload.running_by("queue")
         # A list asks these again for each of its jobs.
         self._servers, self._share = cache(self._servers_of), cache(self._share_of)
-        self._is_paused, self._let_through = cache(self._check_paused), cache(self._limits.let_through)
+        self._is_paused, self._let_through = cache(self._check_paused), cache(self.limits.let_through)
         self._free_at = cache(self._slots_free_at)
 
     def start(self, job: Facts, crowds: Sequence[Crowd], released: float = 0) -> Outlook:
         """`released` is when its lane and its dependencies let it go."""
-        at_gate = self._limits.outlook(job, crowds)
+        at_gate = self.limits.outlook(job, crowds)
         in_line = self._through_line(job, crowds)
         gates = self.situation.gates.get(job["app"])
         pause = gates.pause(job["type"], job["queue"]) if gates else None
@@ -47,7 +47,7 @@ class Forecast:
 
     def is_gated(self, job: Facts, crowds: Sequence[Crowd]) -> bool:
         """Whether a pause or a limit holds it back, now or once the crowds have started."""
-        return not self.situation.passage(job).room or self._limits.outlook(job, crowds).seconds > 0
+        return not self.situation.passage(job).room or self.limits.outlook(job, crowds).seconds > 0
 
     def step_in_lane(self, type: str, starts_an_hour: int | None) -> float:
         """From one start in a lane to the next."""

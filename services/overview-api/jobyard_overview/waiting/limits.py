@@ -1,7 +1,9 @@
 """How soon an app's concurrency limits and rate limits let jobs through."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import inf, isinf
+from operator import itemgetter
+from typing import NamedTuple
 
 from asyncpg import Record
 
@@ -13,6 +15,16 @@ from jobyard_overview.waiting.workload import Workload
 
 # In jobs a second. Not infinity, which is multiplied by times that may be zero.
 _UNLIMITED = 1e9
+
+
+class _Places(NamedTuple):
+    """A concurrency limit, and the jobs that have places under it."""
+
+    most: int
+    own: bool
+    """It is the limit for one tenant."""
+    running: list[Record]
+    held: list[Record]
 
 
 class Limits:
@@ -46,22 +58,34 @@ class Limits:
         settings = self._catalog.types[job["type"]].settings
         crowds = [each for each in crowds if not each.in_lane]
         of_type = [each for each in crowds if each.type == job["type"]]
-        running = [each for each in self._workload.running if each["type"] == job["type"]]
-        outlooks = []
-        if settings.concurrency is not None:
-            outlooks.append(self._under_concurrency(job, settings.concurrency, running, of_type))
-        if settings.tenant_concurrency is not None:
-            running = [each for each in running if each["tenant"] == job["tenant"]]
-            own = [each for each in of_type if each.own]
-            outlooks.append(self._under_concurrency(job, settings.tenant_concurrency, running, own))
+        outlooks = [
+            self._under_concurrency(job, places, [each for each in of_type if each.own or not places.own])
+            for places in self._places(job)
+        ]
         if settings.limit:
             outlooks.append(self._under_rate(job, settings.limit, crowds))
         return max(outlooks, default=Outlook(0, count_visible(of_type)))
 
-    def _under_concurrency(
-        self, job: Facts, most: int, running: Sequence[Record], sharing: Sequence[Crowd]
-    ) -> Outlook:
+    def held_in_its_way(self, job: Facts) -> list[Record]:
+        """The held jobs that have places under those of its concurrency limits that are full."""
+        full = [each for each in self._places(job) if len(each.running) + len(each.held) >= each.most]
+        return full[0].held if full else []
+
+    def _places(self, job: Facts) -> Iterator[_Places]:
+        """Under each of its type's concurrency limits, the wider first."""
+        settings, workload = self._catalog.types[job["type"]].settings, self._workload
+        for most, own in ((settings.concurrency, False), (settings.tenant_concurrency, True)):
+            if most is not None:
+                shared_by = itemgetter("type", "tenant") if own else itemgetter("type")
+                running, held = (
+                    [each for each in jobs if shared_by(each) == shared_by(job)]
+                    for jobs in (workload.running, workload.held)
+                )
+                yield _Places(most, own, running, held)
+
+    def _under_concurrency(self, job: Facts, places: _Places, sharing: Sequence[Crowd]) -> Outlook:
         ahead = round(sum(each.jobs for each in sharing))
+        most, running = max(places.most - len(places.held), 0), places.running
         free_at = places_free_at(min(most, len(running) + ahead + 1), self._workload.ends_among(running))
         flow = Flow(ahead, 0, ahead, self._workload.seconds(job["type"]))
         return Outlook(time_of_room(free_at, [flow]), count_visible(sharing))

@@ -49,6 +49,16 @@ def way_out(reason: str | None, job: Facts, forecast: Forecast, ahead: int | Non
     return _ADVICE.get(reason or "", "")
 
 
+def free_held_places(visible: list[int]) -> str:
+    """For a job whose concurrency limit has held jobs under it, of which the caller may see these."""
+    which = f"Job {visible[0]}" if visible else "Another job"
+    others = f". The same goes for {counted(len(visible) - 1, 'other job')}" if len(visible) > 1 else ""
+    return (
+        f"{which} was on a server that was lost, and keeps its place under the limit"
+        f" until someone retries, skips or deletes it{others}"
+    )
+
+
 def _missing_server(job: Facts, forecast: Forecast) -> str:
     app, type = job["app"], job["type"]
     if not any((each["app"], each["state"]) == (app, "active") for each in forecast.situation.servers):

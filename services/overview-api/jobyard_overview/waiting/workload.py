@@ -50,6 +50,8 @@ def _steady(rows: Iterable[Record]) -> dict[str, float]:
 class Workload:
     running: list[Record]
     """In the order in which they started."""
+    held: list[Record]
+    """Those whose servers were lost. They keep their places under concurrency limits."""
     samples: dict[str, RunTimes]
     arrivals: Arrivals
 
@@ -59,6 +61,7 @@ class Workload:
         rows = await sql.run_times.rows(connection, app=app, types=list(catalog.types))
         return cls(
             await sql.running.rows(connection, app=app),
+            await sql.held.rows(connection, app=app),
             {row["type"]: RunTimes(row["seconds"]) for row in rows if row["seconds"]},
             Arrivals(await sql.arrivals.rows(connection, app=app)),
         )

@@ -3,6 +3,10 @@ SELECT id, type, queue, key, tenant, server_id, coalesce(slots_taken, slots) AS 
     greatest(date_part('epoch', now() - started_at), 0) AS elapsed
 FROM jobyard.live_jobs WHERE app = $app AND token IS NOT NULL AND state = 'running' ORDER BY started_at, id
 
+-- name: held
+SELECT id, type, tenant, system, started_by
+FROM jobyard.live_jobs WHERE app = $app AND token IS NOT NULL AND state = 'waiting' ORDER BY id
+
 -- name: run_times
 -- The average stands in where all of a type's jobs have been deleted.
 SELECT wanted.type, coalesce(

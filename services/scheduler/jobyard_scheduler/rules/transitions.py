@@ -126,6 +126,9 @@ def interrupt(changes: Changes, job: Job, *, lost: bool) -> None:
     if job.state != "running":
         let_go(changes, job)
         return
+    if job.on_lost == "hold" and job.stop == "run_timeout" and not job.cancel:
+        # The timeout passed while its server was silent, so nobody knows whether the handler has stopped.
+        job.stop = None
     if job.stop:
         end_as_stopped(changes, job)
         return

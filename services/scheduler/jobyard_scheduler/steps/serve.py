@@ -45,7 +45,7 @@ class _Filling:
         self._turn, self._line, self._now = turn, board.line, changes.now
         board.read_ahead.tidy()
         self._claim = Claim(board.line, changes.now, board.read_ahead.jobs)
-        running = ((job.type, job.tenant or "") for job in board.leased.values() if job.state != "waiting")
+        running = ((job.type, job.tenant or "") for job in board.leased.values())
         self._gates = Gates(changes.catalog, changes.now, board.starts, running)
         for job in board.leased.values() if changes.catalog.has_gates else ():
             if job.claiming:

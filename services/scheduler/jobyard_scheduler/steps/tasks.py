@@ -66,7 +66,9 @@ async def ring_alarms(turn: Turn) -> None:
     states = [(task, tasks.state_of(changes, task)) for task in ringing]
     expired = [state for task, state in states if (at := run_expires_at(task, state)) and at <= now]
     for job in await turn.load([state.run_id for state in expired if state.run_id]) if expired else ():
-        stop(changes, job, "run_timeout")
+        # A held run waits for a person or its server. If it starts again, so does its clock.
+        if job.reason != "unknown":
+            stop(changes, job, "run_timeout")
         # Its clock has done its work, and must not ring again while the handler stops.
         changes.board.tasks[job.task_id or 0].run_started_at = None
     await follow_runs(turn)
