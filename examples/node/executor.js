@@ -88,11 +88,11 @@ class Executor {
     this.changed = false;
     this.beginWhatFits();
     const held = [], reports = [], outcomes = [], whenStored = [];
-    let room = MOST_BYTES_OF_NEWS;
+    let room = MOST_BYTES_OF_NEWS, isPartial = false;
     for (const [token, attempt] of this.attempts) {
       const { report, outcome, isWhole, stored } = attempt.news();
       const fits = (room -= Buffer.byteLength(JSON.stringify([report, outcome]))) >= 0;
-      this.changed ||= !(fits && isWhole);
+      isPartial ||= !(fits && isWhole);
       if (fits && report) {
         reports.push(report);
         whenStored.push(stored);
@@ -104,7 +104,9 @@ class Executor {
         held.push(token);
       }
     }
-    const free = Math.max(this.server.slots - slotsOf(this.unfinished()), 0);
+    this.changed ||= isPartial;
+    // Work that ends faster than its outcomes and logs are stored would pile up here.
+    const free = isPartial ? 0 : Math.max(this.server.slots - slotsOf(this.unfinished()), 0);
     const message = { server: this.server, sequence: ++this.sequence, free, held, reports, outcomes };
     this.nats.publish(`jobyard.scheduler.${this.app}.offer`, JSON.stringify(message), { reply: this.bounces });
     return (this.offer = { whenStored, answered: false, served: false, draining: this.server.draining });

@@ -239,6 +239,11 @@ def chatter_plain(ctx: Context, lines: int, size: int = 0) -> None:
 
 
 @app.job
+async def pad(ctx: Context, size: int) -> str:
+    return "x" * size
+
+
+@app.job
 async def spawn(ctx: Context) -> int:
     return (await echo.enqueue()).id
 

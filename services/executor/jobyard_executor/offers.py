@@ -78,7 +78,8 @@ class Offers:
         offer = Offer(
             server=self._snapshot(),
             sequence=self._sequence,
-            free=max(roster.slots.free, 0),
+            # Work that ends faster than its outcomes and logs are stored would pile up here.
+            free=0 if contents.is_partial else max(roster.slots.free, 0),
             held=contents.held,
             reports=contents.reports,
             outcomes=contents.outcomes,
