@@ -9,8 +9,7 @@ from typing import Generic, TypeVar
 from jobyard.client.client import Client
 from jobyard.client.lending import check_can_end, lending_slots
 from jobyard.context import Running
-from jobyard.errors import Deadlock, Invalid, JobFailed
-from jobyard.messages.fields import UNFINISHED
+from jobyard.errors import Deadlock, Invalid, JobFailed, NotFound
 from jobyard.messages.jobs import Standing
 from jobyard.signature import Signature
 
@@ -28,6 +27,8 @@ class Job(Generic[R]):
     """It was enqueued in a transaction, so Jobyard may not know of it yet."""
     _recorded: bool = field(default=False, repr=False)
     """A test's `recording` made up its id, which some other job may have."""
+    _claimed_type: str | None = field(default=None, repr=False, compare=False)
+    """The type that the caller says it has, if the id did not come from an enqueue."""
 
     async def result(self, timeout: float | None = None) -> R:
         """The handler's return value. Raises `JobFailed`, or `TimeoutError` after `timeout` seconds.
@@ -48,27 +49,52 @@ class Job(Generic[R]):
 
     async def _ending(self, loan: AsyncExitStack) -> Standing:
         if waiter := Running.host():
-            if standing := await self._client.standing(self.id):
-                if standing.state not in UNFINISHED:
-                    return standing
+            standing = await self._client.watch(self.id, until=lambda _: True)
+            if self._is_settled(standing):
+                return self._own(standing)
+            if standing:
                 check_can_end(self._client.app, standing, waiter)
             await loan.enter_async_context(lending_slots(waiter, self.id))
-        return await self._client.ending(self.id, may_be_unknown=self._uncommitted)
+        return self._own(await self._client.watch(self.id, until=self._is_settled))
+
+    def _is_settled(self, standing: Standing | None) -> bool:
+        return (standing.has_ended or self._is_another(standing)) if standing else not self._uncommitted
+
+    def _is_another(self, standing: Standing) -> bool:
+        claimed = self._client.app, self._claimed_type
+        return self._claimed_type is not None and (standing.app, standing.type) != claimed
+
+    def _own(self, standing: Standing | None) -> Standing:
+        if not standing or self._is_another(standing):
+            of_type = f" of type {self._claimed_type}" if self._claimed_type else ""
+            raise NotFound(f"app {self._client.app} has no job {self.id}{of_type}")
+        return standing
 
     async def cancel(self, note: str | None = None) -> None:
         """Takes a waiting job out, or tells a running one to stop. Raises `Conflict` if it has ended."""
-        self._check_is_real()
+        await self._check()
         await self._client.cancel(self.id, note)
 
     async def retry(self) -> None:
         """Puts a job that did not complete back in line, with fresh attempts."""
-        self._check_is_real()
+        await self._check()
         await self._client.retry(self.id)
+
+    @property
+    def _is_in_doubt(self) -> bool:
+        return self._recorded or self._claimed_type is not None
+
+    async def _check(self) -> None:
+        """Raises unless the id is that of the job which the caller means."""
+        self._check_is_real()
+        if self._claimed_type:
+            # A job's app and type never change, so this still holds when the command arrives.
+            self._own(await self._client.standing(self.id))
 
     def _check_is_real(self) -> None:
         if self._recorded:
             raise Invalid(
-                "this job was only recorded, so it cannot be awaited, canceled or retried:"
+                "this job was only recorded, so it cannot be awaited, canceled, retried or depended on:"
                 " use the fixture jobyard_services in place of `recording`"
             )
 

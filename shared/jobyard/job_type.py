@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack
 
 from msgspec import Raw, structs
 
-from jobyard.client.batches import Prepared
+from jobyard.client.batches import Check, Prepared
 from jobyard.client.client import Client
+from jobyard.client.recorders import Recorded
 from jobyard.context import Context, Running
 from jobyard.errors import Invalid
 from jobyard.job import Job
@@ -27,6 +28,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _INHERITED = ("tenant", "owner")
+_IMMUTABLE = (str, bytes, int, float, type(None))
 
 
 class JobType(Named, Generic[P, R]):
@@ -40,6 +42,7 @@ class JobType(Named, Generic[P, R]):
         self._given: dict[str, Any] = {}
         self._template = NewJob(app=client.app, type=name)
         self._conn: object = None
+        self._checks: tuple[Check, ...] = ()
 
     def __repr__(self) -> str:
         return f"<job type {self._client.app}.{self.name}>"
@@ -56,7 +59,13 @@ class JobType(Named, Generic[P, R]):
         if type(given.get("key")) is int:
             given["key"] = str(given["key"])
         if isinstance(parents := given.get("depends_on"), Iterable) and not isinstance(parents, str):
+            parents = list(parents)
             given["depends_on"] = [parent.id if isinstance(parent, Job) else parent for parent in parents]
+        if "depends_on" in options:
+            handles = parents if isinstance(parents, list) else []
+            changed._checks = tuple(
+                job._check for job in handles if isinstance(job, Job) and job._is_in_doubt
+            )
         checked = structs.asdict(convert(changed._given, JobOptions, "option"))
         changed._template = NewJob(app=self._client.app, type=self.name, **checked)
         return changed
@@ -68,20 +77,26 @@ class JobType(Named, Generic[P, R]):
     async def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
         """Returns once the job is stored, or with `conn`, once it is in that transaction."""
         with sending(self._client.app, self.name, self._traceparent()) as span:
-            return self._job(await self._client.enqueue([self._prepare(args, kwargs, span)]), span)
+            is_plain = self._conn is None and not self._checks
+            if is_plain and self._client.is_busy and _cannot_change(args, kwargs):
+                # Encoded only once it is its turn, so that thousands of waiting calls hold no copies.
+                accepted = await self._client.enqueue_in_turn(lambda: [self._prepare(args, kwargs, span)])
+            else:
+                accepted = await self._client.enqueue([self._prepare(args, kwargs, span)])
+            return self._job(accepted, span)
 
     def enqueue_sync(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
         with sending(self._client.app, self.name, self._traceparent()) as span:
             return self._job(self._client.enqueue_sync([self._prepare(args, kwargs, span)]), span)
 
     def job(self, job_id: int) -> Job[R]:
-        """A job of this type that was enqueued earlier."""
+        """An earlier job of this type. With any other job's id, its methods raise `NotFound`."""
         # Awaited jobs are looked up together, so a bad id would have all of them refused.
         try:
             job_id = convert(job_id, Id, strict=False)
         except Invalid as error:
             raise Invalid(f"{job_id!r} is not a job's id: {error}") from None
-        return Job(self._client, self.signature, job_id, existing=True)
+        return Job(self._client, self.signature, job_id, existing=True, _claimed_type=self.name)
 
     def _traceparent(self) -> str | None:
         return self._template.traceparent if "traceparent" in self._given else Running.traceparent()
@@ -94,12 +109,16 @@ class JobType(Named, Generic[P, R]):
             for name in _INHERITED:
                 if name not in self._given:
                     setattr(job, name, getattr(parent.lease, name))
-        return Prepared(job.app, encode(job), self._conn)
+        return Prepared(job.app, encode(job), self._conn, self._checks)
 
     def _job(self, accepted: Accepted, span: "Span | None") -> Job[R]:
         if span:
             span.set_attribute("messaging.message.id", str(accepted.ids[0]))
-        uncommitted, recorded = self._conn is not None, self._client.recorder is not None
+        uncommitted, recorded = self._conn is not None, isinstance(accepted, Recorded)
         return Job(
             self._client, self.signature, accepted.ids[0], bool(accepted.existing), uncommitted, recorded
         )
+
+
+def _cannot_change(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    return all(isinstance(value, _IMMUTABLE) for value in (*args, *kwargs.values()))

@@ -70,7 +70,7 @@ class Clients(AsyncExitStack):
             self._record.cancels[job] = time.time()
 
     async def ending(self, job):
-        return await self._routes["nats"].ending(job, True)
+        return await self._routes["nats"].watch(job, until=lambda found: found and found.has_ended)
 
     async def ask(self, method, path, body=None, **query):
         """Over HTTP, until there is an answer."""

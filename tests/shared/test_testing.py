@@ -1,10 +1,12 @@
+import asyncio
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
 
-from jobyard import Invalid
+from jobyard import App, Invalid
 from jobyard.testing import Enqueued, TestContext, recording
 from tests.support import shop
 
@@ -36,6 +38,38 @@ async def test_a_recorded_job_is_never_taken_for_the_real_one_with_its_id(yard):
         with pytest.raises(Invalid, match="only recorded"):
             await act()
     assert (await yard.job(real))["state"] == "waiting"
+
+
+async def test_nothing_within_a_recording_reaches_a_service_from_any_thread_or_task(yard):
+    real, ended, connection = await shop.echo.enqueue(), await shop.echo.enqueue(), await yard.connect()
+    await ended.cancel()
+    office = App("office")
+    report = office.job(name="report")(shop.add.handler)
+    await yard.register(office)
+    with recording(shop.app) as jobs, ThreadPoolExecutor(1) as thread:
+        for refused in (
+            shop.echo.job(real.id).cancel_sync,
+            shop.echo.job(ended.id).retry_sync,
+            shop.echo.job(ended.id).result_sync,
+            real.cancel_sync,
+            lambda: shop.app.cancel_jobs_sync(type="echo"),
+            lambda: App("shop").cancel_jobs_sync(type="echo"),
+            lambda: report.enqueue_sync(1),
+            lambda: shop.app.enqueue_many_sync([report.prepare(1)]),
+        ):
+            with pytest.raises(Invalid, match="within `recording`"):
+                await asyncio.wrap_future(thread.submit(refused))
+        first = await shop.add.options(conn=connection).enqueue(1)
+        await office.enqueue_many([shop.add.options(depends_on=[first]).prepare(2)])
+        with recording(office) as reports:
+            await report.enqueue(1)
+        late = asyncio.gather(shop.add.enqueue(3), real.cancel(), return_exceptions=True)
+    assert isinstance((await late)[1], Invalid)
+    with pytest.raises(Invalid, match="only recorded"):
+        await shop.echo.options(depends_on=[first]).enqueue()
+    assert ([job.args["a"] for job in jobs], len(reports)) == ([1, 2, 3], 1)
+    assert [job["state"] for job in (await yard.get("/jobs"))["items"]] == ["canceled", "waiting"]
+    await real.cancel()
 
 
 def test_the_fixture_runs_a_users_app_on_real_services(tmp_path):

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from jobyard.errors import JobFailed
+from jobyard.errors import JobFailed, NotFound
 from jobyard.messages.codec import decode, encode
 from jobyard.messages.jobs import Standing
 from jobyard.names import check_name
@@ -100,7 +100,7 @@ def _traced() -> Iterator[None]:
 
 
 def _enqueue_one(app: str, type_name: str, args: str, options: str, wait: bool, as_json: bool) -> None:
-    from jobyard.client.over_http import poll_until_ended
+    from jobyard.client.over_http import poll
 
     named = {"app": app, "type": type_name, "args": json_object("--args", args)}
     body = encode(json_object("--options", options) | named)
@@ -112,7 +112,9 @@ def _enqueue_one(app: str, type_name: str, args: str, options: str, wait: bool, 
     if not wait:
         print_json(answer.body if as_json else encode(job.id))
         return
-    ending = with_api(lambda api: poll_until_ended(api, job.id))
+    ending = with_api(lambda api: poll(api, job.id, until=lambda found: not found or found.has_ended))
+    if not ending:
+        raise NotFound(f"there is no job {job.id}")
     if as_json or ending.state == "completed":
         print_json(call("GET", f"/jobs/{job.id}") if as_json else ending.result)
     if ending.state != "completed":

@@ -15,6 +15,8 @@ _MOST_JOBS = 2_000
 _JOBS_BETWEEN_PAUSES = 50
 _LONGEST_BUSY_SECONDS = 0.05
 
+Check = Callable[[], Awaitable[None]]
+
 
 class Prepared(NamedTuple):
     """A checked job that has yet to be enqueued."""
@@ -22,6 +24,8 @@ class Prepared(NamedTuple):
     app: str
     json: bytes
     conn: object
+    checks: tuple[Check, ...] = ()
+    """Each raises if a job in `depends_on` is not what its handle says."""
 
 
 class _Batcher:

@@ -6,10 +6,13 @@ import os
 from collections.abc import Callable, Coroutine
 from typing import Any, Protocol, TypeVar
 
+from jobyard import limits
 from jobyard.client import in_transaction
 from jobyard.client.addresses import addresses
 from jobyard.client.background import run_in_background
 from jobyard.client.batches import Prepared
+from jobyard.client.recorders import check_not_recording, is_recording, record
+from jobyard.client.window import Window
 from jobyard.context import Running
 from jobyard.errors import Unavailable
 from jobyard.messages.codec import convert
@@ -18,51 +21,81 @@ from jobyard.messages.jobs import Accepted, JobFilter, Origin, Standing
 
 T = TypeVar("T")
 
+Settled = Callable[[Standing | None], bool]
+"""Whether a caller need wait no longer for a job that stands so. None stands for an unknown job."""
+
+# What a request about one job counts as. Services carry these out one by one, and enqueues in batches.
+_COMMAND_BYTES = 64 * limits.KIB
+
 
 class Route(Protocol):
+    window: Window
+
     async def enqueue(self, origin: Origin, jobs: list[Prepared]) -> Accepted: ...
     async def cancel(self, origin: Origin, job_id: int, note: str | None) -> None: ...
     async def retry(self, origin: Origin, job_id: int) -> None: ...
     async def cancel_all(self, origin: Origin, wanted: JobFilter) -> int: ...
     async def standing(self, job_id: int) -> Standing | None: ...
-    async def ending(self, job_id: int, may_be_unknown: bool) -> Standing: ...
+    async def watch(self, job_id: int, until: Settled) -> Standing | None: ...
     async def close(self) -> None: ...
 
 
 class Client:
     def __init__(self, app: str) -> None:
         self.app = app
-        self.recorder: Callable[[list[Prepared]], Accepted] | None = None
-        """While a test sets it, it gets the jobs in place of Jobyard."""
         self._routes: dict[tuple[int, asyncio.AbstractEventLoop], Route] = {}
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether a request from this event loop would have to wait its turn."""
+        route = self._routes.get((os.getpid(), asyncio.get_running_loop()))
+        return route is not None and route.window.is_full and not is_recording()
+
     async def enqueue(self, jobs: list[Prepared]) -> Accepted:
-        if self.recorder:
-            return self.recorder(jobs)
+        if recorded := record(jobs):
+            return recorded
         if jobs[0].conn is not None:
             return await in_transaction.enqueue(jobs)
-        return await self._route().enqueue(self._origin(), jobs)
+        if checks := {check for job in jobs for check in job.checks}:
+            await asyncio.gather(*(check() for check in checks))
+        return await self.enqueue_in_turn(lambda: jobs)
+
+    async def enqueue_in_turn(self, prepare: Callable[[], list[Prepared]]) -> Accepted:
+        route, origin = self._route(), self._origin()
+        async with route.window.place() as resize:
+            jobs = prepare()
+            resize(sum(len(job.json) for job in jobs))
+            return await route.enqueue(origin, jobs)
 
     def enqueue_sync(self, jobs: list[Prepared]) -> Accepted:
-        if jobs[0].conn is not None and not self.recorder:
+        if recorded := record(jobs):
+            return recorded
+        if jobs[0].conn is not None:
             # A connection belongs to its caller's thread.
             return in_transaction.enqueue_sync(jobs)
         return self.run_sync(self.enqueue(jobs))
 
     async def cancel(self, job_id: int, note: str | None) -> None:
-        await self._route().cancel(self._origin(), job_id, note and convert(note, Note))
+        route, note = self._route(), note and convert(note, Note)
+        async with route.window.place(_COMMAND_BYTES):
+            await route.cancel(self._origin(), job_id, note)
 
     async def retry(self, job_id: int) -> None:
-        await self._route().retry(self._origin(), job_id)
+        route = self._route()
+        async with route.window.place(_COMMAND_BYTES):
+            await route.retry(self._origin(), job_id)
 
     async def cancel_all(self, wanted: JobFilter) -> int:
         return await self._route().cancel_all(self._origin(), wanted)
 
     async def standing(self, job_id: int) -> Standing | None:
-        return await self._route().standing(job_id)
+        route = self._route()
+        async with route.window.place(_COMMAND_BYTES):
+            return await route.standing(job_id)
 
-    async def ending(self, job_id: int, *, may_be_unknown: bool) -> Standing:
-        return await self._route().ending(job_id, may_be_unknown)
+    async def watch(self, job_id: int, until: Settled) -> Standing | None:
+        """How the job stands once that is settled. It waits through any outage."""
+        return await self._route().watch(job_id, until)
 
     def run_sync(self, work: Coroutine[Any, Any, T]) -> T:
         return run_in_background(work, on_exit=self.close)
@@ -76,6 +109,7 @@ class Client:
         return Origin(caller=caller, started_by=caller, parent=host.lease.job_id if host else None)
 
     def _route(self) -> Route:
+        check_not_recording()
         key = os.getpid(), asyncio.get_running_loop()
         if key not in self._routes:
             for ended in [other for other in list(self._routes) if other[1].is_closed()]:

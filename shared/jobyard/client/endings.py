@@ -9,11 +9,11 @@ from nats.aio.msg import Msg
 
 from jobyard import limits
 from jobyard.bus import Bus
-from jobyard.errors import Invalid, NotFound, Refused, Unavailable
+from jobyard.client.client import Settled
+from jobyard.errors import Invalid, Refused, Unavailable
 from jobyard.loops import wait_for
 from jobyard.messages import subjects
 from jobyard.messages.codec import decode, encode
-from jobyard.messages.fields import UNFINISHED
 from jobyard.messages.jobs import Lookup, Standing, Standings
 
 _POLL_SECONDS = 1
@@ -24,14 +24,14 @@ class Endings:
 
     def __init__(self, bus: Bus, app: str) -> None:
         self._bus, self._app = bus, app
-        self._waiters: dict[int, dict[asyncio.Future[Standing], bool]] = {}
+        self._waiters: dict[int, dict[asyncio.Future[Standing | None], Settled]] = {}
         self._to_ask: set[int] = set()
         self._wake = asyncio.Event()
         self._asker: asyncio.Task[None] | None = None
 
-    async def of(self, job_id: int, may_be_unknown: bool) -> Standing:
-        future: asyncio.Future[Standing] = asyncio.get_running_loop().create_future()
-        self._waiters.setdefault(job_id, {})[future] = may_be_unknown
+    async def watch(self, job_id: int, until: Settled) -> Standing | None:
+        future: asyncio.Future[Standing | None] = asyncio.get_running_loop().create_future()
+        self._waiters.setdefault(job_id, {})[future] = until
         self._to_ask.add(job_id)
         self._wake.set()
         if not self._asker or self._asker.done():
@@ -69,6 +69,8 @@ class Endings:
                     polled = time.monotonic()
 
     async def _ask(self, ids: list[int]) -> None:
+        # Someone who comes later may have retried the job, and must not be told how it stood before.
+        askers = {job_id: dict(self._waiters.get(job_id, {})) for job_id in ids}
         try:
             answer = await self._bus.request(
                 subjects.client(self._app, "lookup"), encode(Lookup(ids=ids)), Standings
@@ -82,13 +84,9 @@ class Endings:
         found = {standing.id: standing for standing in answer.jobs}
         for job_id in ids[: answer.answered]:
             standing = found.get(job_id)
-            for future, may_be_unknown in self._waiters.get(job_id, {}).items():
-                if future.done():
-                    continue
-                if standing and standing.state not in UNFINISHED:
+            for future, is_settled in askers[job_id].items():
+                if not future.done() and is_settled(standing):
                     future.set_result(standing)
-                elif not standing and not may_be_unknown:
-                    future.set_exception(NotFound(f"app {self._app} has no job {job_id}"))
 
     async def _hinted(self, message: Msg) -> None:
         with suppress(Invalid):

@@ -5,17 +5,20 @@ import secrets
 from contextlib import suppress
 
 from jobyard.client.batches import Prepared
+from jobyard.client.client import Settled
 from jobyard.client.http import Api
+from jobyard.client.window import Window
 from jobyard.errors import NotFound, Unavailable
 from jobyard.messages.api import BatchIds, Bulk, BulkCount, NoteBody
 from jobyard.messages.codec import as_dict, decode, encode
-from jobyard.messages.fields import UNFINISHED
 from jobyard.messages.jobs import Accepted, JobFilter, Origin, Standing
 
 
 class HttpRoute:
     def __init__(self) -> None:
         self._api = Api()
+        # Each takes a connection, and a wait for one of aiohttp's 100 would count as the API's silence.
+        self.window = Window(most_requests=64)
 
     async def enqueue(self, origin: Origin, jobs: list[Prepared]) -> Accepted:
         key = secrets.token_hex(12)
@@ -43,27 +46,25 @@ class HttpRoute:
         return decode(answer.body, BulkCount).count
 
     async def standing(self, job_id: int) -> Standing | None:
-        with suppress(NotFound):
-            return decode((await self._api.call("GET", f"/jobs/{job_id}")).body, Standing)
-        return None
+        return await _standing(self._api, job_id)
 
-    async def ending(self, job_id: int, may_be_unknown: bool) -> Standing:
-        return await poll_until_ended(self._api, job_id, may_be_unknown)
+    async def watch(self, job_id: int, until: Settled) -> Standing | None:
+        return await poll(self._api, job_id, until)
 
     async def close(self) -> None:
         await self._api.close()
 
 
-async def poll_until_ended(api: Api, job_id: int, may_be_unknown: bool = False) -> Standing:
+async def poll(api: Api, job_id: int, until: Settled) -> Standing | None:
     pause = 0.02
     while True:
-        try:
-            standing = decode((await api.call("GET", f"/jobs/{job_id}")).body, Standing)
-            if standing.state not in UNFINISHED:
+        with suppress(Unavailable):
+            if until(standing := await _standing(api, job_id)):
                 return standing
-        except Unavailable:
-            pass
-        except NotFound:
-            if not may_be_unknown:
-                raise
         await asyncio.sleep(pause := min(pause * 1.5, 1))
+
+
+async def _standing(api: Api, job_id: int) -> Standing | None:
+    with suppress(NotFound):
+        return decode((await api.call("GET", f"/jobs/{job_id}")).body, Standing)
+    return None

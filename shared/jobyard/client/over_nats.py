@@ -1,6 +1,5 @@
 """The client's requests over NATS."""
 
-import math
 import secrets
 from typing import Any
 
@@ -9,7 +8,9 @@ from msgspec import Raw
 from jobyard import limits
 from jobyard.bus import Bus
 from jobyard.client.batches import Prepared
+from jobyard.client.client import Settled
 from jobyard.client.endings import Endings
+from jobyard.client.window import Window
 from jobyard.messages import subjects
 from jobyard.messages.codec import encode
 from jobyard.messages.commands import Act, ActInBulk
@@ -19,6 +20,7 @@ from jobyard.messages.jobs import Accepted, Enqueue, JobFilter, Lookup, Origin, 
 class NatsRoute:
     def __init__(self, app: str, url: str) -> None:
         self._app = app
+        self.window = Window(most_requests=1_024)
         self._bus = Bus(url, f"jobyard client of {app}", subjects.inbox(app))
         self._endings = Endings(self._bus, app)
 
@@ -48,12 +50,12 @@ class NatsRoute:
 
     async def standing(self, job_id: int) -> Standing | None:
         answer = await self._bus.request(
-            subjects.client(self._app, "lookup"), encode(Lookup(ids=[job_id])), Standings, math.inf
+            subjects.client(self._app, "lookup"), encode(Lookup(ids=[job_id])), Standings
         )
         return next(iter(answer.jobs), None)
 
-    async def ending(self, job_id: int, may_be_unknown: bool) -> Standing:
-        return await self._endings.of(job_id, may_be_unknown)
+    async def watch(self, job_id: int, until: Settled) -> Standing | None:
+        return await self._endings.watch(job_id, until)
 
     async def close(self) -> None:
         await self._endings.close()

@@ -10,6 +10,7 @@ from jobyard.durations import Duration
 from jobyard.errors import Invalid, Refused
 from jobyard.messages.codec import convert
 from jobyard.messages.fields import (
+    UNFINISHED,
     Attempts,
     Id,
     Identity,
@@ -170,11 +171,17 @@ class Lookup(Strict, kw_only=True):
 class Standing(Struct, omit_defaults=True):
     id: int
     state: State
+    app: str
+    type: str
     reason: str | None = None
     error: str | None = None
     queue: str | None = None
     key: str | None = None
     result: Raw = field(default_factory=lambda: Raw(b"null"))
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state not in UNFINISHED
 
 
 class Standings(Struct):

@@ -3,14 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 from msgspec import structs
 
 from jobyard.app import App
 from jobyard.client.batches import Prepared
+from jobyard.client.recorders import recorded_by
+from jobyard.errors import Invalid
 from jobyard.messages.codec import decode
-from jobyard.messages.jobs import Accepted, JobOptions, NewJob
+from jobyard.messages.jobs import JobOptions, NewJob
+from jobyard.names import unknown
 
 
 @dataclass
@@ -24,19 +28,22 @@ class Enqueued:
 
 @contextmanager
 def recording(app: App) -> Iterator[list[Enqueued]]:
-    """Within the block, the app's jobs are checked as usual, and then only added to the list."""
-    recorded: list[Enqueued] = []
+    """Within the block, the app's jobs are checked as usual, and then only added to the list.
 
-    def record(jobs: list[Prepared]) -> Accepted:
+    Any other call that would reach a service raises `Invalid`, from whichever thread or task.
+    """
+    recorded: list[Enqueued] = []
+    ids = count(1)
+
+    def record(jobs: list[Prepared]) -> list[int]:
         for prepared in jobs:
             job = decode(prepared.json, NewJob)
+            if job.type not in app.types:
+                raise Invalid(unknown("type", job.type, app.types))
             given = {name: value for name, value in structs.asdict(job).items() if value is not None}
             options = {name: given[name] for name in JobOptions.__struct_fields__ if name in given}
             recorded.append(Enqueued(job.type, app.types[job.type].signature.decode_args(job.args), options))
-        return Accepted(list(range(len(recorded) - len(jobs) + 1, len(recorded) + 1)), [])
+        return [next(ids) for _ in jobs]
 
-    before, app.client.recorder = app.client.recorder, record
-    try:
+    with recorded_by(app.name, record):
         yield recorded
-    finally:
-        app.client.recorder = before

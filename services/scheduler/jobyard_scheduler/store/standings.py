@@ -16,6 +16,8 @@ async def standings(connection: Connection, app: str, ids: list[int]) -> Standin
         Standing(
             row["id"],
             row["state"],
+            app,
+            row["type"],
             row["reason"],
             row["error"],
             row["queue"],
