@@ -1,25 +1,21 @@
-// Prints each event of the app's jobs, and keeps its place while it is away: node subscriber.js
-import { AckPolicy, jetstream, jetstreamManager } from "@nats-io/jetstream";
-import { connectAs } from "./nats.js";
+// Prints each event of the app, and keeps its place while it is away: node subscriber.js
+import { randomUUID } from "node:crypto";
+import { ask, connectAs } from "./nats.js";
 
-const [stream, app, name] = ["JOBYARD_EVENTS", "words", "tally"];
+const [app, name] = ["words", "tally"];
+const subject = `jobyard.subscribers.${name}.app.${app}`;
 const nats = await connectAs(app);
 
-// The check would ask about the whole account, which a subscriber may not.
-const { consumers } = await jetstreamManager(nats, { checkAPI: false });
-await consumers.add(stream, {
-  name,
-  durable_name: name,
-  filter_subject: `jobyard.events.${app}.job.*.*`,
-  ack_policy: AckPolicy.Explicit,
-  max_ack_pending: 1,
-});
+// A slower loop would ask for fewer events, and send `keep` every second while it works.
+const request = { reader: randomUUID(), sequence: 0, most: 100 };
+const fetch = (patience) => ask(nats, subject, JSON.stringify({ ...request, sequence: ++request.sequence }), patience);
 
-const messages = await (await jetstream(nats).consumers.get(stream, name)).consume();
-for (const signal of ["SIGTERM", "SIGINT"]) process.on(signal, () => messages.close());
-for await (const message of messages) {
-  const { type, data } = message.json();
-  console.log(data.id, data.type, type);
-  message.ack();
+for (const signal of ["SIGTERM", "SIGINT"]) process.on(signal, () => (request.most = 0));
+while (request.most) {
+  const { joined_at, held, events, expired } = await fetch(Infinity);
+  if (expired) console.error(`${expired} events were deleted before they were read`);
+  for (const { subject, type } of events) console.log(subject, type);
+  Object.assign(request, { joined_at, done: held });
 }
+await fetch(2000);
 await nats.drain();

@@ -4,9 +4,9 @@ import asyncio
 import logging
 import ssl
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from nats.aio.client import Client
 from nats.aio.msg import Msg
@@ -24,7 +24,7 @@ from jobyard.messages.replies import Reply
 from jobyard.nats_access import Access, Address
 
 T = TypeVar("T")
-Listener = Callable[[Msg], Awaitable[None]]
+Listener = Callable[[Msg], Coroutine[Any, Any, None]]
 
 log = logging.getLogger(__name__)
 
@@ -127,7 +127,7 @@ class Bus:
         """Asks until a service answers, for `patience` seconds. The request must be safe to repeat."""
         give_up = time.monotonic() + patience
         wait, why, asking = 2.0, "it did not answer", self._denials.asking
-        while (left := give_up - time.monotonic()) > 0:
+        while (left := give_up - time.monotonic()) > 0 and not self._keeper.done():
             deadline = asyncio.timeout(min(wait, left))
             try:
                 with heeding_cancels():
@@ -193,6 +193,11 @@ class Bus:
             except Exception as error:
                 await self._note(error)
             finally:
+                if self._client or is_being_cancelled():
+                    # No answer will come now, so those who wait for one ask again.
+                    for deadline in (*self._deadlines, *self._denials.asking):
+                        with suppress(RuntimeError):
+                            deadline.reschedule(0)
                 self._client = None
                 with suppress(Exception):
                     await asyncio.wait_for(client.close(), 1)
@@ -243,10 +248,6 @@ class Bus:
             if self._denials.subscriptions and time.monotonic() > resubscribe_at:
                 raise ConnectionError(str(self._denials.latest))
         if not is_being_cancelled():
-            # No answer will come now, so those who wait for one ask again.
-            for deadline in (*self._deadlines, *self._denials.asking):
-                with suppress(RuntimeError):
-                    deadline.reschedule(0)
             raise ConnectionError("the connection was lost")
 
     async def _note(self, error: Exception) -> None:

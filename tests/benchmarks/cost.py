@@ -12,9 +12,10 @@ _BYTES = """
 SELECT pg_current_wal_lsn() - '0/0' AS "WAL",
     pg_table_size('jobyard.finished_jobs') AS "Finished jobs: table",
     pg_indexes_size('jobyard.finished_jobs') AS "Finished jobs: indexes",
+    pg_total_relation_size('jobyard.event_log') AS "Event log",
     sum(pg_table_size(relid)) AS "Other tables, which reuse their space",
     sum(pg_indexes_size(relid)) AS "Their indexes"
-FROM pg_stat_user_tables WHERE relname <> 'finished_jobs'
+FROM pg_stat_user_tables WHERE relname NOT IN ('finished_jobs', 'event_log')
 """
 
 

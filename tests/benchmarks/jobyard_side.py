@@ -20,6 +20,7 @@ from tests.benchmarks.contender import Contender, Installation
 from tests.benchmarks.jobyard_app import app, nothing, plain
 from tests.benchmarks.processes import BrokenRun, Processes
 from tests.benchmarks.site import Site
+from tests.support.yard import ALL_PUBLISHED
 
 APP = "tests.benchmarks.jobyard_app:app"
 
@@ -94,7 +95,7 @@ class Jobyard(Installation):
         return await self.site.is_empty("jobyard.live_jobs")
 
     async def events_published(self) -> bool:
-        return await self.site.is_empty("jobyard.outbox")
+        return await self.site.database.fetchval(ALL_PUBLISHED)
 
     def metered(self) -> dict[str, int]:
         services = {name: process.pid for name, process in self.processes.running.items()}

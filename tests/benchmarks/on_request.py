@@ -1,7 +1,6 @@
 """The measurements that run only when `--only` names them, and are not part of the summary."""
 
 from collections.abc import AsyncIterator
-from itertools import product
 
 from tests.benchmarks.dashboards import dashboards_report, watched
 from tests.benchmarks.drain import measure_drain
@@ -14,7 +13,7 @@ from tests.benchmarks.lanes import in_lanes, lanes_report
 from tests.benchmarks.pages import large_installation, measure_pages, pages_report
 from tests.benchmarks.plan import Plan
 from tests.benchmarks.rounds import repeated
-from tests.benchmarks.subscribing import LIFE, measure_subscribing, subscribing_report
+from tests.benchmarks.subscribing import measure_subscribing, subscribing_report
 from tests.benchmarks.tasks import measure_tasks, tasks_report
 
 ON_REQUEST = ("idle", "subscribe", "tasks", "lanes", "held", "fan-out", "pages", "dashboards", "forecasts")
@@ -24,9 +23,7 @@ async def requested_reports(plan: Plan, url: str) -> AsyncIterator[str]:
     if "idle" in plan.only:
         yield idle_report(await measure_idle(jobyard(8), url, plan.idle_seconds), plan.idle_seconds)
     if "subscribe" in plan.only:
-        cases = list(product((1, 100), (LIFE, ("completed",))))
-        rates = await repeated(cases, plan.repeats, lambda case: measure_subscribing(5000, *case))
-        yield subscribing_report(rates)
+        yield subscribing_report(await measure_subscribing(url, plan.jobs))
     if "tasks" in plan.only:
         yield tasks_report(await measure_tasks(url, plan.tasks, plan.idle_seconds))
     if "lanes" in plan.only:

@@ -1,61 +1,69 @@
-"""How fast one subscriber with an empty loop body reads a backlog of events."""
+"""How fast one subscriber with an empty loop body reads a backlog, and what the event log takes for it."""
 
-import os
+import asyncio
 import time
-from collections.abc import Mapping
-from datetime import UTC, datetime
-from pathlib import Path
-from statistics import median
-from tempfile import TemporaryDirectory
-from unittest.mock import patch
+from dataclasses import dataclass
 
-from jobyard.bus import Bus
-from jobyard.messages.codec import encode
-from jobyard.messages.events import Event, event_subject
-from jobyard.streams import ensure_stream
 from jobyard.subscription import subscribe
-from jobyard_cli.dev.nats import LocalNats
+from tests.benchmarks.drain import drain
+from tests.benchmarks.jobyard_app import nothing
+from tests.benchmarks.jobyard_side import Jobyard
 from tests.benchmarks.report import table
+from tests.benchmarks.site import fresh_site
 
 LIFE = ("queued", "started", "completed")
+_LONE_JOBS = 1_000
 
 
-async def measure_subscribing(jobs: int, window: int, events: tuple[str, ...]) -> float:
-    """Events a second."""
-    with (
-        TemporaryDirectory(prefix="jobyard-bench-") as folder,
-        LocalNats(Path(folder)) as nats,
-        patch.dict(os.environ, JOBYARD_NATS_URL=nats.url),
-    ):
-        await _publish(nats.url, jobs)
-        times: list[float] = []
-        async with subscribe("bench", events=events, window=window) as subscription:
-            async for _ in subscription:
-                times.append(time.monotonic())
-                if len(times) == jobs * len(events):
-                    break
-    return (len(times) - 1) / (times[-1] - times[0])
+@dataclass(frozen=True)
+class Subscribing:
+    rates: dict[tuple[str, ...], float]
+    """Events a second, by the subscriber's filter."""
+    bytes_in_batches: float
+    bytes_alone: float
+    deleted_a_second: float
 
 
-async def _publish(url: str, jobs: int) -> None:
-    async with Bus(url, "benchmark") as bus:
-        jetstream = (await bus.client()).jetstream()
-        await ensure_stream(jetstream)
-        for job in range(jobs):
-            for sequence, name in enumerate(LIFE, 1):
-                event = Event(
-                    id=f"{job}-{sequence}",
-                    source="/bench",
-                    type=f"jobyard.job.{name}",
-                    subject=str(job),
-                    time=datetime.now(UTC),
-                    data={"id": job, "app": "bench", "type": "nothing", "state": name, "sequence": sequence},
-                )
-                await jetstream.publish(event_subject("bench", "job", "nothing", name), encode(event))
+async def measure_subscribing(server_url: str, jobs: int) -> Subscribing:
+    async with fresh_site(server_url, jobs) as site, Jobyard(site, 1_000).running() as system:
+
+        async def log_bytes() -> int:
+            await system.processes.until("every event", system.events_published)
+            return await site.database.fetchval("SELECT pg_total_relation_size('jobyard.event_log')")
+
+        empty = await log_bytes()
+        await system.enqueue_many(jobs)
+        await drain(site, system, jobs)
+        full = await log_bytes()
+        rates = {events: await _read(jobs * len(events), events) for events in (LIFE, ("completed",))}
+
+        # As in a quiet installation, where each event has a row of its own.
+        for _ in range(_LONE_JOBS):
+            await nothing.options(delay="1h").enqueue()
+            await system.processes.until("its event", system.events_published)
+        alone = (await log_bytes() - full) / _LONE_JOBS
+
+        await site.database.execute("DELETE FROM jobyard.event_log WHERE first_position > $1", 3 * jobs)
+        began = time.monotonic()
+        await site.database.execute("DELETE FROM jobyard.event_log")
+        await site.database.execute("VACUUM jobyard.event_log")
+        return Subscribing(rates, (full - empty) / (3 * jobs), alone, 3 * jobs / (time.monotonic() - began))
 
 
-def subscribing_report(runs: Mapping[tuple[int, tuple[str, ...]], list[float]]) -> str:
-    rows = [
-        (str(window), ", ".join(events), f"{median(rates):,.0f}") for (window, events), rates in runs.items()
+async def _read(count: int, events: tuple[str, ...]) -> float:
+    began, left = time.monotonic(), count
+    async with subscribe(f"bench-{len(events)}", events=events) as subscription, asyncio.timeout(600):
+        async for _ in subscription:
+            if not (left := left - 1):
+                break
+    return count / (time.monotonic() - began)
+
+
+def subscribing_report(found: Subscribing) -> str:
+    rows = [(f"Events/s read: {', '.join(events)}", f"{rate:,.0f}") for events, rate in found.rates.items()]
+    rows += [
+        ("Bytes an event, in large batches", f"{found.bytes_in_batches:,.1f}"),
+        ("Bytes an event, one at a time", f"{found.bytes_alone:,.0f}"),
+        ("Events/s deleted and vacuumed", f"{found.deleted_a_second:,.0f}"),
     ]
-    return table("One subscriber with an empty loop body.", ("Window", "Events", "Events/s"), rows)
+    return table("The event log, and one subscriber with an empty loop body.", ("", "Figure"), rows)

@@ -173,6 +173,22 @@ def events_are_complete_and_in_order(record):
             yield f"job {job} ran more often than its events say"
 
 
+def subscribers_hear_of_every_event_in_order(record):
+    events = {event.id: event for event in record.distinct_events}
+    for name, ids in record.heard.items():
+        heard, latest = dict.fromkeys(ids), {}
+        for event_id in events.keys() - heard.keys():
+            yield f"the subscriber {name} missed the event {event_id}"
+        for event_id in heard:
+            if not (event := events.get(event_id)):
+                yield f"the subscriber {name} heard of {event_id}, which the stream never had"
+            elif event.name.startswith("job."):
+                job, sequence = event.data["id"], event.data["sequence"]
+                if sequence < latest.get(job, 0):
+                    yield f"the subscriber {name} heard of job {job} out of order"
+                latest[job] = sequence
+
+
 CHECKS = (
     jobs_are_stored_once,
     each_job_has_one_outcome,
@@ -184,6 +200,7 @@ CHECKS = (
     limits_hold,
     no_tick_is_doubled,
     events_are_complete_and_in_order,
+    subscribers_hear_of_every_event_in_order,
 )
 
 

@@ -1,5 +1,6 @@
 """Every kind of fault. Each strikes, mends what it broke, and returns the seconds to working again."""
 
+import os
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, contextmanager
@@ -18,6 +19,8 @@ class Fault(NamedTuple):
     strike: Callable
     timed_from: str = "its return"
     target_seconds: float = 5
+    harms_the_stream: bool = False
+    """One subscriber is then always away."""
 
 
 # Services
@@ -108,6 +111,25 @@ async def kill_nats_node(scene):
     return seconds
 
 
+async def freeze_nats_followers(scene):
+    """The leader takes events that it cannot store, and the relay sends them again."""
+    nats = scene.installation.nats
+    await nats.read()
+    leader = (await nats.whole()).cluster.leader
+    followers = [node.pid for name, node in nats.nodes.items() if name != leader]
+    for pid in followers:
+        os.kill(pid, SIGSTOP)
+    try:
+        await scene.pause(4, 12)
+    finally:
+        for pid in followers:
+            os.kill(pid, SIGCONT)
+    await nats.serving()
+    seconds = await scene.seconds_to_work()
+    await nats.whole()
+    return seconds
+
+
 async def crash_nats(scene):
     await scene.installation.nats.read()
     await scene.installation.nats.kill()
@@ -193,9 +215,10 @@ FAULTS = {
     "crash PostgreSQL": Fault(crash_postgres),
     "fail over PostgreSQL": Fault(fail_over, "the promotion"),
     "kill a NATS node": Fault(kill_nats_node, "NATS's election"),
+    "freeze two NATS nodes": Fault(freeze_nats_followers, "NATS's election"),
     "crash NATS": Fault(crash_nats),
-    "wipe NATS": Fault(wipe_nats),
-    "fill the stream": Fault(fill_stream),
+    "wipe NATS": Fault(wipe_nats, harms_the_stream=True),
+    "fill the stream": Fault(fill_stream, harms_the_stream=True),
     **{f"cut links to {to}": Fault(partial(cut, to)) for to in _LINKS},
     **{f"silence links to {to}": Fault(partial(silence, to)) for to in _LINKS},
 }

@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import signal
+import sys
 from collections import deque
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
@@ -19,6 +20,7 @@ from tests.support.yard import ADMIN_TOKEN
 SERVICES = ("scheduler", "executor", "settings-service", "overview-api")
 LEASE_SECONDS = 2
 SLOTS = 40
+SUBSCRIBERS = ("stays", "leaves")
 
 _TROUBLE = re.compile(r"^.*\b(?:ERROR|CRITICAL)\b.*$", re.MULTILINE)
 
@@ -36,7 +38,7 @@ class Installation(AsyncExitStack):
         super().__init__()
         self.folder, self._fenced = folder, fenced
         self.postgres, self.nats = Postgres(folder), JetStream(folder, nats_nodes)
-        self.replicas, self._processes = [], {}
+        self.replicas, self._processes, self._subscribers = [], {}, {}
 
     async def start(self):
         self.callback(self.postgres.close)
@@ -52,6 +54,7 @@ class Installation(AsyncExitStack):
             self.launch(self.replicas[-1])
         await self.ready()
         await self.nats.whole()
+        self.start_subscribers()
 
     def of(self, service):
         return [replica for replica in self.replicas if replica.service == service]
@@ -86,6 +89,27 @@ class Installation(AsyncExitStack):
             self.diary(replica).touch()
         replica.process = Process([replica.service, *options], os.environ | variables, self.folder, True)
         self._processes[replica.name] = replica.process
+
+    def start_subscribers(self):
+        """Those that are not running."""
+        variables = os.environ | {"JOBYARD_NATS_URL": f"nats://127.0.0.1:{self.clients_nats_link.port}"}
+        for name in {*SUBSCRIBERS} - self._subscribers.keys():
+            arguments, program = (
+                [name, self.folder / f"{name}.heard"],
+                (sys.executable, "-m", "tests.chaos.subscriber"),
+            )
+            process = self._subscribers[name] = Process(arguments, variables, self.folder, False, program)
+            self._processes[f"subscriber-{len(self._processes)}"] = process
+
+    def kill_subscriber(self):
+        if process := self._subscribers.pop("leaves", None):
+            assert process.popen.poll() is None, process.output
+            process.destroy()
+
+    def heard(self):
+        """The ids of the events that each subscriber has handled, in order."""
+        files = {name: self.folder / f"{name}.heard" for name in SUBSCRIBERS}
+        return {name: file.read_text().split() if file.exists() else [] for name, file in files.items()}
 
     async def ready(self, but=None):
         for replica in self.replicas:

@@ -61,6 +61,8 @@ class Record:
     runs: list[Run] = field(default_factory=list)
     events: list[Seen] = field(default_factory=list)
     """In the stream's order, with any repeats."""
+    heard: dict[str, list[str]] = field(default_factory=dict)
+    """For each subscriber's name, the ids of the events that it handled, in order and with any repeats."""
     shut_down: set[str] = field(default_factory=set)
     """The servers that were sent SIGTERM."""
 

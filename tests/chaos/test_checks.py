@@ -38,6 +38,7 @@ class Draft:
             self.attempt(job_id, at)
         self.record.batches.append(Batch([plain], sent_at=6))
         self.record.events.append(self.record.events[0])
+        self.record.heard = {"billing": [event.id for event in self.record.events]}
 
     def enqueue(self, at, *jobs):
         ids, self._last_id = (
@@ -162,6 +163,11 @@ DOCTORED = {
         ("job 7 has the events ['queued', 'started', 'started'", lambda d: d.rename("7-3", "started")),
         ("have the id 1-1", lambda d: d.record.events.append(Seen("1-1", "job.lost", 9, {}))),
         ("job 6 ran more often", lambda d: d.record.runs.append(Run("stray", 6, "staying", 2))),
+    ],
+    checks.subscribers_hear_of_every_event_in_order: [
+        ("missed the event 1-2", lambda d: d.record.heard["billing"].remove("1-2")),
+        ("heard of job 1 out of order", lambda d: d.record.heard["billing"].insert(0, "1-3")),
+        ("which the stream never had", lambda d: d.drop("1-2")),
     ],
 }
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from contextlib import suppress
 from dataclasses import dataclass
 
 from jobyard.messages.events import event_subject
@@ -42,7 +43,7 @@ class Trial:
 
     async def run(self):
         plan, record = self._plan, self.record
-        nats_nodes = 3 if "kill a NATS node" in plan.faults else 1
+        nats_nodes = 3 if any("NATS node" in kind for kind in plan.faults) else 1
         async with Installation(self._folder, nats_nodes, plan.fenced) as installation:
             await installation.start()
             async with Clients(installation, record) as clients:
@@ -60,6 +61,10 @@ class Trial:
             try:
                 async with asyncio.timeout(_STUCK_SECONDS):
                     await scene.pause(0, 0.3)
+                    if FAULTS[kind].harms_the_stream or scene.rng.random() < 0.3:
+                        scene.installation.kill_subscriber()
+                    else:
+                        scene.installation.start_subscribers()
                     self._on_recovery(kind, await FAULTS[kind].strike(scene))
                     await scene.installation.ready()
             except Exception as error:
@@ -83,12 +88,17 @@ class Trial:
 
     async def _collect(self, installation, clients):
         record = self.record
+        installation.start_subscribers()
         # An app's events are published in order, so all come before that of a change made now.
         await clients.ask("PATCH", "/apps/chaos/settings", {"allow_run_now": False})
         last = await until(lambda: installation.nats.latest(_APP_CHANGED), 90)
         await installation.nats.read()
         record.add_events(installation.nats.messages)
         assert last["id"] in {event.id for event in record.events}, "the stream was not read to its end"
+        # The checker names what a subscriber has missed.
+        with suppress(AssertionError):
+            await until(lambda: all(last["id"] in ids for ids in installation.heard().values()), 90)
+        record.heard = installation.heard()
         await clients.confine_to_the_app()
         record.totals = (await clients.ask("GET", "/overview"))["last_24h"]
         record.runs = read_diaries(self._folder)

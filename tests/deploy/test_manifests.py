@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from jobyard.durations import Duration
-from jobyard.streams import KEPT_BYTES
+from jobyard_scheduler.events.stream import KEPT_BYTES
 from tests.deploy.rendering import DEPLOY, find, parse, render, run
 from tests.support.node import npm_ci
 from tests.support.processes import ROOT

@@ -15,6 +15,7 @@ from jobyard_cli.dev.account import hand_over
 from tests.support import shop
 from tests.support.processes import free_port
 from tests.support.waiting import until, until_sync
+from tests.support.yard import ALL_PUBLISHED
 
 CONFIG = """
 [databases]
@@ -79,7 +80,7 @@ async def test_jobs_by_every_route_run_through_pgbouncer(pooled_url, bare_yard):
     # These read through cursors.
     for found in await asyncio.gather(*(yard.get("/jobs", reason="no_server") for _ in range(8))):
         assert [job["id"] for job in found["items"]] == [waiting]
-    await until(lambda: direct.fetchval("SELECT count(*) = 0 FROM jobyard.outbox"))
+    await until(lambda: direct.fetchval(ALL_PUBLISHED))
 
     pooled = Database(pooled_url, "test")
     async with pooled.connection() as connection:

@@ -143,8 +143,8 @@ async def test_a_team_without_python_enqueues_handles_and_subscribes(yard):
     assert [each["outcome"] for each in (await yard.wait(endless, "waiting"))["history"]] == ["handed_back"]
     await until(lambda: yard.sql("SELECT state = 'stopped' FROM jobyard.servers WHERE app = 'words'"))
 
-    events = await yard.events("jobyard.events.words.job.>")
-    lines = [f"{each['data']['id']} {each['data']['type']} {each['type']}" for each in events]
+    events = await yard.events("jobyard.events.words.>")
+    lines = [f"{each['subject']} {each['type']}" for each in events]
     await until(lambda: subscriber.output.splitlines() == lines)
     assert (await subscriber.ended(signal.SIGTERM))[0] == 0
     assert "Violation" not in yard.nats.log.read_text()
@@ -158,6 +158,7 @@ async def test_a_team_without_python_enqueues_handles_and_subscribes(yard):
         "clientEnqueue",
         "clientCommand",
         "event",
+        "fetch",
     }
     assignments = [
         json.loads(data) for subject, data in messages if subject.startswith("jobyard.servers.words.")

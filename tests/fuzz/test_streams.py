@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from jobyard.messages.leases import LogLine
 from jobyard_executor.children import Child
 from jobyard_executor.frames import FromChild, frame
-from jobyard_scheduler.publisher import _count_acknowledgements
+from jobyard_scheduler.events.publisher import NotStored, _count_acknowledgements
 
 CUTS = st.lists(st.integers(0, 300), max_size=8)
 STORED = b'MSG _INBOX.a 1 36\r\n{"stream":"JOBYARD_EVENTS","seq":17}\r\n'
@@ -50,6 +50,19 @@ def test_events_count_as_stored_only_if_each_has_its_whole_acknowledgement(answe
     wait_for(count, whole)
     with pytest.raises(ConnectionError, match="error|503|-ERR" if refusal else "closed"):
         wait_for(count + 1, whole + refusal + STORED[: data.draw(st.integers(0, len(STORED) - 1))])
+
+
+@given(CUTS)
+def test_a_duplicate_counts_as_stored_only_if_it_has_a_sequence_number(cuts):
+    def wait_for(sequence):
+        answer = (
+            b'MSG _INBOX.a 1 53\r\n{"stream":"JOBYARD_EVENTS", "seq":%d,"duplicate": true}\r\n' % sequence
+        )
+        reading(answer, cuts, lambda reader: _count_acknowledgements(reader, None, 1))
+
+    wait_for(7)
+    with pytest.raises(NotStored):
+        wait_for(0)
 
 
 LINES = st.builds(LogLine, st.just(0), st.just(datetime.now(UTC)), st.text(), st.text(), st.text())

@@ -17,8 +17,8 @@ from jobyard.mail_addresses import MOST_RECIPIENTS
 from jobyard.messages import settings
 from jobyard.messages.events import STREAM
 from jobyard.messages.fields import State
-from jobyard.messages.stream import BOOKMARKS
 from jobyard_overview.dashboard.words import CAUSES, ENDINGS
+from jobyard_overview.events.old_places import BOOKMARKS
 from tests.manual.pages import Page
 from tests.support.processes import ROOT
 

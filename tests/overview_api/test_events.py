@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from jobyard.messages.events import STREAM
 from jobyard_overview import streams
 from tests.support import shop
+from tests.support.event_log import expire_all, lose_events_after
 from tests.support.waiting import until
 from tests.support.yard import ADMIN_TOKEN
 
@@ -26,7 +27,7 @@ class Events:
         """The type and subject of each event up to that one."""
         seen = []
         while (f"job.{name}", str(getattr(job, "id", job))) not in seen:
-            if "data" in (frame := await self.frame()):
+            if "data" in (frame := await self.frame()) and "event" not in frame:
                 event = json.loads(frame["data"])
                 seen.append((event["type"].removeprefix("jobyard."), event["subject"]))
         return seen
@@ -71,14 +72,28 @@ async def test_the_stream_starts_now_is_filtered_and_resumes_from_the_last_id(ya
     assert events.names == []
 
 
-async def test_a_reader_is_told_when_what_it_missed_is_gone(yard):
+async def test_a_reader_is_told_only_of_events_that_are_past_their_retention(yard):
     await shop.echo.enqueue()
+    await expire_all(yard)
+    job = await shop.echo.enqueue()
     await yard.events()
     await (await yard.bus.client()).jetstream().purge_stream(STREAM)
-    job = await shop.echo.enqueue()
-    for after in ("0", "999999"):
+    for after, names in [("0", ["expired"]), ("999999", ["expired"]), ("1", [])]:
         async with listening(yard, after=after) as events:
-            assert (events.names, await events.until(job)) == (["expired"], [("job.queued", str(job.id))])
+            assert (await events.until(job), events.names) == ([("job.queued", str(job.id))], names)
+
+
+async def test_a_reader_misses_nothing_when_a_failover_gives_out_its_position_again(yard):
+    kept = await shop.echo.enqueue()
+    await yard.events()
+    async with listening(yard, after="0") as events:
+        await events.until(kept)
+        await events.until(await shop.echo.enqueue())
+    await lose_events_after(yard, 1)
+    later = [await shop.echo.enqueue() for _ in range(3)]
+    await yard.events()
+    async with listening(yard, after=events.last_id) as events:
+        assert await events.until(later[-1]) == [("job.queued", str(job.id)) for job in later]
 
 
 async def test_the_stream_holds_only_what_the_token_may_see(yard):
@@ -115,16 +130,13 @@ async def test_the_stream_holds_only_what_the_token_may_see(yard):
         assert {subject for _, subject in await events.until(run["id"])} <= {str(run["id"]), "sync"}
 
 
-async def test_the_stream_ends_with_its_token_with_nats_and_with_the_service(yard):
+async def test_the_stream_outlasts_nats_and_ends_with_its_token_and_with_the_service(yard):
     async with listening(yard, await make_token(yard, "viewer")) as events:
         await yard.ok("DELETE", "/tokens/a viewer")
         await events.end()
     async with listening(yard) as events:
         await asyncio.to_thread(yard.nats.stop)
-        await events.end()
-    await asyncio.to_thread(yard.nats.start)
-    await yard.api.ready()
-    async with listening(yard) as events:
+        await events.until(await yard.sql("SELECT jobyard.enqueue('shop', 'echo')"))
         await yard.api.stop()
         await events.end()
 
@@ -133,20 +145,13 @@ async def test_a_reader_that_stalls_is_dropped(yard, monkeypatch):
     monkeypatch.setattr(streams, "STALL_SECONDS", 0.2)
     labels = {str(number): "x" * 250 for number in range(20)}
     await shop.app.enqueue_many(shop.echo.options(labels=labels).prepare() for _ in range(2000))
-    await until(lambda: yard.sql("SELECT count(*) = 0 FROM jobyard.outbox"))
     with socket.socket() as reader:
         reader.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
         reader.connect(("127.0.0.1", yard.port))
         headers = f"Host: x\r\nAuthorization: Bearer {ADMIN_TOKEN}\r\nLast-Event-ID: 0"
         reader.sendall(f"GET /api/v1/events HTTP/1.1\r\n{headers}\r\n\r\n".encode())
-        jetstream = (await yard.bus.client()).jetstream()
-
-        async def has_been_let_go():
-            consumers = await jetstream.consumers_info(STREAM)
-            return consumers and consumers[0].delivered.consumer_seq and not is_served() and consumers[0]
-
-        consumer = await until(has_been_let_go)
-    assert consumer.num_pending > 0
+        await until(is_served)
+        await until(lambda: not is_served())
 
 
 def is_served():

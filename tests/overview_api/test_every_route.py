@@ -9,6 +9,8 @@ import pytest
 from openapi_spec_validator import validate
 
 from jobyard import App
+from jobyard.messages import subjects
+from jobyard.messages.subscribers import Fetched
 from tests.support import shop
 from tests.support.yard import ADMIN_TOKEN
 
@@ -18,7 +20,7 @@ DEFINITIONS = r"/apps(/\{app\}(/(types|tasks|queues|limits)(/\{name\})?)?)?"
 
 # The first pattern that matches a route gives the roles that may call it. A new route needs a decision here.
 WHO_MAY = {
-    r".* (/tokens.*|/audit|.*/settings|.*/overrides)": {"admin"},
+    r".* (/tokens.*|/subscribers.*|/audit|.*/settings|.*/overrides)": {"admin"},
     rf"GET (/jobs.*|/events|/tasks|/schedules/preview|{DEFINITIONS})": set(ROLES),
     r"GET (/overview|/activity|.*/backlog|.*/lanes|.*/queues/\{name\}/jobs)": {"viewer", "operator", "admin"},
     r"PATCH /jobs/\{id\}|(POST|PATCH|DELETE) .*/(queues|types)\b.*": {"operator", "admin"},
@@ -40,7 +42,14 @@ QUERIES = {
     "/apps/{app}/queues/{name}/jobs": {"key": SECRET},
     "/apps/{app}/queues/{name}/lanes": {"key": SECRET},
 }
-NAMES = {"types": "pay", "tasks": "nightly", "queues": "ledger", "limits": "bank", "tokens": "theirs"}
+NAMES = {
+    "types": "pay",
+    "tasks": "nightly",
+    "queues": "ledger",
+    "limits": "bank",
+    "tokens": "theirs",
+    "subscribers": "billing",
+}
 
 
 @pytest.fixture
@@ -53,6 +62,9 @@ async def vault(yard):
     await yard.ok("POST", "/apps/vault/tasks", task)
     await yard.ok("POST", "/tokens", {"name": "theirs", "role": "viewer", "tenants": [SECRET]})
     jobs = [await yard.ok("POST", "/jobs", JOB | {"key": SECRET, "description": SECRET}) for _ in range(3)]
+    await yard.bus.request(
+        subjects.subscriber("billing", "vault"), b'{"reader": "a", "sequence": 1}', Fetched
+    )
     server = await yard.puppet(app)
     await server.run("fail", error=SECRET)
     await server.take()

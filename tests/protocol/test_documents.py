@@ -11,7 +11,7 @@ import pytest
 from referencing import Registry
 from referencing.jsonschema import DRAFT7
 
-from jobyard.messages import asyncapi, declarations, leases, subjects
+from jobyard.messages import asyncapi, declarations, leases, subjects, subscribers
 from jobyard.messages.proto import schemas
 from jobyard_overview.proto import openapi_file
 from tests.support.node import npm_ci
@@ -47,13 +47,13 @@ def test_the_asyncapi_document_has_every_subject():
         "client": subjects.ClientVerb,
         "settings": subjects.SettingsVerb,
     }
-    made = ["jobyard.events.system.job.x.queued"]
+    made = ["jobyard.events.system.job.x.queued", subjects.subscriber("x", None)]
     for name, make in inspect.getmembers(subjects, inspect.isfunction):
         if name in verbs:
             made += [make("system", verb) for verb in get_args(verbs[name])]
         elif name == "consumer":
             made.append(make("x", made[0]))
-        elif name not in ("app_of", "inbox"):
+        elif name not in ("app_of", "subscribed_app", "inbox"):
             made.append(make(*["x"] * len(inspect.signature(make).parameters)))
     assert [each for each in made if not any(re.fullmatch(pattern, each) for pattern in patterns)] == []
     assert len(made) == len(addresses)
@@ -64,6 +64,7 @@ def test_the_asyncapi_document_has_every_subject():
     [
         *(declarations.Declaration, declarations.Declared, leases.Server, leases.Offer),
         *(leases.Assignment, leases.Lease, leases.Report, leases.LogLine, leases.Outcome),
+        *(subscribers.Fetch, subscribers.Fetched),
     ],
 )
 def test_the_protocols_page_has_each_field_of_each_message(kind):

@@ -14,6 +14,7 @@ from jobyard_scheduler.store import journal
 from tests.benchmarks.history import add_history
 
 GROWING = r"(live|finished)_jobs|dependencies|attempts|log_lines|receipts|inbox|outbox|journal|task_states"
+GROWING += "|event_log"
 # These want all of an app's rows in that index, or its last.
 BY_APP_ALONE = {"jobs.leased", "tasks.of_app", "journal.open journal_pkey"}
 LEAD = "SELECT attname FROM pg_attribute WHERE attrelid = $1::text::regclass AND attnum = 1"
@@ -21,7 +22,7 @@ LEAD = "SELECT attname FROM pg_attribute WHERE attrelid = $1::text::regclass AND
 
 def statements():
     for module in pkgutil.walk_packages(jobyard_scheduler.__path__, "jobyard_scheduler."):
-        if re.search(r"\.store\.|retention|relay", module.name):
+        if re.search(r"\.store\.|retention|relay|recorder", module.name):
             held = getattr(importlib.import_module(module.name), "sql", None)
             for name, statement in vars(held).items() if held else ():
                 yield f"{module.name.rpartition('.')[2]}.{name}", statement

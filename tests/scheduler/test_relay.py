@@ -1,13 +1,12 @@
-import asyncio
 import shutil
-from datetime import UTC, datetime
-from uuid import uuid4
 
-import jobyard
+from msgspec import Raw
+
 from jobyard.messages.codec import decode, encode
 from jobyard.messages.events import STREAM, Event
 from jobyard.messages.outbox import PendingEvent
-from jobyard_scheduler.duties.relay import waves
+from jobyard.service.event_log import Batch, packed
+from jobyard_scheduler.events.relay import waves
 from tests.support import shop
 from tests.support.waiting import until
 
@@ -54,19 +53,6 @@ async def test_each_final_state_has_its_event_with_the_reason_task_and_lane(yard
     ]
 
 
-async def test_a_subscriber_that_was_away_gets_what_it_missed(yard):
-    jobs = [await shop.echo.enqueue() for _ in range(3)]
-    for job in jobs:
-        await job.cancel()
-    seen = []
-    subscription = jobyard.subscribe("billing", app="shop", events=["canceled"])
-    async with asyncio.timeout(30):
-        while len(seen) < 3:
-            seen.append((await anext(subscription)).data["id"])
-    await subscription.aclose()
-    assert seen == [job.id for job in jobs]
-
-
 async def test_the_stream_is_made_again_and_no_job_is_lost_when_the_nats_data_is(yard):
     job = await shop.echo.enqueue()
     await yard.events()
@@ -80,7 +66,7 @@ async def test_the_stream_is_made_again_and_no_job_is_lost_when_the_nats_data_is
     assert await yard.event_names(by_sql) == ["queued", "started", "completed"]
 
 
-async def test_events_that_jetstream_refuses_wait_in_the_outbox_and_keep_their_order(yard, caplog):
+async def test_events_that_jetstream_refuses_wait_in_the_log_and_keep_their_order(yard, caplog):
     await shop.echo.enqueue()
     await yard.events()
     jetstream = (await yard.bus.client()).jetstream()
@@ -90,7 +76,7 @@ async def test_events_that_jetstream_refuses_wait_in_the_outbox_and_keep_their_o
     server = await yard.puppet()
     await server.finish(*await server.claim())
     assert (await yard.get("/overview"))["last_24h"]["completed"] == 10
-    await until(lambda: "events wait in the outbox" in caplog.text)
+    await until(lambda: "events are not published" in caplog.text)
     await jetstream.update_stream(config)
     sequences = {}
     for event in await yard.events():
@@ -99,8 +85,8 @@ async def test_events_that_jetstream_refuses_wait_in_the_outbox_and_keep_their_o
 
 
 def test_no_wave_holds_two_events_of_one_job():
-    events = [PendingEvent("job", "echo", "queued", subject, {}) for subject in "1231244"]
-    rows = [{"uuid": uuid4(), "at": datetime.now(UTC), "events": encode(events)}]
-    bodies = [[frame.split(b"\r\n")[-2] for frame in wave] for wave in waves("shop", rows, "inbox")]
+    events = [Raw(encode(PendingEvent("job", "echo", "queued", subject, {}))) for subject in "1231244"]
+    rows = packed("shop", [Batch("0" * 32, "2030-01-31T09:00:00Z", 0, events)], after=0)
+    bodies = [[frame.split(b"\r\n")[-2] for frame in wave] for wave in waves(rows, 0, "inbox")]
     found = [[decode(body, Event).subject for body in wave] for wave in bodies]
     assert found == [["1", "2", "3"], ["1", "2", "4"], ["4"]]

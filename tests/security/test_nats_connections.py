@@ -1,7 +1,9 @@
-"""TLS, credentials files and the streams' replicas."""
+"""TLS, credentials files and the stream's replicas."""
 
 import asyncio
 import json
+import os
+import signal
 from contextlib import suppress
 
 import pytest
@@ -11,13 +13,14 @@ import jobyard
 from jobyard.bus import LINK_ERRORS, Bus
 from jobyard.errors import Invalid, Unauthorized, Unavailable
 from jobyard.messages.events import STREAM
-from jobyard.messages.stream import BOOKMARKS
 from jobyard.nats_access import FILE_VARIABLES, Access
 from jobyard.service.environment import stream_replicas
 from tests.support import shop
 from tests.support.nats_servers import ConfiguredNats, cluster_of, operator_and_creds, users_for
 from tests.support.waiting import until
-from tests.support.yard import Yard
+from tests.support.yard import ALL_PUBLISHED, Yard
+
+ECHO = {"app": "shop", "type": "echo"}
 
 
 @pytest.fixture
@@ -117,7 +120,7 @@ async def test_a_password_may_hold_any_character_if_the_url_escapes_it(database_
         async with Yard(database_url, server, tmp_path, monkeypatch) as yard:
             await yard.start_services()
             await shop.echo.enqueue()
-            await until(lambda: yard.sql("SELECT count(*) = 0 FROM jobyard.outbox"))
+            await until(lambda: yard.sql(ALL_PUBLISHED))
 
 
 async def test_a_lone_server_is_not_made_to_claim_replicas(yard, monkeypatch, caplog):
@@ -133,8 +136,8 @@ async def test_a_lone_server_is_not_made_to_claim_replicas(yard, monkeypatch, ca
     await until(lambda: "not supported in non-clustered mode" in caplog.text)
 
 
-async def test_streams_take_more_replicas_keep_their_limits_and_outlive_a_node(
-    database_url, tmp_path, monkeypatch, request
+async def test_the_stream_takes_more_replicas_and_loses_nothing_when_nodes_pause_or_die(
+    database_url, tmp_path, monkeypatch, request, caplog
 ):
     nodes = cluster_of(3, tmp_path, users_for("--subscriber=billing=shop"))
     for node in nodes.values():
@@ -163,16 +166,32 @@ async def test_streams_take_more_replicas_keep_their_limits_and_outlive_a_node(
         await (await yard.bus.client()).jetstream().update_stream(single.config.evolve(max_age=3600))
         job = await shop.echo.enqueue()
         await (await yard.puppet()).run()
-        await until(lambda: yard.sql("SELECT count(*) = 0 FROM jobyard.outbox"), 60)
+        await until(lambda: yard.sql(ALL_PUBLISHED), 60)
 
         monkeypatch.setenv("JOBYARD_STREAM_REPLICAS", "3")
         await yard.scheduler.stop()
         await yard.start_scheduler()
-        await until(lambda: stream(BOOKMARKS, 3), 60)
         triple = await until(lambda: stream(STREAM, 3), 60)
         assert triple.config == single.config.evolve(max_age=3600, num_replicas=3)
 
         await until(is_copied, 60)
+        followers = [node for name, node in nodes.items() if name != triple.cluster.leader]
+        for node in followers:
+            os.kill(node.pid, signal.SIGSTOP)
+        caplog.clear()
+        later = await yard.sql("SELECT jobyard.enqueue_many($1::json)", json.dumps([ECHO] * 12))
+        await until(lambda: "events are not published" in caplog.text)
+        # This version calls the next try a duplicate, and drops the events once its leader gives up.
+        if (await yard.bus.client()).connected_server_version.minor == 10:
+            await until(lambda: "NO quorum" in nodes[triple.cluster.leader].log.read_text(), 60)
+        for node in followers:
+            os.kill(node.pid, signal.SIGCONT)
+        await until(lambda: yard.sql(ALL_PUBLISHED), 60)
+        monkeypatch.setattr(
+            Cluster, "url", nodes[(await until(lambda: stream(STREAM, 3), 60)).cluster.leader].url
+        )
+        assert {event["data"]["id"] for event in await yard.events()} == {job.id, *later}
+
         nodes.pop(single.cluster.leader).kill()
         monkeypatch.setenv(
             "JOBYARD_NATS_URL", ",".join(n.url_of("billing-subscriber") for n in nodes.values())

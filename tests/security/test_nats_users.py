@@ -20,7 +20,6 @@ from jobyard.messages.codec import encode
 from jobyard.messages.events import STREAM
 from jobyard.messages.jobs import Accepted
 from jobyard.messages.leases import Server
-from jobyard.messages.stream import BOOKMARKS
 from jobyard_cli.dev.programs import find_nats
 from tests.overview_api.test_events import listening
 from tests.support import shop
@@ -147,14 +146,13 @@ async def test_each_shipped_user_can_do_its_work_and_is_denied_nothing(yard, mon
     assert "Violation" not in yard.nats.log.read_text()
 
 
-async def test_a_subscriber_that_may_make_no_stream_waits_for_the_first_scheduler(
-    database_url, tmp_path, monkeypatch, caplog
-):
+async def test_a_subscriber_waits_for_the_first_services(database_url, tmp_path, monkeypatch, caplog):
     with ConfiguredNats(tmp_path / "nats", SHIPPED) as server:
         async with Yard(database_url, server, tmp_path, monkeypatch) as yard:
             monkeypatch.setenv("JOBYARD_NATS_URL", server.url_of("billing-subscriber"))
+            monkeypatch.setattr("jobyard.subscription.reader.PATIENCE_SECONDS", 0.5)
             waiting = asyncio.create_task(first_event("billing", app="shop"))
-            await until(lambda: "is trying again" in caplog.text)
+            await until(lambda: "is waiting for the overview-api" in caplog.text)
             await yard.start_services()
             job = await yard.sql("SELECT jobyard.enqueue('shop', 'echo')")
             assert (await waiting).data["id"] == job
@@ -170,7 +168,9 @@ async def test_a_user_is_denied_all_that_is_not_its_work_and_is_told_so(yard, mo
         f"$JS.API.STREAM.UPDATE.{STREAM}",
         f"$JS.API.CONSUMER.MSG.NEXT.{STREAM}.audit",
         f"$JS.API.CONSUMER.DURABLE.CREATE.{STREAM}.billing",
-        subjects.bookmark("audit"),
+        subjects.subscriber("audit", "shop"),
+        subjects.subscriber("billing", None),
+        subjects.logged("shop"),
         "jobyard.events.shop.job.add.completed",
         subjects.settings("shop", "change"),
         subjects.settings("system", "create_token"),
@@ -286,7 +286,7 @@ async def test_a_subscriber_reads_only_its_app_and_cannot_turn_jetstream_on_othe
         return_exceptions=True,
     )
     assert [type(error) for error in refused] == [Forbidden] * 3
-    assert re.search(r"publish to \S+\.billing\.jobyard\.events\.crm\.", str(refused[1]))
+    assert re.search(r"publish to jobyard\.subscribers\.billing\.app\.crm", str(refused[1]))
 
     async with connection(yard, "billing-subscriber") as client:
         jetstream, own = client.jetstream(), {"name": "billing", "filter_subject": "jobyard.events.shop.>"}
@@ -306,10 +306,17 @@ async def test_a_subscriber_reads_only_its_app_and_cannot_turn_jetstream_on_othe
 
         [message] = await (await jetstream.pull_subscribe_bind("billing", STREAM)).fetch(1, timeout=10)
         assert message.subject == "jobyard.events.shop.job.echo.queued"
-        for reply in (PURGE, DELETE, "jobyard.events.crm.job.sync.forged", "jobyard.bookmarks.forged"):
-            for subject in (message.reply, subjects.bookmark("billing"), f"$JS.API.STREAM.INFO.{STREAM}"):
+        for reply in (
+            PURGE,
+            DELETE,
+            "jobyard.events.crm.job.sync.forged",
+            subjects.subscriber("audit", None),
+        ):
+            for subject in (
+                message.reply,
+                subjects.subscriber("billing", "shop"),
+                f"$JS.API.STREAM.INFO.{STREAM}",
+            ):
                 await client.publish(subject, b"", reply)
         await message.ack_sync(10)
-        await jetstream.publish(subjects.bookmark("billing"))
-        assert (await jetstream.stream_info(BOOKMARKS)).state.messages == 2
     assert await yard.events() == before

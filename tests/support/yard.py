@@ -24,6 +24,9 @@ from tests.support.puppet import Puppet
 from tests.support.waiting import until
 
 ADMIN_TOKEN = "the-first-admin-token"
+ALL_PUBLISHED = (
+    "SELECT published = last_position AND NOT EXISTS (SELECT FROM jobyard.outbox) FROM jobyard.event_log_end"
+)
 
 
 class Running:
@@ -161,8 +164,8 @@ class Yard(ApiUser, AsyncExitStack):
         self.scheduler = await self.start_scheduler()
 
     async def events(self, subject="jobyard.events.>"):
-        """All that the stream holds, once the outbox is empty."""
-        await until(lambda: self.sql("SELECT count(*) = 0 FROM jobyard.outbox"), 60)
+        """All that the stream holds, once all events have been published."""
+        await until(lambda: self.sql(ALL_PUBLISHED), 60)
         async with await nats.connect(self.nats.url) as client:
             reader = await client.jetstream().pull_subscribe(subject, stream=STREAM)
             left, events = (await reader.consumer_info()).num_pending, []

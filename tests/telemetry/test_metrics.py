@@ -198,7 +198,8 @@ async def test_the_dashboard_and_the_alerts_work_on_what_the_services_report(bar
     await executor.exit_code()
     await asyncio.to_thread(yard.nats.stop)
     await yard.sql("SELECT jobyard.enqueue('shop', 'echo')")
-    await until(lambda: yard.sql("UPDATE jobyard.outbox SET at = at - interval '1h' RETURNING true"))
+    await until(lambda: yard.sql("SELECT published < last_position FROM jobyard.event_log_end"))
+    await yard.sql("UPDATE jobyard.event_log SET logged_at = logged_at - interval '1h'")
     await prometheus.would_fire("JobyardOutboxGrowing", "JobyardServiceDown")
 
     admin, name = (

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from tests.support.nats_servers import ConfiguredNats
+from tests.support.nats_servers import ConfiguredNats, users_for
 from tests.support.processes import free_port
 from tests.support.proxy import Proxy
 from tests.support.waiting import until
@@ -122,6 +122,18 @@ async def test_the_releases_programs_work_on_through_a_rolling_upgrade(site, rel
     last, _ = await asyncio.gather(site.reaching("completed", type="parcel"), count_words())
     await until(lambda: f"{last} completed" in printed(listener, "heard"))
     assert "Violation" not in site.nats.log.read_text()
+
+    # With the new users, the new subscriber goes on from where the old one has come meanwhile.
+    listener.signal(signal.SIGTERM)
+    await listener.exit_code()
+    missed = await site.reaching("completed", type="parcel")
+    await asyncio.to_thread(site.nats.stop)
+    site.nats.config = users_for(*USERS)
+    await asyncio.to_thread(site.nats.start)
+    listener = site.script("listener", "ledger", "parcel", **as_user("ledger-subscriber") | {"old": False})
+    await until(lambda: f"{missed} completed" in printed(listener, "heard"))
+    heard = [each for each in printed(listener, "heard") if each != f"{last} completed"]
+    assert heard == [f"{missed} {step}" for step in steps]
 
 
 async def _has_app(site, name):

@@ -11,7 +11,9 @@ from jobyard_cli.output import print_json, print_table
 
 @click.command()
 @click.option("--app")
-@click.option("--kind", type=click.Choice(["app", "type", "task", "queue", "limit", "job", "token"]))
+@click.option(
+    "--kind", type=click.Choice(["app", "type", "task", "queue", "limit", "job", "token", "subscriber"])
+)
 @click.option("--name", help="Of the thing that was changed, or a job's id.")
 @limit_option(50)
 @json_option

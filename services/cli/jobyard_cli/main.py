@@ -19,6 +19,7 @@ from jobyard_cli import (
     services,
     settings,
     shared_limits,
+    subscribers,
     tasks,
     tokens,
 )
@@ -41,6 +42,7 @@ from jobyard_cli.output import printable
         tokens.tokens,
         audit.audit,
         events.events,
+        subscribers.subscribers,
         nats_users.nats_users,
     ]
 )

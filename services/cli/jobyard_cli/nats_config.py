@@ -8,7 +8,6 @@ from textwrap import indent
 from jobyard.errors import Invalid
 from jobyard.messages import subjects
 from jobyard.messages.events import STREAM
-from jobyard.messages.stream import BOOKMARKS
 
 ACCOUNT = "JOBYARD"
 
@@ -48,12 +47,10 @@ def nats_config(apps: Mapping[str, list[str]], subscribers: Mapping[str, str]) -
 
 
 def _services() -> User:
-    """They can neither delete a stream nor purge it."""
-    streams = [
-        f"{_API}.STREAM.{verb}.{name}"
-        for name in (STREAM, BOOKMARKS)
-        for verb in ("INFO", "CREATE", "UPDATE")
-    ]
+    """They can neither delete the stream nor purge it."""
+    streams = [f"{_API}.STREAM.{verb}.{STREAM}" for verb in ("INFO", "CREATE", "UPDATE")]
+    # The places that subscribers of version 0.1.0 kept there are moved into PostgreSQL.
+    streams.append(f"{_API}.STREAM.MSG.GET.JOBYARD_BOOKMARKS")
     reading = [
         f"{_API}.STREAM.NAMES",
         f"{_API}.CONSUMER.DURABLE.CREATE.{STREAM}.*",
@@ -85,20 +82,17 @@ def _app_users(app: str, others: list[str]) -> Iterator[User]:
 
 
 def _subscriber(name: str, app: str) -> User:
-    """Permissions apply after the mapping. Nobody answers its request for a stream, so it waits for one."""
+    """It may ask the overview-api, or read the stream. Permissions apply after the mapping."""
     api = [
         f"STREAM.INFO.{STREAM}",
-        f"STREAM.INFO.{BOOKMARKS}",
-        f"STREAM.MSG.GET.{BOOKMARKS}",
         *(f"CONSUMER.{verb}.{STREAM}.{name}" for verb in ("INFO", "DELETE", "MSG.NEXT")),
         f"CONSUMER.CREATE.{STREAM}.{name}.jobyard.events.{app}.>",
-        f"STREAM.CREATE.{STREAM}",
-        f"STREAM.CREATE.{BOOKMARKS}",
     ]
     publish = [
         *(f"{_IMPORTED_API}.{each}" for each in api),
         f"$JS.ACK.{STREAM}.{name}.>",
-        subjects.bookmark(name),
+        subjects.subscriber(name, app),
+        *([subjects.subscriber(name, None)] if app == "*" else []),
     ]
     return User(f"{name}-subscriber", publish, ["_INBOX.>"])
 
@@ -110,7 +104,8 @@ def _own_account(users: list[User]) -> str:
         f'{{service: "{_API}.CONSUMER.DELETE.>"}}',
         f'{{service: "{_API}.CONSUMER.MSG.NEXT.>", response_type: stream, response_threshold: "35s"}}',
         '{service: "$JS.ACK.>"}',
-        f'{{service: "{subjects.bookmark("*")}"}}',
+        f'{{service: "{subjects.subscriber("*", "*")}"}}',
+        f'{{service: "{subjects.subscriber("*", None)}"}}',
         f'{{service: "{subjects.consumer("*", ">")}"}}',
     ]
     return _block(
@@ -128,8 +123,7 @@ def _subscriber_account(name: str, user: User) -> str:
             source = subjects.consumer(name, subject.removeprefix(making))
         else:
             source = subject.replace(_IMPORTED_API, _API)
-        if not source.startswith(f"{_API}.STREAM.CREATE."):
-            imports.append(f'{{service: {{account: {ACCOUNT}, subject: "{source}"}}, to: "{subject}"}}')
+        imports.append(f'{{service: {{account: {ACCOUNT}, subject: "{source}"}}, to: "{subject}"}}')
     mappings = f'mappings {{"{_API}.>": "{_IMPORTED_API}.>"}}'
     return _block(
         f'"{user.name}" {{', [_block("users: [", [str(user)]), mappings, _block("imports: [", imports)]

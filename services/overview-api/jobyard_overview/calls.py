@@ -25,6 +25,7 @@ from jobyard.service.catalogs import Catalogs
 from jobyard.service.database import Database
 from jobyard.values import storable
 from jobyard_overview.access import Caller
+from jobyard_overview.events.reading import News
 
 T = TypeVar("T")
 H = TypeVar("H", bound=Callable[..., Awaitable[object]])
@@ -37,6 +38,9 @@ class Backend:
     database: Database
     bus: Bus
     catalogs: Catalogs = field(default_factory=Catalogs)
+    news: News = field(default_factory=News)
+    event_readers: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(4))
+    """Taken for a connection that reads the event log, so that the rest of the pool is left to the API."""
     closing: asyncio.Event = field(default_factory=asyncio.Event)
     """Set when the service stops, for the streams that would otherwise hold it up."""
 

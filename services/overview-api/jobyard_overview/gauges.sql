@@ -6,4 +6,10 @@ SELECT app, queue, count(*) FROM jobyard.jobs WHERE lane_role = 'blocking' GROUP
 SELECT app, state, count(*) AS servers, sum(slots) AS slots FROM jobyard.servers WHERE state <> 'stopped' GROUP BY 1, 2
 
 -- name: outbox
-SELECT app, count(*) AS batches, min(at) AS oldest FROM jobyard.outbox GROUP BY 1
+SELECT app, count(*) AS batches, min(at) AS oldest FROM (
+    SELECT app, at FROM jobyard.outbox
+    UNION ALL
+    SELECT app, logged_at FROM jobyard.event_log
+    WHERE first_position > (SELECT published - 1000 FROM jobyard.event_log_state)
+        AND last_position > (SELECT published FROM jobyard.event_log_state)
+) unpublished GROUP BY 1

@@ -7,12 +7,14 @@ from functools import partial
 
 from jobyard.bus import Bus
 from jobyard.loops import repeat
+from jobyard.messages import subjects
 from jobyard.service.probes import serving
 from jobyard.service.storing import StoringService
 from jobyard.telemetry.metrics import Reading
 from jobyard_overview.access import Callers
 from jobyard_overview.calls import Backend
 from jobyard_overview.draining import Draining
+from jobyard_overview.events.subscribers import Subscribers
 from jobyard_overview.gauges import Gauges
 from jobyard_overview.observation import observing
 from jobyard_overview.web_app import web_app
@@ -37,6 +39,8 @@ class OverviewApi(StoringService):
         backend = Backend(self.database, bus)
         self._gauges = Gauges(backend)
         tasks.create_task(self._serve(backend))
+        await bus.listen(subjects.logged("*"), backend.news.hear)
+        await Subscribers(backend).listen(tasks)
 
     def unready(self) -> str | None:
         return "its requests to finish, before it exits" if self._stopping else super().unready()

@@ -18,7 +18,7 @@ STALL_SECONDS = 10
 
 class Stream:
     def __init__(self, call: Call, heartbeat: bytes) -> None:
-        self._call, self._heartbeat, self._sent_at = call, heartbeat, 0.0
+        self._call, self.heartbeat, self._sent_at = call, heartbeat, 0.0
         self.response = web.StreamResponse(
             headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
         )
@@ -33,7 +33,7 @@ class Stream:
         """Raises `Refused` once the token no longer holds."""
         await self._call.caller.confirm()
         if time.monotonic() - self._sent_at > HEARTBEAT_SECONDS:
-            await self.send(self._heartbeat)
+            await self.send(self.heartbeat)
         return self._call.request.transport is not None and not self._call.backend.closing.is_set()
 
 

@@ -26,12 +26,20 @@ _STUCK_SECONDS = 3
 class Desk:
     """What arrives during a turn forms the next one, so batches grow with the load."""
 
-    def __init__(self, app: str, scheduler_id: str, database: Database, bus: Bus, lease: timedelta) -> None:
+    def __init__(
+        self,
+        app: str,
+        scheduler_id: str,
+        database: Database,
+        bus: Bus,
+        lease: timedelta,
+        has_events: asyncio.Event,
+    ) -> None:
         self.app = app
         self.agenda = Agenda()
         self.wake = asyncio.Event()
         """Set this after adding to the agenda, or to make the desk look at the tables."""
-        self.has_events = asyncio.Event()
+        self._has_events = has_events
         self.has_due_jobs = asyncio.Event()
         self._id, self._database, self._bus, self._lease = scheduler_id, database, bus, lease
         self._memory: Memory | None = None
@@ -125,7 +133,7 @@ class Desk:
         if due_groups:
             self.has_due_jobs.set()
         if changes.events:
-            self.has_events.set()
+            self._has_events.set()
         if changes.may_have_freed_work and self._is_an_offer_open_elsewhere(turn, has_due_pollers):
             await bus.publish(subjects.wake(self.app), self._id.encode())
 

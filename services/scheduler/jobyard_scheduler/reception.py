@@ -23,8 +23,8 @@ from jobyard.service.requests import answering
 from jobyard.service.situation import Situation
 from jobyard_scheduler.agenda import Request
 from jobyard_scheduler.desks import Desks
-from jobyard_scheduler.duties.consumer_requests import answering_consumer_requests
 from jobyard_scheduler.duties.lost_servers import Watch
+from jobyard_scheduler.events.consumer_requests import answering_consumer_requests
 from jobyard_scheduler.rules.clients import client_command, client_origin
 from jobyard_scheduler.rules.recovery import Undelivered
 from jobyard_scheduler.store.standings import standings

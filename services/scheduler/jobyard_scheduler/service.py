@@ -17,10 +17,9 @@ from jobyard_scheduler.desks import Desks
 from jobyard_scheduler.duties.housekeeping import keep_house
 from jobyard_scheduler.duties.inbox_poll import poll_inbox
 from jobyard_scheduler.duties.lost_servers import Watch
-from jobyard_scheduler.duties.relay import Relay
+from jobyard_scheduler.events import start_event_loops
 from jobyard_scheduler.mail.sending import send_mail
 from jobyard_scheduler.mail.settings import MailSettings
-from jobyard_scheduler.publisher import Publisher
 from jobyard_scheduler.reception import Reception
 
 
@@ -40,12 +39,11 @@ class Scheduler(StoringService):
         return super().unready() or (f"a turn of {stuck} to succeed: see the log" if stuck else None)
 
     async def work(self, bus: Bus, tasks: asyncio.TaskGroup) -> None:
-        database, scheduler_id, publisher = self.database, secrets.token_hex(6), Publisher(bus)
+        database, scheduler_id, has_events = self.database, secrets.token_hex(6), asyncio.Event()
 
         def open_desk(app: str) -> Desk:
-            desk = Desk(app, scheduler_id, database, bus, self._lease)
+            desk = Desk(app, scheduler_id, database, bus, self._lease, has_events)
             tasks.create_task(desk.run())
-            tasks.create_task(Relay(app, database, publisher).run(desk.has_events))
             if app == SYSTEM:
                 chores = Chores(database, bus).by_name() | {SEND_MAIL: partial(send_mail, self._mail)}
                 tasks.create_task(BuiltInServer(bus, chores, desk.has_due_jobs).run())
@@ -56,5 +54,5 @@ class Scheduler(StoringService):
         tasks.create_task(watch.run())
         tasks.create_task(poll_inbox(database, desks.wake))
         tasks.create_task(keep_house(database))
-        tasks.create_task(publisher.run())
+        start_event_loops(database, bus, has_events, tasks)
         await Reception(scheduler_id, database, bus, desks, watch).open(tasks)

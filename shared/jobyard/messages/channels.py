@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 from jobyard.messages import changes, subjects, tokens
 from jobyard.messages.commands import Act, ActInBulk, AnyCommand
 from jobyard.messages.declarations import Declaration
-from jobyard.messages.events import STREAM, Event, event_subject
+from jobyard.messages.events import STREAM, ConsumerRequest, Event, event_subject
 from jobyard.messages.jobs import Accepted, Enqueue, Lookup, Select, Standings
 from jobyard.messages.leases import Assignment, Offer, Server
 from jobyard.messages.presence import Presence
 from jobyard.messages.settings import SYSTEM
-from jobyard.messages.stream import BOOKMARKS, ConsumerRequest, Position
+from jobyard.messages.subscribers import Fetch, Fetched
 
 
 class Channel(NamedTuple):
@@ -28,7 +28,7 @@ PARAMETERS = {
     "app": "An app's name",
     "server": "An executor's id",
     "scheduler": "A scheduler's id",
-    "service": "scheduler or settings-service",
+    "service": "scheduler, settings-service or overview-api",
     "sequence": "An offer's number",
     "subscriber": "A subscriber's name",
     "kind": "job, task, queue or settings",
@@ -90,9 +90,16 @@ CHANNELS = {
         Server,
     ),
     "event": Channel(_EVENTS, f"A change of state, kept in the stream {STREAM}.", Event, is_published=True),
-    "bookmark": Channel(
-        subjects.bookmark("{subscriber}"), f"How far a subscriber has come, kept in {BOOKMARKS}.", Position
+    "fetch": Channel(
+        subjects.subscriber("{subscriber}", _APP),
+        "A named subscriber acknowledges events of one app, and asks for the next.",
+        Fetch,
+        Fetched,
     ),
+    "fetchAll": Channel(
+        subjects.subscriber("{subscriber}", None), "The same, for the events of all apps.", Fetch, Fetched
+    ),
+    "logged": Channel(subjects.logged(_APP), "A hint that the event log has news for its readers.", bytes),
     "consumer": Channel(
         subjects.consumer("{subscriber}", _EVENTS),
         "A subscriber's account asks for a consumer with this filter, and gets JetStream's own answer.",

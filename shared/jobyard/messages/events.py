@@ -19,6 +19,12 @@ def event_subject(app: str = "*", kind: str = "*", name: str = "*", event: str =
     return f"jobyard.events.{app}.{kind}.{name}.{event}"
 
 
+class ConsumerRequest(Struct):
+    """JetStream's own request for a consumer of the stream."""
+
+    config: dict[str, Any]
+
+
 class JobEventData(Struct, omit_defaults=True, gc=False):
     """The `data` of a job's event. It never holds arguments, results or error text."""
 
@@ -46,6 +52,8 @@ class Event(Struct, kw_only=True):
     type: str
     subject: str
     time: datetime
+    position: str | None = None
+    """An extension: the event's place in the event log, a number that rises by one from event to event."""
     datacontenttype: Literal["application/json"] = "application/json"
     traceparent: str | None = None
     """The distributed tracing extension: the trace of the job that the event is about."""

@@ -1,4 +1,4 @@
-"""Events as they wait in the outbox, before the relay makes CloudEvents of them."""
+"""Events as they wait in the outbox, and as the event log keeps them. Readers make CloudEvents of them."""
 
 from typing import Generic, TypeVar
 

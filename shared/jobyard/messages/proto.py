@@ -21,6 +21,7 @@ from jobyard.messages import (
     presence,
     replies,
     settings,
+    subscribers,
     tokens,
 )
 from jobyard.messages.codec import describe_custom
@@ -37,6 +38,7 @@ _MODULES = (
     presence,
     replies,
     settings,
+    subscribers,
     tokens,
 )
 _BASES = (commands.Command, commands.TaskCommand, changes.Edit, settings.Settings)

@@ -48,6 +48,12 @@ class AppSettings(Settings, kw_only=True):
 
 class SystemSettings(AppSettings, kw_only=True):
     audit_retention: Duration = _span("365 days")
+    event_retention: Duration = _span("7 days")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.event_retention < Duration(seconds=1):
+            raise Invalid('event_retention: give a duration of 1 s or more, like "7 days"')
 
 
 class RunSettings(Settings, kw_only=True):

@@ -56,7 +56,7 @@ def wake(app: str) -> str:
 
 
 def replicas(service: str) -> str:
-    """From each scheduler or settings-service to the others of its kind."""
+    """From each replica of a shared service to the others of its kind."""
     return f"jobyard.replicas.{service}"
 
 
@@ -70,13 +70,22 @@ def undelivered(scheduler_id: str, app: str, server_id: str, sequence: object) -
     return f"jobyard.undelivered.{scheduler_id}.{app}.{server_id}.{sequence}"
 
 
-def bookmark(subscriber: str) -> str:
-    """How far along the events a subscriber's name has come."""
-    return f"jobyard.bookmarks.{subscriber}"
+def logged(app: str) -> str:
+    """A hint to every overview-api that the event log has something new for the app's readers."""
+    return f"jobyard.logged.{app}"
+
+
+def subscriber(name: str, app: str | None) -> str:
+    """A named subscriber's requests to any one overview-api, for the events of one app or of all."""
+    return f"jobyard.subscribers.{name}." + (f"app.{app}" if app else "all")
+
+
+def subscribed_app(subject: str) -> str | None:
+    return next(iter(subject.split(".")[4:]), None)
 
 
 def consumer(subscriber: str, events: str) -> str:
-    """A subscriber's request for its JetStream consumer, which its NATS account sends to a scheduler."""
+    """A stream reader's request for its JetStream consumer, which its NATS account sends to a scheduler."""
     return f"jobyard.consumers.{subscriber}.{events}"
 
 

@@ -65,6 +65,8 @@ class Lock(IntEnum):
     RELAY = 0x4A590002
     REQUEST = 0x4A590003
     RETENTION = 0x4A590004
+    EVENT_LOG = 0x4A590005
+    SUBSCRIBER = 0x4A590006
 
 
 async def also_lock(connection: Connection, lock: Lock, name: str) -> None:

@@ -21,7 +21,8 @@ def answering(bus: Bus, handle: Callable[[str, Msg], Awaitable[object]]) -> List
 
     async def listener(message: Msg) -> None:
         # NATS checks no reply subject, so a sender could have the answer published with a service's rights.
-        if message.reply and not message.reply.startswith("_INBOX."):
+        # What comes from another account is given one below _R_.
+        if message.reply and not message.reply.startswith(("_INBOX.", "_R_.")):
             log.warning("dropped a message on %s: its reply subject is no _INBOX", quoted(message.subject))
             return
         try:

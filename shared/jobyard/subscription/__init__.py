@@ -1,6 +1,6 @@
 """Durable subscriptions to Jobyard's events."""
 
-from jobyard.subscription.bookmark import Expired
 from jobyard.subscription.iterator import Subscription, subscribe
+from jobyard.subscription.reader import Expired
 
 __all__ = ["Expired", "Subscription", "subscribe"]

@@ -7,9 +7,9 @@ from typing import Self
 from jobyard.client.addresses import addresses
 from jobyard.errors import Invalid
 from jobyard.messages.events import Event
-from jobyard.subscription.bookmark import Expired
-from jobyard.subscription.reader import Reader
-from jobyard.subscription.terms import Filter, Start, Terms
+from jobyard.messages.subscribers import Start
+from jobyard.subscription.reader import Expired, Reader
+from jobyard.subscription.terms import Filter, Terms
 from jobyard.telemetry.tracing import current_tracer
 
 
@@ -29,8 +29,9 @@ def subscribe(
     or the death of the process, the event in hand comes again.
 
     `app`, `type` (a job type or a task) and `events` narrow what comes. `start` says where a new name
-    begins. `window` is how many events the name may hold at once: above 1 it is faster, and out of order.
-    `on_expired`, a function or coroutine function, is called when events were dropped unread.
+    begins. `window` is how many of the name's subscribers may work at once: above 1, events can be handled
+    out of order. `on_expired`, a function or coroutine function, is called when events that the name had not
+    reached were deleted for their age.
     """
     if on_expired is not None and not callable(on_expired):
         raise Invalid("on_expired cannot be called: pass a function that takes one argument")
@@ -81,10 +82,9 @@ class Subscription:
         reader = Reader(_nats_url(), self._terms, self._tell)
         self._readers.add(reader)
         try:
-            await reader.open()
             while event := await reader.next():
                 yield event
-                await reader.acknowledge()
+                reader.acknowledge()
         finally:
             await reader.close()
             self._readers.discard(reader)

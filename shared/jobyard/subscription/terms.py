@@ -2,22 +2,19 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import cast, get_args
 
 from jobyard.errors import Invalid
-from jobyard.messages.events import EVENT_NAMES, event_subject
+from jobyard.messages.events import EVENT_NAMES, EventName
+from jobyard.messages.subscribers import WIDEST_WINDOW, Start
 from jobyard.names import check_name, quoted, unknown_choice
-
-Start = Literal["oldest", "now"]
-
-WIDEST_WINDOW = 1000
 
 
 @dataclass(frozen=True)
 class Filter:
     app: str | None
     type: str | None
-    events: frozenset[str] | None
+    events: tuple[EventName, ...] | None
 
     @classmethod
     def checked(cls, app: str | None, type: str | None, events: Iterable[str] | None) -> "Filter":
@@ -29,19 +26,10 @@ class Filter:
             else _checked_events([events] if isinstance(events, str) else list(events)),
         )
 
-    @property
-    def subject(self) -> str:
-        """The narrowest one subject that covers the filter: NATS 2.9 ignores a list of them."""
-        event = next(iter(self.events)) if self.events and len(self.events) == 1 else "*"
-        return event_subject(self.app or "*", "*", self.type or "*", event)
-
-    def admits(self, subject: str) -> bool:
-        app, kind, name, event = subject.split(".")[2:]
-        return (
-            self.app in (None, app)
-            and (self.type is None or (self.type == name and kind in ("job", "task")))
-            and (self.events is None or event in self.events)
-        )
+    def admits(self, kind: str, name: str, event: str) -> bool:
+        """Of an event of the right app."""
+        is_of_type = self.type is None or (self.type == name and kind in ("job", "task"))
+        return is_of_type and (self.events is None or event in self.events)
 
 
 @dataclass(frozen=True)
@@ -61,10 +49,10 @@ class Terms:
             )
 
 
-def _checked_events(events: list[str]) -> frozenset[str]:
+def _checked_events(events: list[str]) -> tuple[EventName, ...]:
     if not events:
         raise Invalid("events is empty, so nothing would ever come: name some, or leave it out to get all")
     for event in events:
         if event not in EVENT_NAMES:
             raise Invalid(unknown_choice("event", str(event), EVENT_NAMES))
-    return frozenset(events)
+    return tuple(sorted(set(cast(list[EventName], events))))

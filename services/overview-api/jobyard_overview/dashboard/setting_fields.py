@@ -20,6 +20,7 @@ _GROUPS = {
         "allow_run_now": "Off, only admins may run a task now.",
         "notify": "Who gets mail when a task pauses or is suspended. Separate addresses with commas.",
         "audit_retention": "How long audit records are kept.",
+        "event_retention": "How long the events of all apps are kept for subscribers that are away.",
         "block_on_failure": "A job that fails for good stops its lane until someone sees to it.",
         "block_on_timeout": "The same for a job that times out for good.",
         "rate_limit": "Most starts an hour in each lane. 0 starts nothing.",

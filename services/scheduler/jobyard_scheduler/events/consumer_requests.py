@@ -11,8 +11,7 @@ from nats.aio.msg import Msg
 from jobyard.bus import LINK_ERRORS, Bus, Listener
 from jobyard.errors import Invalid
 from jobyard.messages.codec import decode, encode
-from jobyard.messages.events import STREAM
-from jobyard.messages.stream import ConsumerRequest
+from jobyard.messages.events import STREAM, ConsumerRequest
 
 # Named one by one: NATS reads a field in any letter case, and a later version may have more of them.
 _PASSED_ON = (

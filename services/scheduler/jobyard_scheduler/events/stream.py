@@ -1,4 +1,4 @@
-"""Makes the JetStream streams: one holds the events, and one how far each subscriber has come."""
+"""Makes the JetStream stream, which holds a copy of the latest events."""
 
 import json
 from typing import Any
@@ -10,15 +10,14 @@ from nats.js.api import DiscardPolicy, StorageType, StreamConfig
 from nats.js.errors import APIError, NotFoundError
 
 from jobyard import limits
-from jobyard.messages import subjects
 from jobyard.messages.events import STREAM
-from jobyard.messages.stream import BOOKMARKS
 
 _KEPT_SECONDS = 7 * 24 * 3600
 KEPT_BYTES = 1024 * limits.MIB
 
 
-async def ensure_stream(jetstream: JetStreamContext, replicas: int | None = None) -> None:
+async def ensure_stream(jetstream: JetStreamContext, replicas: int | None) -> None:
+    """A stream that exists keeps whatever limits an operator gave it."""
     config = StreamConfig(
         name=STREAM,
         subjects=["jobyard.events.>"],
@@ -28,25 +27,17 @@ async def ensure_stream(jetstream: JetStreamContext, replicas: int | None = None
         max_bytes=KEPT_BYTES,
         num_replicas=replicas,
     )
-    await _add_if_missing(jetstream, config)
+    try:
+        await jetstream.stream_info(STREAM)
+    except NotFoundError:
+        await jetstream.add_stream(config)
 
 
-async def ensure_bookmarks(jetstream: JetStreamContext, replicas: int | None = None) -> None:
-    config = StreamConfig(
-        name=BOOKMARKS,
-        subjects=[subjects.bookmark("*")],
-        storage=StorageType.FILE,
-        max_msgs_per_subject=1,
-        num_replicas=replicas,
-    )
-    await _add_if_missing(jetstream, config)
-
-
-async def set_replicas(client: Client, stream: str, replicas: int) -> None:
+async def set_replicas(client: Client, replicas: int) -> None:
     """An update resets what it leaves out, and nats-py leaves out the fields that it does not know."""
 
     async def ask(verb: str, body: bytes) -> dict[str, Any]:
-        answer = json.loads((await client.request(f"$JS.API.STREAM.{verb}.{stream}", body, timeout=5)).data)
+        answer = json.loads((await client.request(f"$JS.API.STREAM.{verb}.{STREAM}", body, timeout=5)).data)
         if "error" in answer:
             raise APIError.from_error(answer["error"])
         return dict(answer)
@@ -57,12 +48,3 @@ async def set_replicas(client: Client, stream: str, replicas: int) -> None:
         raise NatsError("this NATS server is not in a cluster")
     if info["config"]["num_replicas"] != replicas:
         await ask("UPDATE", json.dumps(info["config"] | {"num_replicas": replicas}).encode())
-
-
-async def _add_if_missing(jetstream: JetStreamContext, config: StreamConfig) -> None:
-    """A stream that exists keeps whatever limits an operator gave it."""
-    assert config.name
-    try:
-        await jetstream.stream_info(config.name)
-    except NotFoundError:
-        await jetstream.add_stream(config)

@@ -15,10 +15,8 @@ import msgspec
 from jobyard.bus import LINK_ERRORS, Bus
 from jobyard.errors import Unavailable
 from jobyard.loops import repeat
-from jobyard.messages.events import STREAM
-from jobyard.messages.stream import BOOKMARKS
 from jobyard.service import environment
-from jobyard.streams import ensure_bookmarks, ensure_stream, set_replicas
+from jobyard_scheduler.events.stream import ensure_stream, set_replicas
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +25,14 @@ _PATIENCE_SECONDS = 3
 _IDLE_SECONDS = 20
 
 _Link = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+
+class NotStored(Unavailable):
+    """JetStream calls a message a duplicate of one that it has not stored, and may never store.
+
+    A cluster of version 2.10 remembers a message's id as soon as its leader has it, and answers with the
+    sequence number 0 until the followers agree.
+    """
 
 
 class Publisher:
@@ -40,9 +46,9 @@ class Publisher:
         self._complaint: str | None = None
 
     async def run(self) -> None:
-        """The streams exist before the first event, and are made again if they go."""
+        """The stream exists before the first event, and is made again if it goes."""
         try:
-            await repeat("making the streams", self._keep_streams, 30)
+            await repeat("making the stream", self._keep_stream, 30)
         finally:
             self.close()
 
@@ -56,7 +62,7 @@ class Publisher:
             async with self._bus.deadline(_PATIENCE_SECONDS), self._lock:
                 await self._publish(frames)
         except (*LINK_ERRORS, ValueError) as error:
-            await self._ensure_streams()
+            await self._ensure_stream()
             raise self._trouble(error) from None
         self._complaint = None
 
@@ -65,21 +71,19 @@ class Publisher:
             self._link[1].transport.abort()
         self._link = None
 
-    async def _ensure_streams(self) -> None:
+    async def _ensure_stream(self) -> None:
         try:
             async with asyncio.timeout(1):
                 jetstream = (await self._bus.client()).jetstream()
                 await ensure_stream(jetstream, self._replicas)
-                await ensure_bookmarks(jetstream, self._replicas)
         except LINK_ERRORS as error:
             raise self._trouble(error) from None
 
-    async def _keep_streams(self) -> None:
-        await self._ensure_streams()
+    async def _keep_stream(self) -> None:
+        await self._ensure_stream()
         if self._replicas:
             try:
-                for stream in (STREAM, BOOKMARKS):
-                    await set_replicas(await self._bus.client(), stream, self._replicas)
+                await set_replicas(await self._bus.client(), self._replicas)
             except LINK_ERRORS as error:
                 log.warning("JOBYARD_STREAM_REPLICAS is not in force yet: %s", error)
 
@@ -112,7 +116,7 @@ class Publisher:
 
     def _trouble(self, error: Exception) -> Unavailable:
         if (complaint := str(error) or repr(error)) != self._complaint:
-            log.warning("events wait in the outbox, because JetStream does not take them: %s", complaint)
+            log.warning("events are not published, because JetStream does not take them: %s", complaint)
         self._complaint = complaint
         return Unavailable(complaint)
 
@@ -128,6 +132,8 @@ async def _count_acknowledgements(
         for sign in (b'{"error"', b"NATS/1.0 503", b"-ERR"):
             if (at := lines.find(sign)) >= 0:
                 raise ConnectionError(lines[at:].partition(b"\r")[0].decode(errors="replace"))
+        if b'"seq":0,' in lines:
+            raise NotStored
         if b"PING\r" in lines:
             writer.write(b"PONG\r\n")
         missing -= lines.count(b'{"stream":')

@@ -1,0 +1,1 @@
+"""Serves the event log: to named subscribers over NATS, and to the streams of `routes/events.py`."""
