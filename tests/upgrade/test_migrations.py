@@ -4,7 +4,8 @@ import asyncio
 
 import pytest
 
-from jobyard.schema.migrate import migrate
+from jobyard import JobyardError
+from jobyard.schema.migrate import SERVICES_STOP, migrate, migrate_when_reachable
 from jobyard.schema.version import MIGRATIONS
 from tests.support import shop
 from tests.support.waiting import until
@@ -70,11 +71,14 @@ async def test_no_later_migration_rewrites_scans_or_indexes_a_large_table(bare_y
     }.items():
         assert await tables_gone_through(connection, lambda s=statement: connection.execute(s)) == tables
 
-    async def later_migrations():
-        for file in MIGRATIONS[RELEASED:]:
-            await connection.execute(file.read_text())
-
-    assert await tables_gone_through(connection, later_migrations) == set()
+    parts = [file.read_text().rpartition(SERVICES_STOP) for file in MIGRATIONS[RELEASED:]]
+    ahead, with_services_stopped = ("".join(each[index] for each in parts) for index in (0, 2))
+    under_a_lock = ";".join(each for each in ahead.split(";\n") if " CONCURRENTLY " not in each)
+    assert (
+        await tables_gone_through(connection, lambda: connection.execute(f"{under_a_lock}; SELECT")) == set()
+    )
+    await connection.execute(ahead.replace(" CONCURRENTLY ", " "))
+    assert await tables_gone_through(connection, lambda: connection.execute(with_services_stopped)) == set()
 
 
 def test_the_released_migrations_are_unchanged(released):
@@ -95,8 +99,33 @@ async def test_services_work_on_while_a_migration_waits_for_an_open_transaction(
     holder = await yard.connect()
     async with holder.transaction():
         await holder.execute(holding)
-        migrations = [asyncio.create_task(migrate(await yard.connect())) for _ in range(2)]
+        migrations = [asyncio.create_task(migrate_when_reachable(yard.database_url)) for _ in range(2)]
         await until(lambda: f"process {holder.get_server_pid()} " in caplog.text, 10)
         await yard.wait(await shop.echo.enqueue(), "waiting")
         assert not any(each.done() for each in migrations)
     assert sorted(await asyncio.gather(*migrations)) == [0, 1]
+
+
+async def test_services_work_on_while_an_index_is_built_and_a_run_that_broke_off_can_be_repeated(
+    yard, monkeypatch, tmp_path
+):
+    (tmp_path / "next.sql").write_text(
+        "ALTER TABLE jobyard.jobs ADD IF NOT EXISTS spare int;\n"
+        "DROP INDEX CONCURRENTLY IF EXISTS jobyard.spare;\n"
+        f"CREATE INDEX CONCURRENTLY spare ON jobyard.live_jobs (spare);\n{SERVICES_STOP}"
+    )
+    monkeypatch.setattr("jobyard.schema.migrate.MIGRATIONS", [*MIGRATIONS, tmp_path / "next.sql"])
+    report = await yard.connect()
+    async with report.transaction(isolation="repeatable_read"):
+        await report.execute("SELECT")
+        first = asyncio.create_task(migrate_when_reachable(yard.database_url))
+        building = """SELECT pid FROM pg_stat_progress_create_index
+            WHERE datname = current_database() AND phase = 'waiting for old snapshots'"""
+        builder = await until(lambda: yard.sql(building))
+        later = [asyncio.create_task(migrate_when_reachable(yard.database_url)) for _ in range(2)]
+        await yard.wait(await shop.echo.enqueue(), "waiting")
+        await yard.sql("SELECT pg_cancel_backend($1)", builder)
+        with pytest.raises(JobyardError, match="keeps its version"):
+            await first
+    assert sorted(await asyncio.gather(*later)) == [0, 1]
+    assert await yard.sql("SELECT indisvalid FROM pg_index WHERE indexrelid = 'jobyard.spare'::regclass")
