@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 
+from tests.benchmarks.by_sql import by_sql_report
 from tests.benchmarks.dashboards import dashboards_report, watched
 from tests.benchmarks.drain import measure_drain
 from tests.benchmarks.fan_out import fan_out_report, measure_fan_out
@@ -16,10 +17,23 @@ from tests.benchmarks.rounds import repeated
 from tests.benchmarks.subscribing import measure_subscribing, subscribing_report
 from tests.benchmarks.tasks import measure_tasks, tasks_report
 
-ON_REQUEST = ("idle", "subscribe", "tasks", "lanes", "held", "fan-out", "pages", "dashboards", "forecasts")
+ON_REQUEST = (
+    "by-sql",
+    "idle",
+    "subscribe",
+    "tasks",
+    "lanes",
+    "held",
+    "fan-out",
+    "pages",
+    "dashboards",
+    "forecasts",
+)
 
 
 async def requested_reports(plan: Plan, url: str) -> AsyncIterator[str]:
+    if "by-sql" in plan.only:
+        yield await by_sql_report(url, plan.single_jobs, plan.latency_jobs, plan.repeats)
     if "idle" in plan.only:
         yield idle_report(await measure_idle(jobyard(8), url, plan.idle_seconds), plan.idle_seconds)
     if "subscribe" in plan.only:

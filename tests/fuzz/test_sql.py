@@ -96,7 +96,7 @@ def test_arguments_are_checked_and_split_alike(in_sql):
             return {key: bytes(value).decode() for key, value in decode(text, dict[str, msgspec.Raw]).items()}
 
         expected = in_python(members)
-        assert (in_sql("SELECT jobyard.check_args(%s)", text) is REFUSED) == (expected is REFUSED)
+        assert (in_sql("SELECT jobyard.checked_args(%s)", text) is REFUSED) == (expected is REFUSED)
         if expected is not REFUSED:
             found = in_sql("SELECT json_object_agg(key, value::text) FROM jobyard.members(%s)", text) or {}
             assert {key: value for key, value in expected.items() if is_plain(key)}.items() <= found.items()

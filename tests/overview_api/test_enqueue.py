@@ -117,17 +117,14 @@ async def test_a_batch_is_all_or_nothing_and_safe_to_repeat(yard, size):
 
 
 @pytest.mark.parametrize("size", [10, 200_000], ids=["one message", "the inbox"])
-async def test_a_batchs_key_stores_nothing_more_whatever_its_repeat_holds(yard, size):
-    await yard.with_task()
-
+async def test_a_batchs_key_stores_nothing_more_whatever_arguments_its_repeat_has(yard, size):
     def send(job, count):
         return yard.call("POST", "/jobs/batch", {"jobs": [job] * count}, headers={"Idempotency-Key": "k"})
 
     first = await send(ECHO | {"args": {"value": "x" * size}}, 5)
-    large, of_another_app = ECHO | {"args": {"value": "x" * 200_000}}, {"app": "office", "type": "sync"}
-    for job in (ECHO, large, of_another_app):
+    for job in (ECHO, ECHO | {"args": {"value": "x" * 200_000}}):
         assert await send(job, 5) == first
-        for count in (0, 4, 6):
+        for count in (4, 6):
             status, problem = await send(job, count)
             assert (status, "Idempotency-Key" in problem["detail"]) == (422, True)
     assert await yard.sql("SELECT count(*) FROM jobyard.all_jobs") == 5
@@ -135,11 +132,10 @@ async def test_a_batchs_key_stores_nothing_more_whatever_its_repeat_holds(yard, 
 
 @pytest.mark.parametrize("first", ["one message", "the inbox"])
 async def test_of_different_batches_sent_at_once_with_one_key_only_one_is_stored(yard, first):
-    await yard.with_task()
     batches = {
         "one message": [ECHO] * 5,
         "the inbox": [ECHO | {"args": {"value": "x" * 200_000}}] * 5,
-        "another app": [{"app": "office", "type": "report", "args": {"a": 1}}] * 5,
+        "another type too": [ECHO] * 4 + [ECHO | {"type": "add", "args": {"a": 1}}],
     }
 
     def send(jobs):
@@ -168,7 +164,7 @@ async def test_of_different_batches_sent_at_once_with_one_key_only_one_is_stored
         waiting = "FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'transactionid'"
         await until(lambda: yard.sql(f"SELECT count(*) = 2 {waiting}"))
         await outsider.close()
-    assert [status for status, _ in await asyncio.gather(*sent)] == [201, 409, 409]
+    assert [status for status, _ in await asyncio.gather(*sent)] == [201, 409, 422]
     assert await yard.sql("SELECT count(*) FROM jobyard.all_jobs") == 5
 
 

@@ -23,7 +23,7 @@ def send(yard, *types, key="key", **options):
 async def test_a_request_that_is_sent_again_gets_the_same_jobs(yard):
     answers = [
         *await asyncio.gather(send(yard, "echo", "add"), send(yard, "echo", "add")),
-        await send(yard, "echo"),
+        await send(yard, "echo", "add"),
     ]
     assert answers == [Accepted(answers[0].ids, [])] * 3
     assert await yard.sql("SELECT count(*) FROM jobyard.jobs") == 2

@@ -4,6 +4,8 @@ import asyncpg
 import pytest
 
 from jobyard import Conflict, Invalid, TooLarge
+from jobyard.service.database import Database
+from jobyard_scheduler.builtin.retention import Retention
 from tests.scheduler.test_builtin_tasks import run
 from tests.support import shop
 from tests.support.waiting import until
@@ -149,3 +151,19 @@ async def test_a_quick_retry_does_not_put_a_job_behind_its_own_dependent(yard, m
     await first.cancel()
     await first.retry()
     assert (await (await yard.puppet()).take()).job_id == first.id
+
+
+async def test_retention_keeps_the_dependencies_of_jobs_in_the_inbox_and_in_open_transactions(yard):
+    parents = [(await shop.add.enqueue(1)).id for _ in range(3)]
+    await (server := await yard.puppet()).drain()
+    await yard.override("types/add", retention="1ms")
+    await yard.scheduler.stop()
+    database, caller = Database(yard.database_url, "test"), await yard.connect()
+    yard.callback(database.close)
+    children = [await shop.echo.options(depends_on=parents[:1], conn=caller).enqueue()]
+    async with caller.transaction():
+        children.append(await shop.echo.options(depends_on=parents[1:2], conn=caller).enqueue())
+        assert await Retention(database).delete_old_jobs() == 1
+    await yard.start_scheduler()
+    assert await server.drain() == [child.id for child in children]
+    assert await Retention(database).delete_old_jobs() == 2

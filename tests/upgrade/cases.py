@@ -165,13 +165,13 @@ async def dependents_follow_their_dependencies(site):
 @case
 async def keys_go_on_holding(site):
     first, second = await site.connect(), await site.connect()
-    job = {"app": "depot", "type": "plain", "tenant": "acme"}
 
-    async def enqueue_each():
+    async def enqueue_each(type="plain", tenant="acme"):
+        job = {"app": "depot", "type": type, "tenant": tenant}
         return [
-            await site.enqueue(idempotency_key="invoice-1", tenant="acme"),
-            await site.enqueue(unique="only-one", delay="1h"),
-            await site.enqueue_by_sql(first, idempotency_key="invoice-2"),
+            await site.enqueue(type, idempotency_key="invoice-1", tenant=tenant),
+            await site.enqueue(type, unique="only-one", delay="1h", tenant=tenant),
+            await site.enqueue_by_sql(first, type, idempotency_key="invoice-2", tenant=tenant),
             (await site.ok("POST", "/jobs", job, headers={"Idempotency-Key": "one"}))["id"],
             (await site.ok("POST", "/jobs/batch", {"jobs": [job] * 2}, headers={"Idempotency-Key": "two"}))[
                 "ids"
@@ -192,6 +192,13 @@ async def keys_go_on_holding(site):
     assert await enqueue_each() == stored
     await site.wait(unadmitted, "completed")
     assert await site.enqueue_by_sql(first, idempotency_key="invoice-3") == unadmitted
+    assert await site.enqueue_by_sql(first, idempotency_key="invoice-3", tenant="globex") != unadmitted
+    longer = {"jobs": [{"app": "depot", "type": "plain", "tenant": "acme"}] * 3}
+    assert (await site.call("POST", "/jobs/batch", longer, headers={"Idempotency-Key": "two"}))[0] == 422
+    for other in ({"tenant": "globex"}, {"type": "tuned"}):
+        own = await enqueue_each(**other)
+        assert all(new != old for new, old in zip(own, stored, strict=True))
+        assert await enqueue_each(**other) == own
 
 
 @case

@@ -1,38 +1,66 @@
-"""What a batch with an Idempotency-Key stored, so that its repeat stores nothing, whatever it holds.
+"""What a batch with an Idempotency-Key stored, so that its repeat stores nothing.
 
-An app's turns know only that app's receipts, and the inbox has its own. So the first batch under a key takes
-one row for its way, and a batch that would go another way is refused.
+The key holds within each app, type and tenant that the batch has jobs of. An app's turns know only that
+app's receipts, and the inbox has its own. So the first batch reserves the key in each of those scopes, for
+itself and for the way that it takes. Any other batch that would need one of the reservations is refused.
 """
 
 from datetime import datetime
+from typing import Literal
 
 from asyncpg import Connection
 
-from jobyard.errors import Conflict
-from jobyard.messages.jobs import Accepted
+from jobyard.errors import Conflict, Invalid
+from jobyard.messages.jobs import Accepted, NewJob
+from jobyard.service.idempotency import scoped_key, were_made_for
 from jobyard.service.statements import Statements
+from jobyard_overview.calls import digest
 
 sql = Statements(__file__)
 
-_TAKEN = "another batch has been sent with this Idempotency-Key: give each batch a key of its own"
+_OTHER_JOBS = (
+    "this Idempotency-Key has been sent with another batch that has jobs of the same type and tenant:"
+    " give each batch a key of its own"
+)
+
+
+class BatchKey:
+    def __init__(self, caller: str, key: str, jobs: list[NewJob]) -> None:
+        self._caller, self._bare, self._jobs = caller, key, jobs
+        self.of_request = digest(key, [job.app for job in jobs])
+        """What a scheduler is given. It adds the types and tenants."""
+        self._scoped = scoped_key(self.of_request, jobs)
+
+    async def first_answer(self, connection: Connection) -> Accepted | None:
+        if first := await find(connection, self._caller, self._scoped):
+            return first
+        # As version 0.1.0 stored it.
+        if old := await find(connection, self._caller, self._bare):
+            if all(fits := await were_made_for(connection, old.ids, self._jobs)):
+                return old
+            if any(fits):
+                raise Invalid(_OTHER_JOBS)
+        return None
+
+    async def reserve(self, connection: Connection, way: Literal["scheduler", "inbox"]) -> None:
+        """Within a transaction, which a refusal must undo."""
+        one_of_each = {(job.app, job.type, job.tenant): job for job in self._jobs}.values()
+        scopes = [scoped_key(f"{self._bare} {job.app}", [job]) for job in one_of_each]
+        holder = f"{self._scoped} {way}"
+        if other := await sql.reserve.value(connection, caller=self._caller, keys=scopes, holder=holder):
+            if other.startswith(self._scoped):
+                raise Conflict("another batch has been sent with this Idempotency-Key: give each its own")
+            raise Invalid(_OTHER_JOBS)
+
+    async def keep(self, connection: Connection, accepted: Accepted) -> None:
+        """For a batch that goes into the inbox. The scheduler keeps the receipts of those that it takes."""
+        answer = {"ids": accepted.ids, "existing": accepted.existing}
+        await sql.keep.rows(connection, caller=self._caller, key=self._scoped, **answer)
 
 
 async def find(connection: Connection, caller: str, key: str) -> Accepted | None:
     row = await sql.find.row(connection, caller=caller, key=key)
     return Accepted(row["ids"], row["existing"]) if row else None
-
-
-async def keep(connection: Connection, caller: str, key: str, accepted: Accepted) -> None:
-    """For a batch that goes into the inbox. The scheduler keeps the receipts of those that it takes."""
-    answer = {"ids": accepted.ids, "existing": accepted.existing}
-    if not await sql.keep.value(connection, caller=caller, key=key, **answer):
-        raise Conflict(_TAKEN)
-
-
-async def reserve(connection: Connection, caller: str, key: str, app: str) -> None:
-    """For a batch that goes to a scheduler. Never undone: one that got no answer may yet be stored."""
-    if not await sql.reserve.value(connection, caller=caller, key=key, app=app):
-        raise Conflict(_TAKEN)
 
 
 async def begin_action(connection: Connection, caller: str, key: str) -> tuple[datetime, int | None]:

@@ -8,14 +8,16 @@ LIMIT 1
 -- Under no app, because the batch may span several, and so that no turn ever waits for this row.
 INSERT INTO jobyard.receipts (app, caller, key, ids, existing, created_at)
 VALUES ('', $caller, $key, $ids::bigint[], $existing::integer[], now())
-ON CONFLICT DO NOTHING
-RETURNING true
 
 -- name: reserve
-INSERT INTO jobyard.receipts AS old (app, caller, key, ids, existing, reserved_for, created_at)
-VALUES ('', $caller, $key, '{}', '{}', $app, now())
-ON CONFLICT (app, caller, key) DO UPDATE SET created_at = now() WHERE old.reserved_for = $app
-RETURNING true
+-- Returns another holder, if there is one. The order keeps two batches from waiting for each other.
+WITH reserved AS (
+    INSERT INTO jobyard.receipts AS old (app, caller, key, ids, existing, reserved_for, created_at)
+    SELECT '', $caller, key, '{}', '{}', $holder, now() FROM unnest($keys::text[]) key ORDER BY key
+    ON CONFLICT (app, caller, key) DO UPDATE SET created_at = now()
+    RETURNING reserved_for
+)
+SELECT min(reserved_for) FROM reserved WHERE reserved_for <> $holder
 
 -- name: begin_action
 INSERT INTO jobyard.receipts AS old (app, caller, key, ids, existing, created_at)

@@ -15,7 +15,7 @@ from jobyard.service.catalog import Catalog
 from jobyard.service.catalogs import catch_up
 from jobyard.service.statements import Writes
 from jobyard_scheduler.agenda import Agenda
-from jobyard_scheduler.rules.admission import TwinKey, receipt_keys, twin_key
+from jobyard_scheduler.rules.admission import TwinKey, receipt_keys, sent_keys, twin_key
 from jobyard_scheduler.rules.board import Board
 from jobyard_scheduler.rules.changes import Changes
 from jobyard_scheduler.rules.job import Job
@@ -62,7 +62,7 @@ class Turn:
         catalog = memory.catalog
         new_jobs = sum(len(request.jobs) for request in enqueues)
         opening = await journal.open_turn(
-            connection, catalog.app, memory.inbox_cursor, new_jobs, receipt_keys(enqueues)
+            connection, catalog.app, memory.inbox_cursor, new_jobs, receipt_keys(sent_keys(enqueues))
         )
         stamp = catalog.stamp
         redefined = await catch_up(connection, catalog, opening.stamp)

@@ -1,5 +1,22 @@
+-- Enqueuing by SQL: no NOTIFY, fewer statements for each job, idempotency keys within a type and tenant, and
+-- dependencies that are kept from the moment of the enqueue.
+
 -- On an expression, so that only the poll can use it. A turn must look among its own app's entries.
-CREATE INDEX inbox_arrivals ON jobyard.inbox ((transaction::text::bigint));
+DROP INDEX CONCURRENTLY IF EXISTS jobyard.inbox_arrivals;
+CREATE INDEX CONCURRENTLY inbox_arrivals ON jobyard.inbox ((transaction::text::bigint));
+-- With the tenant, because one transaction may use the same key for thousands of them.
+DROP INDEX CONCURRENTLY IF EXISTS jobyard.inbox_idempotency_keys;
+CREATE INDEX CONCURRENTLY inbox_idempotency_keys ON jobyard.inbox (idempotency_key, coalesce(options ->> 'tenant', ''))
+    WHERE idempotency_key IS NOT NULL;
+DROP INDEX CONCURRENTLY IF EXISTS jobyard.inbox_unique_keys;
+CREATE INDEX CONCURRENTLY inbox_unique_keys ON jobyard.inbox (unique_key, coalesce(options ->> 'tenant', ''))
+    WHERE unique_key IS NOT NULL;
+DROP INDEX CONCURRENTLY IF EXISTS jobyard.inbox_dependents;
+CREATE INDEX CONCURRENTLY inbox_dependents ON jobyard.inbox (app) WHERE options ? 'depends_on';
+
+-- The services stop here.
+
+DROP INDEX jobyard.inbox_idempotency_key_idx, jobyard.inbox_unique_key_idx;
 
 -- The apps that have entries from transactions which ended after the given snapshot, and the snapshot for the next
 -- call. It reads no other entries, so neither a backlog nor the dead rows that an old snapshot keeps slow it down.
@@ -25,82 +42,286 @@ BEGIN
     END IF;
 END $$;
 
+-- Idempotency keys --------------------------------------------------------------------------------------
+
+-- The key under which a job's receipt is stored. Python's `scoped_key` gives the same.
+CREATE FUNCTION jobyard.scoped_key(key text, type text, tenant text) RETURNS text LANGUAGE sql STABLE
+RETURN left(encode(sha256(convert_to(
+    type || ' ' || length(coalesce(tenant, ''))::text || ' ' || coalesce(tenant, '') || key, 'UTF8')), 'hex'), 32);
+
+-- Version 0.1.0 stored receipts under the bare key. Such a receipt holds for the type and tenant of the job that it
+-- names. If that job has been deleted they are unknown, and it holds for any, as it did when it was stored.
+CREATE FUNCTION jobyard.was_made_for(id bigint, app text, type text, tenant text) RETURNS boolean
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
+#variable_conflict use_variable
+BEGIN
+    RETURN id IS NOT NULL AND coalesce((
+        -- A task's run has the task's tenant, whichever was asked for.
+        SELECT j.app = app AND j.type = type AND (j.task_id IS NOT NULL OR j.tenant IS NOT DISTINCT FROM tenant)
+        FROM jobyard.all_jobs j WHERE j.id = id
+    ), true);
+END $$;
+
+-- The job that an idempotency key has stored. It has its receipt only once a turn has taken it from the inbox.
+CREATE FUNCTION jobyard.job_with_key(app text, type text, tenant text, caller text, key text) RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
+DECLARE
+    id bigint;
+BEGIN
+    SELECT r.ids[1] INTO id FROM jobyard.receipts r
+    WHERE r.app = app AND r.caller = caller AND r.key = jobyard.scoped_key(key, type, tenant)
+    UNION ALL
+    SELECT r.ids[1] FROM jobyard.receipts r
+    WHERE r.app = app AND r.caller = caller AND r.key = key AND jobyard.was_made_for(r.ids[1], app, type, tenant)
+    UNION ALL
+    -- The || keeps the planner from the index on app, which holds every entry of a large batch.
+    SELECT coalesce(i.existing_id, i.id) FROM jobyard.inbox i
+    WHERE i.idempotency_key = key AND coalesce(i.options ->> 'tenant', '') = coalesce(tenant, '')
+        AND i.app || '' = app AND i.type = type AND i.caller = caller
+    LIMIT 1;
+    RETURN id;
+END $$;
+
+-- Checking ------------------------------------------------------------------------------------------------
+
+-- The advisory lock that keeps a job from retention. A transaction holds it, shared, for each job that its entries
+-- depend on. An app's jobs share 64 locks, so that the server has room for them.
+CREATE FUNCTION jobyard.keeping_lock(app text, job_id bigint) RETURNS bigint LANGUAGE sql IMMUTABLE
+RETURN hashtextextended(app COLLATE "C", job_id % 64);
+
+CREATE FUNCTION jobyard.keep_dependencies(app text, depends_on jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    ids bigint[] := ARRAY(SELECT e::bigint FROM jsonb_array_elements(depends_on) e WHERE jsonb_typeof(e) = 'number');
+    missing bigint;
+BEGIN
+    PERFORM pg_advisory_xact_lock_shared(jobyard.keeping_lock(app, id)) FROM unnest(ids) id;
+    SELECT wanted INTO missing FROM unnest(ids) wanted WHERE NOT EXISTS (
+        SELECT FROM jobyard.all_jobs j WHERE j.id = wanted AND j.app || '' = keep_dependencies.app OFFSET 0);
+    IF FOUND THEN
+        PERFORM jobyard.refuse(format('depends_on: app %s has no job %s', app, missing));
+    END IF;
+END $$;
+
+-- For retention: those of the jobs that no entry depends on, in an open transaction or in the inbox. Until the caller's
+-- transaction ends, an enqueue that would depend on one of them waits.
+CREATE FUNCTION jobyard.not_kept(app text, ids bigint[]) RETURNS bigint[] LANGUAGE plpgsql AS $$
+DECLARE
+    locked bigint[] := ARRAY(SELECT id FROM unnest(ids) id WHERE pg_try_advisory_xact_lock(jobyard.keeping_lock(app, id)));
+BEGIN
+    -- A statement of its own, so that it sees the entries of all transactions that have let go of those locks.
+    RETURN ARRAY(
+        SELECT unnest(locked)
+        EXCEPT
+        SELECT jsonb_array_elements(i.options -> 'depends_on')::bigint FROM jobyard.inbox i
+        WHERE i.app = not_kept.app COLLATE "C" AND i.options ? 'depends_on'
+    );
+END $$;
+
+DROP FUNCTION jobyard.check_args;
+CREATE FUNCTION jobyard.checked_args(args json) RETURNS json LANGUAGE plpgsql AS $$
+DECLARE
+    spelled text := args::text;
+BEGIN
+    IF json_typeof(args) <> 'object' THEN
+        PERFORM jobyard.refuse('args: give an object that maps the handler''s parameters to values');
+    ELSIF octet_length(spelled) > 262144 THEN
+        PERFORM jobyard.refuse(
+            format('args: %s bytes is past the limit of 256 KiB', octet_length(spelled)), 'program_limit_exceeded');
+    ELSIF strpos(spelled, E'\\u') > 0 AND spelled ~* E'\\\\ud[89a-f]' AND regexp_replace(
+        spelled, E'\\\\\\\\|\\\\ud[89ab]..\\\\ud[c-f]..', '', 'gi') ~* E'\\\\ud[89a-f]'
+    THEN
+        PERFORM jobyard.refuse('args: JSON cannot carry text with a lone surrogate');
+    ELSIF octet_length(spelled) - octet_length(replace(replace(spelled, '[', ''), '{', '')) <= 64 THEN
+        RETURN args;
+    -- Counted in the text, because jsonb would drop a member whose key comes twice.
+    ELSIF EXISTS (
+        SELECT FROM (
+            SELECT sum(CASE WHEN bracket IN ('[', '{') THEN 1 ELSE -1 END) OVER (ROWS UNBOUNDED PRECEDING) AS depth
+            FROM string_to_table(
+                regexp_replace(spelled, E'"([^"\\\\]|\\\\.)*"|[^]"[{}]+', '', 'g'), NULL) bracket
+        ) running WHERE depth > 64)
+    THEN
+        PERFORM jobyard.refuse('args: nested deeper than the limit of 64', 'program_limit_exceeded');
+    END IF;
+    RETURN args;
+END $$;
+
+-- Set if the entry's type is that of a task from code.
+ALTER TYPE jobyard.entry ADD ATTRIBUTE task_id bigint;
+
+-- Here and below, each statement costs about a fifth of a plain INSERT, and a condition next to nothing. So a job
+-- runs only the statements that its options call for.
+CREATE OR REPLACE FUNCTION jobyard.checked_entry(app text, type text, args json, options json) RETURNS jobyard.entry
+LANGUAGE plpgsql AS $$
+DECLARE
+    checked jsonb := '{}';
+    settings jsonb;
+    task_id bigint;
+    given record;
+BEGIN
+    SELECT defaults || overrides, (SELECT id FROM jobyard.task_from_code(checked_entry.app, checked_entry.type))
+    INTO settings, task_id FROM jobyard.definitions d
+    WHERE d.app = checked_entry.app COLLATE "C" AND d.kind = 'type' AND d.name = checked_entry.type COLLATE "C";
+    IF settings IS NULL THEN
+        IF app IS NULL OR type IS NULL THEN
+            PERFORM jobyard.refuse('a job needs an app and a type');
+        ELSIF NOT EXISTS (SELECT FROM jobyard.apps WHERE name = app COLLATE "C") THEN
+            PERFORM jobyard.refuse_unknown('app', app, ARRAY(SELECT name FROM jobyard.apps));
+        END IF;
+        PERFORM jobyard.refuse_unknown('type', type, ARRAY(
+            SELECT name FROM jobyard.definitions d WHERE d.app = checked_entry.app COLLATE "C" AND d.kind = 'type'));
+    ELSIF json_typeof(options) <> 'object' THEN
+        PERFORM jobyard.refuse('options: give an object');
+    ELSIF task_id IS NOT NULL THEN
+        PERFORM jobyard.check_run_now(app, type);
+    END IF;
+    args := jobyard.checked_args(args);
+    IF options::text <> '{}' THEN
+        FOR given IN SELECT * FROM jobyard.members(options) LOOP
+            checked := checked || jsonb_build_object(given.key, jobyard.checked_option(given.key, given.value));
+        END LOOP;
+        checked := jsonb_strip_nulls(checked);
+    END IF;
+    IF checked ?| '{run_at, delay, depends_on}' THEN
+        IF task_id IS NOT NULL THEN
+            PERFORM jobyard.refuse(format(
+                'to enqueue the task %s is to run it now: leave out run_at, delay and depends_on', type));
+        ELSIF checked ?& '{run_at, delay}' THEN
+            PERFORM jobyard.refuse('give run_at or delay, not both');
+        ELSIF checked ? 'delay' THEN
+            checked := checked - 'delay' || jsonb_build_object('run_at', clock_timestamp() + (checked ->> 'delay')::interval);
+        END IF;
+        IF checked ? 'depends_on' THEN
+            PERFORM jobyard.keep_dependencies(app, checked -> 'depends_on');
+        END IF;
+    END IF;
+    IF settings ? 'queue' OR checked ?| '{queue, key}' THEN
+        checked := jobyard.with_lane(app, type, settings, args, checked);
+    END IF;
+    RETURN (app, type, args, checked, task_id);
+END $$;
+
+-- Appending -----------------------------------------------------------------------------------------------
+
+-- The unfinished job, or the entry, that has this entry's `unique` key or is its task's run.
+CREATE FUNCTION jobyard.twin_of(entry jobyard.entry) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
+DECLARE
+    twin_key text COLLATE "C" := entry.options ->> 'unique';
+    tenant text := coalesce(entry.options ->> 'tenant', '');
+    twin bigint;
+    -- An older snapshot may show a twin as unfinished that has since ended.
+    sees_the_present boolean := current_setting('transaction_isolation') = 'read committed';
+BEGIN
+    IF twin_key IS NOT NULL THEN
+        SELECT j.id INTO twin FROM jobyard.live_jobs j
+        WHERE j.app = entry.app AND j.type = entry.type AND j.unique_key = twin_key
+            AND coalesce(j.tenant, '') = tenant AND sees_the_present
+        UNION ALL
+        SELECT i.id FROM jobyard.inbox i
+        WHERE i.unique_key = twin_key AND coalesce(i.options ->> 'tenant', '') = tenant
+            AND i.app || '' = entry.app AND i.type = entry.type AND i.existing_id IS NULL
+            AND (sees_the_present OR i.transaction = pg_current_xact_id_if_assigned())
+            -- One whose own twin has completed meanwhile will be skipped, so it cannot stand in.
+            AND NOT EXISTS (
+                SELECT FROM jobyard.finished_jobs f
+                WHERE f.app = entry.app AND f.type = entry.type AND f.unique_key = twin_key
+                    AND coalesce(f.tenant, '') = tenant AND f.finished_at > i.created_at AND f.state = 'completed'
+                OFFSET 0
+            )
+        LIMIT 1;
+    END IF;
+    IF twin IS NULL AND entry.task_id IS NOT NULL AND sees_the_present THEN
+        SELECT s.run_id INTO twin FROM jobyard.task_states s WHERE s.task_id = entry.task_id;
+    END IF;
+    RETURN twin;
+END $$;
+
 -- Appends checked entries to the inbox, and returns their ids and the positions of those that existed.
 -- A twin that this transaction cannot see is found later, when a turn admits the entry.
 CREATE OR REPLACE FUNCTION jobyard.append(
     entries jobyard.entry[], caller text, started_by text DEFAULT NULL, parent bigint DEFAULT NULL,
     OUT ids bigint[], OUT existing integer[]
-) LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+) LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
     entry jobyard.entry;
-    repeat_key text COLLATE "C";
-    twin_key text COLLATE "C";
     repeated bigint;
     twin bigint;
     new_id bigint;
-    refs jsonb := jobyard.checked_refs(entries);
-    -- An older snapshot may show a twin as unfinished that has since ended.
-    sees_the_present boolean := current_setting('transaction_isolation') = 'read committed';
+    refs jsonb;
 BEGIN
     ids := '{}';
     existing := '{}';
     FOREACH entry IN ARRAY entries LOOP
-        repeat_key := entry.options ->> 'idempotency_key';
-        twin_key := entry.options ->> 'unique';
-        IF entry.options ? 'depends_on' THEN
-            entry.options := entry.options || jsonb_build_object('depends_on', ARRAY(
-                SELECT CASE jsonb_typeof(e) WHEN 'string' THEN ids[(refs -> (e #>> '{}'))::integer] ELSE e::bigint END
-                FROM jsonb_array_elements(entry.options -> 'depends_on') e));
+        IF entry.options ?| '{ref, depends_on}' THEN
+            refs := coalesce(refs, jobyard.checked_refs(entries), '{}');
+            IF entry.options ? 'depends_on' THEN
+                entry.options := entry.options || jsonb_build_object('depends_on', ARRAY(
+                    SELECT CASE jsonb_typeof(e) WHEN 'string' THEN ids[(refs -> (e #>> '{}'))::integer] ELSE e::bigint END
+                    FROM jsonb_array_elements(entry.options -> 'depends_on') e));
+            END IF;
         END IF;
-        repeated := NULL;
-        twin := NULL;
-        IF repeat_key IS NOT NULL THEN
-            SELECT r.ids[1] INTO repeated FROM jobyard.receipts r
-            WHERE r.app = entry.app AND r.caller = caller AND r.key = repeat_key
-            UNION ALL
-            SELECT coalesce(i.existing_id, i.id) FROM jobyard.inbox i
-            WHERE i.idempotency_key = repeat_key AND i.app || '' = entry.app AND i.caller = caller
-            LIMIT 1;
-        END IF;
-        IF repeated IS NULL AND twin_key IS NOT NULL THEN
-            SELECT j.id INTO twin FROM jobyard.live_jobs j
-            WHERE j.app = entry.app AND j.type = entry.type AND j.unique_key = twin_key
-                AND coalesce(j.tenant, '') = coalesce(entry.options ->> 'tenant', '') AND sees_the_present
-            UNION ALL
-            -- The || keeps the planner from the index on app, which holds every entry of a large batch.
-            SELECT i.id FROM jobyard.inbox i
-            WHERE i.unique_key = twin_key AND i.app || '' = entry.app AND i.type = entry.type
-                AND i.options -> 'tenant' IS NOT DISTINCT FROM entry.options -> 'tenant' AND i.existing_id IS NULL
-                AND (sees_the_present OR i.transaction = pg_current_xact_id())
-                -- One whose own twin has completed meanwhile will be skipped, so it cannot stand in.
-                AND NOT EXISTS (
-                    SELECT FROM jobyard.finished_jobs f
-                    WHERE f.app = entry.app AND f.type = entry.type AND f.unique_key = twin_key
-                        AND coalesce(f.tenant, '') = coalesce(entry.options ->> 'tenant', '')
-                        AND f.finished_at > i.created_at AND f.state = 'completed'
-                    OFFSET 0
-                )
-            LIMIT 1;
-        END IF;
-        IF repeated IS NULL AND twin IS NULL AND sees_the_present THEN
-            SELECT s.run_id INTO twin
-            FROM jobyard.task_from_code(entry.app, entry.type) t JOIN jobyard.task_states s ON s.task_id = t.id;
-        END IF;
-        IF repeated IS NULL AND (twin IS NULL OR repeat_key IS NOT NULL) THEN
+        repeated := CASE WHEN entry.options ? 'idempotency_key' THEN jobyard.job_with_key(
+            entry.app, entry.type, entry.options ->> 'tenant', caller, entry.options ->> 'idempotency_key') END;
+        twin := CASE WHEN repeated IS NULL AND (entry.options ? 'unique' OR entry.task_id IS NOT NULL)
+            THEN jobyard.twin_of(entry) END;
+        IF repeated IS NULL AND (twin IS NULL OR entry.options ? 'idempotency_key') THEN
             new_id := nextval('jobyard.job_ids');
             INSERT INTO jobyard.inbox (
                 id, uuid, app, type, args, options, caller, started_by, parent, unique_key, idempotency_key, existing_id
             ) VALUES (
                 new_id, jobyard.uuid_for(new_id), entry.app, entry.type, entry.args, entry.options, caller,
-                coalesce(started_by, caller), parent, twin_key, repeat_key, twin
+                coalesce(started_by, caller), parent, entry.options ->> 'unique', entry.options ->> 'idempotency_key', twin
             );
         END IF;
         IF coalesce(repeated, twin) IS NOT NULL THEN
             existing := existing || cardinality(ids);
+            IF entry.options ? 'ref' THEN
+                PERFORM pg_advisory_xact_lock_shared(jobyard.keeping_lock(entry.app, coalesce(repeated, twin)));
+            END IF;
         END IF;
         ids := ids || coalesce(repeated, twin, new_id);
     END LOOP;
 END $$;
 
-REVOKE ALL ON FUNCTION jobyard.inbox_arrivals FROM PUBLIC;
+-- For the Python client. It returns a refusal where the two above raise it, which leaves the caller's
+-- transaction usable. Anyone may call it, and it serves those who may call `enqueue` or `enqueue_many`.
+CREATE OR REPLACE FUNCTION jobyard.try_enqueue(jobs text, parent bigint)
+RETURNS text LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
+DECLARE
+    caller text := jobyard.calling_role();
+    entries jobyard.entry[];
+    starter text;
+BEGIN
+    -- This block only reads, so it uses up none of the transaction's 64 cheap subtransactions.
+    BEGIN
+        IF NOT has_function_privilege(caller, 'jobyard.enqueue_many(anycompatible)', 'EXECUTE')
+            AND NOT has_function_privilege(caller, 'jobyard.enqueue(text, text, anycompatible, anycompatible)', 'EXECUTE')
+        THEN
+            PERFORM jobyard.refuse(format(
+                'the role %1$I may not enqueue: GRANT EXECUTE ON FUNCTION jobyard.enqueue, jobyard.enqueue_many TO %1$I',
+                caller), 'insufficient_privilege');
+        END IF;
+        entries := jobyard.checked_entries(jobs::json);
+        IF jobs ~ '"(ref|depends_on)"' THEN
+            PERFORM jobyard.checked_refs(entries);
+        END IF;
+    EXCEPTION WHEN data_exception OR program_limit_exceeded OR insufficient_privilege THEN
+        RETURN json_build_object('error', json_build_object('message', SQLERRM, 'code',
+            CASE left(SQLSTATE, 2) WHEN '42' THEN 'forbidden' WHEN '54' THEN 'too_large' ELSE 'invalid' END));
+    END;
+    IF parent IS NOT NULL THEN
+        starter := jobyard.starter_of(parent, (entries[1]).app);
+    END IF;
+    RETURN json_build_object(
+        'value', jobyard.append(entries, 'sql:' || caller, starter, CASE WHEN starter IS NOT NULL THEN parent END));
+END $$;
+
+ALTER FUNCTION jobyard.enqueue SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan;
+ALTER FUNCTION jobyard.enqueue_many SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan;
+ALTER FUNCTION jobyard.try_enqueue SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan;
+
+REVOKE ALL ON FUNCTION jobyard.inbox_arrivals, jobyard.scoped_key, jobyard.was_made_for, jobyard.job_with_key,
+    jobyard.keeping_lock, jobyard.keep_dependencies, jobyard.not_kept, jobyard.checked_args, jobyard.twin_of FROM PUBLIC;

@@ -15,6 +15,7 @@ from jobyard.messages.jobs import Accepted, Enqueue, NewJob, check_refs
 from jobyard.names import quoted, unknown
 from jobyard.service.catalog import HOW_TO_DECLARE, Catalog
 from jobyard.service.database import Lock
+from jobyard.service.idempotency import scoped_key
 from jobyard.service.queueing import assign_lane
 from jobyard.service.statements import Statements
 from jobyard.telemetry.tracing import current_traceparent, sending
@@ -24,6 +25,7 @@ from jobyard_overview.arguments import check_arguments
 from jobyard_overview.calls import Call, Routes, digest
 from jobyard_overview.job_views import visible_among
 from jobyard_overview.observation import traceparent_in
+from jobyard_overview.receipts import BatchKey
 from jobyard_overview.routes.jobs import find_job
 
 routes = Routes()
@@ -51,42 +53,53 @@ async def enqueue_job(call: Call, body: NewJob) -> Job:
 @routes.add("POST", "/jobs/batch", WRITERS, 201)
 async def enqueue_batch(call: Call, body: Batch) -> BatchIds:
     """Stores all of the jobs or none. A repeat with the same Idempotency-Key gets the first answer."""
-    key = call.request_key if call.idempotency_key else None
-    accepted = None
-    if key:
-        async with call.backend.database.connection() as connection:
-            accepted = await receipts.find(connection, call.caller.origin.caller, key)
-    if not accepted:
-        accepted = await _enqueue(call, body.jobs, key, is_batch=True) if body.jobs else Accepted([], [])
-    if len(accepted.ids) != len(body.jobs):
-        raise Invalid(
-            f"this Idempotency-Key has stored a batch of {len(accepted.ids):,}, and this one has"
-            f" {len(body.jobs):,}: give each batch a key of its own"
-        )
+    if not body.jobs:
+        return BatchIds([], [])
+    accepted = await _enqueue(call, body.jobs, is_batch=True)
     return BatchIds(accepted.ids, accepted.existing)
 
 
-async def _enqueue(call: Call, jobs: list[NewJob], key: str | None = None, *, is_batch: bool) -> Accepted:
-    catalogs = await call.catalogs()
+async def _enqueue(call: Call, jobs: list[NewJob], *, is_batch: bool) -> Accepted:
+    catalogs, key = await call.catalogs(), None
+    # Keys hold within a type and tenant, so none is looked up for a job outside the token's scope.
+    in_scope = [_is_in_scope(call.caller, catalogs, job) for job in jobs]
+    if is_batch and call.idempotency_key and all(in_scope):
+        key = BatchKey(call.caller.origin.caller, call.request_key, jobs)
+        async with call.backend.database.connection() as connection:
+            if first := await key.first_answer(connection):
+                return first
     try:
         await _check(call, catalogs, jobs, is_batch=is_batch)
         return await _store_traced(call, jobs, key)
     except Refused as refusal:
         # What was valid when it was stored may not be now, and a refusal would say that nothing was stored.
-        may_be_repeat = all(job.idempotency_key and job.app in catalogs for job in jobs)
+        may_be_repeat = all(in_scope) and all(job.idempotency_key for job in jobs)
         if may_be_repeat and not isinstance(refusal, Unavailable) and (repeat := await _stored(call, jobs)):
             return repeat
         raise
 
 
+def _is_in_scope(caller: Caller, catalogs: dict[str, Catalog], job: NewJob) -> bool:
+    """It also gives the job the token's tenant, if it names none."""
+    try:
+        caller.claim_tenant(job)
+    except NotFound:
+        return False
+    return job.app in catalogs and job.type in catalogs[job.app].types
+
+
 async def _stored(call: Call, jobs: list[NewJob]) -> Accepted | None:
     """The request's first answer, or else what each job's own idempotency key has stored."""
     caller = call.caller.origin.caller
-    apps, keys = [job.app for job in jobs], [job.idempotency_key for job in jobs]
+    apps, types, tenants, keys = zip(
+        *((j.app, j.type, j.tenant, j.idempotency_key) for j in jobs), strict=True
+    )
     async with call.backend.database.snapshot() as connection:
-        if first := await receipts.find(connection, caller, _own_key(call)):
+        if first := await receipts.find(connection, caller, scoped_key(_own_key(call), jobs)):
             return first
-        rows = await sql.stored.rows(connection, caller=caller, apps=apps, keys=keys)
+        rows = await sql.stored.rows(
+            connection, caller=caller, apps=apps, types=types, tenants=tenants, keys=keys
+        )
     ids = [row["id"] for row in rows]
     return Accepted(ids, list(range(len(ids)))) if all(ids) else None
 
@@ -114,7 +127,7 @@ async def _check(call: Call, catalogs: dict[str, Catalog], jobs: list[NewJob], *
             raise type(refusal)(f"jobs[{index}]: {refusal}") from None
 
 
-async def _store_traced(call: Call, jobs: list[NewJob], key: str | None) -> Accepted:
+async def _store_traced(call: Call, jobs: list[NewJob], key: BatchKey | None) -> Accepted:
     if not (untraced := [job for job in jobs if not job.traceparent]):
         return await _store(call, jobs, key)
     app, type = (jobs[0].app, jobs[0].type) if len(jobs) == 1 else (None, None)
@@ -131,17 +144,20 @@ async def _store_traced(call: Call, jobs: list[NewJob], key: str | None) -> Acce
         return accepted
 
 
-async def _store(call: Call, jobs: list[NewJob], key: str | None) -> Accepted:
-    request = Enqueue(origin=call.caller.origin, key=key or _own_key(call), jobs=jobs)
+async def _store(call: Call, jobs: list[NewJob], key: BatchKey | None) -> Accepted:
+    request = Enqueue(origin=call.caller.origin, key=key.of_request if key else _own_key(call), jobs=jobs)
     if len({job.app for job in jobs}) == 1 and len(encode(request)) <= limits.MESSAGE_BYTES:
         if key:
-            async with call.backend.database.connection() as connection:
-                await receipts.reserve(connection, request.origin.caller, key, jobs[0].app)
+            # It stays, whatever follows: a batch that gets no answer may yet be stored.
+            async with call.backend.database.connection() as connection, connection.transaction():
+                await key.reserve(connection, "scheduler")
         return await call.ask(subjects.scheduler(jobs[0].app, "enqueue"), request, Accepted)
     # No one turn could take these, so the inbox makes them atomic. The lock lets a repeat see the first.
     async with call.backend.database.locked(Lock.REQUEST, call.request_key) as connection:
-        if key and (repeat := await receipts.find(connection, request.origin.caller, key)):
-            return repeat
+        if key:
+            if repeat := await key.first_answer(connection):
+                return repeat
+            await key.reserve(connection, "inbox")
         try:
             row = await connection.fetchrow(_APPEND, encode(jobs), request.origin.caller)
         except asyncpg.DataError as error:
@@ -149,7 +165,7 @@ async def _store(call: Call, jobs: list[NewJob], key: str | None) -> Accepted:
         assert row
         accepted = Accepted(row["ids"], row["existing"])
         if key:
-            await receipts.keep(connection, request.origin.caller, key, accepted)
+            await key.keep(connection, accepted)
     return accepted
 
 

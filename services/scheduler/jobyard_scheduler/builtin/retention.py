@@ -76,6 +76,7 @@ class Retention:
                 for row in rows
                 if shelf.task_id or Shelf(shelf.app, None, row["task_id"]) not in retentions
             ]
+            own = await _not_kept(connection, shelf.app, own)
             if not own:
                 return rows, 0
             # No turn changes a completed job, so those go first. Any other may yet be retried.
@@ -93,6 +94,14 @@ class Retention:
         if app not in self._by_app or self._by_app[app][0] != catalog.stamp:
             self._by_app[app] = catalog.stamp, _retentions(catalog)
         return self._by_app[app][1]
+
+
+async def _not_kept(connection: Connection, app: str, rows: list[Record]) -> list[Record]:
+    """Leaves out the dependencies of jobs that have yet to be admitted."""
+    if not rows:
+        return []
+    free = set(await sql.not_kept.value(connection, app=app, ids=[row["id"] for row in rows]))
+    return [row for row in rows if row["id"] in free]
 
 
 async def _delete(connection: Connection, rows: list[Record]) -> list[int]:

@@ -10,6 +10,9 @@ WHERE task_id = $task_id AND finished_at >= $at AND finished_at < now() - $reten
     AND (finished_at > $at OR id > $id)
 ORDER BY finished_at, id LIMIT $most
 
+-- name: not_kept
+SELECT jobyard.not_kept($app, $ids::bigint[])
+
 -- name: delete
 -- One that has been retried since it was read has gone from this table, or has ended later.
 WITH deleted AS (

@@ -8,6 +8,7 @@ from uuid import UUID
 
 from jobyard.errors import Conflict, Forbidden, Invalid, Refused
 from jobyard.messages.jobs import Accepted, Enqueue, NewJob, Origin, check_refs, in_entry
+from jobyard.service.idempotency import scoped_key
 from jobyard.service.queueing import assign_lane
 from jobyard_scheduler.rules import lanes, tasks
 from jobyard_scheduler.rules.changes import Changes, ReceiptKey
@@ -40,14 +41,40 @@ def twin_key(type: str, tenant: str | None, unique: str | None) -> TwinKey | Non
     return (type, tenant or "", unique) if unique else None
 
 
-def receipt_keys(requests: Sequence[Enqueue]) -> list[ReceiptKey]:
+class SentKey(NamedTuple):
+    """The idempotency key of a request or of one job, with the jobs that it came with."""
+
+    caller: str
+    key: str
+    jobs: Sequence[NewJob]
+
+    @property
+    def scoped(self) -> ReceiptKey:
+        return self.caller, scoped_key(self.key, self.jobs)
+
+    @property
+    def bare(self) -> ReceiptKey:
+        """As version 0.1.0 stored it."""
+        return self.caller, self.key
+
+
+def sent_keys(requests: Sequence[Enqueue]) -> list[SentKey]:
     """Those by which a repeat of a request, or of one of its jobs, is known."""
-    return [
-        (request.origin.caller, key)
-        for request in requests
-        for key in (request.key, *(new.idempotency_key for new in request.jobs))
-        if key
+    return [_key_of_request(request) for request in requests] + [
+        key for request in requests for new in request.jobs if (key := key_of_job(new, request.origin))
     ]
+
+
+def receipt_keys(sent: Sequence[SentKey]) -> list[ReceiptKey]:
+    return [key for each in sent for key in (each.scoped, each.bare)]
+
+
+def key_of_job(new: NewJob, origin: Origin) -> SentKey | None:
+    return SentKey(origin.caller, new.idempotency_key, [new]) if new.idempotency_key else None
+
+
+def _key_of_request(request: Enqueue) -> SentKey:
+    return SentKey(request.origin.caller, request.key, request.jobs)
 
 
 @dataclass
@@ -62,7 +89,7 @@ class Admission:
     unused_ids: Iterator[int]
 
     def earlier_answer(self, request: Enqueue) -> Accepted | None:
-        return self.receipts.get((request.origin.caller, request.key))
+        return self.receipts.get(_key_of_request(request).scoped)
 
     def check(self, request: Enqueue) -> None:
         """Raises unless all of the request's jobs can be admitted."""
@@ -86,7 +113,7 @@ class Admission:
             refs[new.ref] = job_id
 
     def keep_answer(self, request: Enqueue, answer: Accepted) -> None:
-        key = request.origin.caller, request.key
+        key = _key_of_request(request).scoped
         self.receipts[key] = self.changes.receipts[key] = answer
 
     def accept_from_inbox(self, entry: InboxEntry) -> None:
@@ -130,7 +157,7 @@ class Admission:
             _check_parents(new, self.known, catalog.app)
 
     def _earlier(self, new: NewJob, origin: Origin) -> int | None:
-        if new.idempotency_key and (repeat := self.receipts.get((origin.caller, new.idempotency_key))):
+        if (sent := key_of_job(new, origin)) and (repeat := self.receipts.get(sent.scoped)):
             return repeat.ids[0]
         if task := self.changes.catalog.task_from_code(new.type):
             return tasks.state_of(self.changes, task).run_id
@@ -138,7 +165,7 @@ class Admission:
         return self.twins.get(key) if key else None
 
     def _keep_receipt(self, new: NewJob, origin: Origin, job_id: int) -> None:
-        if new.idempotency_key and (key := (origin.caller, new.idempotency_key)) not in self.receipts:
+        if (sent := key_of_job(new, origin)) and (key := sent.scoped) not in self.receipts:
             self.receipts[key] = self.changes.receipts[key] = Accepted([job_id], [])
 
     def _make(

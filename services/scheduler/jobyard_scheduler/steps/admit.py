@@ -4,8 +4,8 @@ from jobyard.errors import Refused
 from jobyard.messages.jobs import Accepted, Enqueue, NewJob, Origin
 from jobyard.service.catalog import Catalog
 from jobyard_scheduler.agenda import MOST_JOBS, Request
-from jobyard_scheduler.rules.admission import Admission, InboxEntry, receipt_keys, twin_key
-from jobyard_scheduler.store import inbox, jobs
+from jobyard_scheduler.rules.admission import Admission, InboxEntry, key_of_job, sent_keys, twin_key
+from jobyard_scheduler.store import inbox, jobs, receipts
 from jobyard_scheduler.turn import Turn
 
 _JOBS_A_SLICE = 400
@@ -68,15 +68,13 @@ async def _inherit_starters(turn: Turn, origins: list[Origin]) -> None:
 
 async def _prepare(turn: Turn, entries: list[InboxEntry], requests: list[Enqueue]) -> Admission:
     arriving = [*(new for request in requests for new in request.jobs), *(entry.job for entry in entries)]
-    keys = receipt_keys(requests) if turn.opening.has_repeats else []
-    keys += [
-        (entry.origin.caller, entry.job.idempotency_key) for entry in entries if entry.job.idempotency_key
-    ]
+    keys = sent_keys(requests) if turn.opening.has_repeats else []
+    keys += [sent for entry in entries if (sent := key_of_job(entry.job, entry.origin))]
     unique = {key for new in arriving if new.unique and (key := twin_key(new.type, new.tenant, new.unique))}
     connection = await (turn.written() if unique else turn.connection())
     admission = Admission(
         turn.changes,
-        receipts=await jobs.receipts(connection, turn.app, keys),
+        receipts=await receipts.of_enqueues(connection, turn.app, keys),
         twins=await jobs.twins(connection, turn.app, unique),
         known={},
         unused_ids=iter(turn.opening.new_ids),

@@ -26,7 +26,7 @@ from jobyard_scheduler.rules.runs import begin_run
 from jobyard_scheduler.rules.transitions import stop
 from jobyard_scheduler.steps.bulk import act_in_bulk
 from jobyard_scheduler.steps.consequences import NotYet, check_may_retry_now, follow_up
-from jobyard_scheduler.store import jobs, lanes
+from jobyard_scheduler.store import jobs, lanes, receipts
 from jobyard_scheduler.turn import Turn
 
 
@@ -34,15 +34,15 @@ async def apply_commands(turn: Turn, requests: list[Request[AnyCommand]]) -> Non
     if not requests:
         return
     keys = [(request.message.origin.caller, request.message.key) for request in requests]
-    receipts = await jobs.receipts(await turn.connection(), turn.app, keys)
+    answers = await receipts.stored(await turn.connection(), turn.app, keys)
     for request, key in zip(requests, keys, strict=True):
         try:
-            if key not in receipts:
-                receipts[key] = await _carry_out(turn, request.message)
+            if key not in answers:
+                answers[key] = await _carry_out(turn, request.message)
                 if not isinstance(request.message, Sync):
-                    turn.changes.receipts[key] = receipts[key]
+                    turn.changes.receipts[key] = answers[key]
                 await follow_up(turn)
-            turn.answers.append((request.reply_to, receipts[key]))
+            turn.answers.append((request.reply_to, answers[key]))
         except NotYet:
             turn.deferred.commands.append(request)
         except Refused as refusal:

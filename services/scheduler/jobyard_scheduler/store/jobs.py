@@ -7,10 +7,9 @@ from typing import Any
 from asyncpg import Connection, Record
 from msgspec import Struct, structs
 
-from jobyard.messages.jobs import Accepted
 from jobyard.service.statements import Statement, Statements, Writes
 from jobyard_scheduler.rules.admission import TwinKey
-from jobyard_scheduler.rules.changes import Changes, ReceiptKey, Unwritten
+from jobyard_scheduler.rules.changes import Changes, Unwritten
 from jobyard_scheduler.rules.job import Bucket, Group, Job, Position
 
 _ROWS_A_STATEMENT = 10_000
@@ -83,16 +82,6 @@ async def unfinished_runs(connection: Connection, task_ids: Collection[int]) -> 
 
 async def starters(connection: Connection, app: str, parents: Collection[int]) -> dict[int, str | None]:
     return {row[0]: row[1] for row in await sql.starters.rows(connection, app=app, ids=list(parents))}
-
-
-async def receipts(
-    connection: Connection, app: str, keys: Collection[ReceiptKey]
-) -> dict[ReceiptKey, Accepted]:
-    if not keys:
-        return {}
-    callers, request_keys = zip(*keys, strict=True)
-    rows = await sql.receipts.rows(connection, app=app, callers=callers, keys=request_keys)
-    return {(caller, key): Accepted(ids, existing) for caller, key, ids, existing in rows}
 
 
 def add_writes(writes: Writes, unwritten: Unwritten, changes: Changes) -> dict[int, bytes]:

@@ -71,11 +71,6 @@ LATERAL (SELECT id FROM jobyard.live_jobs WHERE task_id = t.id LIMIT 1) j
 -- name: starters
 SELECT id, jobyard.starter_of(id, $app) FROM unnest($ids::bigint[]) id
 
--- name: receipts
-SELECT k.*, r.*
-FROM unnest($callers::text[], $keys::text[]) k (caller, key),
-LATERAL (SELECT ids, existing FROM jobyard.receipts WHERE app = $app AND caller = k.caller AND key = k.key LIMIT 1) r
-
 -- name: insert
 INSERT INTO jobyard.jobs (
     app, uuid, id, created_at, type, task, task_id, queue, key, tenant, unique_key, system, started_by, owner, parent,
