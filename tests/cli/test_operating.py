@@ -32,6 +32,25 @@ async def test_settings_of_every_kind_are_listed_shown_overridden_and_restored(y
         assert (await data("apps", "show", "bank"))["settings"]["notify"] == notify
 
 
+async def test_no_command_ignores_what_it_is_given(yard):
+    job = await shop.echo.options(tenant="globex").enqueue()
+    for cause, *command in [
+        ("twice", "jobs", "cancel", "--tenant", "acme", "--tenant=globex"),
+        ("twice", "types", "set", "shop", "echo", "attempts=2", "attempts=3"),
+        ("name", "queues", "create", "shop", "ledger", "name=journal"),
+        ("type", "enqueue", "shop", "echo", "--options", '{"type": "add"}'),
+        ("empty", "audit", "--app", ""),
+        ("empty", "events", "--tenant", ""),
+        ("count", "tasks", "preview", "@daily", "--count", 0),
+        ("MODULE:APP", "dev", "--slots", 2),
+        ("--probe-port", "scheduler", "--probe-host", "127.0.0.1"),
+    ]:
+        result = await attempt(*command)
+        assert result.exit_code and cause in f"{result.stderr} {result.exception}", command
+    assert [(each["id"], each["state"]) for each in await data("jobs", "list")] == [(job.id, "waiting")]
+    assert await data("audit") == []
+
+
 async def test_a_cancel_notifies_and_says_who_has_no_address(yard):
     job = await shop.echo.enqueue()
     assert (await attempt("jobs", "cancel", "--app", "shop", "--notify", "admins")).exit_code == 2

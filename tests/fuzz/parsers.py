@@ -35,7 +35,7 @@ from jobyard.values import check_value
 from jobyard_cli.jobs.filters import job_filter
 from jobyard_cli.setting_values import assignments
 from jobyard_cli.settings_file import read_overrides, write_overrides
-from jobyard_overview.calls import read_query
+from jobyard_overview.inputs import read_query
 from jobyard_scheduler.mail.settings import mail_settings
 from tests.cli import test_fan_out_files as fan_out
 from tests.cli import test_settings_file as settings_file

@@ -50,6 +50,8 @@ NAMES = {
     "tokens": "theirs",
     "subscribers": "billing",
 }
+STATE = """SELECT concat((SELECT count(*) FROM jobyard.audit), (SELECT count(*) FROM jobyard.tokens),
+    (SELECT array_agg((id, state, priority, paused, stop) ORDER BY id) FROM jobyard.jobs))"""
 
 
 @pytest.fixture
@@ -79,15 +81,19 @@ async def all_routes(yard):
     return sorted(routes, key=lambda route: (route.startswith("DELETE"), route.endswith("{name}")))
 
 
-async def call(yard, route, token, job_id):
+async def call(yard, route, token, job_id, *, query=(), fields=None, headers=()):
+    """The last three are added to what the route needs."""
     method, template = route.split()
     path = re.sub(r"(\w+)/\{name\}", lambda match: f"{match[1]}/{NAMES[match[1]]}", template)
     url = f"http://127.0.0.1:{yard.port}/api/v1{path.format(app='vault', id=job_id)}"
-    options = {"params": QUERIES.get(template), "json": None if method == "GET" else BODIES.get(route, {})}
     async with yard.http.request(
-        method, url, headers={"Authorization": f"Bearer {token}"}, **options
+        method,
+        url,
+        headers=[("Authorization", f"Bearer {token}"), *headers],
+        params=[*QUERIES.get(template, {}).items(), *query],
+        json=fields if method == "GET" else BODIES.get(route, {}) | (fields or {}),
     ) as answer:
-        return answer.status, "" if template == "/events" else await answer.text()
+        return answer.status, "" if answer.content_type == "text/event-stream" else await answer.text()
 
 
 async def make_token(yard, role, **limits):
@@ -112,9 +118,7 @@ async def test_no_route_shows_or_changes_what_belongs_to_another_tenant_app_or_u
         "tenant": await make_token(yard, "admin", tenants=["acme"]),
         "user": await make_token(yard, "user", tenants=["acme"]),
     }
-    state = """SELECT concat((SELECT count(*) FROM jobyard.audit), (SELECT count(*) FROM jobyard.tokens),
-        (SELECT array_agg((id, state, priority, paused, stop) ORDER BY id) FROM jobyard.jobs))"""
-    before, shows_it = await yard.sql(state), set()
+    before, shows_it = await yard.sql(STATE), set()
     for route in await all_routes(yard):
         for outside, token in outsiders.items():
             status, text = await call(yard, route, token, vault)
@@ -127,12 +131,61 @@ async def test_no_route_shows_or_changes_what_belongs_to_another_tenant_app_or_u
         if route.startswith("GET") and SECRET in (await call(yard, route, ADMIN_TOKEN, vault))[1]:
             shows_it.add(route)
     assert len(shows_it) >= 9
-    assert await yard.sql(state) == before
+    assert await yard.sql(STATE) == before
     for token in (outsiders["app"], outsiders["tenant"]):
         overview = await yard.get("/overview", token=token)
         assert {*overview["counts"].values(), *overview["last_24h"].values()} == {0}
         assert not any(each["failed"] for each in (await yard.get("/activity", token=token))["periods"])
     assert (await yard.get("/apps/vault/backlog", token=outsiders["tenant"]))["running_slots"] == 0
+
+
+async def test_no_route_ignores_a_parameter_a_field_or_a_header(yard, vault):
+    await yard.with_task()
+    paths, before = (await yard.get("/openapi.json"))["paths"], await yard.sql(STATE)
+
+    async def refused(route, cause, status=400, **extra):
+        answer = await call(yard, route, ADMIN_TOKEN, vault, **extra)
+        assert answer[0] == status and cause in answer[1], (route, extra, answer)
+
+    for route in await all_routes(yard):
+        method, path = route.split()
+        described = paths[f"/api/v1{path}"][method.lower()]
+        takes = {each["name"]: each["in"] for each in described["parameters"]}
+        for name in {"dry_run", "tenant"} - takes.keys():
+            await refused(route, name, query=[(name, "true")])
+        for name in [name for name, place in takes.items() if place == "query"]:
+            if name not in ("state", "label"):
+                await refused(route, "twice", query=[(name, "1"), (name, "1")])
+            if name not in ("key", "cursor"):
+                await refused(route, "empty", query=[(name, "")])
+        if "requestBody" in described:
+            await refused(route, "surprise", 422, fields={"surprise": 1})
+        else:
+            await refused(route, "no body", fields={"dry_run": True})
+        for name in ("If-Match", "If-Unmodified-Since", "Request-Key", "Idempotency-Key", "If-None-Match"):
+            if name in takes:
+                await refused(route, "twice", headers=[(name, "1"), (name, "2")])
+                await refused(route, "empty", headers=[(name, "")])
+            elif method != "GET" or name not in ("Idempotency-Key", "If-None-Match"):
+                await refused(route, name, headers=[(name, "1")])
+
+    await refused("POST /jobs/bulk", "note", fields={"action": "retry", "note": "once more"})
+    await refused("POST /jobs/bulk", "tennant", 422, fields={"filter": {"tennant": "acme"}})
+    await refused("POST /jobs", "tenant", fields={"app": "office", "type": "sync"})
+    await refused("POST /jobs", "titel", 422, fields={"content": {"titel": "May"}})
+    await refused("PUT /apps/{app}/overrides", "tenant", 422, fields={"limits": {"bank": {"tenant": "acme"}}})
+    await refused("PATCH /apps/{app}/settings", "audit_retention", 422, fields={"audit_retention": "1h"})
+    twice = b'{"action": "cancel", "dry_run": true, "filter": {}, "dry_run": false}'
+    assert (await yard.call("POST", "/jobs/bulk", twice))[0] == 400
+    assert await yard.sql(STATE) == before
+
+    # A job that blocks its lane has no place for the note of a skip.
+    server = await yard.puppet()
+    await yard.ok("POST", "/apps/shop/queues", {"name": "strict", "block_on_failure": True})
+    job = await shop.echo.options(queue="strict").enqueue()
+    await server.run("fail")
+    await yard.ok("POST", f"/jobs/{job.id}/skip", {"note": "paid by hand"})
+    assert (await yard.get("/audit", name=job.id))["items"][0]["after"]["note"] == "paid by hand"
 
 
 async def test_generated_requests_find_no_fault_and_no_answer_that_the_document_rules_out(yard, vault):

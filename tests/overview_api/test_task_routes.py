@@ -34,8 +34,8 @@ async def test_a_wrong_task_is_refused_and_a_task_from_code_is_not_changed_here(
     ):
         assert (await yard.call("POST", TASKS, NIGHTLY | changes))[0] == 422, changes
     assert (await yard.get(TASKS))["items"] == []
-    for method in ("PATCH", "DELETE"):
-        assert (await yard.call(method, "/apps/office/tasks/sync", {"every": "1h"}))[0] == 409
+    for method, body in (("PATCH", {"every": "1h"}), ("DELETE", None)):
+        assert (await yard.call(method, "/apps/office/tasks/sync", body))[0] == 409
 
 
 async def test_a_deleted_tasks_jobs_stay_without_it_even_if_its_name_is_used_again(yard):

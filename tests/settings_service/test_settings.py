@@ -104,8 +104,8 @@ async def test_a_save_that_was_based_on_an_older_revision_is_refused(yard):
     await yard.ok("PATCH", "/apps/shop/types/add/settings", {"attempts": 2})
     for _ in range(2):
         await yard.ok("PATCH", path, {"attempts": 2}, headers={"If-Match": seen, "Idempotency-Key": "once"})
-    for method in ("PATCH", "DELETE"):
-        assert (await yard.call(method, path, {"attempts": 3}, headers={"If-Match": seen}))[0] == 412
+    for method, body in (("PATCH", {"attempts": 3}), ("DELETE", None)):
+        assert (await yard.call(method, path, body, headers={"If-Match": seen}))[0] == 412
     assert (await yard.call("PUT", "/apps/shop/overrides", {}, headers={"If-Match": seen}))[0] == 412
     assert (await yard.get("/apps/shop/types/echo"))["overrides"] == {"attempts": 2}
 

@@ -34,10 +34,10 @@ def path(*parts: object) -> str:
 
 
 def call(method: str, route: str, body: object = None, **query: Any) -> bytes:
-    given = {name: str(value) for name, value in query.items() if value}
-    return with_api(
-        lambda api: api.call(method, route, None if body is None else encode(body), query=given)
-    ).body
+    """Of the query, None and False are left out. An empty value is sent, for the API to refuse."""
+    given = {name: value for name, value in query.items() if value is not None and value is not False}
+    address = f"{route}?{urlencode(given, doseq=True, errors='replace')}".removesuffix("?")
+    return with_api(lambda api: api.call(method, address, None if body is None else encode(body))).body
 
 
 def first_items(route: str, most: int, **query: Any) -> tuple[bytes, bool]:
@@ -45,8 +45,7 @@ def first_items(route: str, most: int, **query: Any) -> tuple[bytes, bool]:
     items, cursor = list[Raw](), None
     while True:
         paging = {"limit": min(most - len(items), limits.PAGE_ROWS), "cursor": cursor}
-        given = {name: value for name, value in (query | paging).items() if value}
-        page = decode(call("GET", f"{route}?{urlencode(given, doseq=True, errors='replace')}"), Page[Raw])
+        page = decode(call("GET", route, **query, **paging), Page[Raw])
         items += page.items
         if not (cursor := page.next) or len(items) >= most:
             return encode(items), bool(cursor)
@@ -58,7 +57,7 @@ def all_items(route: str, **query: Any) -> bytes:
 
 def items_of_apps(app: str | None, collection: str) -> bytes:
     """The types, queues or limits of one app, or of every app."""
-    apps = [app] if app else [each.name for each in decode(all_items("/apps"), list[Definition])]
+    apps = [each.name for each in decode(all_items("/apps"), list[Definition])] if app is None else [app]
     return encode(
         [item for each in apps for item in decode(all_items(path("apps", each, collection)), list[Raw])]
     )

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from jobyard.errors import JobFailed, NotFound
+from jobyard.errors import Invalid, JobFailed, NotFound
 from jobyard.messages.codec import decode, encode
 from jobyard.messages.jobs import Standing
 from jobyard.names import check_name
@@ -103,7 +103,10 @@ def _enqueue_one(app: str, type_name: str, args: str, options: str, wait: bool, 
     from jobyard.client.over_http import poll
 
     named = {"app": app, "type": type_name, "args": json_object("--args", args)}
-    body = encode(json_object("--options", options) | named)
+    chosen = json_object("--options", options)
+    if clash := sorted(chosen.keys() & named.keys()):
+        raise Invalid(f"--options: {clash[0]} is no option: leave it out")
+    body = encode(chosen | named)
     with sending(app, type_name, current_traceparent()):
         answer = with_api(lambda api: api.call("POST", "/jobs", body, key=secrets.token_hex(12)))
     job = decode(answer.body, Standing)

@@ -27,7 +27,8 @@ _RECONNECT_SECONDS = 1
 @click.option("--json", "as_json", is_flag=True, help="Print one CloudEvent a line, for programs.")
 def events(event: tuple[str, ...], as_json: bool, **wanted: str | None) -> None:
     """Print events as they happen, until Ctrl-C."""
-    query = {name: value for name, value in (wanted | {"event": ",".join(event)}).items() if value}
+    wanted["event"] = ",".join(event) if event else None
+    query = {name: value for name, value in wanted.items() if value is not None}
     with suppress(KeyboardInterrupt):
         with_api(lambda api: _follow(api, query, as_json))
 

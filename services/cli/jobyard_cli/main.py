@@ -23,10 +23,12 @@ from jobyard_cli import (
     tasks,
     tokens,
 )
+from jobyard_cli.options import WithoutRepeats
 from jobyard_cli.output import printable
 
 
 @click.group(
+    cls=WithoutRepeats,
     commands=[
         *services.COMMANDS,
         enqueue.enqueue,
@@ -44,7 +46,7 @@ from jobyard_cli.output import printable
         events.events,
         subscribers.subscribers,
         nats_users.nats_users,
-    ]
+    ],
 )
 @click.version_option(package_name="jobyard")
 def jobyard() -> None:

@@ -27,6 +27,9 @@ def _with_probes(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--probe-host", default="0.0.0.0", show_default=True, help="The address for --probe-port.")
     @functools.wraps(command)
     def wrapped(probe_host: str, probe_port: int | None, **options: Any) -> None:
+        source = click.get_current_context().get_parameter_source("probe_host")
+        if probe_port is None and source is not click.core.ParameterSource.DEFAULT:
+            raise click.UsageError("--probe-host needs --probe-port")
         command(ProbeAddress(probe_host, probe_port), **options)
 
     return wrapped
@@ -43,6 +46,8 @@ def dev(app: str | None, data_dir: Path, port: int | None, slots: int | None) ->
     """Run everything on this machine, with its own PostgreSQL and NATS."""
     from jobyard_cli.dev.stack import run_dev
 
+    if slots and not app:
+        raise click.UsageError("--slots needs MODULE:APP, since without it no executor runs")
     sys.exit(run_dev(app, data_dir, port, slots))
 
 

@@ -9,7 +9,7 @@ from msgspec import inspect
 from jobyard.errors import Invalid
 from jobyard.messages.field_types import field_types
 from jobyard.messages.settings import Settings
-from jobyard.names import quoted
+from jobyard.names import quoted, unknown
 
 _SWITCHES = dict.fromkeys(["true", "yes", "on", "y"], True) | dict.fromkeys(
     ["false", "no", "off", "n"], False
@@ -37,5 +37,10 @@ def assignments(pairs: Iterable[str], kind: type[Settings]) -> dict[str, Any]:
         field, has_value, text = pair.partition("=")
         if not has_value:
             raise Invalid(f"{quoted(pair)} is not FIELD=VALUE: write it like every=15m")
-        values[field_name(field)] = typed(field_name(field), text, kind)
+        if (name := field_name(field)) in values:
+            raise Invalid(f"{quoted(name)} is given twice")
+        # Here, because a command's own `name` or `type` would take the place of such a field.
+        if name not in field_types(kind):
+            raise Invalid(unknown("field", name, field_types(kind)))
+        values[name] = typed(name, text, kind)
     return values

@@ -5,7 +5,7 @@ import hashlib
 import re
 import secrets
 import typing
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -15,15 +15,16 @@ from msgspec import UNSET, Struct, structs
 
 from jobyard import limits
 from jobyard.bus import Bus
-from jobyard.errors import Forbidden, Invalid, Malformed, TooLarge
+from jobyard.errors import Forbidden, Invalid, Malformed
 from jobyard.messages.changes import Perishable
-from jobyard.messages.codec import convert, decode, encode
+from jobyard.messages.codec import convert, encode
 from jobyard.messages.fields import Text
 from jobyard.messages.tokens import Role
 from jobyard.service.catalog import Catalog
 from jobyard.service.catalogs import Catalogs
 from jobyard.service.database import Database
 from jobyard.values import storable
+from jobyard_overview import inputs
 from jobyard_overview.access import Caller
 from jobyard_overview.events.reading import News
 
@@ -117,11 +118,7 @@ class Route:
             )
 
     async def answer(self, call: Call) -> web.StreamResponse:
-        given: dict[str, object] = {}
-        if "query" in self.types:
-            given["query"] = read_query(call.request.query.items(), self.types["query"])
-        if "body" in self.types:
-            given["body"] = decode(await _read_body(call.request) or b"{}", self.types["body"])
+        given = await inputs.given_to(call.request, self.path, self.types)
         value = await self.handler(call, **given)
         if isinstance(value, web.StreamResponse):
             return value
@@ -143,31 +140,6 @@ class Routes(list[Route]):
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:40]
-
-
-async def _read_body(request: web.Request) -> bytes:
-    try:
-        if (request.content_length or 0) <= limits.BATCH_BYTES:
-            return await request.read()
-    except web.HTTPRequestEntityTooLarge:
-        pass
-    except web.RequestPayloadError as error:
-        raise Malformed(f"the body cannot be read: {error}") from None
-    raise TooLarge("the body is past the limit of 8 MiB")
-
-
-def read_query(pairs: Iterable[tuple[str, str]], kind: type[T]) -> T:
-    """`state` and `label` may repeat, and `state` may list several with commas. An empty value is none."""
-    values: dict[str, Any] = {}
-    for name, value in pairs:
-        if value and name in ("state", "label"):
-            values.setdefault(name, []).extend(value.split(",") if name == "state" else [value])
-        elif value:
-            values[name] = value
-    try:
-        return convert(values, kind, "parameter", strict=False)
-    except Invalid as error:
-        raise Malformed(str(error)) from None
 
 
 def given_fields(body: Struct) -> dict[str, Any]:

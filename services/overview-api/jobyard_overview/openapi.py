@@ -14,16 +14,9 @@ from aiohttp import web
 from jobyard.messages.api import Job, Problem
 from jobyard.messages.codec import describe_custom
 from jobyard_overview.calls import Call, Route
+from jobyard_overview.inputs import headers_of
 
 PREFIX = "/api/v1"
-
-# Each with a pattern for the routes that read it, and its meaning.
-_HEADERS = {
-    "Idempotency-Key": (r"(?!GET|.*/tokens).*", "A repeat with the same key does nothing more"),
-    "Request-Key": ("POST /jobs", "A resend with the same key gets the first status, 201 or 200"),
-    "If-Match": (r"(?!GET).*/(settings|overrides|tasks/\{name\})", "The ETag that the change is based on"),
-    "Last-Event-ID": ("GET /events", "Where to go on from"),
-}
 
 
 def document(routes: Sequence[Route]) -> dict[str, Any]:
@@ -89,7 +82,6 @@ def _parameters(route: Route, components: dict[str, Any]) -> list[dict[str, Any]
             for name, schema in struct["properties"].items()
         ]
     return parameters + [
-        {"name": name, "in": "header", "description": meaning, "schema": text}
-        for name, (routes, meaning) in _HEADERS.items()
-        if re.fullmatch(routes, f"{route.method} {route.path}")
+        {"name": header.name, "in": "header", "description": header.meaning, "schema": text}
+        for header in headers_of(route.method, route.path)
     ]

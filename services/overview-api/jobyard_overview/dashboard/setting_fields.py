@@ -81,7 +81,7 @@ class Field:
 @cache
 def fields_of(kind: type[Settings]) -> dict[str, list[Field]]:
     """In groups. A setting that no group names goes into the first."""
-    types = field_types(kind)
+    types = dict(field_types(kind))
     groups = {
         title: [_field(name, help, types.pop(name)) for name, help in group.items() if name in types]
         for title, group in _GROUPS.items()

@@ -5,13 +5,17 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Concatenate, ParamSpec, TypeVar
 from urllib.parse import urlencode
 
+from msgspec import Struct
+
 from jobyard.messages.api import Page, Paging
 from jobyard.messages.codec import convert
-from jobyard_overview.calls import Call, read_query
+from jobyard_overview.calls import Call
+from jobyard_overview.inputs import read_query
 from jobyard_overview.routes import ROUTES, jobs
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Q = TypeVar("Q", bound=Struct)
 Handler = Callable[..., Awaitable[object]]
 
 ROUTE_OF = {route.handler: route for route in ROUTES}
@@ -46,10 +50,11 @@ class Visit(Call):
             page = Page(page.items + more.items, more.next)
         return page.items
 
-    def query(self, kind: type[T], *ignored: str, **defaults: object) -> T:
-        """The address's parameters, checked as the API checks its own."""
-        given = [(name, value) for name, value in self.request.query.items() if name not in ignored]
-        return read_query([*((name, str(value)) for name, value in defaults.items()), *given], kind)
+    def query(self, kind: type[Q], *ignored: str, **defaults: object) -> Q:
+        """The address's parameters, checked as the API checks its own. A form's empty field is none."""
+        given = [(name, value) for name, value in self.request.query.items() if value and name not in ignored]
+        usual = [(name, str(value)) for name, value in defaults.items() if name not in dict(given)]
+        return read_query([*usual, *given], kind)
 
     def link(self, **changes: object) -> str:
         """This page's first rows, with some parameters changed. None takes one out."""

@@ -7,7 +7,7 @@ from datetime import datetime
 from msgspec import structs
 
 from jobyard import limits
-from jobyard.errors import Invalid, NotFound
+from jobyard.errors import Invalid, Malformed, NotFound
 from jobyard.messages import subjects
 from jobyard.messages.api import Bulk, BulkCount
 from jobyard.messages.codec import encode
@@ -36,6 +36,8 @@ async def act_in_bulk(call: Call, body: Bulk) -> BulkCount:
 
     A repeat with the same Idempotency-Key leaves alone the jobs that have come or ended since the first.
     """
+    if body.action == "retry" and body.note is not None:
+        raise Malformed("note: a retry takes no note: leave it out")
     asked, catalogs = JobFilter.for_action(body.filter), await call.catalogs()
     _check_names(call.caller, asked, catalogs)
     if body.dry_run:

@@ -83,13 +83,14 @@ async def _on_job(turn: Turn, command: Act) -> Accepted:
         turn.changes, job, command.verb, command.origin, twins, command.note, command.priority, command.notice
     )
     after = _audited_facts(job) | ({"notify": command.notice.to} if command.notice else {})
-    _audit(turn, command, command.verb, "job", str(job.id), before, after, job.tenant)
+    _audit(turn, command, command.verb, "job", str(job.id), before, after | _note(command), job.tenant)
     return Accepted([job.id], [])
 
 
 async def _in_bulk(turn: Turn, command: ActInBulk) -> Accepted:
     if done := await act_in_bulk(turn, command):
-        _audit(turn, command, f"bulk_{command.verb}", "job", f"{len(done)} jobs", None, {"jobs": done})
+        after = {"jobs": done, **_note(command)}
+        _audit(turn, command, f"bulk_{command.verb}", "job", f"{len(done)} jobs", None, after)
     return Accepted(done, [])
 
 
@@ -120,6 +121,11 @@ async def _set_lane_rate(turn: Turn, command: SetLaneRate) -> None:
     turn.changes.stir(command.queue, command.lane)
     before, after = ({"key": command.lane, "rate_limit": rate} for rate in (was, command.rate_limit))
     _audit(turn, command, "set_lane_rate", "queue", command.queue, before, after)
+
+
+def _note(command: Act | ActInBulk) -> dict[str, str]:
+    """The job itself keeps none from a second cancel, or from a skip that only frees its lane."""
+    return {"note": command.note} if command.note else {}
 
 
 def _audited_facts(job: Job) -> dict[str, Any]:
