@@ -54,7 +54,8 @@ def _title(word: str, count: int, rows: int) -> str:
 
 
 def _server(server: ServerView) -> list[object]:
-    load = [f"{server.cpus:g}", f"{server.active_slots} of {server.slots}", f"{server.cpu_load:.0%}"]
+    cpu_load = None if server.cpu_load is None else f"{server.cpu_load:.0%}"
+    load = [f"{server.cpus:g}", f"{server.active_slots} of {server.slots}", cpu_load]
     return [server.name, server.app, server.version, server.state, *load, server.snapshot_at]
 
 

@@ -4,12 +4,15 @@ import hmac
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import partial
 from typing import Any
 
 from asyncpg import Record
+from msgspec import structs
 
 from jobyard.errors import Forbidden, NotFound, Unauthorized
+from jobyard.messages.changes import Pause
 from jobyard.messages.codec import convert
 from jobyard.messages.jobs import NewJob, Origin
 from jobyard.messages.settings import SYSTEM
@@ -42,6 +45,11 @@ class Caller:
         return self.token.role == "admin"
 
     @property
+    def sees_all_tenants(self) -> bool:
+        """Only then may it see what all tenants' jobs add up to, or what an operator wrote about them."""
+        return self.token.tenants is None
+
+    @property
     def origin(self) -> Origin:
         identity = f"http:{self.token.name}"
         return Origin(caller=identity, started_by=identity, admin=self.is_admin)
@@ -64,8 +72,14 @@ class Caller:
         in_tenants = self.token.tenants is None or job["tenant"] in self.token.tenants
         return is_own and in_tenants and (self.is_admin or not job["system"])
 
+    def pause_of(self, defined: Defined[Any], now: datetime) -> Pause | None:
+        """The one in force. Its note may be about any tenant."""
+        if not (defined.pause and defined.pause.holds(now)):
+            return None
+        return defined.pause if self.sees_all_tenants else structs.replace(defined.pause, note=None)
+
     def check_may_change(self, defined: Defined[Any]) -> None:
-        if self.token.tenants is not None and not isinstance(defined, Task):
+        if not self.sees_all_tenants and not isinstance(defined, Task):
             raise Forbidden(f"this holds for every tenant, and the token is limited to {self._tenants}")
 
     @property
@@ -74,16 +88,18 @@ class Caller:
 
     def jobs(self) -> Where:
         """The jobs that the caller may see."""
-        token, where = self.token, Where()
+        token, where = self.token, self.tenants()
         if token.apps is not None:
             where.one_of("app", token.apps)
-        if token.tenants is not None:
-            where.one_of("tenant", token.tenants)
         if token.role == "user":
             where.one_of("started_by", [self.origin.started_by])
         if not self.is_admin:
             where.add("NOT system")
         return where
+
+    def tenants(self) -> Where:
+        """The jobs of the caller's tenants, whether it may see each of them or not."""
+        return Where() if self.token.tenants is None else Where().one_of("tenant", self.token.tenants)
 
     def totals(self) -> Where:
         """The rows of the totals that count those jobs, each job once. A user has none."""

@@ -10,6 +10,7 @@ from msgspec import Raw
 from jobyard.cron import Cron
 from jobyard.durations import in_words
 from jobyard.errors import Invalid
+from jobyard.messages.changes import Pause
 from jobyard.messages.codec import as_dict, decode
 from jobyard.messages.definitions import Definition, Pausable, TaskStatus, TaskView, TypeView
 from jobyard.messages.fields import name_in
@@ -18,23 +19,30 @@ from jobyard.service.catalog import Catalog
 from jobyard.service.defined import Defined, Task
 from jobyard.service.queueing import settings_in
 from jobyard.service.statements import Statements
+from jobyard_overview.access import Caller
 
 sql = Statements(__file__)
 
 
-async def views(connection: Connection, catalog: Catalog, found: list[Defined[Any]]) -> list[Any]:
+async def views(
+    connection: Connection, caller: Caller, catalog: Catalog, found: list[Defined[Any]]
+) -> list[Any]:
     task_ids = [each.id for each in found if isinstance(each, Task)]
     states = {row["id"]: row for row in await sql.task_states.rows(connection, app=catalog.app, ids=task_ids)}
     now = await connection.fetchval("SELECT now()")
     shaped: list[Definition] = []
     for defined in found:
         if isinstance(defined, Task):
-            shaped.append(_task(catalog, defined, states[defined.id]))
+            shaped.append(_task(caller, catalog, defined, states[defined.id]))
         elif defined.kind == "type":
             schema = decode(defined.args_schema, dict) if defined.args_schema else None
-            shaped.append(TypeView(**_layers(catalog, defined), **_pause(defined, now), args_schema=schema))
+            shaped.append(
+                TypeView(
+                    **_layers(catalog, defined), **_pause(caller.pause_of(defined, now)), args_schema=schema
+                )
+            )
         elif defined.kind == "queue":
-            shaped.append(Pausable(**_layers(catalog, defined), **_pause(defined, now)))
+            shaped.append(Pausable(**_layers(catalog, defined), **_pause(caller.pause_of(defined, now))))
         else:
             shaped.append(Definition(**_layers(catalog, defined)))
     return shaped
@@ -59,15 +67,18 @@ def _shown(catalog: Catalog, defined: Defined[Any], settings: Settings) -> dict[
     return as_dict(settings_in(catalog, getattr(settings, "queue", None), defined, settings))
 
 
-def _pause(defined: Defined[Any], now: datetime) -> dict[str, Any]:
-    pause = defined.pause if defined.pause and defined.pause.holds(now) else None
+def _pause(pause: Pause | None) -> dict[str, Any]:
     return {"paused": pause is not None, "pause": pause}
 
 
-def _task(catalog: Catalog, task: Task, state: Record) -> TaskView:
+def _task(caller: Caller, catalog: Catalog, task: Task, state: Record) -> TaskView:
     settings, status = task.settings, task_status(task, state)
+    layers = _layers(catalog, task)
+    for name in ("defaults", "overrides", "settings"):
+        layers[name] = _with_visible_after(layers[name], caller, catalog)
+    after = layers["settings"].get("after")
     view = TaskView(
-        **_layers(catalog, task),
+        **layers,
         **{name: getattr(settings, name) for name in ("title", "description", "group", "priority")},
         **{name: state[name] for name in ("last_success_at", "average_queue_seconds", "average_run_seconds")},
         state=status,
@@ -76,7 +87,7 @@ def _task(catalog: Catalog, task: Task, state: Record) -> TaskView:
         tenant=task.tenant,
         content=task.content,
         creator=task.creator and name_in(task.creator),
-        schedule=_in_words(task),
+        schedule=_in_words(task, after),
         run=state["run_id"],
         next_run_at=state["next_run_at"] if status in ("active", "paused") else None,
         paused_until=state["paused_at"] + settings.error_pause if status == "paused" else None,
@@ -86,8 +97,14 @@ def _task(catalog: Catalog, task: Task, state: Record) -> TaskView:
             f"error_window is too short ever to hold {settings.min_runs} runs, so the task never pauses"
         )
     if settings.after and (settings.after not in catalog.tasks or catalog.tasks[settings.after].retired):
-        view.warnings.append(f"it runs after {settings.after}, which no longer runs")
+        view.warnings.append(f"it runs after {after}, which no longer runs")
     return view
+
+
+def _with_visible_after(values: dict[str, Any], caller: Caller, catalog: Catalog) -> dict[str, Any]:
+    """Someone who sees more can make a task run after one that this caller may not see."""
+    earlier = catalog.tasks.get(str(values.get("after") or ""))
+    return values | {"after": "another task"} if earlier and not caller.sees(earlier) else values
 
 
 async def halted_tasks(connection: Connection) -> dict[int, Record]:
@@ -107,14 +124,14 @@ def task_status(task: Task, state: Record | None) -> TaskStatus:
     return next(status for status, holds in conditions.items() if holds)
 
 
-def _in_words(task: Task) -> str:
+def _in_words(task: Task, after: str | None) -> str:
     settings, parts = task.settings, []
     if settings.cron:
         parts.append(Cron(settings.cron, settings.timezone).words)
     elif settings.every is not None:
         parts.append(f"Every {in_words(settings.every.total_seconds())}" if settings.every else "Every cycle")
-    if settings.after:
-        parts.append(f"{'after' if parts else 'After'} {settings.after}")
+    if after:
+        parts.append(f"{'after' if parts else 'After'} {after}")
     return ", and ".join(parts) or "Only when asked"
 
 

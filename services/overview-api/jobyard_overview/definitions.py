@@ -45,7 +45,7 @@ async def find(call: Call, kind: Kind, name: str | None = None) -> tuple[Catalog
 async def show(call: Call, kind: Kind, shape: type[D], name: str | None = None) -> D:
     catalog, defined = await find(call, kind, name)
     async with call.backend.database.connection() as connection:
-        [view] = await views(connection, catalog, [defined])
+        [view] = await views(connection, call.caller, catalog, [defined])
     assert isinstance(view, shape)
     call.headers["ETag"] = f'"{view.revision}"'
     return view
@@ -67,7 +67,7 @@ async def page_of(call: Call, kind: Kind, paging: Paging) -> Page[Any]:
     )
     found = heapq.nsmallest(paging.limit + 1, visible, key=lambda each: each.name)
     async with call.backend.database.connection() as connection:
-        items = await views(connection, catalog, found[: paging.limit])
+        items = await views(connection, call.caller, catalog, found[: paging.limit])
     return Page(items, items[-1].name if len(found) > paging.limit else None)
 
 

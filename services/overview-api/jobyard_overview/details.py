@@ -50,6 +50,14 @@ def queue_state(job: Record) -> int | None:
     return 1800 if state == "timed_out" and not job["attempt"] else _QUEUE_STATES[state]
 
 
+def error(job: Record, hidden: set[int]) -> str | None:
+    """That of a job which was skipped for its dependency names that one."""
+    stored: str | None = job["error"]
+    if stored and job["reason"] == "dependency" and hidden.intersection(job["depends_on"]):
+        return "a job that it depends on did not complete"
+    return stored
+
+
 def detail(job: Record, reason: str | None, situation: Situation, hidden: set[int]) -> str:
     """It names none of the `hidden` jobs."""
     if job["state"] == "waiting":
@@ -85,7 +93,8 @@ def _running_or_ended(job: Record, reason: str | None, situation: Situation, hid
     }
     blocks = ", and blocks its lane" if job["lane_role"] == "blocking" else ""
     return _sentence(
-        f"{job['state'].replace('_', ' ').capitalize()} {when}{blocks}", why.get(reason or "", job["error"])
+        f"{job['state'].replace('_', ' ').capitalize()} {when}{blocks}",
+        why.get(reason or "", error(job, hidden)),
     )
 
 
@@ -119,10 +128,9 @@ def _waiting(job: Record, reason: str | None, situation: Situation, hidden: set[
 
 
 def _parents(ids: list[int], hidden: set[int]) -> str:
-    named = [str(each) for each in ids if each not in hidden][:5]
-    if not named:
-        return f"{len(ids)} jobs" if len(ids) > 1 else "another job"
-    rest = len(ids) - len(named)
+    if not (visible := [str(each) for each in ids if each not in hidden]):
+        return "another job"
+    named, rest = visible[:5], len(visible[5:])
     return f"job{'s' * (len(named) > 1)} {', '.join(named)}" + (f" and {rest} more" if rest else "")
 
 

@@ -22,10 +22,11 @@ _VISIBLE = Statement(
     "SELECT id, app FROM jobyard.all_jobs WHERE id = ANY ($ids::bigint[]) AND {where} ORDER BY id"
 )
 _AS_STORED = (
-    "id", "uuid", "app", "type", "task", "state", "description", "content", "priority", "error", "attempt",
+    "id", "uuid", "app", "type", "task", "state", "description", "content", "priority", "attempt",
     "attempts", "server", "queue", "key", "tenant", "owner", "created_at", "run_at", "deadline", "started_at",
-    "finished_at", "average_queue_seconds", "average_run_seconds",
+    "finished_at",
 )  # fmt: skip
+_AVERAGES = ("average_queue_seconds", "average_run_seconds")
 
 
 async def visible_among(connection: Connection, caller: Caller, ids: Iterable[int]) -> dict[int, str]:
@@ -80,13 +81,18 @@ class JobReader:
     def _fields(self, row: Record, hidden: set[int]) -> dict[str, Any]:
         reason, now = self.situation.reason(row), self.situation.now
         waited, ran = details.queue_seconds(row, now), details.run_seconds(row, now)
+        # A type's averages are made of every tenant's jobs. A task has one tenant.
+        has_averages = self.caller.sees_all_tenants or row["task_id"]
+        averages = {name: row[name] if has_averages else None for name in _AVERAGES}
         so_far, usual = {
-            "waiting": (waited, row["average_queue_seconds"]),
-            "running": (ran, row["average_run_seconds"]),
+            "waiting": (waited, averages["average_queue_seconds"]),
+            "running": (ran, averages["average_run_seconds"]),
         }.get(row["state"], (None, None))
         late_seconds = so_far - usual if so_far is not None and usual is not None and so_far > usual else None
         return {name: row[name] for name in _AS_STORED} | {
+            **averages,
             "reason": reason,
+            "error": details.error(row, hidden),
             "detail": details.detail(row, reason, self.situation, hidden),
             "parent": None if row["parent"] in hidden else row["parent"],
             "duplicate_of": None if row["duplicate_of"] in hidden else row["duplicate_of"],

@@ -29,4 +29,10 @@ def check_references(catalog: Catalog, changed: Mapping[tuple[Kind, str], Settin
         if after and after != catalog.after_of(name):
             if after not in catalog.tasks and after not in afters:
                 raise Invalid(f"after: {unknown('task', after, catalog.tasks)}")
-            layers.check_after(name, lambda each: afters[each] if each in afters else catalog.after_of(each))
+            try:
+                layers.check_after(name, lambda each: afters.get(each, catalog.after_of(each)))
+            except Invalid:
+                # The tasks in between may be another tenant's.
+                raise Invalid(
+                    f"after: these tasks would run in a circle: {after} runs after {name}"
+                ) from None

@@ -211,8 +211,8 @@ class ServerView(Struct, kw_only=True):
     state: Literal["active", "draining", "lost"]
     cpus: float
     slots: int
-    active_slots: int
-    cpu_load: float
+    active_slots: Annotated[int, Meta(description="Those that jobs of the token's tenants use")]
+    cpu_load: Annotated[float | None, Meta(description="Null for a token that is limited to tenants")]
     snapshot_at: datetime
 
 

@@ -16,11 +16,7 @@ def settings_handlers(kind: Kind) -> tuple[Handler, Handler]:
 
 
 def may_override(visit: Visit, kind: Kind) -> bool:
-    return visit.may(settings_handlers(kind)[0]) and (kind == "task" or acts_for_all_tenants(visit))
-
-
-def acts_for_all_tenants(visit: Visit) -> bool:
-    return visit.caller.token.tenants is None
+    return visit.may(settings_handlers(kind)[0]) and (kind == "task" or visit.caller.sees_all_tenants)
 
 
 def run_buttons(visit: Visit, task: TaskView, catalog: Catalog) -> list[Button]:
@@ -62,7 +58,7 @@ def delete_task_button(visit: Visit, task: TaskView) -> list[Button]:
 
 def pause_button(visit: Visit, kind: str, defined: Pausable, *, named: bool = False) -> list[Button]:
     """Resumes the type or queue if it is paused."""
-    if not acts_for_all_tenants(visit):
+    if not visit.caller.sees_all_tenants:
         return []
     visit, name = visit.at(app=defined.app, name=defined.name), f"the {kind} {defined.name}"
     if defined.paused:
@@ -92,13 +88,13 @@ def queue_buttons(visit: Visit, queue: Pausable) -> list[Button]:
         then="/queues",
         danger=True,
     )
-    return pause_button(visit, "queue", queue) + delete if acts_for_all_tenants(visit) else []
+    return pause_button(visit, "queue", queue) + delete if visit.caller.sees_all_tenants else []
 
 
 def new_queue_button(visit: Visit, app: str) -> list[Button]:
     how = {"question": f"New queue in {app}", "confirm": "Create queue", "fields": "queue"}
     found = button(visit.at(app=app), queues.create_queue, "New queue", "Created the queue", **how)
-    return found if acts_for_all_tenants(visit) else []
+    return found if visit.caller.sees_all_tenants else []
 
 
 def lane_rate_button(visit: Visit, key: str | None, rate: int | None, label: str) -> list[Button]:
@@ -113,4 +109,4 @@ def lane_rate_button(visit: Visit, key: str | None, rate: int | None, label: str
         fields="rate",
         values={"rate_limit": rate},
     )
-    return found if acts_for_all_tenants(visit) else []
+    return found if visit.caller.sees_all_tenants else []

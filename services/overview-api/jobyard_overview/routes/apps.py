@@ -19,7 +19,10 @@ async def list_apps(call: Call, query: Paging) -> Page[Definition]:
         catalog for app, catalog in sorted((await call.catalogs()).items()) if app > (query.cursor or "")
     ]
     async with call.backend.database.connection() as connection:
-        items = [(await views(connection, catalog, [catalog.own]))[0] for catalog in catalogs[: query.limit]]
+        items = [
+            (await views(connection, call.caller, catalog, [catalog.own]))[0]
+            for catalog in catalogs[: query.limit]
+        ]
     return Page(items, items[-1].name if len(catalogs) > query.limit else None)
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from datetime import timedelta
 from math import inf
 
+from asyncpg import Connection
 from msgspec import structs
 
 from jobyard.messages.api import (
@@ -51,7 +52,7 @@ async def get_overview(call: Call, query: OverviewQuery) -> Overview:
         situation = await Situation.read(connection, catalogs)
         counts = await sql.counts.filled(where=str(where)).row(connection, **where.values)
         totals = await sql.totals.filled(where=str(scope)).row(connection, **scope.values)
-        busy = Counter({row["server_id"]: row["slots"] for row in await sql.active_slots.rows(connection)})
+        busy = await _active_slots(connection, call.caller.tenants())
         reader = JobReader(connection, situation, call.caller)
         rows = await sql.running.filled(where=str(where)).rows(connection, most=_LISTED, **where.values)
         running = await _listed(reader, [row["id"] for row in rows])
@@ -59,7 +60,8 @@ async def get_overview(call: Call, query: OverviewQuery) -> Overview:
     assert counts and totals
     servers = [
         ServerView(
-            **{name: server[name] for name in ("name", "app", "version", "cpus", "slots", "cpu_load")},
+            **{name: server[name] for name in ("name", "app", "version", "cpus", "slots")},
+            cpu_load=server["cpu_load"] if call.caller.sees_all_tenants else None,
             state="lost" if server["state"] == "crashed" else server["state"],
             active_slots=min(busy[server["id"]], server["slots"]),
             snapshot_at=server["seen_at"],
@@ -82,13 +84,18 @@ async def get_activity(call: Call, query: ActivityQuery) -> Activity:
     return Activity(minutes * 60, [Period(**row) for row in rows])
 
 
+async def _active_slots(connection: Connection, where: Where) -> Counter[str]:
+    rows = await sql.active_slots.filled(where=str(where)).rows(connection, **where.values)
+    return Counter({row["server_id"]: row["slots"] for row in rows})
+
+
 async def _waiting(
     reader: JobReader, where: Where, app: str | None
 ) -> tuple[list[WaitingJob], list[JobSummary]]:
     """The first jobs to start, and for each app the first that no server can run."""
     line = Line(reader.connection, reader.situation)
     front = visible = await line.facts(await front_of(line, where, _LISTED))
-    if visible and reader.caller.token.tenants is not None:
+    if visible and not reader.caller.sees_all_tenants:
         # The other tenants' jobs take slots too.
         apps = [app] if app else list(reader.situation.catalogs)
         front = await line.facts(await front_of(line, Where().one_of("app", apps), _LISTED))

@@ -21,7 +21,7 @@ ORDER BY start
 
 -- name: active_slots
 SELECT server_id, sum(coalesce(slots_taken, slots)) AS slots FROM jobyard.jobs
-WHERE token IS NOT NULL AND state <> 'waiting' AND claiming IS NULL GROUP BY 1
+WHERE token IS NOT NULL AND state <> 'waiting' AND claiming IS NULL AND {where} GROUP BY 1
 
 -- name: running
 SELECT id FROM jobyard.all_jobs WHERE state = 'running' AND token IS NOT NULL AND {where}

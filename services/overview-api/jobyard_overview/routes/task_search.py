@@ -39,5 +39,5 @@ async def search_tasks(call: Call, query: TasksQuery) -> Page[TaskView]:
         )
         found = heapq.nsmallest(query.limit + 1, candidates)
         for app, of_app in groupby(found[: query.limit], key=lambda each: each[0]):
-            items += await views(connection, catalogs[app], [task for _, _, task in of_app])
+            items += await views(connection, call.caller, catalogs[app], [task for _, _, task in of_app])
     return Page(items, f"{items[-1].app}/{items[-1].name}" if len(found) > query.limit else None)

@@ -37,7 +37,7 @@ async def explain(line: Line, caller: Caller, job: JobSummary) -> Explanation:
     if job.reason == "concurrency_limit" and (held := forecast.limits.held_in_its_way(facts)):
         prospect.blocked_by = [each["id"] for each in held if caller.sees_job(each)]
         sentences.append(free_held_places(prospect.blocked_by))
-    sentences.append(way_out(job.reason, facts, forecast, prospect.ahead, is_stuck=not expected))
+    sentences.append(way_out(caller, job.reason, facts, forecast, prospect.ahead, is_stuck=not expected))
     if expected and job.deadline and expected >= job.deadline:
         sentences.append("As things stand, its deadline will pass first")
     return Explanation(

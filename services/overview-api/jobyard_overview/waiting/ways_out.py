@@ -2,6 +2,7 @@
 
 from jobyard.names import counted
 from jobyard.service.catalog import Catalog
+from jobyard_overview.access import Caller
 from jobyard_overview.waiting.crowds import Facts
 from jobyard_overview.waiting.forecast import Forecast
 
@@ -19,7 +20,9 @@ _STUCK = {
 }
 
 
-def way_out(reason: str | None, job: Facts, forecast: Forecast, ahead: int | None, *, is_stuck: bool) -> str:
+def way_out(
+    caller: Caller, reason: str | None, job: Facts, forecast: Forecast, ahead: int | None, *, is_stuck: bool
+) -> str:
     catalog = forecast.situation.catalogs[job["app"]]
     in_front = f"{counted(ahead, 'job')} {'is' if ahead == 1 else 'are'} ahead of it. " if ahead else ""
     if reason == "queue" and ahead == 1:
@@ -39,7 +42,7 @@ def way_out(reason: str | None, job: Facts, forecast: Forecast, ahead: int | Non
         case "concurrency_limit" | "rate_limit":
             return in_front + _limit(reason, job, catalog)
         case "paused":
-            return _pauses(job, catalog, forecast)
+            return _pauses(caller, job, catalog, forecast)
         case "queue" | "dependency" if is_stuck and not forecast.servers_for(job):
             return f"{in_front}{_missing_server(job, forecast)}"
         case "queue" | "dependency" if is_stuck:
@@ -84,12 +87,12 @@ def _limit(reason: str, job: Facts, catalog: Catalog) -> str:
     return ""
 
 
-def _pauses(job: Facts, catalog: Catalog, forecast: Forecast) -> str:
+def _pauses(caller: Caller, job: Facts, catalog: Catalog, forecast: Forecast) -> str:
     holders = (catalog.types.get(job["type"]), catalog.queues.get(job["queue"] or ""))
     gates = [
         f"Resume the {each.kind} {each.name} to let it go"
-        + (f" (paused with the note: {each.pause.note})" if each.pause.note else "")
+        + (f" (paused with the note: {pause.note})" if pause.note else "")
         for each in holders
-        if each and each.pause and each.pause.holds(forecast.situation.now)
+        if each and (pause := caller.pause_of(each, forecast.situation.now))
     ]
     return ". ".join(["Resume the job", *gates] if job["paused"] else gates)
