@@ -83,6 +83,7 @@ class QueueKeywords(TypedDict, total=False):
     block_on_failure: bool
     block_on_timeout: bool
     rate_limit: int | None
+    per_tenant: bool
 
 
 class TaskKeywords(TypeKeywords, total=False):

@@ -301,3 +301,21 @@ async def test_a_refusal_is_told_though_the_dialog_was_left_and_a_busy_button_st
     await window.shows("#toasts .bad", "canceled")
     await requests[0].continue_()
     await expect(window("main [aria-busy]")).to_have_count(0)
+
+
+async def test_a_tenants_operator_finds_tunes_and_clears_its_own_lane_and_sees_no_other(yard, browser):
+    await yard.override("queues/ledger", per_tenant=True)
+    jobs = [await shop.post.options(tenant=each).enqueue(9) for each in ("acme", "globex", "acme", "globex")]
+    server = await yard.puppet()
+    await server.finish(*await server.claim(), kind="fail")
+    window, _ = await browser.as_role("operator", tenants=["acme"])
+    await window.open("/apps/shop/queues/ledger")
+    assert "globex" not in await window.page.content()
+    await window("#lanes a.name").first.click()
+    await window.shows("#head", "Tenant acme", "2 jobs in line")
+    await window.press("Change rate limit")
+    await window.confirm(rate_limit="1000000")
+    await window.shows("#head", "1,000,000 an hour")
+    await window.press("Retry", f"#job-{jobs[0].id}")
+    await window.told("Retried")
+    assert [(await server.run()).job_id for _ in range(2)] == [jobs[0].id, jobs[2].id]

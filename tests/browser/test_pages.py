@@ -64,6 +64,7 @@ async def test_every_page_shows_its_facts_and_fits_a_phone(yard, browser):
 
 
 async def test_markup_in_anything_that_people_write_shows_as_text(yard, window):
+    await yard.override("queues/ledger", per_tenant=True)
     token = {"name": MARKUP, "role": "operator", "tenants": [MARKUP]}
     secret = (await yard.ok("POST", "/tokens", token))["token"]
     content = dict.fromkeys(("name", "owner", "project"), MARKUP) | {"link": "javascript:alert(1)"}
@@ -89,7 +90,7 @@ async def test_markup_in_anything_that_people_write_shows_as_text(yard, window):
         *("/", f"/jobs?{filters}", "/tasks", "/queues", "/tokens", "/audit", f"/jobs/{failed}/log"),
         *(f"/jobs/{each}" for each in (failed, running, behind, canceled)),
         *(f"/apps/shop/tasks/odd{part}" for part in ("", "/edit", "/settings")),
-        *(f"/apps/shop/queues/{part}" for part in ("mail", "ledger", f"ledger/lane?key={quote(MARKUP)}")),
+        *(f"/apps/shop/queues/{part}" for part in ("mail", "ledger", f"ledger/lane?tenant={quote(MARKUP)}")),
     ):
         await window.open(path)
         await window.shows("main", MARKUP)

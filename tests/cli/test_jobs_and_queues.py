@@ -123,10 +123,22 @@ async def test_a_queue_is_made_tuned_paused_and_deleted(yard):
     await run("queues", "set", "shop", "faxes", "block_on_timeout=no")
     await run("queues", "rate", "shop", "faxes", 60)
     assert ["Note", "audit"] in await table("queues", "pause", "shop", "faxes", "--note", "audit")
-    assert ["shop", "faxes", "paused", "true", "false", "60"] in await table("queues", "list")
+    assert ["shop", "faxes", "paused", "true", "false", "60", "false"] in await table("queues", "list")
     assert (await data("queues", "resume", "shop", "faxes"))["paused"] is False
     assert await data("queues", "delete", "shop", "faxes") == {"deleted": "faxes"}
     assert "faxes" not in [queue["name"] for queue in await data("queues", "list", "shop")]
+
+
+async def test_a_tenants_lane_is_listed_and_tuned_by_its_tenant_and_key(yard):
+    await run("queues", "set", "shop", "ledger", "per_tenant=true")
+    acme, globex = [await shop.post.options(tenant=each).enqueue(9) for each in ("acme", "globex")]
+    await run("queues", "rate", "shop", "ledger", 0, "--tenant", "acme", "--key", 9)
+    assert (await attempt("queues", "rate", "shop", "ledger", 0, "--tenant", "acme")).exit_code == 1
+    assert ["acme", "9", "waiting", "1", str(acme.id), "0"] in await table(
+        "queues", "lanes", "shop", "ledger"
+    )
+    line = await data("queues", "line", "shop", "ledger", "--tenant", "globex", "--key", 9)
+    assert [job["id"] for job in line] == await (await yard.puppet()).claim_ids() == [globex.id]
 
 
 async def test_a_lane_and_a_shared_limit_get_rates_of_their_own(yard, post):

@@ -167,3 +167,39 @@ async def test_retention_keeps_the_dependencies_of_jobs_in_the_inbox_and_in_open
     await yard.start_scheduler()
     assert await server.drain() == [child.id for child in children]
     assert await Retention(database).delete_old_jobs() == 2
+
+
+async def test_in_a_blocking_queue_a_job_whose_dependency_failed_blocks_its_lane_when_its_turn_comes(yard):
+    parent, server = await after(), await yard.puppet()
+    earlier, child, later = [await after(*parents, queue="ledger") for parents in ((), (parent,), ())]
+    of_parent, of_earlier = await server.claim()
+    await server.finish(of_parent, kind="fail")
+    late, last = await after(parent, queue="ledger", key="late"), await after(queue="ledger", key="late")
+    assert await yard.facts([child, late], "state", "blocking") == [("skipped", False), ("skipped", True)]
+    assert (await yard.get(f"/jobs/{later.id}/explain"))["blocked_by"] == [earlier.id, child.id]
+    await server.finish(of_earlier)
+    assert await server.claim() == []
+    assert await yard.facts([child, later], "reason", "queue_state") == [("dependency", 900), ("blocked", 0)]
+    await yard.sql("UPDATE jobyard.finished_jobs SET finished_at = finished_at - interval '1 year'")
+    assert await run(yard, "delete_old_jobs") == 1
+
+    await yard.act("skip", late)
+    await parent.retry()
+    assert await server.drain() == [job.id for job in (last, parent, child, later)]
+    assert await yard.facts([late], "state", "queue_state") == [("skipped", 1050)]
+
+
+async def test_a_job_that_blocks_for_a_dependency_never_waits_unseen_for_one_that_has_rejoined_a_lane(yard):
+    parents = [await after(queue="ledger", key="own"), await after(queue="mail")]
+    own, own_next = await after(parents[0], queue="ledger", key="own"), await after(queue="ledger", key="own")
+    other, other_next = await after(parents[1], queue="ledger"), await after(queue="ledger")
+    for parent in parents:
+        await parent.cancel()
+        await parent.retry()
+    assert await yard.facts([own, other], "state", "blocking") == [("waiting", False), ("skipped", True)]
+    with pytest.raises(Conflict, match="comes back by itself"):
+        await other.retry()
+    order = await (await yard.puppet()).drain()
+    for lane in ([own_next, parents[0], own], [parents[1], other, other_next]):
+        ids = [job.id for job in lane]
+        assert [each for each in order if each in ids] == ids

@@ -48,7 +48,14 @@ async def test_the_key_comes_with_the_job_or_from_its_argument_by_every_route(ya
     ]
     assert await yard.facts(jobs, "queue", "key") == [("ledger", "7")] * 4
     assert (await yard.get(f"{LEDGER}/lanes"))["items"] == [
-        {"key": "7", "status": "waiting", "length": 4, "first_job": jobs[0], "rate_limit": None}
+        {
+            "tenant": None,
+            "key": "7",
+            "status": "waiting",
+            "length": 4,
+            "first_job": jobs[0],
+            "rate_limit": None,
+        }
     ]
     await yard.override("types/post", queue="mail")
     assert await (await yard.puppet()).drain() == jobs
@@ -228,7 +235,12 @@ async def test_a_queue_can_be_deleted_only_when_no_type_names_it_and_it_holds_no
         "await_in_lane", "send"
     )
     queue = await yard.ok("POST", "/apps/shop/queues", {"name": "extra", "block_on_failure": True})
-    assert queue["settings"] == {"block_on_failure": True, "block_on_timeout": True, "rate_limit": None}
+    assert queue["settings"] == {
+        "block_on_failure": True,
+        "block_on_timeout": True,
+        "rate_limit": None,
+        "per_tenant": False,
+    }
     job = await shop.echo.options(queue="extra").enqueue()
     await (await yard.puppet()).run("error")
     assert (await yard.call("DELETE", "/apps/shop/queues/extra"))[0] == 409

@@ -129,6 +129,19 @@ async def blocked_and_held_lanes_go_on_in_order_once_someone_acts(site):
 
 
 @case
+async def a_queue_with_jobs_gets_lanes_for_each_tenant_once_it_is_empty(site):
+    await site.ok("POST", "/apps/depot/queues", {"name": "tills"})
+    first = await site.reaching("waiting", "scheduled", queue="tills", tenant="acme", delay="1h")
+    yield Stage.UPGRADED
+    assert (await site.ok("PATCH", "/apps/depot/queues/tills/settings", {"per_tenant": True}))["pending"]
+    behind = await site.reaching("waiting", "queue", queue="tills", tenant="globex")
+    await site.act("cancel", first)
+    await site.wait(behind, "completed")
+    await site.reaching("waiting", "scheduled", queue="tills", tenant="acme", delay="1h")
+    await site.reaching("completed", queue="tills", tenant="globex")
+
+
+@case
 async def rate_limits_remember_earlier_starts(site):
     await site.ok("PATCH", "/apps/depot/queues/metered/lanes", {"rate_limit": 2}, key="own")
     held = []

@@ -18,6 +18,8 @@ from jobyard_cli.setting_values import assignments
 
 _LANES_SHOWN = 20
 
+_tenant_option = click.option("--tenant", help="Whose lane, in a queue that has per_tenant.")
+
 
 @click.group()
 def queues() -> None:
@@ -33,10 +35,19 @@ def list_queues(app: str | None, as_json: bool) -> None:
     if as_json:
         print_json(body)
         return
-    fields = ("block_on_failure", "block_on_timeout", "rate_limit")
+    fields = ("block_on_failure", "block_on_timeout", "rate_limit", "per_tenant")
     print_table(
         "Queues",
-        ["App", "Name", "State", "Blocks on failure", "Blocks on timeout", "Starts an hour", "Warnings"],
+        [
+            "App",
+            "Name",
+            "State",
+            "Blocks on failure",
+            "Blocks on timeout",
+            "Starts an hour",
+            "Per tenant",
+            "Warnings",
+        ],
         [
             [q.app, q.name, state_of(q), *map(q.settings.get, fields), q.warnings]
             for q in decode(body, list[Pausable])
@@ -76,36 +87,41 @@ def delete(app: str, name: str, as_json: bool) -> None:
 @queues.command()
 @named
 @click.option("--status", type=click.Choice(get_args(LaneStatus)))
+@_tenant_option
 @click.option("--key")
 @limit_option(100)
-def lanes(app: str, name: str, status: str | None, key: str | None, limit: int, as_json: bool) -> None:
-    """List a queue's lanes, by key."""
-    _list_lanes(app, name, limit, as_json, status=status, key=key)
+def lanes(app: str, name: str, limit: int, as_json: bool, **wanted: str | None) -> None:
+    """List a queue's lanes, by tenant and key."""
+    _list_lanes(app, name, limit, as_json, **wanted)
 
 
 @queues.command()
 @named
+@_tenant_option
 @click.option("--key", help="Without it, the lane of the jobs that have none.")
 @limit_option(100)
-def line(app: str, name: str, key: str | None, limit: int, as_json: bool) -> None:
+def line(app: str, name: str, tenant: str | None, key: str | None, limit: int, as_json: bool) -> None:
     """List the jobs of one lane, in the order in which they run."""
-    body, has_more = first_items(path("apps", app, "queues", name, "jobs"), limit, key=key)
+    body, has_more = first_items(path("apps", app, "queues", name, "jobs"), limit, tenant=tenant, key=key)
     print_jobs(f"In line (the first {limit:,})" if has_more else "In line", body, as_json)
 
 
 @queues.command()
 @named
 @click.argument("starts")
+@_tenant_option
 @click.option("--key", help="Only for this lane. An empty key is the lane of the jobs that have none.")
-def rate(app: str, name: str, starts: str, key: str | None, as_json: bool) -> None:
+def rate(app: str, name: str, starts: str, tenant: str | None, key: str | None, as_json: bool) -> None:
     """Allow so many STARTS an hour in each lane, or in one. 0 starts nothing; `default` clears it."""
     if not (starts == "default" or starts.isdecimal()):
         raise Invalid(f'{quoted(starts)} is no rate: give the starts an hour, like 3600, or "default"')
     change = {"rate_limit": None if starts == "default" else int(starts)}
+    if key is None and tenant is not None:
+        raise Invalid('--tenant: give the lane\'s --key too, or --key "" for the lane of the jobs with none')
     if key is None:
         report_pausable(call("PATCH", path("apps", app, "queues", name, "settings"), change), as_json)
         return
-    body = call("PATCH", path("apps", app, "queues", name, "lanes"), change, key=key)
+    body = call("PATCH", path("apps", app, "queues", name, "lanes"), change, tenant=tenant, key=key)
     if as_json:
         print_json(body)
     else:
@@ -128,6 +144,9 @@ def _list_lanes(app: str, name: str, limit: int, as_json: bool, **wanted: str | 
 def _print_lanes(title: str, found: list[Lane]) -> None:
     print_table(
         title,
-        ["Key", "Status", "Length", "First job", "Starts an hour"],
-        [[lane.key, lane.status, lane.length, lane.first_job, lane.rate_limit] for lane in found],
+        ["Tenant", "Key", "Status", "Length", "First job", "Starts an hour"],
+        [
+            [lane.tenant, lane.key, lane.status, lane.length, lane.first_job, lane.rate_limit]
+            for lane in found
+        ],
     )

@@ -18,6 +18,7 @@ from jobyard.messages.jobs import NewJob, Origin
 from jobyard.messages.settings import SYSTEM
 from jobyard.messages.tokens import FIRST_ADMIN, Role, Token, token_hash
 from jobyard.names import quoted
+from jobyard.service.catalog import Catalog
 from jobyard.service.database import Database
 from jobyard.service.defined import Defined, Task
 from jobyard.service.filters import Where
@@ -105,14 +106,33 @@ class Caller:
         """The rows of the totals that count those jobs, each job once. A user has none."""
         return self.jobs() if self.token.tenants else self.jobs().add("tenant = ''")
 
-    def claim_tenant(self, job: NewJob) -> None:
+    def tenant_meant(self, named: str | None) -> str | None:
         """A token for one tenant need not name it."""
-        if (tenants := self.token.tenants) is None:
-            return
-        if job.tenant is None and len(tenants) == 1:
-            job.tenant = tenants[0]
-        if job.tenant not in tenants:
-            raise NotFound(f"tenant: this token is limited to {self._tenants}")
+        if (tenants := self.token.tenants) is None or named in tenants:
+            return named
+        if named is None and len(tenants) == 1:
+            return tenants[0]
+        raise NotFound(f"tenant: this token is limited to {self._tenants}")
+
+    def claim_tenant(self, job: NewJob) -> None:
+        job.tenant = self.tenant_meant(job.tenant)
+
+    def may_hold_up(self, catalog: Catalog, queue: str | None) -> bool:
+        """Whether it may put a job into this queue, or pause one there, for which later jobs wait."""
+        is_shared = queue in catalog.queues and not catalog.has_lanes_per_tenant(queue or "")
+        return self.sees_all_tenants or not is_shared
+
+    def check_may_hold_up(self, catalog: Catalog, queue: str | None, doing: str = "enqueue") -> None:
+        if queue and not self.may_hold_up(catalog, queue):
+            way_out = (
+                "its per_tenant setting takes effect when it is next empty"
+                if catalog.queues[queue].settings.per_tenant
+                else "an admin can give each tenant its own with the queue's setting per_tenant"
+            )
+            raise Forbidden(
+                f"this token is limited to {self._tenants}, and may not {doing} in queue {queue},"
+                f" whose lanes all tenants share: {way_out}"
+            )
 
     def covers(self, apps: list[str] | None, tenants: list[str] | None) -> bool:
         """Whether a token with these limits reaches no further than the caller's."""

@@ -12,13 +12,14 @@ from jobyard.durations import in_words
 from jobyard.errors import Invalid
 from jobyard.messages.changes import Pause
 from jobyard.messages.codec import as_dict, decode
-from jobyard.messages.definitions import Definition, Pausable, TaskStatus, TaskView, TypeView
+from jobyard.messages.definitions import Definition, QueueView, TaskStatus, TaskView, TypeView
 from jobyard.messages.fields import name_in
 from jobyard.messages.settings import Settings
 from jobyard.service.catalog import Catalog
 from jobyard.service.defined import Defined, Task
 from jobyard.service.queueing import settings_in
 from jobyard.service.statements import Statements
+from jobyard.service.tenant_lanes import has_pending_change
 from jobyard_overview.access import Caller
 
 sql = Statements(__file__)
@@ -42,7 +43,7 @@ async def views(
                 )
             )
         elif defined.kind == "queue":
-            shaped.append(Pausable(**_layers(catalog, defined), **_pause(caller.pause_of(defined, now))))
+            shaped.append(_queue(catalog, defined, caller.pause_of(defined, now)))
         else:
             shaped.append(Definition(**_layers(catalog, defined)))
     return shaped
@@ -69,6 +70,18 @@ def _shown(catalog: Catalog, defined: Defined[Any], settings: Settings) -> dict[
 
 def _pause(pause: Pause | None) -> dict[str, Any]:
     return {"paused": pause is not None, "pause": pause}
+
+
+def _queue(catalog: Catalog, queue: Defined[Any], pause: Pause | None) -> QueueView:
+    view = QueueView(**_layers(catalog, queue), **_pause(pause), pending={})
+    view.settings["per_tenant"] = queue.lanes_per_tenant
+    if has_pending_change(queue):
+        view.pending["per_tenant"] = not queue.lanes_per_tenant
+        view.warnings.append(
+            f"turning per_tenant {'off' if queue.lanes_per_tenant else 'on'} is pending:"
+            " it takes effect when the queue is next empty"
+        )
+    return view
 
 
 def _task(caller: Caller, catalog: Catalog, task: Task, state: Record) -> TaskView:

@@ -16,6 +16,7 @@ from jobyard.messages.settings import Kind
 from jobyard.names import unknown
 from jobyard.service.catalog import Catalog
 from jobyard.service.defined import Defined
+from jobyard_overview.access import Caller
 from jobyard_overview.calls import Call
 from jobyard_overview.definition_views import views
 
@@ -77,3 +78,11 @@ async def check_after_is_visible(call: Call, settings: dict[str, Any]) -> None:
             await find(call, "task", after)
         except NotFound as error:
             raise Invalid(f"after: {error}") from None
+
+
+def check_queue_of_task(caller: Caller, catalog: Catalog, type: str, *layers: dict[str, Any]) -> None:
+    """`layers` are the task's defaults and overrides after a save. A task may always be disabled."""
+    given = {field: value for layer in layers for field, value in layer.items() if value not in (None, "")}
+    queue = given.get("queue", catalog.types[type].settings.queue)
+    if isinstance(queue, str) and given.get("enabled") is not False:
+        caller.check_may_hold_up(catalog, queue, "have a task that runs")

@@ -91,7 +91,9 @@ def _running_or_ended(job: Record, reason: str | None, situation: Situation, hid
         "disabled": job["error"] or "its task was disabled or deleted",
         "manual": job["error"] or "by hand",
     }
-    blocks = ", and blocks its lane" if job["lane_role"] == "blocking" else ""
+    blocks = {"blocking": ", and blocks its lane", "behind": ", and will block its lane"}.get(
+        job["lane_role"], ""
+    )
     return _sentence(
         f"{job['state'].replace('_', ' ').capitalize()} {when}{blocks}",
         why.get(reason or "", error(job, hidden)),

@@ -24,7 +24,7 @@ _VISIBLE = Statement(
 _AS_STORED = (
     "id", "uuid", "app", "type", "task", "state", "description", "content", "priority", "attempt",
     "attempts", "server", "queue", "key", "tenant", "owner", "created_at", "run_at", "deadline", "started_at",
-    "finished_at",
+    "finished_at", "lane_tenant",
 )  # fmt: skip
 _AVERAGES = ("average_queue_seconds", "average_run_seconds")
 

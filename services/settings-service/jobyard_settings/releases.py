@@ -14,6 +14,7 @@ from jobyard.messages.declarations import Declaration
 from jobyard.names import check_name
 from jobyard.service.database import Database, Lock
 from jobyard.service.statements import Statements
+from jobyard.service.tenant_lanes import apply_pending_changes
 from jobyard_settings.replies import once
 
 log = logging.getLogger(__name__)
@@ -88,6 +89,7 @@ async def _put_in_force(connection: Connection, app: str) -> None:
             }
     version = await sql.raise_version.value(connection, app=app)
     await sql.define.rows(connection, app=app, version=version, definitions=list(definitions.values()))
+    await apply_pending_changes(connection, app, version)
     if running:
         tasks, types = (
             {name: None for kind, name in definitions if kind == each} for each in ("task", "type")

@@ -20,6 +20,7 @@ from jobyard.service.catalog import Catalog
 from jobyard.service.catalogs import Catalogs
 from jobyard.service.defined import Defined
 from jobyard.service.statements import Statements
+from jobyard.service.tenant_lanes import apply_pending_changes
 
 sql = Statements(__file__)
 
@@ -61,6 +62,7 @@ async def saving(connection: Connection, catalogs: Catalogs, app: str, edit: Edi
     save = Save(connection, known[app], edit)
     yield save
     if save.records:
+        await apply_pending_changes(connection, app, save.revision)
         await audit(connection, save.records)
         events = [_event(record, save.revision) for record in save.records]
         await sql.announce.rows(connection, app=app, version=save.revision, events=encode(events))

@@ -156,6 +156,7 @@ class JobSummary(Struct, kw_only=True):
     slots: Annotated[int | None, Meta(description="Null until a job that takes one per CPU has started")]
     queue: str | None
     key: str | None
+    lane_tenant: Annotated[str | None, Meta(description="Its tenant, if each has lanes of its own")]
     queue_state: int | None
     depends_on: list[int]
     waits_for: Annotated[list[int], Meta(description="Those of depends_on that are unfinished")]

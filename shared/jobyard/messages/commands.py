@@ -69,6 +69,7 @@ class ActInBulk(Command, kw_only=True, tag="act_in_bulk"):
 class SetLaneRate(Command, kw_only=True, tag="set_lane_rate"):
     queue: Name
     lane: Label
+    tenant: Text | None = None
     rate_limit: RateLimit | None = None
 
 

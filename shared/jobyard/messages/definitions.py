@@ -44,6 +44,10 @@ class Pausable(Definition, kw_only=True):
     pause: Pause | None
 
 
+class QueueView(Pausable, kw_only=True):
+    pending: Annotated[Values, Meta(description="Settings that take effect when the queue is next empty")]
+
+
 class TypeView(Pausable, kw_only=True):
     args_schema: Values | None
 
@@ -123,6 +127,7 @@ class PauseBody(Strict, kw_only=True):
 class Lane(Struct):
     """`key` is null for the lane of the jobs that have none. `rate_limit` is the one in force."""
 
+    tenant: Annotated[str | None, Meta(description="Null if tenants share the lane, or its jobs have none")]
     key: str | None
     status: LaneStatus
     length: int
@@ -130,12 +135,17 @@ class Lane(Struct):
     rate_limit: int | None
 
 
+_LanesTenant = Annotated[Text | None, Meta(description="For a queue that has `per_tenant`")]
+
+
 class LanesQuery(Paging, kw_only=True):
     status: LaneStatus | None = None
+    tenant: _LanesTenant = None
     key: Label | None = None
 
 
 class LaneQuery(Strict, kw_only=True):
+    tenant: _LanesTenant = None
     key: Label = ""
 
 

@@ -87,6 +87,7 @@ class QueueSettings(Settings, kw_only=True):
     block_on_failure: bool = False
     block_on_timeout: Annotated[bool | None, Meta(description="By default, as block_on_failure")] = None
     rate_limit: RateLimit | None = None
+    per_tenant: bool = False
 
     def __post_init__(self) -> None:
         if self.block_on_timeout is None:

@@ -87,6 +87,9 @@ class Catalog:
             raise Invalid(unknown("queue", name, self.queues))
         return self.queues[name]
 
+    def has_lanes_per_tenant(self, queue: str) -> bool:
+        return queue in self.queues and self.queues[queue].lanes_per_tenant
+
     def revision_of(self, task: Task) -> int:
         """Rises whenever anything that the task's schedule depends on may have changed."""
         return self.version if task.settings.after else max(task.revision, self.own.revision)
@@ -187,7 +190,8 @@ class Catalog:
         return {name: row[name] for name in names} | {"settings": settings_class(self.app, row["kind"])()}
 
     def _defined(self, row: Row) -> Defined[Any]:
-        return Defined(**self._facts(row), pause=row["pause"] and convert(row["pause"], Pause))
+        pause = row["pause"] and convert(row["pause"], Pause)
+        return Defined(**self._facts(row), pause=pause, lanes_per_tenant=row["lanes_per_tenant"])
 
     def _resolved(self, defined: D) -> D:
         """Works out its settings in force. If its overrides are invalid, those are its defaults."""

@@ -25,6 +25,8 @@ class Defined(Generic[S]):
     release: str | None = None
     args_schema: bytes | None = None
     pause: Pause | None = None
+    lanes_per_tenant: bool = False
+    """For a queue: its `per_tenant` as it is in force, which changes only while the queue is empty."""
     problem: str | None = None
     """Why the stored settings cannot be used. A task is then skipped; others run on their defaults."""
 

@@ -9,10 +9,8 @@ from jobyard.messages.commands import BulkVerb
 from jobyard.messages.jobs import JobFilter
 
 _DUE = "due_at <= now()"
-IN_BLOCKED_LANE = (
-    "(app, queue, coalesce(key, '')) IN"
-    " (SELECT app, queue, coalesce(key, '') FROM jobyard.jobs WHERE lane_role = 'blocking')"
-)
+_LANE = "app, queue, coalesce(lane_tenant, ''), coalesce(key, '')"
+IN_BLOCKED_LANE = f"({_LANE}) IN (SELECT {_LANE} FROM jobyard.jobs WHERE lane_role = 'blocking')"
 
 PASSING_REASONS = {
     "no_server": _DUE,
@@ -34,8 +32,8 @@ _MAY: dict[BulkVerb, str] = {
         "state IN ('failed', 'timed_out', 'canceled', 'skipped') AND reason IS DISTINCT FROM 'duplicate'"
     ),
     "cancel": "state IN ('waiting', 'running') AND stop IS NULL",
-    "skip": f"state = 'waiting' OR {_BLOCKING}",
-    "delete": f"state IN ('waiting', 'running') OR {_BLOCKING}",
+    "skip": "state = 'waiting' OR lane_role IS NOT NULL AND state <> 'running'",
+    "delete": "state IN ('waiting', 'running') OR lane_role IS NOT NULL",
 }
 
 

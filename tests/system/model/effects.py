@@ -59,6 +59,8 @@ def allowed_actions(job):
         return {"resume" if job.paused else "pause", "skip", "delete", "cancel"}
     if job.state == "running":
         return {"delete", "cancel"}
+    if job.keeps_place:
+        return {"skip", "delete"}
     if job.blocking:
         return {"retry", "skip", "delete"}
     return set() if job.state == "completed" or job.is_at_work or _is_doomed(job) else {"retry"}
@@ -67,11 +69,13 @@ def allowed_actions(job):
 def act(model, jobs, action):
     if action == "retry":
         _come_back(model, jobs)
+        _follow_dependencies(model)
         return
     for job in jobs:
         if action in ("pause", "resume"):
             job.paused = action == "pause"
         elif job.is_finished:
+            job.skipped_for_parent = False
             _leave_lane(model, job)
         elif job.state == "running" and action == "cancel":
             job.stopping = True
@@ -83,23 +87,44 @@ def act(model, jobs, action):
 
 def _come_back(model, asked):
     """With their dependents, in their former order but each behind its parents."""
-    places = {}
+    places, rejoining = {}, []
     for job in model.jobs.values():
-        if (job in asked and "retry" in allowed_actions(job)) or (
-            job.skipped_for_parent and not _is_doomed(job)
-        ):
-            behind = [places.get(parent.id, 0) for parent in job.parents]
-            places[job.id] = max([job.joined if job.lane else 0, *behind])
-            job.paused = job.paused and job.skipped_for_parent
-            _retry(job)
-    for job in (model.jobs[each] for each in sorted(places, key=lambda each: (places[each], each))):
+        is_asked = job in asked and "retry" in allowed_actions(job)
+        if not (is_asked or (job.skipped_for_parent and _may_follow(model, job, rejoining))):
+            continue
+        behind = [places.get(parent.id, 0) for parent in job.parents]
+        places[job.id] = max([job.joined if job.lane else 0, *behind])
+        job.paused = job.paused and job.skipped_for_parent
+        _retry(job)
         if job not in model.lanes[job.lane]:
-            _join_lane(model, job)
+            rejoining.append(job)
+    for job in sorted(rejoining, key=lambda each: (places[each.id], each.id)):
+        _join_lane(model, job)
+
+
+def _may_follow(model, job, rejoining):
+    if job.awaits_completion:
+        return all(parent.state == "completed" for parent in job.parents)
+    if _is_doomed(job):
+        return False
+    later = set(_later_lanes(job, job.joined, rejoining)) if job.keeps_place else set()
+    if job.lane in later:
+        _leave_lane(model, job)
+    else:
+        job.awaits_completion = bool(later)
+    return not job.awaits_completion
+
+
+def _later_lanes(job, joined, rejoining):
+    for parent in job.parents:
+        if not parent.is_finished and (not parent.lane or parent in rejoining or parent.joined > joined):
+            yield from [parent.lane] if parent.lane else []
+            yield from _later_lanes(parent, joined, rejoining)
 
 
 def _retry(job):
     job.state, job.token, job.failures, job.losses, job.snoozed_until = "waiting", None, 0, 0, 0
-    job.blocking = job.unknown = job.skipped_for_parent = False
+    job.blocking = job.unknown = job.skipped_for_parent = job.keeps_place = job.awaits_completion = False
 
 
 def _end(model, job, state):
@@ -107,6 +132,8 @@ def _end(model, job, state):
     job.unknown = job.stopping = False
     if job.lane and model.blocks(job.queue, state):
         job.blocking = True
+    elif job.lane and job.skipped_for_parent and model.blocks(job.queue, "failed"):
+        job.keeps_place = True
     else:
         _leave_lane(model, job)
 
@@ -118,7 +145,7 @@ def _join_lane(model, job):
 
 
 def _leave_lane(model, job):
-    job.blocking = False
+    job.blocking = job.keeps_place = job.awaits_completion = False
     if job.lane:
         model.lanes[job.lane].remove(job)
 
@@ -135,3 +162,8 @@ def _follow_dependencies(model):
         elif job.state == "waiting" and _is_doomed(job):
             job.skipped_for_parent = True
             _end(model, job, "skipped")
+        elif _is_doomed(job):
+            job.awaits_completion = False
+    _come_back(model, [])
+    for job in model.jobs.values():
+        job.blocking |= job.keeps_place and model.lanes[job.lane][0] is job

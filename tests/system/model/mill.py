@@ -4,6 +4,7 @@ from jobyard import App, Context
 
 QUEUES = {
     "ledger": {"block_on_failure": True},
+    "accounts": {"block_on_failure": True, "per_tenant": True},
     "letters": {"block_on_failure": False},
     "paced": {"rate_limit": 36_000},
 }

@@ -31,13 +31,18 @@ class Job:
     unknown: bool = False
     stopping: bool = False
     skipped_for_parent: bool = False
+    keeps_place: bool = False
+    """It was skipped for a parent, and is still in its lane."""
+    awaits_completion: bool = False
+    """It holds its place as a skipped job until its parents have completed."""
     snoozed_until: float = 0
     token: int | None = None
     """That of the attempt whose outcome still counts."""
 
     @property
     def lane(self):
-        return self.queue and (self.queue, self.key)
+        is_own = self.queue and mill.QUEUES[self.queue].get("per_tenant")
+        return self.queue and (self.queue, self.tenant if is_own else None, self.key)
 
     @property
     def is_finished(self):

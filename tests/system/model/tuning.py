@@ -28,12 +28,15 @@ async def change(world, kind, name, field, value):
 
 async def change_a_lanes_rate(world):
     choose = world.random.choice
-    await set_lane_rate(world, (choose(list(mill.QUEUES)), choose(world.keys)), choose((0, 24_000, None)))
+    queue = choose(list(mill.QUEUES))
+    tenant = choose(world.tenants) if mill.QUEUES[queue].get("per_tenant") else None
+    await set_lane_rate(world, (queue, tenant, choose(world.keys)), choose((0, 24_000, None)))
 
 
 async def set_lane_rate(world, lane, rate):
-    queue, key = lane
-    await world.ask("PATCH", f"/apps/{world.app.name}/queues/{queue}/lanes", {"rate_limit": rate}, key=key)
+    queue, tenant, key = lane
+    query = {"key": key} | ({"tenant": tenant} if tenant else {})
+    await world.ask("PATCH", f"/apps/{world.app.name}/queues/{queue}/lanes", {"rate_limit": rate}, **query)
     world.model.lane_rates[lane] = rate
     if rate is None:
         del world.model.lane_rates[lane]

@@ -13,7 +13,7 @@ async def wind_down(world):
     for queue in mill.QUEUES:
         await tuning.change(world, "queues", queue, "rate_limit", None)
     for job in model.jobs.values():
-        if job.blocking or job.unknown or (job.due_tomorrow and not job.is_finished):
+        if job.blocking or job.keeps_place or job.unknown or (job.due_tomorrow and not job.is_finished):
             await actions.act(world, job, "skip")
         elif job.paused and not job.is_finished:
             await actions.act(world, job, "resume")

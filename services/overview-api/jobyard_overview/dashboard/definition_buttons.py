@@ -1,6 +1,6 @@
 """The buttons of tasks, job types, queues and lanes."""
 
-from jobyard.messages.definitions import Pausable, TaskView
+from jobyard.messages.definitions import Lane, Pausable, TaskView
 from jobyard.messages.settings import Kind
 from jobyard.service.catalog import Catalog
 from jobyard_overview.dashboard.buttons import Button, button
@@ -24,6 +24,7 @@ def run_buttons(visit: Visit, task: TaskView, catalog: Catalog) -> list[Button]:
     if task.state in ("paused", "suspended"):
         found += button(visit, tasks.resume_task, "Resume", f"Resumed {task.title}")
     may_run = catalog.settings.allow_run_now or visit.caller.is_admin
+    may_run &= visit.caller.may_hold_up(catalog, task.settings["queue"])
     if task.state in ("active", "paused") and may_run and not task.run:
         found += button(visit, tasks.run_task, "Run now", f"Made a run of {task.title}")
     return found
@@ -97,16 +98,18 @@ def new_queue_button(visit: Visit, app: str) -> list[Button]:
     return found if visit.caller.sees_all_tenants else []
 
 
-def lane_rate_button(visit: Visit, key: str | None, rate: int | None, label: str) -> list[Button]:
+def lane_rate_button(visit: Visit, lane: Lane, label: str) -> list[Button]:
+    of_tenant = {"tenant": lane.tenant} if lane.tenant else {}
     found = button(
         visit,
         lanes.change_lane,
         label,
         "Changed the lane's rate limit",
-        query={"key": key or ""},
-        question=f"Rate limit of the lane {key or 'without a key'}",
+        query={"key": lane.key or ""} | of_tenant,
+        question=f"Rate limit of the lane {lane.key or 'without a key'}"
+        + (f" of {lane.tenant}" if of_tenant else ""),
         confirm="Save",
         fields="rate",
-        values={"rate_limit": rate},
+        values={"rate_limit": lane.rate_limit},
     )
-    return found if visit.caller.sees_all_tenants else []
+    return found if lane.tenant or visit.caller.sees_all_tenants else []

@@ -26,6 +26,10 @@ def url(path: str, **query: object) -> str:
     return f"{path}?{given}" if given else path
 
 
+def lane_url(app: str, queue: str | None, tenant: str | None, key: str | None) -> str:
+    return url(f"/apps/{app}/queues/{queue}/lane", tenant=tenant, key=key)
+
+
 def when(time: datetime | None, style: str = "short") -> Markup:
     """In UTC, until the browser writes it in the reader's zone."""
     if time is None:

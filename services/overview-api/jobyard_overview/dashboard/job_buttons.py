@@ -35,12 +35,15 @@ def allowed(job: JobSummary, catalogs: dict[str, Catalog]) -> list[Verb]:
         defined = catalog and (catalog.tasks.get(job.task or "") or catalog.types.get(job.type))
         return ["cancel", "delete"] if defined and defined.settings.cancelable else ["delete"]
     if job.blocking:
-        return ["retry", "skip", "delete"]
+        # What brings back a job that was skipped for a dependency is the retry of that one.
+        return ["skip", "delete"] if job.reason == "dependency" else ["retry", "skip", "delete"]
     return [] if job.state == "completed" else ["retry"]
 
 
 def job_buttons(visit: Visit, job: JobSummary, catalogs: dict[str, Catalog], *only: Verb) -> list[Button]:
     verbs = [verb for verb in allowed(job, catalogs) if not only or verb in only]
+    if job.app in catalogs and not visit.caller.may_hold_up(catalogs[job.app], job.queue):
+        verbs = [verb for verb in verbs if not actions.holds_up_lane(job, verb)]
     return [each for verb in verbs for each in _button(visit.at(id=job.id), job, verb)]
 
 

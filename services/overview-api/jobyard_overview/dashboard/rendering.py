@@ -31,7 +31,7 @@ _templates = Environment(
     auto_reload=False,
 )
 _templates.filters.update(formats.FILTERS)
-_templates.globals.update(words=words, url=formats.url, static=STATIC)
+_templates.globals.update(words=words, url=formats.url, lane_url=formats.lane_url, static=STATIC)
 
 
 def content(visit: Visit, view: View) -> str:

@@ -25,7 +25,7 @@ _GROUPS = {
         "block_on_timeout": "The same for a job that times out for good.",
         "rate_limit": "Most starts an hour in each lane. 0 starts nothing.",
         "rate": "Most starts in a period, like 100/1m.",
-        "per_tenant": "Whether each tenant has that rate to itself.",
+        "per_tenant": "Whether each tenant has a limit's rate, or a queue's lanes, to itself.",
     },
     "Schedule": {
         "every": "The least wait after a run ends. It takes the place of cron.",

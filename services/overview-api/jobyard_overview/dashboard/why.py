@@ -9,7 +9,7 @@ from jobyard.messages.definitions import LanesQuery
 from jobyard.service.catalog import Catalog
 from jobyard_overview.dashboard.buttons import Button
 from jobyard_overview.dashboard.definition_buttons import lane_rate_button, may_override, pause_button
-from jobyard_overview.dashboard.formats import url
+from jobyard_overview.dashboard.formats import lane_url, url
 from jobyard_overview.dashboard.job_buttons import job_buttons, to_the_front
 from jobyard_overview.dashboard.visit import Visit
 from jobyard_overview.dashboard.words import NEED_A_PERSON
@@ -71,7 +71,7 @@ async def _add_ways_out(visit: Visit, step: Step, catalogs: dict[str, Catalog], 
     if reason in ("no_slot", "no_server") and visit.may(overview.get_overview):
         step.links["See the servers"] = url("/", app=job.app) + "#servers"
     if reason in ("queue", "blocked") and visit.may(lanes.list_lane_jobs):
-        step.links["See its lane"] = url(f"/apps/{job.app}/queues/{job.queue}/lane", key=job.key)
+        step.links["See its lane"] = lane_url(job.app, job.queue, job.lane_tenant, job.key)
 
 
 async def _resume_gates(visit: Visit, job: JobSummary) -> list[Button]:
@@ -87,8 +87,9 @@ async def _add_rate_limits(visit: Visit, step: Step, catalog: Catalog) -> None:
     job = step.job
     if job.queue and visit.may(lanes.change_lane):
         visit = visit.at(name=job.queue)
-        for lane in (await visit.read(lanes.list_lanes, LanesQuery(key=job.key or ""))).items:
+        query = LanesQuery(tenant=job.lane_tenant, key=job.key or "", limit=1)
+        for lane in (await visit.read(lanes.list_lanes, query)).items:
             if lane.rate_limit is not None:
-                step.buttons = lane_rate_button(visit, lane.key, lane.rate_limit, "Change the lane's limit")
+                step.buttons = lane_rate_button(visit, lane, "Change the lane's limit")
     if (limit := catalog.types[job.type].settings.limit) and may_override(visit, "limit"):
         step.links[f"Raise the limit {limit}"] = f"/apps/{job.app}/limits/{limit}/settings#rate"

@@ -4,7 +4,7 @@ import asyncio
 from typing import Any
 
 from jobyard.messages import subjects
-from jobyard.messages.api import CancelBody, Job, JobPatch, NoteBody
+from jobyard.messages.api import CancelBody, Job, JobPatch, JobSummary, NoteBody
 from jobyard.messages.commands import Act, Verb
 from jobyard.messages.jobs import Accepted
 from jobyard_overview.access import OPERATORS, WRITERS
@@ -63,8 +63,15 @@ async def change_job(call: Call, body: JobPatch) -> Job:
     return await _act(call, "set_priority", priority=body.priority)
 
 
+def holds_up_lane(job: JobSummary, verb: Verb) -> bool:
+    """To retry a job that blocks its lane only lets the lane go on."""
+    return verb == "pause" or (verb == "retry" and not job.blocking)
+
+
 async def _act(call: Call, verb: Verb, **details: Any) -> Job:
     job = await get_job(call)
+    if job.queue and holds_up_lane(job, verb):
+        call.caller.check_may_hold_up((await call.catalogs())[job.app], job.queue, f"{verb} a job")
     command = Act(origin=call.caller.origin, key=call.request_key, verb=verb, job_id=job.id, **details)
     await call.ask(subjects.scheduler(job.app, "command"), command, Accepted)
     return await get_job(call)

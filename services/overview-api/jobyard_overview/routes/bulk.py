@@ -24,7 +24,7 @@ routes = Routes()
 
 _IN_LANE_ORDER = "lane_position, id"
 # By id, which puts a job behind its dependencies, as far as each lane's own order allows.
-_IN_ORDER_OF_RETURN = f"""
+_IN_ORDER = f"""
     CASE WHEN queue IS NULL THEN id ELSE max(id) OVER (PARTITION BY queue, key ORDER BY {_IN_LANE_ORDER}) END,
     {_IN_LANE_ORDER}
 """
@@ -75,19 +75,24 @@ def _check_names(caller: Caller, asked: JobFilter, catalogs: dict[str, Catalog])
 async def _choose(
     call: Call, verb: BulkVerb, asked: JobFilter, catalogs: dict[str, Catalog], as_of: datetime | None = None
 ) -> "dict[str, array[int]]":
-    chosen, order = {}, _IN_ORDER_OF_RETURN if verb == "retry" else _IN_LANE_ORDER
+    chosen = {}
     async with call.backend.database.snapshot() as connection:
         situation = await Situation.read(connection, catalogs)
         for app in (each for each in catalogs if asked.app in (None, each)):
             where = call.caller.jobs().allowing(verb, asked).as_of(as_of or situation.now, verb)
+            shut = [name for name in catalogs[app].queues if not call.caller.may_hold_up(catalogs[app], name)]
+            if shut and verb == "retry":
+                where.add("queue IS NULL OR queue <> ALL ($shut) OR lane_role = 'blocking'", shut=shut)
             chosen[app] = ids = array("q")
-            async for job_id in situation.matching(connection, where, structs.replace(asked, app=app), order):
+            async for job_id in situation.matching(
+                connection, where, structs.replace(asked, app=app), _IN_ORDER
+            ):
                 ids.append(job_id)
     return chosen
 
 
 async def _act_on(call: Call, command: ActInBulk, app: str, ids: "array[int]") -> int:
-    """Jobs leave their lanes from the back, so that none starts between two batches."""
+    """Jobs leave from the back, so that between two batches none starts, or is skipped for a dependency."""
     starts, count, is_retry = range(0, len(ids), limits.PAGE_ROWS), 0, command.verb == "retry"
     for start in starts if is_retry else reversed(starts):
         left = ids[start : start + limits.PAGE_ROWS].tolist()

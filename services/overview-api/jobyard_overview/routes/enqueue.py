@@ -201,3 +201,5 @@ def check_job(caller: Caller, catalog: Catalog, job: NewJob, *, as_task: bool = 
     caller.claim_tenant(job)
     check_arguments(job, defined.args_schema)
     assign_lane(catalog, job)
+    if not as_task:
+        caller.check_may_hold_up(catalog, job.queue)

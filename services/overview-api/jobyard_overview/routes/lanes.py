@@ -1,5 +1,7 @@
 """A queue's lanes, and the jobs in one."""
 
+import re
+
 from asyncpg import Record
 
 from jobyard.errors import Malformed
@@ -14,37 +16,43 @@ from jobyard.messages.definitions import (
     LanesQuery,
 )
 from jobyard.messages.jobs import Accepted
+from jobyard.messages.settings import QueueSettings
+from jobyard.service.catalog import Catalog
+from jobyard.service.defined import Defined
 from jobyard.service.situation import Situation
 from jobyard.service.statements import Statements
-from jobyard_overview.access import OPERATORS, READERS
-from jobyard_overview.calls import Call, Routes
+from jobyard_overview.access import OPERATORS, READERS, Caller
+from jobyard_overview.calls import Call, Routes, digest
 from jobyard_overview.definitions import find
 from jobyard_overview.job_views import JobReader
 
 routes = Routes()
 sql = Statements(__file__)
 
-# A cursor is a key after this letter, so that the lane with no key has a cursor too.
-_CURSOR_MARK = "k"
+# A cursor is the length of a lane's tenant, a colon, the tenant and the key.
+_CURSOR = re.compile(r"([0-9]{1,3}):(.*)", re.DOTALL)
 
 
 @routes.add("GET", "/apps/{app}/queues/{name}/lanes", READERS)
 async def list_lanes(call: Call, query: LanesQuery) -> Page[Lane]:
-    """By key. An empty lane is listed only if it has a rate limit of its own."""
-    if query.cursor and not query.cursor.startswith(_CURSOR_MARK):
-        raise Malformed("cursor: pass the `next` of the page before")
-    after = query.cursor.removeprefix(_CURSOR_MARK) if query.cursor else None
-    lanes = await _lanes(call, after=after, only=query.key, status=query.status, most=query.limit + 1)
-    page = lanes[: query.limit]
-    return Page(page, _CURSOR_MARK + (page[-1].key or "") if len(lanes) > query.limit else None)
+    """By tenant and key. An empty lane is listed only if it has a rate limit of its own."""
+    catalog, queue = await find(call, "queue")
+    tenants: list[str] | None = call.caller.token.tenants
+    if query.tenant or not queue.lanes_per_tenant:
+        tenants = [tenant_of_lane(call.caller, queue, query.tenant) or ""]
+    lanes = await _lanes(call, catalog, queue, tenants, query)
+    if len(lanes) <= query.limit:
+        return Page(lanes, None)
+    following = lanes.pop()
+    return Page(lanes, f"{len(following.tenant or '')}:{following.tenant or ''}{following.key or ''}")
 
 
 @routes.add("GET", "/apps/{app}/queues/{name}/jobs", READERS)
 async def list_lane_jobs(call: Call, query: LaneJobsQuery) -> Page[JobSummary]:
     """The jobs in one lane, in the order in which they run. Without `key`, the lane of those with none."""
     catalog, queue = await find(call, "queue")
-    scope = call.caller.jobs()
-    lane = {"app": catalog.app, "queue": queue.name, "key": query.key}
+    scope, tenant = call.caller.jobs(), tenant_of_lane(call.caller, queue, query.tenant)
+    lane = {"app": catalog.app, "queue": queue.name, "tenant": tenant or "", "key": query.key}
     async with call.backend.database.snapshot() as connection:
         rows = await sql.lane_jobs.filled(where=str(scope)).rows(
             connection, **lane, **scope.values, after=query.cursor or -1, most=query.limit + 1
@@ -56,46 +64,59 @@ async def list_lane_jobs(call: Call, query: LaneJobsQuery) -> Page[JobSummary]:
 
 @routes.add("PATCH", "/apps/{app}/queues/{name}/lanes", OPERATORS)
 async def change_lane(call: Call, query: LaneQuery, body: LanePatch) -> Lane:
-    """Overrides the queue's rate limit for one key. Null restores the queue's."""
+    """Overrides the queue's rate limit for one lane. Null restores the queue's."""
     catalog, queue = await find(call, "queue")
-    call.caller.check_may_change(queue)
-    rate = None if body.rate_limit == "" else body.rate_limit
+    if not (tenant := tenant_of_lane(call.caller, queue, query.tenant)):
+        call.caller.check_may_change(queue)
     command = SetLaneRate(
-        origin=call.caller.origin, key=call.request_key, queue=queue.name, lane=query.key, rate_limit=rate
+        origin=call.caller.origin,
+        key=digest(call.request_key, tenant, query.key),
+        queue=queue.name,
+        tenant=tenant,
+        lane=query.key,
+        rate_limit=None if body.rate_limit == "" else body.rate_limit,
     )
     await call.ask(subjects.scheduler(catalog.app, "command"), command, Accepted)
-    found = await _lanes(call, after=None, only=query.key, status=None, most=1)
-    return found[0] if found else Lane(query.key or None, "empty", 0, None, queue.settings.rate_limit)
+    found = await _lanes(call, catalog, queue, [tenant or ""], LanesQuery(key=query.key))
+    return found[0] if found else Lane(tenant, query.key or None, "empty", 0, None, queue.settings.rate_limit)
+
+
+def tenant_of_lane(caller: Caller, queue: Defined[QueueSettings], named: str | None) -> str | None:
+    if queue.lanes_per_tenant:
+        return caller.tenant_meant(named)
+    if named:
+        raise Malformed(f"tenant: all tenants share the lanes of {queue.name}, as its per_tenant is off")
+    return None
 
 
 async def _lanes(
-    call: Call, *, after: str | None, only: str | None, status: str | None, most: int
+    call: Call, catalog: Catalog, queue: Defined[QueueSettings], tenants: list[str] | None, query: LanesQuery
 ) -> list[Lane]:
-    catalog, queue = await find(call, "queue")
-    scope = call.caller.jobs()
-    values = {
-        "app": catalog.app,
-        "queue": queue.name,
-        "after": after,
-        "only": only,
-        "status": status,
-        "most": most,
-    }
+    """Of these tenants, or of all. It gives one more than the query's limit, if there is one."""
+    scope, (from_tenant, from_key) = call.caller.jobs(), _start(query.cursor)
     async with call.backend.database.snapshot() as connection:
         now = await connection.fetchval("SELECT now()")
         rows: list[Record] = await sql.lanes.filled(where=str(scope)).rows(
             connection,
-            **values,
             **scope.values,
+            app=catalog.app,
+            queue=queue.name,
+            tenants=[None] if tenants is None else sorted({each for each in tenants if each >= from_tenant}),
+            from_tenant=from_tenant,
+            from_key=from_key,
+            only=query.key,
+            status=query.status,
+            most=query.limit + 1,
             is_paused=bool(queue.pause and queue.pause.holds(now)),
             paused_types=[
                 name for name, each in catalog.types.items() if each.pause and each.pause.holds(now)
             ],
-            sees_empty=call.caller.token.tenants is None,
+            sees_empty=queue.lanes_per_tenant or call.caller.sees_all_tenants,
         )
     usual = queue.settings.rate_limit
     return [
         Lane(
+            row["tenant"] or None,
             row["key"] or None,
             row["status"],
             row["length"],
@@ -104,3 +125,9 @@ async def _lanes(
         )
         for row in rows
     ]
+
+
+def _start(cursor: str | None) -> tuple[str, str]:
+    if not (parts := _CURSOR.fullmatch(cursor or "0:")):
+        raise Malformed("cursor: pass the `next` of the page before")
+    return parts[2][: int(parts[1])], parts[2][int(parts[1]) :]

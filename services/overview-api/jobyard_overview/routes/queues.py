@@ -8,8 +8,8 @@ from jobyard.messages.changes import CreateQueue, DeleteQueue, SetPause
 from jobyard.messages.definitions import (
     Definition,
     NewQueue,
-    Pausable,
     PauseBody,
+    QueueView,
     TypeView,
 )
 from jobyard_overview.access import ANYONE, OPERATORS
@@ -20,17 +20,17 @@ routes = Routes()
 
 
 @routes.add("GET", "/apps/{app}/queues", ANYONE)
-async def list_queues(call: Call, query: Paging) -> Page[Pausable]:
+async def list_queues(call: Call, query: Paging) -> Page[QueueView]:
     return await page_of(call, "queue", query)
 
 
 @routes.add("GET", "/apps/{app}/queues/{name}", ANYONE)
-async def get_queue(call: Call) -> Pausable:
-    return await show(call, "queue", Pausable)
+async def get_queue(call: Call) -> QueueView:
+    return await show(call, "queue", QueueView)
 
 
 @routes.add("POST", "/apps/{app}/queues", OPERATORS, 201)
-async def create_queue(call: Call, body: NewQueue) -> Pausable:
+async def create_queue(call: Call, body: NewQueue) -> QueueView:
     catalog, app = await find(call, "app")
     call.caller.check_may_change(app)
     settings = {field: value for field, value in given_fields(body).items() if field != "name"}
@@ -39,7 +39,7 @@ async def create_queue(call: Call, body: NewQueue) -> Pausable:
         CreateQueue(**call.edit, name=body.name, settings=settings),
         bool,
     )
-    return await show(call, "queue", Pausable, body.name)
+    return await show(call, "queue", QueueView, body.name)
 
 
 @routes.add("DELETE", "/apps/{app}/queues/{name}", OPERATORS, 204)
@@ -53,14 +53,14 @@ async def delete_queue(call: Call) -> None:
 
 
 @routes.add("POST", "/apps/{app}/queues/{name}/pause", OPERATORS)
-async def pause_queue(call: Call, body: PauseBody) -> Pausable:
+async def pause_queue(call: Call, body: PauseBody) -> QueueView:
     """Its jobs are still accepted, and wait."""
-    return await _set_pause(call, "queue", Pausable, body)
+    return await _set_pause(call, "queue", QueueView, body)
 
 
 @routes.add("POST", "/apps/{app}/queues/{name}/resume", OPERATORS)
-async def resume_queue(call: Call) -> Pausable:
-    return await _set_pause(call, "queue", Pausable, None)
+async def resume_queue(call: Call) -> QueueView:
+    return await _set_pause(call, "queue", QueueView, None)
 
 
 @routes.add("POST", "/apps/{app}/types/{name}/pause", OPERATORS)

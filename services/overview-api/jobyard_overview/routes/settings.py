@@ -14,17 +14,24 @@ from jobyard.messages.definitions import (
     DryRun,
     LimitPatch,
     Overrides,
-    Pausable,
     QueuePatch,
+    QueueView,
     TaskPatch,
     TaskView,
     TypePatch,
     TypeView,
 )
 from jobyard.messages.settings import Kind
+from jobyard.service.defined import Task
 from jobyard_overview.access import ADMINS
 from jobyard_overview.calls import Call, Route, Routes, given_fields
-from jobyard_overview.definitions import catalog_of, check_after_is_visible, find, show_after_change
+from jobyard_overview.definitions import (
+    catalog_of,
+    check_after_is_visible,
+    check_queue_of_task,
+    find,
+    show_after_change,
+)
 
 routes = Routes()
 
@@ -46,7 +53,7 @@ def _add_routes(kind: Kind, path: str, patch: type, view: type) -> None:
 _add_routes("app", "/apps/{app}", AppPatch, Definition)
 _add_routes("type", "/apps/{app}/types/{name}", TypePatch, TypeView)
 _add_routes("task", "/apps/{app}/tasks/{name}", TaskPatch, TaskView)
-_add_routes("queue", "/apps/{app}/queues/{name}", QueuePatch, Pausable)
+_add_routes("queue", "/apps/{app}/queues/{name}", QueuePatch, QueueView)
 _add_routes("limit", "/apps/{app}/limits/{name}", LimitPatch, Definition)
 
 
@@ -82,8 +89,11 @@ async def apply_overrides(call: Call, query: DryRun, body: Overrides) -> Differe
 
 
 async def _override(call: Call, kind: Kind, values: dict[str, Any], *, replace: bool) -> Any:
-    _, defined = await find(call, kind)
+    catalog, defined = await find(call, kind)
     call.caller.check_may_change(defined)
+    if isinstance(defined, Task):
+        overrides = values if replace else defined.overrides | values
+        check_queue_of_task(call.caller, catalog, defined.type, defined.defaults, overrides)
     await check_after_is_visible(call, values)
     await _ask(
         call,

@@ -21,6 +21,7 @@ from jobyard_overview.calls import Call, Routes, given_fields
 from jobyard_overview.definitions import (
     catalog_of,
     check_after_is_visible,
+    check_queue_of_task,
     find,
     page_of,
     show,
@@ -113,6 +114,8 @@ async def _find(call: Call) -> tuple[Catalog, Task]:
 
 async def _command(call: Call, kind: type[RunTask | ResumeTask]) -> Accepted:
     catalog, task = await _find(call)
+    if kind is RunTask:
+        call.caller.check_may_hold_up(catalog, task.settings.queue, "run a task")
     command = kind(origin=call.caller.origin, key=call.request_key, name=task.name)
     return await call.ask(subjects.scheduler(catalog.app, "command"), command, Accepted)
 
@@ -128,6 +131,8 @@ async def _save(call: Call, catalog: Catalog, name: str, body: TaskChange, old: 
     values.pop("name", None)
     if not old or old.creator:
         check_job(call.caller, catalog, job, as_task=True)
+        layers = (old.defaults | values, old.overrides) if old else (values,)
+        check_queue_of_task(call.caller, catalog, job.type, *layers)
     if values.get("system") and not call.caller.is_admin:
         raise Invalid("system: only an admin may make a task's runs system jobs")
     if call.caller.token.role == "user" and (

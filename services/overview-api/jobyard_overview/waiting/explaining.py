@@ -8,7 +8,7 @@ from jobyard.service.statements import Statements
 from jobyard_overview.access import Caller
 from jobyard_overview.waiting.crowds import Facts, time_in
 from jobyard_overview.waiting.forecast import Forecast
-from jobyard_overview.waiting.line import Line
+from jobyard_overview.waiting.line import Line, lane_of
 from jobyard_overview.waiting.ways_out import free_held_places, way_out
 
 sql = Statements(__file__)
@@ -79,16 +79,17 @@ class _Inquiry:
 
     async def _in_lane(self, job: Facts) -> _Prospect:
         visible = self._caller.jobs()
-        place = {name: job[name] for name in ("app", "queue", "lane_position")} | {"key": job["key"] or ""}
+        place = {name: job[name] for name in ("app", "queue", "lane_position")}
+        place |= {"tenant": job["lane_tenant"] or "", "key": job["key"] or ""}
         first_id = await sql.first_in_lane.value(self._line.connection, **place)
         if first_id is None:
             return _Prospect(ahead=0)
         rows = await sql.ahead_in_lane.filled(visible=str(visible)).rows(
             self._line.connection, **place, **visible.values
         )
-        paused = [row["paused_id"] for row in rows if row["paused_id"]]
-        first, *stoppers = await self._line.facts([first_id, *paused])
-        rate = (await self._line.lane_rates(job["app"], [job]))[job["queue"], job["key"]]
+        stopper_ids = [row["stopper"] for row in rows if row["stopper"]]
+        first, *stoppers = await self._line.facts([first_id, *stopper_ids])
+        rate = (await self._line.lane_rates(job["app"], [job]))[lane_of(job)]
         steps = [
             self._forecast.step_in_lane(row["type"], rate) * row["behind"] for row in rows if row["behind"]
         ]
@@ -99,7 +100,7 @@ class _Inquiry:
         blocked_by = list(
             dict.fromkeys(each["id"] for each in (first, *stoppers) if self._caller.sees_job(each))
         )
-        return _Prospect(inf if paused else seconds, sum(row["visible"] for row in rows), blocked_by)
+        return _Prospect(inf if stoppers else seconds, sum(row["visible"] for row in rows), blocked_by)
 
     async def _after_parents(self, job: Facts) -> _Prospect:
         parents = await sql.parents.rows(self._line.connection, ids=job["waits_for"])

@@ -1,13 +1,15 @@
 -- name: first_in_lane
 SELECT id FROM jobyard.jobs
-WHERE app = $app AND queue = $queue AND coalesce(key, '') = $key AND lane_role IS NOT NULL AND lane_position < $lane_position
+WHERE app = $app AND queue = $queue AND coalesce(lane_tenant, '') = $tenant AND coalesce(key, '') = $key
+    AND lane_role IS NOT NULL AND lane_position < $lane_position
 ORDER BY lane_position LIMIT 1
 
 -- name: ahead_in_lane
 SELECT type, count(*) FILTER (WHERE lane_role = 'behind') AS behind, count(*) FILTER (WHERE {visible}) AS visible,
-    min(id) FILTER (WHERE paused) AS paused_id, max(run_at) AS run_at
+    min(id) FILTER (WHERE paused OR state = 'skipped') AS stopper, max(run_at) AS run_at
 FROM jobyard.jobs
-WHERE app = $app AND queue = $queue AND coalesce(key, '') = $key AND lane_role IS NOT NULL AND lane_position < $lane_position
+WHERE app = $app AND queue = $queue AND coalesce(lane_tenant, '') = $tenant AND coalesce(key, '') = $key
+    AND lane_role IS NOT NULL AND lane_position < $lane_position
 GROUP BY type
 
 -- name: parents

@@ -79,11 +79,11 @@ WHERE id = ANY (ARRAY(SELECT id FROM jobyard.inbox ORDER BY id LIMIT 10 * $most)
 -- which is running or `$leading`: in its lane, or as its dependents.
 WITH leaders AS (
     (
-        SELECT id, app, queue, key FROM jobyard.live_jobs
+        SELECT id, app, queue, lane_tenant, key FROM jobyard.live_jobs
         WHERE state = 'running' AND token IS NOT NULL AND (lane_role IS NOT NULL OR awaited) AND {where}
         ORDER BY started_at LIMIT $most
     ) UNION ALL (
-        SELECT id, app, queue, key FROM jobyard.live_jobs
+        SELECT id, app, queue, lane_tenant, key FROM jobyard.live_jobs
         WHERE id = ANY ($leading::bigint[]) AND (lane_role IS NOT NULL OR awaited)
         ORDER BY array_position($leading::bigint[], id) LIMIT $most
     )
@@ -91,7 +91,8 @@ WITH leaders AS (
     SELECT follower.id FROM leaders l, LATERAL (
         (
             SELECT id, row_number() OVER (ORDER BY lane_position) AS depth FROM jobyard.live_jobs
-            WHERE app = l.app AND queue = l.queue AND coalesce(key, '') = coalesce(l.key, '') AND lane_role = 'behind'
+            WHERE app = l.app AND queue = l.queue AND coalesce(lane_tenant, '') = coalesce(l.lane_tenant, '')
+                AND coalesce(key, '') = coalesce(l.key, '') AND lane_role = 'behind'
             ORDER BY lane_position LIMIT $most
         ) UNION ALL (
             SELECT job_id, row_number() OVER (ORDER BY job_id) FROM jobyard.dependencies

@@ -1,6 +1,7 @@
 """Reads what forecasts need to know about the line, all at one moment."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from asyncpg import Connection, Record
 
@@ -12,6 +13,16 @@ from jobyard_overview.waiting.forecast import Forecast
 from jobyard_overview.waiting.workload import Workload
 
 sql = Statements(__file__)
+
+
+class LaneName(NamedTuple):
+    queue: str
+    tenant: str
+    key: str
+
+
+def lane_of(job: Facts) -> LaneName:
+    return LaneName(job["queue"] or "", job["lane_tenant"] or "", job["key"] or "")
 
 
 class Line:
@@ -38,17 +49,16 @@ class Line:
         )
         return [Crowd(*row) for row in rows]
 
-    async def lane_rates(self, app: str, jobs: Sequence[Facts]) -> dict[tuple[str, str | None], int | None]:
-        """The rate limits of these jobs' lanes, by queue and key."""
+    async def lane_rates(self, app: str, jobs: Sequence[Facts]) -> dict[LaneName, int | None]:
+        """The rate limits of these jobs' lanes."""
         queues = self.situation.catalogs[app].queues
-        rates: dict[tuple[str, str | None], int | None] = {}
+        rates: dict[LaneName, int | None] = {}
         for job in jobs:
             if queue := job["queue"]:
-                rates[queue, job["key"]] = queues[queue].settings.rate_limit if queue in queues else None
+                rates[lane_of(job)] = queues[queue].settings.rate_limit if queue in queues else None
         if rates:
-            keys = [key or "" for _, key in rates]
-            for queue, key, rate in await sql.lane_rates.rows(self.connection, app=app, keys=keys):
-                rates[queue, key or None] = rate
+            for row in await sql.lane_rates.over(self.connection, list(rates), app=app):
+                rates[LaneName(*row[:3])] = row["rate_limit"]
         return rates
 
     def order(self) -> dict[str, list[str]]:

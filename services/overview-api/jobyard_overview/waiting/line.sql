@@ -2,13 +2,14 @@
 SELECT j.* FROM unnest($ids::bigint[]) WITH ORDINALITY wanted (id, number),
 LATERAL (
     SELECT id, app, type, queue, key, tenant, slots, priority, newest_only, state, reason, paused, created_at, run_at,
-        due_at, lane_role, lane_position, system, started_by, waits_for
+        due_at, lane_tenant, lane_role, lane_position, system, started_by, waits_for
     FROM jobyard.all_jobs WHERE id = wanted.id LIMIT 1
 ) j
 ORDER BY wanted.number
 
 -- name: lane_rates
-SELECT queue, key, rate_limit FROM jobyard.lanes WHERE app = $app AND key = ANY ($keys) AND rate_limit IS NOT NULL
+SELECT queue, tenant, key, rate_limit FROM jobyard.lanes JOIN ITEMS(queue text, tenant text, key text) l USING (queue, tenant, key)
+WHERE app = $app AND rate_limit IS NOT NULL
 
 -- name: crowds
 -- In the order of `due` in front.sql. Each other tenant gets a turn for each of the job's own tenant's that goes before it.

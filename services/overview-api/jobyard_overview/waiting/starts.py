@@ -7,7 +7,7 @@ from math import inf
 from asyncpg import Record
 
 from jobyard_overview.waiting.crowds import Crowd
-from jobyard_overview.waiting.line import Line
+from jobyard_overview.waiting.line import Line, lane_of
 
 _Ahead = defaultdict[tuple[str, str | None, int, bool], Counter[str | None]]
 """Due jobs by type, queue, slots and `newest_only`, and then by tenant."""
@@ -33,12 +33,12 @@ async def _play_through(line: Line, app: str, jobs: list[Record], most: int) -> 
     lanes_free_at = {
         lane: forecast.end_of_running(job["id"], rates[lane])
         for job in forecast.workload.running
-        if (lane := (job["queue"], job["key"])) in rates
+        if (lane := lane_of(job)) in rates
     }
     ahead: _Ahead = defaultdict(Counter)
     starts_in_pool: defaultdict[tuple[str, ...], list[float]] = defaultdict(list)
     for job in jobs:
-        lane, in_line = (job["queue"], job["key"]), starts_in_pool[tuple(forecast.servers_for(job))]
+        lane, in_line = lane_of(job), starts_in_pool[tuple(forecast.servers_for(job))]
         if len(in_line) >= most:
             continue
         released = max((ends.get(parent, inf) for parent in job["waits_for"]), default=0)

@@ -1,5 +1,5 @@
 -- name: running
-SELECT id, type, queue, key, tenant, server_id, coalesce(slots_taken, slots) AS slots, progress, system, started_by,
+SELECT id, type, queue, lane_tenant, key, tenant, server_id, coalesce(slots_taken, slots) AS slots, progress, system, started_by,
     greatest(date_part('epoch', now() - started_at), 0) AS elapsed
 FROM jobyard.live_jobs WHERE app = $app AND token IS NOT NULL AND state = 'running' ORDER BY started_at, id
 

@@ -19,7 +19,9 @@ WITH deleted AS (
     DELETE FROM jobyard.finished_jobs f
     WHERE id = ANY ($ids::bigint[]) AND (finished_at <= $latest) IS true AND token IS NULL AND lane_role IS NULL AND NOT EXISTS (
         SELECT FROM jobyard.dependencies d
-        WHERE parent_id = f.id AND EXISTS (SELECT FROM jobyard.live_jobs WHERE id = d.job_id OFFSET 0) OFFSET 0
+        WHERE parent_id = f.id AND (
+            SELECT finished_at IS NULL OR lane_role IS NOT NULL FROM jobyard.jobs WHERE id = d.job_id LIMIT 1
+        ) OFFSET 0
     )
     RETURNING f.id
 ), attempts AS (

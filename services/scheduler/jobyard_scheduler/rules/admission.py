@@ -186,8 +186,8 @@ class Admission:
         if new.depends_on:
             depend(changes, job, self._parents(new, refs), always=bool(new.always))
         if job.broken:
-            # It never joins its lane, but needs a place by which to come back with the others.
-            job.lane_position = changes.next_lane_position() if job.queue else None
+            # If it does not stay in its lane, it still needs a place by which to come back with the others.
+            lanes.join(changes, job)
             end(changes, job, "skipped", "dependency")
             return
         if key := twin_key(job.type, job.tenant, job.unique_key):

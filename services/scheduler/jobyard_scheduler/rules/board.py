@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from jobyard.service.catalog import Catalog
 from jobyard.service.gates import Start, Starts
-from jobyard_scheduler.rules.job import Bucket, Job, Position
+from jobyard_scheduler.rules.job import Bucket, Job, Lane, Position
 from jobyard_scheduler.rules.line import Line
 from jobyard_scheduler.rules.read_ahead import ReadAhead
 from jobyard_scheduler.rules.task_state import TaskState
@@ -59,8 +59,8 @@ class Board:
         self.tasks_to_review: set[int] = set()
         self.starts = Starts()
         self.queue_rates: dict[str, int | None] = {}
-        self.lanes_to_review: dict[str, str | None] = {}
-        """For each queue whose rate limit has changed, the last key that has been looked at."""
+        self.lanes_to_review: dict[str, Lane] = {}
+        """For each queue whose rate limit has changed, the lane from which to go on looking."""
         self.left_to_others: tuple[int, datetime] | None = None
         """A large job that a server did not claim because another has the slots, and since when."""
         self._tidied_at: datetime | None = None

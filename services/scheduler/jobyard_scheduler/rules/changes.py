@@ -19,15 +19,12 @@ from jobyard.service.gates import Start
 from jobyard.telemetry.tracing import current_tracer
 from jobyard_scheduler.rules.board import Board, JournalEntry, LatestOffer
 from jobyard_scheduler.rules.figures import Figures
-from jobyard_scheduler.rules.job import Bucket, Job, Position
+from jobyard_scheduler.rules.job import Bucket, Job, Lane, Position
 from jobyard_scheduler.rules.letters import Letter
 from jobyard_scheduler.rules.task_state import TaskState
 
 ReceiptKey = tuple[str, str]
 """The caller and its idempotency key."""
-
-Lane = tuple[str, str]
-"""The queue and the key, which is empty text if there is none."""
 
 
 class Payload(Struct, gc=False):
@@ -217,11 +214,9 @@ class Changes:
         """Made of the turn's serial, so it is above all earlier ones."""
         return next(self._lane_positions)
 
-    def stir(
-        self, queue: str, key: str | None, position: int | None = None, started_at: datetime | None = None
-    ) -> None:
-        known = self.stirred.get((queue, key or ""), Stir())
-        self.stirred[queue, key or ""] = Stir(known.position or position or 0, started_at or known.started_at)
+    def stir(self, lane: Lane, position: int | None = None, started_at: datetime | None = None) -> None:
+        known = self.stirred.get(lane, Stir())
+        self.stirred[lane] = Stir(known.position or position or 0, started_at or known.started_at)
 
     def count_start(self, job: Job) -> None:
         if limit := self.catalog.types[job.type].settings.limit:

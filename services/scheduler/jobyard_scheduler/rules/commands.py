@@ -9,6 +9,7 @@ from jobyard.service.defined import Task
 from jobyard_scheduler.rules import lanes, letters, tasks
 from jobyard_scheduler.rules.admission import TwinKey, twin_key
 from jobyard_scheduler.rules.changes import Changes
+from jobyard_scheduler.rules.dependencies import COMES_BACK_LATER
 from jobyard_scheduler.rules.job import Job
 from jobyard_scheduler.rules.transitions import close_attempt, end, place_again, post_letter, stop, wait
 
@@ -50,6 +51,8 @@ def act(
                 _write_letter(changes, job, notice)
             stop(changes, job, "canceled")
         case "retry":
+            if job.lane_role and job.reason == "dependency" and job.unmet and not job.broken:
+                raise Conflict(f"cannot retry job {job.id}: {COMES_BACK_LATER}")
             retry(changes, job, twins, keep_paused=False)
         case "skip" | "delete":
             _remove(changes, job, verb, origin, note)
@@ -75,9 +78,10 @@ def retry(changes: Changes, job: Job, twins: dict[TwinKey, int], *, keep_paused:
     job.token = job.cancel = job.error = job.duplicate_of = job.started_at = job.removed = None
     job.progress = job.progress_message = None
     changes.former_places[job.id] = max(changes.former_places[job.id], job.lane_position or 0)
+    if not job.lane_role:
+        changes.retried.append(job.id)
     lanes.join(changes, job)
     wait(changes, job)
-    changes.retried.append(job.id)
     if key := twin_key(job.type, job.tenant, job.unique_key):
         twins[key] = job.id
     if task := _task_of(changes, job):
@@ -105,7 +109,7 @@ def _obstacle_to_retry(changes: Changes, job: Job, twins: dict[TwinKey, int]) ->
 
 def _remove(changes: Changes, job: Job, verb: Verb, origin: Origin, note: str | None) -> None:
     if job.state not in UNFINISHED:
-        # It has ended and blocks its lane. It keeps its state, and only leaves the lane.
+        # It has ended and still has its place. It keeps its state, and only leaves the lane.
         job.removed = verb
         lanes.assume(changes, job, None)
         changes.touch(job)

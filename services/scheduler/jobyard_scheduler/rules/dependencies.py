@@ -4,16 +4,18 @@ A dependency is `open` while its parent is unfinished, then `met` or `broken`. O
 by any end, and for good: waiting again could put a job behind its own dependent in a lane.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Literal, NamedTuple
 
 from jobyard.messages.fields import UNFINISHED
 from jobyard_scheduler.rules import lanes
 from jobyard_scheduler.rules.changes import Changes, DependencyRow
-from jobyard_scheduler.rules.job import Job
+from jobyard_scheduler.rules.job import Job, Lane
 from jobyard_scheduler.rules.transitions import end, place_again
 
 Standing = Literal["open", "met", "broken"]
+
+COMES_BACK_LATER = "it comes back by itself once all that it depends on has completed"
 
 
 class Shift(NamedTuple):
@@ -58,7 +60,8 @@ def follow(changes: Changes, job: Job, shifts: list[Shift]) -> bool:
         # Whatever its own place was, it must come back behind its parents.
         changes.former_places[job.id] = max(changes.former_places[each] for each in (job.id, *reopened))
     if job.state != "waiting":
-        return (job.state, job.reason, job.broken) == ("skipped", "dependency", 0)
+        is_free = (job.state, job.reason, job.broken, job.removed) == ("skipped", "dependency", 0, None)
+        return is_free and bool(reopened or not job.unmet)
     if job.broken:
         job.error = _cause(next((shift.parent_id for shift in shifts if shift.now == "broken"), None))
         end(changes, job, "skipped", "dependency")
@@ -66,6 +69,22 @@ def follow(changes: Changes, job: Job, shifts: list[Shift]) -> bool:
         place_again(changes, job)
         if job.lane_role == "first":
             lanes.assume(changes, job, "first")
+    return False
+
+
+def may_come_back(changes: Changes, job: Job, later_lanes: Collection[Lane]) -> bool:
+    """`later_lanes` are those of the jobs that it waits for, and that joined a lane after it did.
+
+    A job in a lane only ever waits for earlier ones, or some could wait for each other in a circle. So one
+    that has kept its place gives it up if its dependency is now behind it. If that is in another lane, it
+    goes on holding its place as a skipped job, which a person can see and clear.
+    """
+    if not later_lanes:
+        return True
+    if job.lane in later_lanes:
+        lanes.assume(changes, job, None)
+        return True
+    job.error = COMES_BACK_LATER
     return False
 
 

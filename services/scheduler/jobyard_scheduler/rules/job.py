@@ -15,6 +15,14 @@ Position = tuple[datetime, int]
 """A place in a bucket: when the job is due, then its id."""
 
 
+class Lane(NamedTuple):
+    """No tenant and no key are empty text."""
+
+    queue: str
+    tenant: str
+    key: str
+
+
 class Group(NamedTuple):
     """What decides whether a server may take a job, the tenant aside."""
 
@@ -90,6 +98,7 @@ class Job(Struct, gc=False):
     slots_taken: int | None = None
     claiming: bool | None = None
     paused: bool = False
+    lane_tenant: str | None = None
     lane_role: LaneRole | None = None
     lane_position: int | None = None
     removed: str | None = None
@@ -107,6 +116,11 @@ class Job(Struct, gc=False):
     @property
     def average_key(self) -> str:
         return f"#{self.task_id}" if self.task_id else self.type
+
+    @property
+    def lane(self) -> Lane:
+        assert self.queue
+        return Lane(self.queue, self.lane_tenant or "", self.key or "")
 
     @property
     def in_line(self) -> bool:

@@ -10,7 +10,8 @@ def join(changes: Changes, job: Job) -> None:
     """At the back."""
     if job.queue and not job.lane_role:
         job.lane_role, job.lane_position = "behind", changes.next_lane_position()
-        changes.stir(job.queue, job.key)
+        job.lane_tenant = job.tenant if changes.catalog.has_lanes_per_tenant(job.queue) else None
+        changes.stir(job.lane)
 
 
 def restore_order(changes: Changes, retried: list[Job]) -> None:
@@ -28,19 +29,19 @@ def assume(changes: Changes, job: Job, role: LaneRole | None) -> None:
     """Gives a lane's first job another role, or takes any job out of its lane."""
     was, job.lane_role = job.lane_role, role
     if job.queue and was != "behind":
-        changes.stir(job.queue, job.key, job.lane_position, job.started_at)
+        changes.stir(job.lane, job.lane_position, job.started_at)
     if (was == "blocking") != (role == "blocking"):
         _announce(changes, job, "blocked" if role == "blocking" else "unblocked")
 
 
-def blocks(changes: Changes, job: Job, state: str) -> bool:
-    """Whether ending in this state stops the job's lane."""
-    queue = changes.catalog.queues.get(job.queue or "")
-    if not queue or job.lane_role == "behind" or not job.attempt:
-        return False
-    return bool(
-        {"failed": queue.settings.block_on_failure, "timed_out": queue.settings.block_on_timeout}.get(state)
-    )
+def role_after_end(changes: Changes, job: Job) -> LaneRole | None:
+    """One that is skipped for a dependency keeps its place, and blocks the lane once it is the first."""
+    if not (queue := changes.catalog.queues.get(job.queue or "")):
+        return None
+    if job.reason == "dependency" and queue.settings.block_on_failure:
+        return "behind" if job.lane_role == "behind" else "blocking"
+    blocks = {"failed": queue.settings.block_on_failure, "timed_out": queue.settings.block_on_timeout}
+    return "blocking" if job.lane_role != "behind" and job.attempt and blocks.get(job.state) else None
 
 
 def _announce(changes: Changes, job: Job, event: EventName) -> None:
@@ -51,6 +52,7 @@ def _announce(changes: Changes, job: Job, event: EventName) -> None:
         "key": job.key,
         "job": job.id,
         "tenant": job.tenant,
+        "lane_tenant": job.lane_tenant,
         "system": job.system or None,
     }
     present = {name: value for name, value in data.items() if value is not None}

@@ -56,7 +56,7 @@ def end(changes: Changes, job: Job, state: Ending, reason: str | None, *, runs_o
     job.token, job.stop = job.token if runs_on else None, None
     changes.move(job, state, reason, state)
     if job.lane_role:
-        lanes.assume(changes, job, "blocking" if lanes.blocks(changes, job, state) else None)
+        lanes.assume(changes, job, lanes.role_after_end(changes, job))
 
 
 def close_attempt(changes: Changes, job: Job, outcome: str, traceback: str | None = None) -> None:

@@ -8,7 +8,7 @@ from jobyard_scheduler.rules.offers import hear
 from jobyard_scheduler.steps.admit import admit
 from jobyard_scheduler.steps.commands import apply_commands
 from jobyard_scheduler.steps.consequences import follow_up
-from jobyard_scheduler.steps.lanes import review_rates, settle_lanes
+from jobyard_scheduler.steps.lanes import apply_per_tenant, review_rates, settle_lanes
 from jobyard_scheduler.steps.serve import serve
 from jobyard_scheduler.steps.tasks import review_tasks, ring_alarms
 from jobyard_scheduler.turn import Memory, Turn
@@ -27,6 +27,7 @@ async def take_turn(connection: Connection, memory: Memory, agenda: Agenda) -> T
         await review_tasks(turn)
         await review_rates(turn)
         await follow_up(turn)
+        await apply_per_tenant(turn)
 
         free_slots = sum(offer.free for offer in (*offers, *memory.open_offers.values()))
         await admit(turn, agenda.enqueues, free_slots)
@@ -40,6 +41,7 @@ async def take_turn(connection: Connection, memory: Memory, agenda: Agenda) -> T
         turn.unfinished |= bool(changes.stirred or changes.moved_parents)
         await follow_up(turn)
         await settle_lanes(turn)
+        await apply_per_tenant(turn)
         await turn.close()
     finally:
         turn.abandon()

@@ -20,7 +20,7 @@ from jobyard.service.audited import Audited
 from jobyard_scheduler.agenda import MOST_JOBS, Request
 from jobyard_scheduler.rules import tasks
 from jobyard_scheduler.rules.commands import act
-from jobyard_scheduler.rules.job import Job
+from jobyard_scheduler.rules.job import Job, Lane
 from jobyard_scheduler.rules.new_jobs import as_run, make_job
 from jobyard_scheduler.rules.runs import begin_run
 from jobyard_scheduler.rules.transitions import stop
@@ -115,12 +115,12 @@ async def _on_task(turn: Turn, command: TaskCommand) -> Accepted:
 
 async def _set_lane_rate(turn: Turn, command: SetLaneRate) -> None:
     turn.changes.catalog.queue(command.queue)
-    was = await lanes.set_rate(
-        await turn.connection(), turn.app, (command.queue, command.lane), command.rate_limit
-    )
-    turn.changes.stir(command.queue, command.lane)
-    before, after = ({"key": command.lane, "rate_limit": rate} for rate in (was, command.rate_limit))
-    _audit(turn, command, "set_lane_rate", "queue", command.queue, before, after)
+    lane = Lane(command.queue, command.tenant or "", command.lane)
+    was = await lanes.set_rate(await turn.connection(), turn.app, lane, command.rate_limit)
+    turn.changes.stir(lane)
+    named = {"key": lane.key} | ({"tenant": lane.tenant} if lane.tenant else {})
+    before, after = (named | {"rate_limit": rate} for rate in (was, command.rate_limit))
+    _audit(turn, command, "set_lane_rate", "queue", command.queue, before, after, command.tenant)
 
 
 def _note(command: Act | ActInBulk) -> dict[str, str]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from jobyard.errors import Conflict
 from jobyard_scheduler.agenda import MOST_JOBS
 from jobyard_scheduler.rules.commands import retry
-from jobyard_scheduler.rules.dependencies import Shift, follow
+from jobyard_scheduler.rules.dependencies import Shift, follow, may_come_back
 from jobyard_scheduler.rules.job import Job
 from jobyard_scheduler.rules.lanes import restore_order
 from jobyard_scheduler.steps.tasks import follow_runs, skip_unwanted_runs
@@ -59,6 +59,10 @@ async def _follow_one_link(turn: Turn) -> None:
         by_job[shift.job_id].append(shift)
     returning = [job for job in await turn.load(sorted(by_job)) if follow(changes, job, by_job[job.id])]
     twins = await turn.twins_of(returning)
+    with_places = [job.id for job in returning if job.lane_role and job.unmet]
+    later_lanes = await dependencies.later_lanes(await turn.written(), with_places) if with_places else {}
     for job in returning:
-        with suppress(Conflict):
-            retry(changes, job, twins, keep_paused=True)
+        if may_come_back(changes, job, later_lanes.get(job.id, ())):
+            with suppress(Conflict):
+                retry(changes, job, twins, keep_paused=True)
+        changes.touch(job)

@@ -2,7 +2,10 @@
 
 from datetime import datetime
 
-from jobyard_scheduler.rules.changes import Lane
+from jobyard.service.catalogs import catch_up
+from jobyard.service.tenant_lanes import apply_pending_changes, has_pending_change
+from jobyard_scheduler.rules.job import Lane
+from jobyard_scheduler.rules.lanes import assume
 from jobyard_scheduler.rules.placement import Pace, place
 from jobyard_scheduler.rules.transitions import place_again
 from jobyard_scheduler.store import lanes
@@ -16,13 +19,16 @@ async def review_rates(turn: Turn) -> None:
     changes, board = turn.changes, turn.changes.board
     for name, queue in changes.catalog.queues.items():
         if name not in board.queue_rates or board.queue_rates[name] != queue.settings.rate_limit:
-            board.queue_rates[name], board.lanes_to_review[name] = queue.settings.rate_limit, None
-    for name, after in list(board.lanes_to_review.items())[:10]:
-        keys = await lanes.keys_after(await turn.connection(), turn.app, name, after, _LANES_REVIEWED)
-        for key in keys:
-            changes.stir(name, key)
-        if len(keys) == _LANES_REVIEWED:
-            board.lanes_to_review[name] = keys[-1]
+            board.queue_rates[name], board.lanes_to_review[name] = (
+                queue.settings.rate_limit,
+                Lane(name, "", ""),
+            )
+    for name, start in list(board.lanes_to_review.items())[:10]:
+        found = await lanes.with_jobs(await turn.connection(), turn.app, start, _LANES_REVIEWED)
+        for lane in found:
+            changes.stir(lane)
+        if len(found) == _LANES_REVIEWED:
+            board.lanes_to_review[name] = found[-1]
         else:
             del board.lanes_to_review[name]
     turn.unfinished |= bool(board.lanes_to_review)
@@ -38,7 +44,7 @@ async def settle_lanes(turn: Turn) -> None:
     paces: dict[Lane, Pace] = {}
     starts: dict[Lane, datetime] = {}
     for lane, stir in stirred.items():
-        queue, (own_rate, recorded) = changes.catalog.queues.get(lane[0]), rows.get(lane, (None, None))
+        queue, (own_rate, recorded) = changes.catalog.queues.get(lane.queue), rows.get(lane, (None, None))
         rate = own_rate if own_rate is not None else queue.settings.rate_limit if queue else None
         if rate is not None:
             if stir.started_at and (not recorded or stir.started_at > recorded):
@@ -47,9 +53,22 @@ async def settle_lanes(turn: Turn) -> None:
     await lanes.record_starts(connection, turn.app, starts)
     for job in await lanes.first_jobs(connection, turn.app, stirred):
         if job.state == "waiting" and not job.token:
-            pace = paces.get((job.queue or "", job.key or ""))
+            pace = paces.get(job.lane)
             if job.lane_role == "behind":
                 job.lane_role = "first"
                 changes.place(job, *place(job, changes.now, pace))
             else:
                 place_again(changes, job, pace)
+        elif job.lane_role == "behind":
+            # It was skipped for a dependency.
+            assume(changes, job, "blocking")
+            changes.touch(job)
+
+
+async def apply_per_tenant(turn: Turn) -> None:
+    """Puts a pending change in force in each queue that has become empty."""
+    catalog = turn.changes.catalog
+    if any(map(has_pending_change, catalog.queues.values())):
+        connection, stamp = await turn.written(), catalog.stamp._replace(version=catalog.version + 1)
+        if await apply_pending_changes(connection, turn.app, stamp.version):
+            await catch_up(connection, catalog, stamp)

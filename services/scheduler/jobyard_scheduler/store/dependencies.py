@@ -6,7 +6,7 @@ from asyncpg import Connection
 
 from jobyard.service.statements import Statements
 from jobyard_scheduler.rules.dependencies import Shift, outdated, standing_of
-from jobyard_scheduler.rules.job import Job
+from jobyard_scheduler.rules.job import Job, Lane
 
 sql = Statements(__file__)
 
@@ -20,3 +20,11 @@ async def replace_unsettled(
     connection: Connection, app: str, done: Collection[int], left: Collection[int]
 ) -> None:
     await sql.replace_unsettled.rows(connection, app=app, done=list(done), left=list(left))
+
+
+async def later_lanes(connection: Connection, ids: list[int]) -> dict[int, list[Lane]]:
+    """For each job, the lanes of those that it waits for, directly or not, and that joined after it did."""
+    found: dict[int, list[Lane]] = {}
+    for job_id, *lane in await sql.later_lanes.rows(connection, ids=ids):
+        found.setdefault(job_id, []).append(Lane(*lane))
+    return found

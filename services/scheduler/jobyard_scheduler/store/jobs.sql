@@ -76,13 +76,13 @@ INSERT INTO jobyard.jobs (
     app, uuid, id, created_at, type, task, task_id, queue, key, tenant, unique_key, system, started_by, owner, parent,
     traceparent, description, labels, content, args, args_bytes, slots, attempts, backoff_seconds,
     max_backoff_seconds, timeout_seconds, on_lost, deadline, state, reason, priority, run_at, due_at, sequence,
-    finished_at, cancel, duplicate_of, error, lane_role, lane_position, unmet, broken, awaited,
+    finished_at, cancel, duplicate_of, error, lane_tenant, lane_role, lane_position, unmet, broken, awaited,
     attempt, token, server_id, server, offer, started_at, slots_taken, claiming
 )
 SELECT $app, coalesce(given.uuid, jobyard.uuid_for(given.id)), given.id, created_at, type, task, task_id, queue, key, tenant,
     unique_key, system, started_by, owner, parent, traceparent, description, labels, content, args, args_bytes, slots,
     attempts, backoff_seconds, max_backoff_seconds, timeout_seconds, on_lost, deadline, state, reason, priority, run_at,
-    due_at, sequence, finished_at, cancel, duplicate_of, error, lane_role, lane_position, unmet, broken, awaited,
+    due_at, sequence, finished_at, cancel, duplicate_of, error, lane_tenant, lane_role, lane_position, unmet, broken, awaited,
     attempt, token, server_id, server, offer, started_at, slots_taken, claiming
 FROM ITEMS(
     id bigint, uuid uuid, created_at timestamptz, type text, task text, task_id bigint, queue text, key text,
@@ -90,7 +90,7 @@ FROM ITEMS(
     description text, labels jsonb, content jsonb, args json, args_bytes integer, slots integer, attempts integer,
     backoff_seconds float8, max_backoff_seconds float8, timeout_seconds float8, on_lost text, deadline timestamptz,
     state text, reason text, priority smallint, run_at timestamptz, due_at timestamptz, sequence integer,
-    finished_at timestamptz, cancel jsonb, duplicate_of bigint, error text, lane_role text, lane_position bigint,
+    finished_at timestamptz, cancel jsonb, duplicate_of bigint, error text, lane_tenant text, lane_role text, lane_position bigint,
     unmet integer, broken integer, awaited boolean, attempt integer, token bigint, server_id text, server text,
     offer bigint, started_at timestamptz, slots_taken integer, claiming boolean
 ) given
@@ -106,14 +106,15 @@ UPDATE jobyard.jobs j SET
     progress_message = u.progress_message, log_bytes = u.log_bytes, stop = u.stop, cancel = u.cancel,
     duplicate_of = u.duplicate_of, error = u.error, result = coalesce(u.result, j.result),
     slots_taken = u.slots_taken, claiming = u.claiming, paused = u.paused, lane_role = u.lane_role,
-    lane_position = u.lane_position, removed = u.removed, unmet = u.unmet, broken = u.broken, awaited = u.awaited
+    lane_tenant = u.lane_tenant, lane_position = u.lane_position,
+    removed = u.removed, unmet = u.unmet, broken = u.broken, awaited = u.awaited
 FROM ITEMS(
     id bigint, stored_state text, handed_over boolean, state text, reason text, priority smallint,
     run_at timestamptz, due_at timestamptz, newest_only boolean, attempt integer, failures integer, losses integer,
     sequence integer, token bigint, server_id text, server text, offer bigint, started_at timestamptz,
     finished_at timestamptz, progress float8, progress_message text, log_bytes integer, stop text, cancel jsonb,
     duplicate_of bigint, error text, result json, slots_taken integer, claiming boolean, paused boolean,
-    lane_role text, lane_position bigint, removed text, unmet integer, broken integer, awaited boolean
+    lane_tenant text, lane_role text, lane_position bigint, removed text, unmet integer, broken integer, awaited boolean
 ) u
 WHERE j.id = ANY (ARRAY[u.id]) AND j.state = u.stored_state
 RETURNING j.id, CASE WHEN u.handed_over THEN j.args END AS args

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from asyncpg import Connection
 
 from jobyard.service.statements import Statements
-from jobyard_scheduler.rules.changes import Lane, Stir
-from jobyard_scheduler.rules.job import Job
+from jobyard_scheduler.rules.changes import Stir
+from jobyard_scheduler.rules.job import Job, Lane
 from jobyard_scheduler.store.jobs import JOB_COLUMNS
 
 sql = Statements(__file__, job=JOB_COLUMNS)
@@ -20,39 +20,29 @@ class LaneRow(NamedTuple):
 
 
 async def first_jobs(connection: Connection, app: str, lanes: Mapping[Lane, Stir]) -> list[Job]:
-    queues, keys = zip(*lanes, strict=True)
     positions = [stir.position for stir in lanes.values()]
     return [
-        Job(*row)
-        for row in await sql.first_jobs.rows(
-            connection, app=app, queues=queues, keys=keys, positions=positions
-        )
+        Job(*row) for row in await sql.first_jobs.over(connection, list(lanes), app=app, position=positions)
     ]
 
 
 async def rows(connection: Connection, app: str, lanes: Mapping[Lane, Stir]) -> dict[Lane, LaneRow]:
-    queues, keys = zip(*lanes, strict=True)
-    found = await sql.rows.rows(connection, app=app, queues=queues, keys=keys)
-    return {(queue, key): LaneRow(*rest) for queue, key, *rest in found}
+    found = await sql.rows.over(connection, list(lanes), app=app)
+    return {Lane(*row[:3]): LaneRow(*row[3:]) for row in found}
 
 
-async def keys_after(connection: Connection, app: str, queue: str, after: str | None, most: int) -> list[str]:
-    return [
-        row["key"] for row in await sql.keys.rows(connection, app=app, queue=queue, after=after, most=most)
-    ]
+async def with_jobs(connection: Connection, app: str, start: Lane, most: int) -> list[Lane]:
+    """The lanes of its queue, from this one on."""
+    found = await sql.with_jobs.rows(connection, app=app, most=most, **start._asdict())
+    return [Lane(start.queue, *row) for row in found]
 
 
 async def record_starts(connection: Connection, app: str, starts: Mapping[Lane, datetime]) -> None:
     if starts:
-        queues, keys = zip(*starts, strict=True)
-        await sql.record_starts.rows(
-            connection, app=app, queues=queues, keys=keys, times=list(starts.values())
-        )
+        await sql.record_starts.over(connection, list(starts), app=app, started_at=list(starts.values()))
 
 
 async def set_rate(connection: Connection, app: str, lane: Lane, rate_limit: int | None) -> int | None:
     """Returns the rate limit that the lane had of its own."""
-    was: int | None = await sql.set_rate.value(
-        connection, app=app, queue=lane[0], key=lane[1], rate_limit=rate_limit
-    )
+    was: int | None = await sql.set_rate.value(connection, app=app, rate_limit=rate_limit, **lane._asdict())
     return was

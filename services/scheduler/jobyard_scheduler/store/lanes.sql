@@ -1,29 +1,30 @@
 -- name: first_jobs
-SELECT {job} FROM unnest($queues::text[], $keys::text[], $positions::bigint[]) l (queue, key, position),
+SELECT {job} FROM ITEMS(queue text, tenant text, key text, position bigint) l,
 LATERAL (
     SELECT * FROM jobyard.jobs
-    WHERE app = $app AND queue = l.queue AND coalesce(key, '') = l.key AND lane_role IS NOT NULL
-        AND lane_position >= l.position
+    WHERE app = $app AND queue = l.queue AND coalesce(lane_tenant, '') = l.tenant AND coalesce(key, '') = l.key
+        AND lane_role IS NOT NULL AND lane_position >= l.position
     ORDER BY lane_position LIMIT 1
 ) j
 
 -- name: rows
-SELECT l.*, r.* FROM unnest($queues::text[], $keys::text[]) l (queue, key),
+SELECT l.*, r.* FROM ITEMS(queue text, tenant text, key text) l,
 LATERAL (
-    SELECT rate_limit, last_start_at FROM jobyard.lanes WHERE app = $app AND queue = l.queue AND key = l.key LIMIT 1
+    SELECT rate_limit, last_start_at FROM jobyard.lanes
+    WHERE app = $app AND queue = l.queue AND tenant = l.tenant AND key = l.key LIMIT 1
 ) r
 
--- name: keys
-SELECT key FROM jobyard.lane_keys($app, $queue, $after) LIMIT $most
+-- name: with_jobs
+SELECT * FROM jobyard.lanes_with_jobs($app, $queue, $tenant, $key, false) LIMIT $most
 
 -- name: record_starts
-INSERT INTO jobyard.lanes (app, queue, key, last_start_at)
-SELECT $app, * FROM unnest($queues::text[], $keys::text[], $times::timestamptz[])
-ON CONFLICT (app, queue, key) DO UPDATE SET last_start_at = excluded.last_start_at
+INSERT INTO jobyard.lanes (app, queue, tenant, key, last_start_at)
+SELECT $app, * FROM ITEMS(queue text, tenant text, key text, started_at timestamptz) l
+ON CONFLICT (app, queue, tenant, key) DO UPDATE SET last_start_at = excluded.last_start_at
 
 -- name: set_rate
 WITH stored AS (
-    INSERT INTO jobyard.lanes (app, queue, key, rate_limit) VALUES ($app, $queue, $key, $rate_limit)
-    ON CONFLICT (app, queue, key) DO UPDATE SET rate_limit = excluded.rate_limit
+    INSERT INTO jobyard.lanes (app, queue, tenant, key, rate_limit) VALUES ($app, $queue, $tenant, $key, $rate_limit)
+    ON CONFLICT (app, queue, tenant, key) DO UPDATE SET rate_limit = excluded.rate_limit
 )
-SELECT rate_limit FROM jobyard.lanes WHERE app = $app AND queue = $queue AND key = $key
+SELECT rate_limit FROM jobyard.lanes WHERE app = $app AND queue = $queue AND tenant = $tenant AND key = $key

@@ -4,7 +4,7 @@ from typing import get_args
 
 from jobyard.messages.api import JobQuery
 from jobyard.messages.commands import Verb
-from jobyard.messages.definitions import LaneJobsQuery, LanesQuery, LaneStatus
+from jobyard.messages.definitions import Lane, LaneJobsQuery, LanesQuery, LaneStatus
 from jobyard.messages.settings import SYSTEM
 from jobyard_overview.dashboard.definition_buttons import (
     lane_rate_button,
@@ -60,16 +60,15 @@ async def show_queue(visit: Visit) -> View:
 async def show_lane(visit: Visit) -> View:
     query, catalogs = visit.query(LaneJobsQuery, limit=50), await visit.catalogs()
     line, queue = await visit.read(lanes.list_lane_jobs, query), await visit.read(queues.get_queue)
-    found = await visit.read(lanes.list_lanes, LanesQuery(key=query.key))
-    lane = found.items[0] if found.items else None
-    rate = lane.rate_limit if lane else queue.settings["rate_limit"]
+    tenant = lanes.tenant_of_lane(visit.caller, catalogs[queue.app].queue(queue.name), query.tenant)
+    found = await visit.read(lanes.list_lanes, LanesQuery(tenant=tenant, key=query.key, limit=1))
+    empty = Lane(tenant, query.key or None, "empty", 0, None, queue.settings["rate_limit"])
+    lane = next((each for each in found.items if each.tenant == tenant), empty)
     values = {
         "queue": queue,
-        "query": query,
         "lane": lane,
-        "rate": rate,
         "line": line,
-        "buttons": lane_rate_button(visit, query.key, rate, "Change rate limit"),
+        "buttons": lane_rate_button(visit, lane, "Change rate limit"),
         "job_buttons": lambda job: job_buttons(visit, job, catalogs, *_IN_A_LANE),
     }
     return View("lane.html", f"Lane of {queue.name}", values)

@@ -1,0 +1,112 @@
+-- A lane is named by its queue, its tenant and its key. A lane that all tenants share has no tenant.
+
+-- The job's tenant, if its queue had lanes for each tenant when it last joined one.
+ALTER TABLE jobyard.jobs ADD IF NOT EXISTS lane_tenant text COLLATE "C";
+DROP INDEX CONCURRENTLY IF EXISTS jobyard.live_jobs_lane;
+CREATE INDEX CONCURRENTLY live_jobs_lane ON jobyard.live_jobs
+    (app, queue, coalesce(lane_tenant, ''), coalesce(key, ''), lane_position) WHERE lane_role IS NOT NULL;
+DROP INDEX CONCURRENTLY IF EXISTS jobyard.finished_jobs_lane;
+CREATE INDEX CONCURRENTLY finished_jobs_lane ON jobyard.finished_jobs
+    (app, queue, coalesce(lane_tenant, ''), coalesce(key, ''), lane_position) WHERE lane_role IS NOT NULL;
+
+ALTER TABLE jobyard.lanes ADD IF NOT EXISTS tenant text COLLATE "C" NOT NULL DEFAULT '';
+DROP INDEX CONCURRENTLY IF EXISTS jobyard.lanes_by_name;
+CREATE UNIQUE INDEX CONCURRENTLY lanes_by_name ON jobyard.lanes (app, queue, tenant, key);
+
+-- The services stop here.
+
+DROP INDEX jobyard.jobs_lane;
+ALTER TABLE jobyard.lanes DROP CONSTRAINT lanes_pkey, ADD PRIMARY KEY USING INDEX lanes_by_name;
+
+-- For a queue: the value of `per_tenant` that is in force. It follows the setting whenever the queue is empty.
+ALTER TABLE jobyard.definitions ADD lanes_per_tenant boolean NOT NULL DEFAULT false;
+
+-- It returned whole rows, and so would break with each new column.
+DROP FUNCTION jobyard.task_from_code;
+CREATE FUNCTION jobyard.task_from_code(of_app text, of_type text)
+RETURNS TABLE (id bigint, app text, defaults jsonb, overrides jsonb) LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT d.id, d.app, d.defaults, d.overrides FROM jobyard.definitions d
+    WHERE d.app = of_app COLLATE "C" AND d.kind = 'task' AND d.name = of_type COLLATE "C"
+        AND d.creator IS NULL AND NOT d.retired AND NOT d.deleted;
+END;
+
+CREATE FUNCTION jobyard.queue_holds_jobs(app text, queue text) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
+BEGIN
+    RETURN EXISTS (SELECT FROM jobyard.jobs j WHERE j.app = app AND j.queue = queue AND j.lane_role IS NOT NULL)
+        OR EXISTS (SELECT FROM jobyard.inbox i WHERE i.app = app AND i.options ->> 'queue' = queue);
+END $$;
+
+-- The lanes that hold jobs, in order from the given one, skipping through the index. No tenant and no key are ''.
+-- With `one_tenant`, it ends with the lanes of `from_tenant`. It is inlined, so a LIMIT on it stops the walk.
+DROP FUNCTION jobyard.lane_keys;
+CREATE FUNCTION jobyard.lanes_with_jobs(app text, queue text, from_tenant text, from_key text, one_tenant boolean)
+RETURNS TABLE (tenant text, key text) LANGUAGE sql STABLE
+BEGIN ATOMIC
+    WITH RECURSIVE walk (tenant, key) AS (
+        (
+            SELECT coalesce(j.lane_tenant, ''), coalesce(j.key, '') FROM jobyard.jobs j
+            WHERE j.app = lanes_with_jobs.app AND j.queue = lanes_with_jobs.queue AND j.lane_role IS NOT NULL
+                AND (coalesce(j.lane_tenant, ''), coalesce(j.key, '')) >= (from_tenant, from_key)
+            ORDER BY 1, 2 LIMIT 1
+        )
+        UNION ALL
+        SELECT next.* FROM walk, LATERAL (
+            SELECT coalesce(j.lane_tenant, ''), coalesce(j.key, '') FROM jobyard.jobs j
+            WHERE j.app = lanes_with_jobs.app AND j.queue = lanes_with_jobs.queue AND j.lane_role IS NOT NULL
+                -- No text lies between a key and that key followed by the lowest character.
+                AND (coalesce(j.lane_tenant, ''), coalesce(j.key, '')) >= (walk.tenant, walk.key || chr(1))
+            ORDER BY 1, 2 LIMIT 1
+        ) next
+        WHERE NOT one_tenant OR walk.tenant = from_tenant
+    )
+    SELECT tenant, key FROM walk WHERE NOT one_tenant OR tenant = from_tenant;
+END;
+
+-- Every accepted job, those still in the inbox too. A deleted task's runs show neither it nor its content.
+-- The first half has subqueries and no joins, so that it can be read in the order of an index. Both
+-- halves must have the same types, or PostgreSQL works out every column for every row.
+CREATE OR REPLACE VIEW jobyard.all_jobs AS
+SELECT id, uuid, app, type, task_id, queue, key, tenant, unique_key, system, started_by, parent, description, labels,
+       (SELECT name FROM jobyard.definitions WHERE id = task_id AND NOT deleted) AS task,
+       CASE WHEN task_id IS NULL OR (SELECT NOT deleted FROM jobyard.definitions WHERE id = task_id) THEN owner END AS owner,
+       CASE WHEN task_id IS NULL OR (SELECT NOT deleted FROM jobyard.definitions WHERE id = task_id) THEN content END AS content,
+       content ->> 'name' AS content_name,
+       args, slots, attempts, deadline, state, reason, priority, created_at, run_at, due_at, newest_only, attempt,
+       token, server_id, server, started_at, finished_at, progress, progress_message, stop, cancel, duplicate_of, error,
+       result, slots_taken, claiming, paused, removed, lane_role, lane_position,
+       CASE WHEN lane_role = 'behind' THEN (
+           SELECT to_jsonb(first) FROM (
+               SELECT id, app, tenant, started_by, system, state, reason, due_at, lane_role FROM jobyard.jobs
+               WHERE app = j.app AND queue = j.queue AND coalesce(lane_tenant, '') = coalesce(j.lane_tenant, '')
+                   AND coalesce(key, '') = coalesce(j.key, '') AND lane_role IS NOT NULL
+               ORDER BY lane_position LIMIT 1
+           ) first
+       ) END AS first_in_lane,
+       ARRAY(SELECT parent_id FROM jobyard.dependencies WHERE job_id = j.id ORDER BY 1) AS depends_on,
+       ARRAY(SELECT parent_id FROM jobyard.dependencies WHERE job_id = j.id AND standing = 'open' ORDER BY 1) AS waits_for,
+       lane_tenant
+FROM jobyard.jobs j
+UNION ALL
+SELECT i.id, i.uuid, i.app, i.type, NULL, (i.options ->> 'queue') COLLATE "C", (i.options ->> 'key') COLLATE "C",
+       (i.options ->> 'tenant') COLLATE "C", i.unique_key, coalesce((s.settings -> 'system')::boolean, false),
+       i.started_by, i.parent, i.options ->> 'description', i.options -> 'labels',
+       NULL, i.options ->> 'owner', i.options -> 'content', i.options -> 'content' ->> 'name',
+       i.args, 1, (i.options -> 'attempts')::integer, (i.options ->> 'deadline')::timestamptz, 'waiting'::text COLLATE "C",
+       CASE WHEN i.options ? 'run_at' THEN 'scheduled' END,
+       coalesce(i.options -> 'priority', s.settings -> 'priority', '50')::smallint, i.created_at,
+       (i.options ->> 'run_at')::timestamptz, coalesce((i.options ->> 'run_at')::timestamptz, i.created_at), false, 0,
+       NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL,
+       NULL, NULL, NULL, false, NULL, NULL, NULL, NULL,
+       ARRAY(SELECT jsonb_array_elements(i.options -> 'depends_on')::bigint), '{}',
+       (SELECT i.options ->> 'tenant' FROM jobyard.definitions q
+        WHERE q.app = i.app AND q.kind = 'queue' AND q.name = i.options ->> 'queue' AND q.lanes_per_tenant) COLLATE "C"
+FROM jobyard.inbox i
+LEFT JOIN LATERAL (
+    SELECT defaults || overrides AS settings FROM jobyard.definitions d
+    WHERE d.app = i.app AND d.kind = 'type' AND d.name = i.type
+) s ON true
+WHERE i.existing_id IS NULL;
+
+REVOKE ALL ON FUNCTION jobyard.task_from_code, jobyard.queue_holds_jobs, jobyard.lanes_with_jobs FROM PUBLIC;
