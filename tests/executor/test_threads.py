@@ -55,3 +55,18 @@ async def test_a_plain_handler_that_has_returned_completes_though_a_cancel_overt
     await job.cancel()
     yard.release("block_loop")
     assert len(await job.result(30)) == 260_000
+
+
+async def test_what_a_coroutine_gives_to_a_pool_of_its_own_belongs_to_its_job(yard):
+    await yard.register(bank.app)
+    executor = await yard.executor("--slots", 1, target="tests.support.bank:app")
+    job = await bank.use_own_pool.options(tenant="acme").enqueue()
+    await yard.marked("own_pool")
+    await yard.act("cancel", job)
+    assert (await yard.job(job))["state"] == "running"
+    yard.release("own_pool")
+    await yard.wait(job, "canceled")
+    bookings = (await yard.get("/jobs", type="book"))["items"]
+    assert [(each["tenant"], each["parent"]) for each in bookings] == [("acme", job.id)] * 2
+    assert [line["message"] for line in (await yard.get(f"/jobs/{job.id}/log"))["items"]] == ["own pool"]
+    assert "own pool" not in executor.output

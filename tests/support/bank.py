@@ -74,3 +74,14 @@ def statement(ctx: Context, size: int) -> str:
 async def block_loop(ctx: Context) -> None:
     mark("block_loop")
     wait_for("block_loop")
+
+
+@app.job(attempts=1)
+async def use_own_pool(ctx: Context) -> None:
+    def work():
+        _speak("own pool")
+        book.enqueue_sync("awaited").result_sync()
+        mark("own_pool")
+        wait_for("own_pool")
+
+    await asyncio.get_running_loop().run_in_executor(pool, work)

@@ -1,4 +1,4 @@
-"""Ties what a coroutine hands to the loop's threads, or leaves behind, to its attempt."""
+"""Ties what a coroutine hands to a pool of threads, or leaves behind, to its attempt."""
 
 import asyncio
 import contextvars
@@ -21,6 +21,8 @@ T = TypeVar("T")
 
 # What asyncio gives a whole program.
 _THREADS_OF_AN_ATTEMPT = min(32, (os.cpu_count() or 1) + 4)
+
+_submit = ThreadPoolExecutor.submit
 
 
 class _Share:
@@ -62,14 +64,33 @@ class _AttemptThreads(ThreadPoolExecutor):
         attempt = Running.in_task.get()
         share = self._shares.setdefault(attempt or self, _Share())
         if share.add(future, partial(contextvars.copy_context().run, work, *args, **kwargs)):
-            super().submit(share.work_off)
-        if isinstance(attempt, Attempt):
-            attempt.threads = threads = attempt.threads or set()
-            threads.add(future)
-            future.add_done_callback(threads.discard)
-        return future
+            _submit(self, share.work_off)
+        return _counted(future)
+
+
+def _submit_for_attempt(
+    pool: ThreadPoolExecutor, work: Callable[..., T], /, *args: Any, **kwargs: Any
+) -> Future[T]:
+    """For the app's own pools. Python hands them no context, and has no hook for it."""
+    attempt = Running.in_task.get()
+
+    def run() -> T:
+        # Never reset, because the pool's worker goes on to call the future's callbacks.
+        Running.in_task.set(attempt)
+        return work(*args, **kwargs)
+
+    return _counted(_submit(pool, run))
+
+
+def _counted(future: Future[T]) -> Future[T]:
+    if isinstance(attempt := Running.in_task.get(), Attempt):
+        attempt.threads = threads = attempt.threads or set()
+        threads.add(future)
+        future.add_done_callback(threads.discard)
+    return future
 
 
 def adopt(loop: asyncio.AbstractEventLoop) -> None:
+    ThreadPoolExecutor.submit = _submit_for_attempt  # type: ignore[method-assign,assignment]
     loop.set_default_executor(_AttemptThreads())
     loop.set_exception_handler(log_without_text)
