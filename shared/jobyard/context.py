@@ -1,7 +1,9 @@
 """What a handler knows of the job that it runs."""
 
 import threading
+from collections.abc import Callable
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
 from jobyard import limits
@@ -9,6 +11,17 @@ from jobyard.errors import Invalid
 from jobyard.messages.leases import Lease, LogLine
 from jobyard.telemetry.tracing import current_traceparent
 from jobyard.values import storable
+
+
+@dataclass(eq=False)
+class Loan:
+    """A handler's slots are lent out for as long as it awaits a job."""
+
+    awaited: int
+    on_deadlock: Callable[[str], None]
+    """Ends the wait with this message. Any thread may call it."""
+    process_bytes: int = 0
+    """The memory of the handler's process, if it has one of its own."""
 
 
 class Host(Protocol):
@@ -27,9 +40,9 @@ class Host(Protocol):
 
     def log(self, line: LogLine) -> None: ...
 
-    async def lend_slots(self, awaited: int) -> None: ...
+    async def lend_slots(self, loan: Loan) -> None: ...
 
-    async def reclaim_slots(self, awaited: int) -> None: ...
+    async def reclaim_slots(self, loan: Loan) -> None: ...
 
 
 class Context:

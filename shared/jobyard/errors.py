@@ -104,7 +104,7 @@ class Snooze(Exception):
 
 
 class Deadlock(JobyardError):
-    """A handler awaits a job that cannot start until that handler has ended."""
+    """A handler awaits a job that cannot end for as long as that handler waits."""
 
 
 class JobFailed(JobyardError):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from jobyard.client.client import Client
-from jobyard.client.lending import check_can_end, lending_slots
+from jobyard.client.lending import lending_slots
 from jobyard.context import Running
 from jobyard.errors import Deadlock, Invalid, JobFailed, NotFound
 from jobyard.messages.jobs import Standing
@@ -33,13 +33,13 @@ class Job(Generic[R]):
     async def result(self, timeout: float | None = None) -> R:
         """The handler's return value. Raises `JobFailed`, or `TimeoutError` after `timeout` seconds.
 
-        A handler that awaits this lends out its slots meanwhile.
+        A handler lends out its slots meanwhile, and gets `Deadlock` if it would wait for ever.
         """
         self._check_is_real()
         try:
             # The slots are taken back outside the timeout, since the handler cannot go on without them.
-            async with AsyncExitStack() as loan, asyncio.timeout(timeout):
-                ending = await self._ending(loan)
+            async with AsyncExitStack() as loan, asyncio.timeout(timeout) as patience:
+                ending = await self._ending(loan, patience)
         except TimeoutError:
             raise TimeoutError(f"job {self.id} has not ended after {timeout} s; it is not canceled") from None
         if ending.state != "completed":
@@ -47,14 +47,12 @@ class Job(Generic[R]):
         result: R = self._signature.decode_result(ending.result)
         return result
 
-    async def _ending(self, loan: AsyncExitStack) -> Standing:
+    async def _ending(self, loan: AsyncExitStack, patience: asyncio.Timeout) -> Standing:
         if waiter := Running.host():
             standing = await self._client.watch(self.id, until=lambda _: True)
             if self._is_settled(standing):
                 return self._own(standing)
-            if standing:
-                check_can_end(self._client.app, standing, waiter)
-            await loan.enter_async_context(lending_slots(waiter, self.id))
+            await loan.enter_async_context(lending_slots(waiter, self.id, patience))
         return self._own(await self._client.watch(self.id, until=self._is_settled))
 
     def _is_settled(self, standing: Standing | None) -> bool:

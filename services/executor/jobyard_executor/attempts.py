@@ -2,11 +2,10 @@
 
 import asyncio
 import time
-from collections import Counter
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, Literal
 
-from jobyard.context import Running
+from jobyard.context import Loan, Running
 from jobyard.messages.leases import Lease, LogLine, Outcome
 from jobyard_executor.calls import call_coroutine, ended, timed_out
 from jobyard_executor.job_log import LogBuffer
@@ -34,7 +33,7 @@ class Attempt:
     progress: tuple[float, str | None] | None = None
     buffer: LogBuffer | None = None
     threads: set[Future[Any]] | None = None
-    """What its coroutine has handed to the loop's threads, and is still under way."""
+    """What its coroutine has handed to pools of threads, and is still under way."""
     _timer: asyncio.TimerHandle | None = None
 
     def __init__(self, roster: "Roster", lease: Lease) -> None:
@@ -62,28 +61,20 @@ class Attempt:
             self.buffer.add(line)
             self._roster.with_news[self.lease.token] = self
 
-    # So may its threads' event loops call these two. Several awaits at once lend the same slots.
+    # So may its threads' event loops call these two.
 
-    async def lend_slots(self, awaited: int) -> None:
-        await self._roster.on_own_loop(self._lend(awaited))
+    async def lend_slots(self, loan: Loan) -> None:
+        await self._roster.on_own_loop(self._lend(loan))
 
-    async def reclaim_slots(self, awaited: int) -> None:
-        await self._roster.on_own_loop(self._reclaim(awaited))
+    async def reclaim_slots(self, loan: Loan) -> None:
+        await self._roster.on_own_loop(self._reclaim(loan))
 
-    async def _lend(self, job_id: int) -> None:
-        if not self.outcome:
-            if self not in self._roster.lenders:
-                self._release_slots()
-            self._roster.lenders.setdefault(self, Counter())[job_id] += 1
+    async def _lend(self, loan: Loan) -> None:
+        if not self.outcome and self._roster.lenders.add(self, loan):
+            self._release_slots()
 
-    async def _reclaim(self, job_id: int) -> None:
-        if (awaited := self._roster.lenders.get(self)) is None:
-            return
-        awaited[job_id] -= 1
-        if not awaited[job_id]:
-            del awaited[job_id]
-        if not awaited:
-            del self._roster.lenders[self]
+    async def _reclaim(self, loan: Loan) -> None:
+        if self._roster.lenders.remove(self, loan):
             self._ticket = self._roster.slots.request(self.lease.slots)
             self._roster.changed.set()
             if self._ticket and not self.verdict:
@@ -182,7 +173,7 @@ class Attempt:
         self.outcome = outcome
         roster.finished[lease.token] = roster.running.pop(lease.token)
         # Its slots are free only now, when the handler has really stopped.
-        if roster.lenders.pop(self, None) is None:
+        if not roster.lenders.forget(self):
             roster.slots.release(lease.slots, self._ticket)
         roster.changed.set()
         # The task's context refers back here, and that cycle would wait for the garbage collector.

@@ -10,9 +10,12 @@ import psutil
 
 from jobyard import limits
 
+SLOT_BYTES = 128 * limits.MIB
+"""The memory that a slot stands for."""
+
 
 def default_slots(cpus: float, memory: int) -> int:
-    return max(2, min(int(4 * cpus), memory // (128 * limits.MIB)))
+    return max(2, min(int(4 * cpus), memory // SLOT_BYTES))
 
 
 class Cgroups:

@@ -7,21 +7,21 @@ import socket
 import sys
 import threading
 import traceback
-from collections.abc import Callable
 from contextlib import suppress
+from queue import SimpleQueue
 from typing import Any, ClassVar
 
 import msgspec
 
 from jobyard import App
-from jobyard.context import Running
+from jobyard.context import Loan, Running
 from jobyard.messages.leases import Lease, LogLine, Outcome
 from jobyard.service.process import start_logging
 from jobyard.telemetry.exporting import export_traces, flush
 from jobyard.telemetry.tracing import continuing
 from jobyard_executor.calls import call_coroutine, call_plain, lifespan_of, timed_out
 from jobyard_executor.child_threads import follow_threads
-from jobyard_executor.frames import LENGTH_BYTES, FromChild, frame
+from jobyard_executor.frames import LENGTH_BYTES, FromChild, ToChild, frame
 from jobyard_executor.job_log import capture_job_logs
 from jobyard_executor.killing import kill_family
 from jobyard_executor.lifelines import die_with_the_executor
@@ -32,7 +32,7 @@ from jobyard_executor.signals import on_signal
 # own clock leaves this much time after a timeout.
 _FLUSH_SECONDS = 0.2
 
-_decode_lease: Callable[[bytes], Lease | None] = msgspec.json.Decoder(Lease | None).decode
+_decode = msgspec.json.Decoder(ToChild).decode
 
 
 class _Parent:
@@ -42,16 +42,30 @@ class _Parent:
         self._socket = socket.socket(fileno=descriptor)
         self._socket.setblocking(True)
         self._socket.set_inheritable(False)
-        self._reader = self._socket.makefile("rb")
         self._sending, self._asking = threading.RLock(), threading.Lock()
         self._pid = os.getpid()
+        self._received: SimpleQueue[Lease | None] = SimpleQueue()
+        self.loans: set[Loan] = set()
+        threading.Thread(target=self._read, name="executor", daemon=True).start()
+
+    def _read(self) -> None:
+        """On a thread of its own, because word of a deadlock comes unasked."""
+        with suppress(OSError), self._socket.makefile("rb") as reader:
+            while length := int.from_bytes(reader.read(LENGTH_BYTES)):
+                message = _decode(reader.read(length))
+                if message.deadlock:
+                    for loan in list(self.loans):
+                        if loan.awaited == message.deadlock[0]:
+                            loan.on_deadlock(message.deadlock[1])
+                else:
+                    self._received.put(message.lease)
+        self._received.put(None)
 
     def receive(self) -> Lease | None:
-        length = int.from_bytes(self._reader.read(LENGTH_BYTES))
-        return _decode_lease(self._reader.read(length)) if length else None
+        return self._received.get()
 
     def ask(self, message: FromChild) -> None:
-        """Waits for the answer. While a handler runs, nothing else comes from the executor."""
+        """Waits for the answer. While a handler runs, no lease comes from the executor."""
         with self._asking:
             if os.getpid() == self._pid:
                 self.send(message)
@@ -106,12 +120,14 @@ class _Attempt:
     def log(self, line: LogLine) -> None:
         self._send(FromChild(line=line))
 
-    async def lend_slots(self, awaited: int) -> None:
-        self._send(FromChild(lends_for=awaited))
+    async def lend_slots(self, loan: Loan) -> None:
+        self._parent.loans.add(loan)
+        self._send(FromChild(lends_for=loan.awaited))
 
-    async def reclaim_slots(self, awaited: int) -> None:
+    async def reclaim_slots(self, loan: Loan) -> None:
+        self._parent.loans.discard(loan)
         if Running.in_process is self:
-            await asyncio.to_thread(self._parent.ask, FromChild(reclaims_from=awaited))
+            await asyncio.to_thread(self._parent.ask, FromChild(reclaims_from=loan.awaited))
 
     def _send(self, message: FromChild) -> None:
         """A thread that outlives its attempt must not speak for the next one."""

@@ -10,16 +10,20 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from jobyard.context import Host
+import psutil
+
+from jobyard.context import Host, Loan
 from jobyard.messages.codec import decode
 from jobyard.messages.leases import Outcome
 from jobyard_executor.calls import ended
-from jobyard_executor.frames import LENGTH_BYTES, FromChild, frame
+from jobyard_executor.frames import LENGTH_BYTES, FromChild, ToChild, frame
 from jobyard_executor.killing import kill_family, kill_group
 from jobyard_executor.lifelines import close_lifeline, open_lifeline
 
 _COMMAND = (sys.executable, "-P", "-m", "jobyard_executor.child")
 _IDLE_SECONDS = 300
+# While there are more children than slots, as waiting handlers and pollers can bring about.
+_SURPLUS_IDLE_SECONDS = 10
 
 
 class Child:
@@ -34,8 +38,8 @@ class Child:
         self._arriving = 0
         """The length of a message that has begun to arrive."""
         self.ready = False
-        self.loans = 0
-        """How many jobs its handler awaits, having lent out its slots."""
+        self.loans: dict[int, list[Loan]] = {}
+        """By the job that its handler awaits."""
         self.idle_since = 0.0
         self.exit = asyncio.create_task(self._clean_up_after_exit(lifeline))
 
@@ -70,20 +74,32 @@ class Child:
         return decode(data, FromChild)
 
     async def run(self, host: Host) -> Outcome:
-        self._writer.write(frame(host.lease))
+        self._writer.write(frame(ToChild(lease=host.lease)))
         while not (message := await self._receive_from_handler()).outcome:
             if message.progress:
                 host.show_progress(*message.progress)
             elif message.line:
                 host.log(message.line)
             elif message.lends_for:
-                self.loans += 1
-                await host.lend_slots(message.lends_for)
+                await host.lend_slots(self._new_loan(message.lends_for))
             elif message.reclaims_from:
-                self.loans -= 1
-                await host.reclaim_slots(message.reclaims_from)
-                self._writer.write(frame(None))
+                loans = self.loans[message.reclaims_from]
+                if len(loans) == 1:
+                    del self.loans[message.reclaims_from]
+                await host.reclaim_slots(loans.pop())
+                self._writer.write(frame(ToChild()))
         return message.outcome
+
+    def _new_loan(self, awaited: int) -> Loan:
+        def tell_child(why: str) -> None:
+            if not self._writer.is_closing():
+                self._writer.write(frame(ToChild(deadlock=(awaited, why))))
+
+        loan = Loan(awaited, tell_child)
+        with suppress(psutil.Error):
+            loan.process_bytes = psutil.Process(self.process.pid).memory_info().rss
+        self.loans.setdefault(awaited, []).append(loan)
+        return loan
 
     async def _receive_from_handler(self) -> FromChild:
         """A large outcome arrives in parts, and its handler has returned by the first: too late to cancel."""
@@ -158,9 +174,13 @@ class Children:
                 with suppress(ProcessLookupError):
                     os.kill(child.process.pid, signal.SIGTERM)
 
-    def retire_idle(self) -> None:
-        while self._idle and time.monotonic() - self._idle[0].idle_since > _IDLE_SECONDS:
+    def retire_idle(self, slots: int) -> None:
+        surplus = len(self._all) - slots
+        while self._idle and time.monotonic() - self._idle[0].idle_since > (
+            _SURPLUS_IDLE_SECONDS if surplus > 0 else _IDLE_SECONDS
+        ):
             self._idle.pop(0).kill()
+            surplus -= 1
 
     async def close(self) -> None:
         await asyncio.gather(*map(_end, list(self._all)))

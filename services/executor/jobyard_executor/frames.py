@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from jobyard.messages.codec import encode
-from jobyard.messages.leases import LogLine, Outcome
+from jobyard.messages.leases import Lease, LogLine, Outcome
 
 LENGTH_BYTES = 4
 
@@ -17,6 +17,14 @@ class FromChild(Struct, omit_defaults=True):
     lends_for: int | None = None
     reclaims_from: int | None = None
     """The job that it awaited. The executor answers when it has its slots again."""
+
+
+class ToChild(Struct, omit_defaults=True):
+    """One of these at a time. With none, it says that the handler has its slots again."""
+
+    lease: Lease | None = None
+    deadlock: tuple[int, str] | None = None
+    """A job that the handler awaits in vain, and why."""
 
 
 def frame(message: object) -> bytes:

@@ -74,17 +74,16 @@ class Offers:
         self._sequence += 1
         self._unanswered = contents = OfferContents(roster)
         self._open = True
-        enough_of, awaited = roster.restrictions()
         offer = Offer(
             server=self._snapshot(),
             sequence=self._sequence,
             # Work that ends faster than its outcomes and logs are stored would pile up here.
-            free=0 if contents.is_partial else max(roster.slots.free, 0),
+            free=0 if contents.is_partial else roster.free_slots,
             held=contents.held,
             reports=contents.reports,
             outcomes=contents.outcomes,
-            enough_of=enough_of,
-            awaited=awaited,
+            enough_of=roster.lenders.enough_of,
+            awaited=roster.awaited,
         )
         await self._bus.publish(
             subjects.scheduler(self._app, "offer"), encode(offer), f"{self._bounce}.{offer.sequence}"
@@ -136,12 +135,10 @@ class Offers:
             if len(assignment.leases) < _LARGE_LOT:
                 self._gather_until = time.monotonic() + _GATHER_SECONDS
             # If there is more to say, that goes out first, so the scheduler works while a large lot runs.
-            if len(assignment.leases) < _LARGE_LOT or not (
-                self._roster.slots.free > 0 or self._roster.finished
-            ):
+            if len(assignment.leases) < _LARGE_LOT or not (self._roster.free_slots or self._roster.finished):
                 self._roster.launch()
             # The offer is used up. A full server needs no other until something ends.
-            if self._roster.slots.free > 0 or assignment.pollers or self._roster.stopping:
+            if self._roster.free_slots or assignment.pollers or self._roster.stopping:
                 self._roster.changed.set()
         self._answered.set()
 

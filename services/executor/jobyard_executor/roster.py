@@ -1,15 +1,14 @@
 """The attempts that a server holds, from their leases until their outcomes are stored."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Coroutine, Iterable
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from jobyard import App
 from jobyard.messages.leases import Lease
 from jobyard_executor.attempts import Attempt
 from jobyard_executor.children import Children
+from jobyard_executor.lenders import Lenders
 from jobyard_executor.slots import Slots
 
 if TYPE_CHECKING:
@@ -23,9 +22,9 @@ class Roster:
         self.tracer: Tracer | None = None
         self.stopping = False
         self.slots = Slots(slots)
-        self.lenders: dict[Attempt, Counter[int]] = {}
-        """Those that have lent out their slots, with the jobs that they await."""
-        self._most_lenders = min(4 * slots, 2_000)
+        self.lenders = Lenders(slots)
+        self.awaited: list[int] = []
+        """The jobs to take in spite of the cap on lenders, as a scheduler last advised."""
         self.running: dict[int, Attempt] = {}
         self.finished: dict[int, Attempt] = {}
         self.with_news: dict[int, Attempt] = {}
@@ -33,6 +32,10 @@ class Roster:
         self.changed = asyncio.Event()
         """Set when there is a reason to make another offer."""
         self._unlaunched: list[Attempt] = []
+
+    @property
+    def free_slots(self) -> int:
+        return max(self.slots.free - self.lenders.slots_filled, 0)
 
     def hold(self, leases: Iterable[Lease]) -> None:
         """Takes their slots. Their handlers begin at `launch`."""
@@ -50,17 +53,6 @@ class Roster:
         for token in tokens:
             if attempt := self.running.get(token):
                 attempt.stop("stopped")
-
-    def restrictions(self) -> tuple[list[str], list[int]]:
-        """Types to take no more of, and the jobs to take all the same.
-
-        Otherwise each lent slot could start another handler that waits, each perhaps in a process of its own.
-        """
-        if len(self.lenders) < self._most_lenders:
-            return [], []
-        # The latest first: their jobs are the deepest, and end soonest.
-        awaited = dict.fromkeys(job_id for jobs in reversed(self.lenders.values()) for job_id in jobs)
-        return sorted({lender.lease.type for lender in self.lenders}), list(islice(awaited, 1_000))
 
     def give_up_claims(self) -> None:
         for attempt in list(self.running.values()):

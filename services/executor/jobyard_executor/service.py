@@ -42,6 +42,7 @@ from jobyard_executor.roster import Roster
 from jobyard_executor.shutdown import Shutdown
 from jobyard_executor.signals import on_signal
 from jobyard_executor.threads import adopt
+from jobyard_executor.wait_reports import WaitReports
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +97,7 @@ class Executor(Service):
         return None if self._offers and self._offers.latest else "a scheduler"
 
     async def gauges(self) -> list[Reading]:
-        app, free = self._app.name, max(self._roster.slots.free, 0)
+        app, free = self._app.name, self._roster.free_slots
         return [
             SLOTS.at({(app, "used"): self._server.slots - free, (app, "free"): free}),
             CHILDREN.at({(app,): len(self._roster.children.pids)}),
@@ -142,6 +143,7 @@ class Executor(Service):
             duties = (
                 self._shutdown.drain(self._offers),
                 self._offers.run(),
+                WaitReports(bus, roster, self._server).run(),
                 self._stay_declared(bus),
                 repeat("upkeep", self._keep_up, 1),
             )
@@ -168,7 +170,7 @@ class Executor(Service):
 
     async def _keep_up(self) -> None:
         assert self._heartbeat and self._offers
-        self._roster.children.retire_idle()
+        self._roster.children.retire_idle(self._server.slots)
         self._server.cpu_load = self._meter.read(self._roster.children.pids)
         if latest := self._offers.latest:
             self._beat_seconds = min(1, latest.lease_seconds / 5)

@@ -13,7 +13,7 @@ from jobyard.messages import subjects
 from jobyard.messages.codec import decode
 from jobyard.messages.commands import ActInBulk, AnyCommand
 from jobyard.messages.jobs import Accepted, Enqueue, Lookup, Select, Standings, in_entry
-from jobyard.messages.leases import Offer
+from jobyard.messages.leases import Advice, Offer, Waits
 from jobyard.names import quoted
 from jobyard.service.catalogs import Catalogs
 from jobyard.service.database import Database
@@ -28,6 +28,7 @@ from jobyard_scheduler.events.consumer_requests import answering_consumer_reques
 from jobyard_scheduler.rules.clients import client_command, client_origin
 from jobyard_scheduler.rules.recovery import Undelivered
 from jobyard_scheduler.store.standings import standings
+from jobyard_scheduler.waits.advice import advise
 
 _MOST_WAITING_REQUESTS = 20_000
 _MOST_WAITING_JOBS = 100_000
@@ -54,6 +55,7 @@ class Reception:
             (subjects.client("*", "command"), partial(self._command, of_client=True)),
             (subjects.client("*", "lookup"), self._lookup),
             (subjects.client("*", "select"), self._select),
+            (subjects.client("*", "waits"), self._waits),
         ):
             listeners[subject] = answering(bus, handle)
         await bus.listen(subjects.wake("*"), self._wake)
@@ -108,6 +110,9 @@ class Reception:
             situation = await Situation.read(connection, {app: catalogs[app]})
             ids = situation.matching(connection, where, wanted, "id DESC", _MOST_SELECTED)
             return Accepted([each async for each in ids], [])
+
+    async def _waits(self, app: str, message: Msg) -> Advice:
+        return await advise(self._database, self._catalogs, app, decode(message.data, Waits))
 
     async def _offer(self, app: str, message: Msg) -> None:
         offer = decode(message.data, Offer)

@@ -7,7 +7,7 @@ from jobyard.messages.commands import Act, ActInBulk, AnyCommand
 from jobyard.messages.declarations import Declaration
 from jobyard.messages.events import STREAM, ConsumerRequest, Event, event_subject
 from jobyard.messages.jobs import Accepted, Enqueue, Lookup, Select, Standings
-from jobyard.messages.leases import Assignment, Offer, Server
+from jobyard.messages.leases import Advice, Assignment, Offer, Server, Waits
 from jobyard.messages.presence import Presence
 from jobyard.messages.settings import SYSTEM
 from jobyard.messages.subscribers import Fetch, Fetched
@@ -56,6 +56,9 @@ CHANNELS = {
     "lookup": Channel(subjects.client(_APP, "lookup"), "A client asks how jobs stand.", Lookup, Standings),
     "select": Channel(
         subjects.client(_APP, "select"), "A client asks for the jobs that it could cancel.", Select, Accepted
+    ),
+    "waits": Channel(
+        subjects.client(_APP, "waits"), "An executor says which jobs its handlers await.", Waits, Advice
     ),
     "ended": Channel(
         subjects.ended(_APP),

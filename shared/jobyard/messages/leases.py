@@ -9,6 +9,8 @@ from jobyard.messages.fields import Count, Id, Text, Time
 from jobyard.names import Name
 
 MOST_SLOTS = 10_000
+MOST_WAITS = 5_000
+MOST_AWAITED = 1_000
 
 OutcomeKind = Literal[
     "completed",
@@ -93,7 +95,7 @@ class Offer(Struct, kw_only=True, omit_defaults=True):
         list[Name], Meta(description="Types of which too many handlers await other jobs")
     ] = []
     awaited: Annotated[
-        list[Id], Meta(max_length=1000, description="Jobs of those types that it takes still")
+        list[Id], Meta(max_length=MOST_AWAITED, description="Jobs of those types that it takes still")
     ] = []
 
 
@@ -136,3 +138,39 @@ class Assignment(Struct, kw_only=True, omit_defaults=True):
         bool, Meta(description="The app has jobs that take no slots: keep an offer open even with none free")
     ] = False
     lease_seconds: Annotated[float, Meta(description="How long a server may be silent")]
+
+
+class Wait(Struct, gc=False):
+    """A handler awaits another job's result."""
+
+    job_id: Id
+    token: Id
+    awaited: Id
+    seconds: Annotated[float, Meta(ge=0, le=1e9, description="How long it has been waiting")]
+
+
+class Waits(Struct, kw_only=True, omit_defaults=True):
+    """What a server's handlers await. It replaces the server's last such message."""
+
+    server_id: Name
+    waits: Annotated[list[Wait], Meta(max_length=MOST_WAITS)] = []
+    enough_of: Annotated[list[Name], Meta(description="As in its offers")] = []
+    room: Annotated[
+        int,
+        Meta(ge=0, le=MOST_AWAITED, description="How many jobs of those types it can take all the same"),
+    ] = 0
+
+
+class Deadlocked(Struct):
+    """A wait that can never end, unless the handler gives it up."""
+
+    token: int
+    awaited: int
+    message: str
+
+
+class Advice(Struct, omit_defaults=True):
+    """A scheduler's answer to `Waits`."""
+
+    awaited: Annotated[list[int], Meta(description="What the server's offers should have as `awaited`")] = []
+    deadlocks: list[Deadlocked] = []

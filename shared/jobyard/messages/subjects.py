@@ -3,7 +3,7 @@
 from typing import Literal
 
 SchedulerVerb = Literal["enqueue", "command", "offer"]
-ClientVerb = Literal["enqueue", "command", "lookup", "select"]
+ClientVerb = Literal["enqueue", "command", "lookup", "select", "waits"]
 SettingsVerb = Literal[
     "declare",
     "register",

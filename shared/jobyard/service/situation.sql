@@ -1,7 +1,8 @@
 -- name: servers
 -- A lost server is shown until one of the same name takes its place.
-SELECT s.*, coalesce(r.version, s.release) AS version
+SELECT s.*, coalesce(r.version, s.release) AS version, coalesce(w.enough_of, '{}') AS enough_of
 FROM jobyard.servers s LEFT JOIN jobyard.releases r USING (app, release)
+LEFT JOIN jobyard.current_waits w ON w.server_id = s.id
 WHERE s.app <> 'system' AND (s.state IN ('active', 'draining') OR s.state IN ('lost', 'crashed') AND NOT EXISTS (
     SELECT FROM jobyard.servers other WHERE (other.app, other.name) = (s.app, s.name) AND other.seen_at > s.seen_at
 ))

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Raw
 
-from jobyard.context import Context
+from jobyard.context import Context, Loan
 from jobyard.messages.leases import Lease, LogLine
 
 
@@ -23,10 +23,10 @@ class _Bench:
     def log(self, line: LogLine) -> None:
         """Records go where the test's own logging sends them."""
 
-    async def lend_slots(self, awaited: int) -> None:
+    async def lend_slots(self, loan: Loan) -> None:
         """A test has no slots."""
 
-    async def reclaim_slots(self, awaited: int) -> None:
+    async def reclaim_slots(self, loan: Loan) -> None:
         """A test has no slots."""
 
 

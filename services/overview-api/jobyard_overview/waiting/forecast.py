@@ -26,6 +26,10 @@ class Forecast:
         """Of the running jobs."""
         self.limits = Limits(situation, app, workload)
         self._running_in_queue = workload.running_by("queue")
+        self._with_enough_of: defaultdict[str, set[str]] = defaultdict(set)
+        for server in situation.servers:
+            for type in server["enough_of"]:
+                self._with_enough_of[type].add(server["id"])
         # A list asks these again for each of its jobs.
         self._servers, self._share = cache(self._servers_of), cache(self._share_of)
         self._is_paused, self._let_through = cache(self._check_paused), cache(self.limits.let_through)
@@ -65,12 +69,18 @@ class Forecast:
         """The slots of each server that takes such a job."""
         return self._servers(_kind(job))
 
+    def servers_have_enough_of(self, job: Facts) -> bool:
+        """Whether each of its servers takes no more of its type, because too many handlers wait there."""
+        servers = self.servers_for(job)
+        return bool(servers) and servers.keys() <= self._with_enough_of[job["type"]]
+
     def _through_line(self, job: Facts, crowds: Sequence[Crowd]) -> Outlook:
         if job["app"] == SYSTEM:
             return Outlook(0, 0)
         servers = self.servers_for(job)
-        if not (servers and job["slots"]):
-            return Outlook(0 if servers else inf, count_visible(each for each in crowds if not each.in_lane))
+        is_taken = bool(servers) and not self.servers_have_enough_of(job)
+        if not (is_taken and job["slots"]):
+            return Outlook(0 if is_taken else inf, count_visible(each for each in crowds if not each.in_lane))
         flows = self._flows(job, crowds)
         free_at = self._free_at(_kind(job))
         everything = [flow for flow, _ in flows] + self._overtakers(job, crowds)

@@ -29,6 +29,12 @@ def way_out(
         # Its status has named that job.
         in_front = ""
     match reason:
+        case "no_slot" if forecast.servers_have_enough_of(job):
+            return (
+                f"{in_front}Its servers have reached their cap on waiting handlers: so many handlers there"
+                f" await other jobs that they take no more jobs of {job['type']} for now."
+                " To start it sooner, see why the awaited jobs have not ended, or add executors"
+            )
         case "no_slot":
             servers = forecast.servers_for(job)
             shared = f"{counted(sum(servers.values()), 'slot')} on {counted(len(servers), 'server')}"
