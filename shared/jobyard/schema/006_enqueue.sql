@@ -150,8 +150,8 @@ END $$;
 -- Set if the entry's type is that of a task from code.
 ALTER TYPE jobyard.entry ADD ATTRIBUTE task_id bigint;
 
--- Here and below, each statement costs about a fifth of a plain INSERT, and a condition next to nothing. So a job
--- runs only the statements that its options call for.
+-- A statement costs far more than a condition, so here and below a job runs
+-- only the statements that its options call for.
 CREATE OR REPLACE FUNCTION jobyard.checked_entry(app text, type text, args json, options json) RETURNS jobyard.entry
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -284,6 +284,37 @@ BEGIN
         END IF;
         ids := ids || coalesce(repeated, twin, new_id);
     END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION jobyard.enqueue(app text, type text, args anycompatible DEFAULT '{}', options anycompatible DEFAULT '{}')
+RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
+DECLARE
+    caller text := 'sql:' || jobyard.calling_role();
+    new_id bigint;
+    accepted record;
+BEGIN
+    -- A job with no options, whose type has no queue and is no task, takes one statement. That saves a fifth.
+    IF options IS NULL OR options::text = '{}' THEN
+        INSERT INTO jobyard.inbox (id, uuid, app, type, args, options, caller, started_by)
+        SELECT plain.id, jobyard.uuid_for(plain.id), enqueue.app, enqueue.type,
+            jobyard.checked_args(coalesce(enqueue.args::json, '{}')), '{}', caller, caller
+        FROM (
+            SELECT nextval('jobyard.job_ids') AS id FROM jobyard.definitions d
+            WHERE d.app = enqueue.app COLLATE "C" AND d.kind = 'type' AND d.name = enqueue.type COLLATE "C"
+                AND NOT d.defaults || d.overrides ? 'queue'
+                AND NOT EXISTS (SELECT FROM jobyard.task_from_code(enqueue.app, enqueue.type))
+        ) plain
+        RETURNING id INTO new_id;
+        IF FOUND THEN
+            RETURN new_id;
+        END IF;
+    END IF;
+    accepted := jobyard.append(
+        ARRAY[jobyard.checked_entry(app, type, coalesce(args::json, '{}'), coalesce(options::json, '{}'))], caller);
+    IF accepted.existing <> '{}' THEN
+        RAISE NOTICE 'job % exists already', accepted.ids[1];
+    END IF;
+    RETURN accepted.ids[1];
 END $$;
 
 -- For the Python client. It returns a refusal where the two above raise it, which leaves the caller's

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from jobyard.loops import repeat
 from jobyard.service.database import Database
 
-_SECONDS_BETWEEN_POLLS = 0.03
+_SECONDS_BETWEEN_POLLS = 0.04
 
 
 async def poll_inbox(database: Database, wake: Callable[[str], None]) -> None:
