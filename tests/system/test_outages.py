@@ -6,13 +6,14 @@ from functools import partial
 from subprocess import PIPE
 
 import pytest
-from jobyard_scheduler.duties.inbox_notices import listen_for_inbox_notices
 
 from jobyard import App
 from jobyard.bus import Bus
 from jobyard.errors import Unavailable
 from jobyard.messages import subjects
 from jobyard.service.database import Database
+from jobyard.service.sentinel import stand_guard
+from jobyard_scheduler.duties.inbox_poll import poll_inbox
 from tests.support import shop
 from tests.support.proxy import Proxy
 from tests.support.waiting import until
@@ -124,11 +125,12 @@ async def test_connections_that_go_silent_are_replaced(bare_yard, links, monkeyp
     await works(yard)
 
 
-async def test_a_silent_link_ends_even_a_patient_statement_and_inbox_notices_come_again(yard, links):
+async def test_a_silent_link_ends_even_a_patient_statement_and_the_inbox_is_polled_again(yard, links):
     (proxy, _, variables), woken = links, []
     database = Database(variables["JOBYARD_DATABASE_URL"], "test", patience=None)
     yard.callback(database.close)
-    yard.callback(asyncio.create_task(listen_for_inbox_notices(database, woken.append)).cancel)
+    for duty in (stand_guard(database), poll_inbox(database, woken.append)):
+        yard.callback(asyncio.create_task(duty).cancel)
 
     async def is_woken():
         await yard.sql("SELECT jobyard.enqueue('shop', 'echo')")

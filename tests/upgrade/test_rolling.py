@@ -106,6 +106,9 @@ async def test_the_releases_programs_work_on_through_a_rolling_upgrade(site, rel
     site.open_gate("closing_time")
     assert [await customer.exit_code() for customer in customers] == [0, 0, 0]
 
+    # Only the last count, because a bulk action that is interrupted counts just what it had left to do.
+    assert [printed(customer, "canceled")[-1] for customer in customers] == ["3"] * 3
+
     steps = ("queued", "started", "completed")
     parcels = {f"{job} {step}" for each in customers for job in printed(each, "sent") for step in steps}
     await until(lambda: set(printed(listener, "heard")) == parcels)
