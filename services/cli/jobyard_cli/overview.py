@@ -43,9 +43,9 @@ def overview(app: str | None, rows: int, system: bool, as_json: bool) -> None:
         [*shared, "Waits for", "Reason", "Expected start"],
         [[*_shared(job), job.waits_for, job.reason, job.expected_start] for job in found.waiting[:rows]],
     )
-    day = found.last_24h
+    day, scope = found.last_24h, ", all apps" if app else ""
     click.echo(
-        f"Past 24 hours: {day.completed:,} completed, {day.failed:,} failed, {day.canceled:,} canceled"
+        f"Past 24 hours{scope}: {day.completed:,} completed, {day.failed:,} failed, {day.canceled:,} canceled"
     )
 
 
