@@ -28,7 +28,7 @@ async def test_each_commit_wakes_its_own_app_once_however_long_its_transaction_w
     slow, undone, database = await yard.connect(), await yard.connect(), Database(yard.database_url, "test")
     yard.callback(database.close)
     yard.callback(asyncio.create_task(poll_inbox(database, woken.append)).cancel)
-    await until(lambda: database.reachable)
+    await until(lambda: not database.health.complaint)
     for connection in (slow, undone):
         await connection.execute("BEGIN")
         await connection.execute(ENQUEUE, "shop", "echo")

@@ -63,7 +63,9 @@ class Gauges:
 
     async def read(self) -> list[Reading]:
         """Leaves out what the database does not give in time. Scrapes that overlap share their reading."""
-        if not self._backend.database.reachable:
+        health = self._backend.database.health
+        # With a full disk, say, reads may still work.
+        if health.complaint and not health.needs_check:
             return []
         # Apart, so that a backlog which is slow to count does not hide the rest.
         for parts in ((_backlog,), (_lanes, _tasks, _servers, _outbox)):

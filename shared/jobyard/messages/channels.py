@@ -120,6 +120,9 @@ CHANNELS = {
     "presence": Channel(
         subjects.replicas("{service}"), "A replica says that it is there, and in which queue group.", Presence
     ),
+    "cannotWrite": Channel(
+        subjects.cannot_write(), "A hint to check PostgreSQL, which is full or read-only.", bytes
+    ),
     "undelivered": Channel(
         subjects.undelivered("{scheduler}", _APP, "{server}", "{sequence}"),
         "NATS says, with the status 503, that nobody took an assignment.",

@@ -55,6 +55,11 @@ def wake(app: str) -> str:
     return f"jobyard.wake.{app}"
 
 
+def cannot_write() -> str:
+    """From a shared service to all of them."""
+    return "jobyard.database.cannot_write"
+
+
 def replicas(service: str) -> str:
     """From each replica of a shared service to the others of its kind."""
     return f"jobyard.replicas.{service}"

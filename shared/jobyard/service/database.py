@@ -15,22 +15,18 @@ from asyncpg import Connection
 
 from jobyard.errors import Refused, Unavailable
 from jobyard.schema.version import MIGRATIONS, mismatch, schema_version
+from jobyard.service.database_health import (
+    OUTAGES,
+    Health,
+    Trouble,
+    of_all_hosts,
+    trouble_connecting,
+    trouble_in_use,
+)
+from jobyard.service.database_hosts import url_for_each_host
 from jobyard.service.pooler import POOLED, is_pooled
 
 log = logging.getLogger(__name__)
-
-# Failures of the link or the server, which a later try may not meet.
-OUTAGES = (
-    OSError,
-    TimeoutError,
-    asyncpg.PostgresConnectionError,
-    asyncpg.OperatorInterventionError,
-    asyncpg.InsufficientResourcesError,
-    asyncpg.TransactionRollbackError,
-    asyncpg.ReadOnlySQLTransactionError,
-    asyncpg.IdleInTransactionSessionTimeoutError,
-    asyncpg.InvalidCachedStatementError,
-)
 
 # Every statement under a lock reaches its rows through an index, whatever the statistics say: a plan made
 # while a table was empty must still suit it with millions of rows. The timeouts end the session of a
@@ -47,6 +43,13 @@ _BEGIN_LOCKED = """
 # change of an older Jobyard commits after it.
 _IF_SCHEMA_FITS = f"FROM jobyard.migrations HAVING count(*) = {len(MIGRATIONS)}"
 _SCHEMA_CHECK_SECONDS = 1
+_CONNECT_SECONDS = 5
+_CONNECTING_ERRORS = (
+    *OUTAGES,
+    asyncpg.PostgresError,
+    asyncpg.InterfaceError,
+    asyncpg.TargetServerAttributeNotMatched,
+)
 # Each mix of a turn's writes is a statement of its own, and some are longer than asyncpg would keep.
 _DIRECT: dict[str, Any] = {"statement_cache_size": 300, "max_cacheable_statement_size": 0}
 # No timeout of PostgreSQL's ends a session whose client fell silent halfway through sending a statement.
@@ -82,14 +85,13 @@ class Database:
     """A small pool. asyncpg's own closes idle connections politely, which hangs on a silent link."""
 
     def __init__(self, url: str, name: str, *, size: int = 10, patience: float | None = 8) -> None:
-        self._url, self._name, self._patience = url, name, patience
+        self._urls, self._name, self._patience = url_for_each_host(url), name, patience
+        self._last_url: str | None = None
         self._places = asyncio.Semaphore(size)
         self._idle: list[Connection] = []
         self._in_use: set[Connection] = set()
         self._begin = _BEGIN_LOCKED
-        self._complaint: str | None = None
-        self.reachable = False
-        """Whether the latest use worked."""
+        self.health = Health()
         self.pooled = False
         """Whether the latest connection went through a pooler."""
         self.wrong_schema: str | None = None
@@ -98,19 +100,25 @@ class Database:
 
     async def connect(self) -> Connection:
         """A connection of the caller's own, to a database that may have no schema yet."""
-        try:
-            while True:
-                if connection := await self._open():
-                    return connection
-        except (*OUTAGES, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
-            raise self._outage(f"PostgreSQL cannot be reached: {error!r}") from None
+        troubles: dict[str, Trouble] = {}
+        # The host that worked last comes first, so that a silent one does not delay every connection.
+        for url in sorted(self._urls, key=lambda each: each != self._last_url):
+            try:
+                while not (connection := await self._open(url)):
+                    pass
+            except _CONNECTING_ERRORS as error:
+                troubles[url] = trouble_connecting(error)
+            else:
+                self._last_url = url
+                return connection
+        raise self.health.failed(of_all_hosts([troubles[url] for url in self._urls]))
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
         """Raises `Unavailable` for any outage, on entry or within."""
         async with self._places:
             if self.wrong_schema and time.monotonic() < self._next_schema_check:
-                raise self._outage(self.wrong_schema)
+                raise self.health.failed(Trouble(self.wrong_schema))
             while self._idle and self._idle[-1].is_closed():
                 self._idle.pop()
             fresh = not self._idle
@@ -131,13 +139,14 @@ class Database:
             except Exception as error:
                 if isinstance(error, OUTAGES) or connection.is_closed():
                     self.close()
-                    raise self._outage(f"PostgreSQL cannot be reached: {type(error).__name__}") from None
+                    raise self.health.failed(trouble_in_use(error)) from None
                 raise
             finally:
                 self._in_use.remove(connection)
                 if reusable and not connection.is_closed() and not connection.is_in_transaction():
                     self._idle.append(connection)
-                    self._worked()
+                    if not self.wrong_schema:
+                        self.health.worked()
                 else:
                     connection.terminate()
 
@@ -193,12 +202,12 @@ class Database:
             if self._patience and time.monotonic() - began > self._patience:
                 raise TimeoutError
 
-    async def _open(self) -> Connection | None:
+    async def _open(self, url: str) -> Connection | None:
         """None if it turns out to need the other kind of connection, which the next call makes."""
         pooled = self.pooled
         connection: Connection = await asyncpg.connect(
-            self._url,
-            timeout=5,
+            url,
+            timeout=_CONNECT_SECONDS,
             command_timeout=self._patience,
             # The zone shows in times that SQL writes as JSON, and decides how long a day is.
             server_settings={"application_name": self._name, "timezone": "UTC"},
@@ -220,7 +229,7 @@ class Database:
         self._next_schema_check = time.monotonic() + _SCHEMA_CHECK_SECONDS
         self.wrong_schema = None if version == len(MIGRATIONS) else mismatch(version)
         if self.wrong_schema:
-            raise self._outage(self.wrong_schema)
+            raise self.health.failed(Trouble(self.wrong_schema))
 
     async def _prepare(self, connection: Connection) -> None:
         if await connection.fetchval("SHOW synchronous_commit") == "off":
@@ -236,16 +245,3 @@ class Database:
             decoder=lambda data: msgspec.json.decode(data[1:]),
             format="binary",
         )
-
-    def _outage(self, complaint: str) -> Unavailable:
-        if complaint != self._complaint:
-            log.warning("%s", complaint)
-        self._complaint, self.reachable = complaint, False
-        return Unavailable(complaint)
-
-    def _worked(self) -> None:
-        if self.wrong_schema:
-            return
-        if self._complaint:
-            log.info("connected to PostgreSQL")
-        self._complaint, self.reachable = None, True

@@ -7,7 +7,8 @@ from contextlib import suppress
 import asyncpg
 
 from jobyard.loops import repeat
-from jobyard.service.database import OUTAGES, Database
+from jobyard.service.database import Database
+from jobyard.service.database_health import OUTAGES
 
 log = logging.getLogger(__name__)
 

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from jobyard.bus import Bus
 from jobyard.errors import JobyardError
 from jobyard.service.database import Database
+from jobyard.service.database_check import check_while_in_trouble
 from jobyard.service.process import Service
 from jobyard.service.sentinel import stand_guard
 
@@ -24,6 +25,7 @@ class StoringService(Service, ABC):
         try:
             async with Bus(self._nats_url, f"jobyard {self.name}") as bus, asyncio.TaskGroup() as tasks:
                 tasks.create_task(stand_guard(self.database))
+                tasks.create_task(check_while_in_trouble(self.database, bus))
                 await self.work(bus, tasks)
                 self._bus = bus
         except* JobyardError as errors:
@@ -35,6 +37,6 @@ class StoringService(Service, ABC):
     def unready(self) -> str | None:
         if self.database.wrong_schema:
             return f"a schema that fits: {self.database.wrong_schema}"
-        if not self.database.reachable:
-            return "PostgreSQL"
+        if complaint := self.database.health.complaint:
+            return f"PostgreSQL ({complaint})"
         return None if self._bus and self._bus.connected else "NATS"
