@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from jobyard import App, Invalid
+from jobyard import App, Invalid, subscribe
 from jobyard.testing import Enqueued, TestContext, recording
 from tests.support import shop
 
@@ -59,6 +59,8 @@ async def test_nothing_within_a_recording_reaches_a_service_from_any_thread_or_t
         ):
             with pytest.raises(Invalid, match="within `recording`"):
                 await asyncio.wrap_future(thread.submit(refused))
+        with pytest.raises(Invalid, match="within `recording`"):
+            await anext(subscribe("audit"))
         first = await shop.add.options(conn=connection).enqueue(1)
         await office.enqueue_many([shop.add.options(depends_on=[first]).prepare(2)])
         with recording(office) as reports:

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
 from typing import Self
 
 from jobyard.client.addresses import addresses
+from jobyard.client.recorders import check_not_recording
 from jobyard.errors import Invalid
 from jobyard.messages.events import Event
 from jobyard.messages.subscribers import Start
@@ -79,6 +80,7 @@ class Subscription:
             await self._stepped.aclose()
 
     async def _events(self) -> AsyncGenerator[Event, None]:
+        check_not_recording()
         reader = Reader(_nats_url(), self._terms, self._tell)
         self._readers.add(reader)
         try:
