@@ -84,6 +84,13 @@ async def test_a_handler_that_awaits_a_job_behind_itself_gets_an_error_at_once(y
     with pytest.raises(JobFailed, match=r"Deadlock: job \d+ is behind job"):
         await (await shop.await_in_lane.options(key="a").enqueue(key="a")).result(30)
 
+    await until(lambda: yard.sql("SELECT count(*) = 0 FROM jobyard.live_jobs"))
+    await yard.override("queues/mail", per_tenant=True)
+    of_acme = shop.await_in_lane.options(key="a", tenant="acme")
+    await (await of_acme.enqueue(key="a", tenant="globex")).result(30)
+    with pytest.raises(JobFailed, match="Deadlock"):
+        await (await of_acme.enqueue(key="a")).result(30)
+
 
 async def test_handlers_that_await_do_not_pile_up_without_bound(yard):
     await yard.override("types/descend_plain", concurrency=0)

@@ -281,8 +281,8 @@ async def send(ctx: Context) -> None: ...
 
 
 @app.job(queue=mail)
-async def await_in_lane(ctx: Context, key: str) -> None:
-    await (await send.options(key=key).enqueue()).result()
+async def await_in_lane(ctx: Context, key: str, tenant: str | None = None) -> None:
+    await (await send.options(key=key, tenant=tenant or ctx.tenant).enqueue()).result()
 
 
 @app.job
