@@ -7,12 +7,12 @@ import asyncpg
 import pytest
 from hypothesis import HealthCheck, settings
 
-from jobyard.schema.migrate import migrate_when_reachable
-from jobyard.service.database import Database
-from jobyard.service.system_app import SYSTEM_DECLARATION
 from jobyard_cli.dev import ports
 from jobyard_cli.dev.nats import LocalNats
 from jobyard_cli.dev.postgres import LocalPostgres
+from jobyard_server.catalog.system_app import SYSTEM_DECLARATION
+from jobyard_server.database.pool import Database
+from jobyard_server.schema.migrate import migrate_when_reachable
 from jobyard_settings.releases import declare
 from tests.support.processes import free_port
 from tests.support.yard import Yard

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Protocol
 from jobyard import limits
 from jobyard.errors import Invalid
 from jobyard.messages.leases import Lease, LogLine
-from jobyard.telemetry.tracing import current_traceparent
+from jobyard.tracing import current_traceparent
 from jobyard.values import storable
 
 

@@ -19,7 +19,7 @@ from jobyard.messages.fields import Id
 from jobyard.messages.jobs import Accepted, JobOptions, NewJob
 from jobyard.names import Named, by_name
 from jobyard.signature import Signature
-from jobyard.telemetry.tracing import sending, traceparent_of
+from jobyard.tracing import sending, traceparent_of
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span

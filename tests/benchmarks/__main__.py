@@ -10,8 +10,8 @@ import click
 import psutil
 import uvloop
 
-from jobyard.service.process import collect_garbage_less_often
 from jobyard_cli.dev.postgres import LocalPostgres
+from jobyard_server.runtime.process import collect_garbage_less_often
 from tests.benchmarks.alone import ALONE
 from tests.benchmarks.beside_peers import BESIDE_PEERS
 from tests.benchmarks.chart import chart

@@ -5,7 +5,7 @@ The large backlog never empties, so on both sides the clock runs from start to s
 
 from dataclasses import dataclass
 
-from jobyard.service.statements import Statements
+from jobyard_server.database.statements import Statements
 from tests.benchmarks.history import add_history
 from tests.benchmarks.jobyard_app import app
 from tests.benchmarks.jobyard_side import Jobyard

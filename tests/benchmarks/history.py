@@ -2,7 +2,7 @@
 
 from asyncpg import Connection
 
-from jobyard.service.statements import Statements
+from jobyard_server.database.statements import Statements
 
 sql = Statements(__file__)
 

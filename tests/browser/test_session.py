@@ -3,9 +3,9 @@ import asyncio
 from aiohttp import web
 from playwright.async_api import expect
 
-from jobyard.service.probes import serving
 from jobyard_overview import calls
 from jobyard_overview.service import OverviewApi
+from jobyard_server.runtime.probes import serving
 from tests.support import shop
 from tests.support.signing_in import session_cookie
 from tests.support.waiting import until

@@ -21,7 +21,7 @@ from jobyard.errors import Conflict, Unavailable
 from jobyard.messages import subjects
 from jobyard.messages.codec import encode
 from jobyard.messages.jobs import Lookup, Origin, Standings
-from jobyard.service.database_health import OUTAGES
+from jobyard_server.database.health import OUTAGES
 from tests.chaos.mix import MIDDLE_OF_THE_LANE
 from tests.chaos.record import Batch, Told
 from tests.support.waiting import until

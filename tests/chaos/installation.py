@@ -9,7 +9,7 @@ from collections import deque
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
-from jobyard.schema.migrate import migrate_when_reachable
+from jobyard_server.schema.migrate import migrate_when_reachable
 from tests.chaos.jetstream import JetStream
 from tests.chaos.postgres import Postgres
 from tests.support.processes import Process, free_port

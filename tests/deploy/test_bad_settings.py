@@ -5,7 +5,7 @@ import pytest
 import trustme
 
 from jobyard.errors import Invalid
-from jobyard.service import environment
+from jobyard_server.runtime import environment
 
 URL = "JOBYARD_DATABASE_URL"
 GOOD = "postgresql://jobyard:hunter2@127.0.0.1/jobs"

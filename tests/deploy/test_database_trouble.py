@@ -15,10 +15,10 @@ import pytest
 from asyncpg.connect_utils import _parse_connect_dsn_and_args
 
 from jobyard.errors import Unavailable
-from jobyard.schema.migrate import migrate_when_reachable
-from jobyard.service.database import Database
-from jobyard.service.database_hosts import url_for_each_host
 from jobyard_cli.dev.nats import LocalNats
+from jobyard_server.database.hosts import url_for_each_host
+from jobyard_server.database.pool import Database
+from jobyard_server.schema.migrate import migrate_when_reachable
 from tests.support.proxy import Proxy
 from tests.support.waiting import until
 from tests.support.yard import Yard
@@ -113,7 +113,7 @@ async def test_a_full_disk_is_named_and_keeps_every_service_unready_until_there_
 
 
 async def test_each_other_refusal_is_named_until_it_is_mended(postgres, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("jobyard.service.database_health._QUIET_SECONDS", 0.3)
+    monkeypatch.setattr("jobyard_server.database.health._QUIET_SECONDS", 0.3)
     end_sessions = "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE usename = 'limited'"
     async with yard_as_a_role(postgres, tmp_path, monkeypatch) as (yard, admin):
         everyone = [yard.settings, yard.scheduler, yard.api]
@@ -141,7 +141,7 @@ async def test_each_other_refusal_is_named_until_it_is_mended(postgres, tmp_path
     "form", ["{login}@{hosts}/{name}", "{login}@/{name}?host=127.0.0.1,127.0.0.1&port={ports}"]
 )
 async def test_each_host_of_the_url_has_its_own_time_to_answer(postgres, database_url, monkeypatch, form):
-    monkeypatch.setattr("jobyard.service.database._CONNECT_SECONDS", 1, raising=False)
+    monkeypatch.setattr("jobyard_server.database.pool._CONNECT_SECONDS", 1, raising=False)
     login, name = database_url.partition("@")[0], database_url.rpartition("/")[2]
     async with (
         Proxy(lambda: [postgres.access.port]) as first,

@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from jobyard import App
-from jobyard.service.database import Database
 from jobyard_cli.dev.account import hand_over
+from jobyard_server.database.pool import Database
 from tests.support import shop
 from tests.support.processes import free_port
 from tests.support.waiting import until, until_sync

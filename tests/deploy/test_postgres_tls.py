@@ -4,9 +4,9 @@ import pytest
 import trustme
 
 from jobyard.errors import Unavailable
-from jobyard.service import environment
-from jobyard.service.database import Database
 from jobyard_cli.dev.postgres import LocalPostgres
+from jobyard_server.database.pool import Database
+from jobyard_server.runtime import environment
 from tests.deploy.postgres_tls import require_tls
 
 

@@ -4,9 +4,9 @@ import signal
 import pytest
 
 from jobyard.errors import Unavailable
-from jobyard.schema.migrate import migrate
-from jobyard.schema.version import MIGRATIONS
-from jobyard.service.database import Database, Lock
+from jobyard_server.database.pool import Database, Lock
+from jobyard_server.schema.migrate import migrate
+from jobyard_server.schema.version import MIGRATIONS
 from tests.support import shop
 from tests.support.processes import free_port
 from tests.support.waiting import until
@@ -57,7 +57,7 @@ async def test_a_migration_waits_for_open_turns_and_no_turn_of_the_old_version_f
 ):
     yard, database = bare_yard, Database(bare_yard.database_url, "test")
     (tmp_path / "next.sql").write_text("SELECT")
-    monkeypatch.setattr("jobyard.schema.migrate.MIGRATIONS", [*MIGRATIONS, tmp_path / "next.sql"])
+    monkeypatch.setattr("jobyard_server.schema.migrate.MIGRATIONS", [*MIGRATIONS, tmp_path / "next.sql"])
     async with database.locked(Lock.APP, "shop"):
         migration = asyncio.create_task(migrate(await yard.connect()))
         await until(

@@ -14,7 +14,7 @@ async def test_an_executor_takes_no_work_while_what_it_has_to_report_backs_up(ya
     if large == "logs":
         await shop.app.enqueue_many([shop.chatter.prepare(lines=9, size=50_000)] * 40)
     else:
-        await shop.app.enqueue_many([shop.pad.prepare(size=250_000)] * 60)
+        await shop.app.enqueue_many([shop.fill_result.prepare(size=250_000)] * 60)
     unstored = []
 
     async def count(message):

@@ -28,15 +28,15 @@ from jobyard.messages.settings import TaskSettings
 from jobyard.names import Name, check_name
 from jobyard.nats_access import Address
 from jobyard.rates import parse_rate
-from jobyard.service import database_url
-from jobyard.service.filters import Where
-from jobyard.telemetry.tracing import valid_traceparent
+from jobyard.tracing import valid_traceparent
 from jobyard.values import check_value
 from jobyard_cli.jobs.filters import job_filter
 from jobyard_cli.setting_values import assignments
 from jobyard_cli.settings_file import read_overrides, write_overrides
 from jobyard_overview.inputs import read_query
 from jobyard_scheduler.mail.settings import mail_settings
+from jobyard_server.database import url as database_url
+from jobyard_server.filters import Where
 from tests.cli import test_fan_out_files as fan_out
 from tests.cli import test_settings_file as settings_file
 

@@ -127,7 +127,7 @@ def test_its_limits_are_the_codes():
 
 
 def test_its_sql_functions_are_the_schemas():
-    schema = "".join(path.read_text() for path in ROOT.glob("shared/jobyard/schema/*.sql"))
+    schema = "".join(path.read_text() for path in ROOT.glob("shared/jobyard_server/schema/*.sql"))
     for span in names_under("SQL"):
         name, _, given = span.removesuffix(")").partition("(")
         declared = re.search(rf"CREATE FUNCTION {re.escape(name)}\((.*)\)", schema)[1]

@@ -6,9 +6,9 @@ from msgspec import Raw
 from jobyard.messages import subjects
 from jobyard.messages.codec import decode, encode
 from jobyard.messages.leases import Assignment, Lease, LogLine, Offer, Report
-from jobyard.service.database import Database, Lock, also_lock
 from jobyard_scheduler.builtin.retention import Retention
 from jobyard_scheduler.builtin.server import BuiltInServer
+from jobyard_server.database.pool import Database, Lock, also_lock
 from tests.support import shop
 from tests.support.waiting import until
 

@@ -4,8 +4,8 @@ import asyncpg
 import pytest
 
 from jobyard import Conflict, Invalid, TooLarge
-from jobyard.service.database import Database
 from jobyard_scheduler.builtin.retention import Retention
+from jobyard_server.database.pool import Database
 from tests.scheduler.test_builtin_tasks import run
 from tests.support import shop
 from tests.support.waiting import until

@@ -6,7 +6,7 @@ import pytest
 from jobyard import App, Invalid
 from jobyard.messages.leases import Outcome, Report
 from jobyard.rates import Rate, parse_rate
-from jobyard.telemetry.prometheus import as_text
+from jobyard_server.telemetry.prometheus import as_text
 from tests.support import shop
 from tests.support.waiting import until
 

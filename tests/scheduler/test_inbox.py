@@ -2,8 +2,8 @@
 
 import asyncio
 
-from jobyard.service.database import Database
 from jobyard_scheduler.duties.inbox_poll import poll_inbox
+from jobyard_server.database.pool import Database
 from tests.support import shop
 from tests.support.waiting import until
 

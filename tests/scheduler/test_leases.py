@@ -8,8 +8,8 @@ from jobyard import Conflict, Unavailable
 from jobyard.messages import subjects
 from jobyard.messages.codec import encode
 from jobyard.messages.leases import Offer, Outcome, Server
-from jobyard.service.database import Database, Lock
 from jobyard_scheduler.rules import board
+from jobyard_server.database.pool import Database, Lock
 from tests.support import shop
 from tests.support.waiting import until
 

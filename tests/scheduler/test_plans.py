@@ -9,8 +9,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import jobyard_scheduler
-from jobyard.service.database import Database, Lock
 from jobyard_scheduler.store import journal
+from jobyard_server.database.pool import Database, Lock
 from tests.benchmarks.history import add_history
 
 GROWING = r"(live|finished)_jobs|dependencies|attempts|log_lines|receipts|inbox|outbox|journal|task_states"

@@ -6,12 +6,12 @@ import subprocess
 
 import pytest
 
-from jobyard.schema.migrate import migrate_when_reachable
-from jobyard.service.database import Database
 from jobyard_cli.dev.nats import LocalNats
 from jobyard_cli.dev.postgres import LocalPostgres
 from jobyard_cli.dev.programs import find_postgres
 from jobyard_scheduler.store import inbox, journal
+from jobyard_server.database.pool import Database
+from jobyard_server.schema.migrate import migrate_when_reachable
 from tests.support import shop
 from tests.support.yard import Yard
 

@@ -5,8 +5,8 @@ from msgspec import Raw
 from jobyard.messages.codec import decode, encode
 from jobyard.messages.events import STREAM, Event
 from jobyard.messages.outbox import PendingEvent
-from jobyard.service.event_log import Batch, packed
 from jobyard_scheduler.events.relay import waves
+from jobyard_server.event_log import Batch, packed
 from tests.support import shop
 from tests.support.waiting import until
 

@@ -4,12 +4,12 @@ from itertools import count
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jobyard.service.gates import OPEN
 from jobyard_scheduler.rules.claim import Claim
 from jobyard_scheduler.rules.job import Job
 from jobyard_scheduler.rules.line import Line
 from jobyard_scheduler.rules.read_ahead import ReadAhead
 from jobyard_scheduler.rules.retries import retry_wait
+from jobyard_server.gates import OPEN
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 

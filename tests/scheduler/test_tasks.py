@@ -224,7 +224,7 @@ async def test_a_task_runs_each_time_the_one_before_it_completes(yard):
         assert [lease.type for lease in leases] == following
     assert json.loads(bytes(leases[0].args)) == {"a": 1}
     status, problem = await yard.call("PATCH", f"{SYNC}/settings", {"after": "then"})
-    assert (status, "sync after then after sync" in problem["detail"]) == (422, True)
+    assert (status, "in a circle: then runs after sync" in problem["detail"]) == (422, True)
 
 
 async def test_a_task_that_no_live_server_declares_is_retired_and_keeps_its_settings(yard):

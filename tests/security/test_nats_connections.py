@@ -14,7 +14,7 @@ from jobyard.bus import LINK_ERRORS, Bus
 from jobyard.errors import Invalid, Unauthorized, Unavailable
 from jobyard.messages.events import STREAM
 from jobyard.nats_access import FILE_VARIABLES, Access
-from jobyard.service.environment import stream_replicas
+from jobyard_server.runtime.environment import stream_replicas
 from tests.support import shop
 from tests.support.nats_servers import ConfiguredNats, cluster_of, operator_and_creds, users_for
 from tests.support.waiting import until

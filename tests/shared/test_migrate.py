@@ -1,6 +1,6 @@
 import asyncio
 
-from jobyard.schema.version import MIGRATIONS
+from jobyard_server.schema.version import MIGRATIONS
 from tests.support.waiting import until
 
 

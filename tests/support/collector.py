@@ -7,7 +7,7 @@ from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportM
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
-from jobyard.service.probes import serving
+from jobyard_server.runtime.probes import serving
 from tests.support.processes import free_port
 from tests.support.waiting import until
 

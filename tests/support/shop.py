@@ -239,7 +239,7 @@ def chatter_plain(ctx: Context, lines: int, size: int = 0) -> None:
 
 
 @app.job
-async def pad(ctx: Context, size: int) -> str:
+async def fill_result(ctx: Context, size: int) -> str:
     return "x" * size
 
 

@@ -11,9 +11,9 @@ from jobyard import App
 from jobyard.bus import Bus
 from jobyard.errors import Unavailable
 from jobyard.messages import subjects
-from jobyard.service.database import Database
-from jobyard.service.sentinel import stand_guard
 from jobyard_scheduler.duties.inbox_poll import poll_inbox
+from jobyard_server.database.pool import Database
+from jobyard_server.database.sentinel import stand_guard
 from tests.support import shop
 from tests.support.proxy import Proxy
 from tests.support.waiting import until

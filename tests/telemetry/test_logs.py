@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from jobyard.errors import Invalid
-from jobyard.telemetry.logs import formatter
+from jobyard_server.telemetry.logs import formatter
 from tests.support.waiting import until
 
 
@@ -41,7 +41,7 @@ async def test_a_request_that_cannot_be_parsed_is_logged_without_its_bytes(bare_
 
 CARELESS_SERVICE = """
 import asyncio
-from jobyard.service.process import ProbeAddress, Service, run_service
+from jobyard_server.runtime.process import ProbeAddress, Service, run_service
 
 async def parse(argument):
     return int(argument)

@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from ruamel.yaml import YAML
 
 from jobyard import JobFailed
-from jobyard.telemetry.metrics import JOB_SECONDS
+from jobyard_server.telemetry.metrics import JOB_SECONDS
 from tests.support import shop
 from tests.support.collector import Collector
 from tests.support.processes import ROOT, free_port

@@ -9,8 +9,8 @@ import sys
 import pytest
 
 from jobyard.errors import Invalid
-from jobyard.telemetry.exporting import export_metrics, export_traces
-from jobyard.telemetry.tracing import valid_traceparent
+from jobyard.tracing import valid_traceparent
+from jobyard_server.telemetry.exporting import export_metrics, export_traces
 from tests.support import shop
 from tests.support.collector import Collector
 from tests.support.processes import ROOT
@@ -69,7 +69,8 @@ async def test_one_trace_leads_from_an_enqueue_by_any_route_to_attempts_child_jo
         return collector.find("before stalling")
 
     before_stalling, *_ = await until(a_killed_child_has_sent_its_span)
-    assert (await yard.call("POST", "/jobs", new | {"args": {SECRET: 1}}, q=SECRET))[0] == 422
+    assert (await yard.call("POST", "/jobs", new | {"args": {SECRET: 1}}))[0] == 422
+    assert (await yard.call("POST", "/jobs", new, q=SECRET))[0] == 400
     await until(lambda: yard.sql("SELECT count(*) = 0 FROM jobyard.all_jobs WHERE finished_at IS NULL"))
     events = await yard.events()
     for service in services:
@@ -191,7 +192,7 @@ async def test_without_an_exporter_opentelemetry_is_not_even_imported(yard):
     executor = await yard.executor(PYTHONPROFILEIMPORTTIME="1")
     await (await shop.spawn_plain.enqueue()).result(30)
     assert await executor.probe("/metrics") == 200
-    assert ("jobyard.telemetry.tracing" in executor.output, "opentelemetry" in executor.output) == (
+    assert ("jobyard.tracing" in executor.output, "opentelemetry" in executor.output) == (
         True,
         False,
     )

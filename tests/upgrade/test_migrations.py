@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from jobyard import JobyardError
-from jobyard.schema.migrate import SERVICES_STOP, migrate, migrate_when_reachable
-from jobyard.schema.version import MIGRATIONS
+from jobyard_server.schema.migrate import SERVICES_STOP, migrate, migrate_when_reachable
+from jobyard_server.schema.version import MIGRATIONS
 from tests.support import shop
 from tests.support.waiting import until
 
@@ -56,7 +56,7 @@ async def test_no_later_migration_rewrites_scans_or_indexes_a_large_table(bare_y
     connection = await bare_yard.connect()
     await connection.execute("DROP SCHEMA jobyard CASCADE")
     with monkeypatch.context() as patch:
-        patch.setattr("jobyard.schema.migrate.MIGRATIONS", MIGRATIONS[:RELEASED])
+        patch.setattr("jobyard_server.schema.migrate.MIGRATIONS", MIGRATIONS[:RELEASED])
         await migrate(connection)
     await connection.execute(FILL)
     await connection.execute("BEGIN")
@@ -95,7 +95,7 @@ async def test_services_work_on_while_a_migration_waits_for_an_open_transaction(
     yard, holding, monkeypatch, tmp_path, caplog
 ):
     (tmp_path / "next.sql").write_text("CREATE TABLE jobyard.new (); ALTER TABLE jobyard.inbox ADD spare int")
-    monkeypatch.setattr("jobyard.schema.migrate.MIGRATIONS", [*MIGRATIONS, tmp_path / "next.sql"])
+    monkeypatch.setattr("jobyard_server.schema.migrate.MIGRATIONS", [*MIGRATIONS, tmp_path / "next.sql"])
     holder = await yard.connect()
     async with holder.transaction():
         await holder.execute(holding)
@@ -114,7 +114,7 @@ async def test_services_work_on_while_an_index_is_built_and_a_run_that_broke_off
         "DROP INDEX CONCURRENTLY IF EXISTS jobyard.spare;\n"
         f"CREATE INDEX CONCURRENTLY spare ON jobyard.live_jobs (spare);\n{SERVICES_STOP}"
     )
-    monkeypatch.setattr("jobyard.schema.migrate.MIGRATIONS", [*MIGRATIONS, tmp_path / "next.sql"])
+    monkeypatch.setattr("jobyard_server.schema.migrate.MIGRATIONS", [*MIGRATIONS, tmp_path / "next.sql"])
     report = await yard.connect()
     async with report.transaction(isolation="repeatable_read"):
         await report.execute("SELECT")

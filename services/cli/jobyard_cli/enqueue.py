@@ -13,11 +13,11 @@ from jobyard.errors import Invalid, JobFailed, NotFound
 from jobyard.messages.codec import decode, encode
 from jobyard.messages.jobs import Standing
 from jobyard.names import check_name
-from jobyard.telemetry.exporting import export_traces, flush
-from jobyard.telemetry.tracing import continuing, current_traceparent, sending, valid_traceparent
+from jobyard.tracing import continuing, current_traceparent, sending, valid_traceparent
 from jobyard_cli.api import call, with_api
 from jobyard_cli.options import json_object, json_option, taking
 from jobyard_cli.output import print_json
+from jobyard_server.telemetry.exporting import export_traces, flush
 
 _FILE_OPTIONS = [
     click.option("--key-field", metavar="F", help="The column that holds each job's lane key."),

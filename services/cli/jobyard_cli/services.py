@@ -13,8 +13,8 @@ import click
 from jobyard.durations import Duration
 from jobyard.errors import Invalid, Unavailable
 from jobyard.messages.leases import MOST_SLOTS
-from jobyard.service import environment
-from jobyard.service.process import ProbeAddress, run_service
+from jobyard_server.runtime import environment
+from jobyard_server.runtime.process import ProbeAddress, run_service
 
 _PORT = click.IntRange(1, 65535)
 _slots = click.option(
@@ -54,8 +54,8 @@ def dev(app: str | None, data_dir: Path, port: int | None, slots: int | None) ->
 @click.command()
 def migrate() -> None:
     """Create or upgrade the schema."""
-    from jobyard.schema.migrate import migrate_when_reachable
-    from jobyard.service.process import start_logging
+    from jobyard_server.runtime.process import start_logging
+    from jobyard_server.schema.migrate import migrate_when_reachable
 
     start_logging("migrate")
     applied = asyncio.run(migrate_when_reachable(environment.database_url()))

@@ -16,9 +16,7 @@ import msgspec
 from jobyard import App
 from jobyard.context import Loan, Running
 from jobyard.messages.leases import Lease, LogLine, Outcome
-from jobyard.service.process import start_logging
-from jobyard.telemetry.exporting import export_traces, flush
-from jobyard.telemetry.tracing import continuing
+from jobyard.tracing import continuing
 from jobyard_executor.calls import call_coroutine, call_plain, lifespan_of, timed_out
 from jobyard_executor.child_threads import follow_threads
 from jobyard_executor.frames import LENGTH_BYTES, FromChild, ToChild, frame
@@ -27,6 +25,8 @@ from jobyard_executor.killing import kill_family
 from jobyard_executor.lifelines import die_with_the_executor
 from jobyard_executor.loading import load_app
 from jobyard_executor.signals import on_signal
+from jobyard_server.runtime.process import start_logging
+from jobyard_server.telemetry.exporting import export_traces, flush
 
 # The process may be killed as soon as its outcome is read, so the handler's spans go first. The executor's
 # own clock leaves this much time after a timeout.

@@ -19,7 +19,7 @@ from jobyard.loops import wait_for
 from jobyard.messages import subjects
 from jobyard.messages.codec import decode, encode
 from jobyard.messages.leases import Server
-from jobyard.service import environment
+from jobyard_server.runtime import environment
 
 
 class Update(msgspec.Struct):

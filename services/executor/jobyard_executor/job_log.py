@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from jobyard import limits
 from jobyard.context import Host, Running
 from jobyard.messages.leases import LogLine
-from jobyard.telemetry.exporting import THREAD_PREFIX
 from jobyard.values import storable
+from jobyard_server.telemetry.exporting import THREAD_PREFIX
 
 _LINE_CHARS = 64_000
 

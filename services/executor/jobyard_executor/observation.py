@@ -4,8 +4,8 @@ import logging
 from typing import TYPE_CHECKING
 
 from jobyard.messages.leases import Lease, Outcome
-from jobyard.telemetry.metrics import JOB_SECONDS, Gauge, Histogram
-from jobyard.telemetry.tracing import Attributes, mark_failed, start_messaging_span, traceparent_of
+from jobyard.tracing import Attributes, mark_failed, start_messaging_span, traceparent_of
+from jobyard_server.telemetry.metrics import JOB_SECONDS, Gauge, Histogram
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span, Tracer

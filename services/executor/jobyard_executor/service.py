@@ -13,22 +13,11 @@ import uvloop
 
 from jobyard.bus import Bus
 from jobyard.errors import Invalid, Unavailable
-from jobyard.loops import repeat
 from jobyard.messages import subjects
 from jobyard.messages.codec import convert
 from jobyard.messages.leases import Server
 from jobyard.names import unknown
-from jobyard.service.process import (
-    ProbeAddress,
-    Service,
-    collect_garbage_less_often,
-    start_logging,
-    start_probes,
-    start_telemetry,
-)
-from jobyard.telemetry.exporting import flush
-from jobyard.telemetry.metrics import Reading
-from jobyard.telemetry.tracing import current_tracer
+from jobyard.tracing import current_tracer
 from jobyard_executor.calls import lifespan_of
 from jobyard_executor.capacity import Cgroups, LoadMeter, default_slots
 from jobyard_executor.children import Children
@@ -43,6 +32,17 @@ from jobyard_executor.shutdown import Shutdown
 from jobyard_executor.signals import on_signal
 from jobyard_executor.threads import adopt
 from jobyard_executor.wait_reports import WaitReports
+from jobyard_server.runtime.loops import repeat
+from jobyard_server.runtime.process import (
+    ProbeAddress,
+    Service,
+    collect_garbage_less_often,
+    start_logging,
+    start_probes,
+    start_telemetry,
+)
+from jobyard_server.telemetry.exporting import flush
+from jobyard_server.telemetry.metrics import Reading
 
 log = logging.getLogger(__name__)
 

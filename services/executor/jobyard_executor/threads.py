@@ -14,8 +14,8 @@ from weakref import WeakKeyDictionary
 
 from jobyard.context import Running
 from jobyard.futures import settle
-from jobyard.loops import log_without_text
 from jobyard_executor.attempts import Attempt
+from jobyard_server.runtime.loops import log_without_text
 
 T = TypeVar("T")
 

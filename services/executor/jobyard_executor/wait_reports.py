@@ -3,11 +3,12 @@
 import time
 
 from jobyard.bus import Bus
-from jobyard.loops import repeat, wait_for
+from jobyard.loops import wait_for
 from jobyard.messages import subjects
 from jobyard.messages.codec import encode
 from jobyard.messages.leases import MOST_AWAITED, Advice, Server, Waits
 from jobyard_executor.roster import Roster
+from jobyard_server.runtime.loops import repeat
 
 # Most waits are over sooner, and cost the schedulers nothing.
 _LOOK_SECONDS = 0.25

@@ -18,10 +18,10 @@ from jobyard.messages.jobs import NewJob, Origin
 from jobyard.messages.settings import SYSTEM
 from jobyard.messages.tokens import FIRST_ADMIN, Role, Token, token_hash
 from jobyard.names import quoted
-from jobyard.service.catalog import Catalog
-from jobyard.service.database import Database
-from jobyard.service.defined import Defined, Task
-from jobyard.service.filters import Where
+from jobyard_server.catalog.catalog import Catalog
+from jobyard_server.catalog.defined import Defined, Task
+from jobyard_server.database.pool import Database
+from jobyard_server.filters import Where
 
 ANYONE: tuple[Role, ...] = ("user", "viewer", "operator", "admin")
 WRITERS: tuple[Role, ...] = ("user", "operator", "admin")

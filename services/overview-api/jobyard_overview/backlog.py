@@ -5,10 +5,10 @@ from collections import defaultdict
 from asyncpg import Connection
 
 from jobyard.messages.api import Backlog
-from jobyard.service.filters import Where
-from jobyard.service.gates import Start
-from jobyard.service.situation import Situation
-from jobyard.service.statements import Statements
+from jobyard_server.database.statements import Statements
+from jobyard_server.filters import Where
+from jobyard_server.gates import Start
+from jobyard_server.situation import Situation
 
 sql = Statements(__file__)
 

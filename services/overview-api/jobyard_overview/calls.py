@@ -20,13 +20,13 @@ from jobyard.messages.changes import Perishable
 from jobyard.messages.codec import convert, encode
 from jobyard.messages.fields import Text
 from jobyard.messages.tokens import Role
-from jobyard.service.catalog import Catalog
-from jobyard.service.catalogs import Catalogs
-from jobyard.service.database import Database
 from jobyard.values import storable
 from jobyard_overview import inputs
 from jobyard_overview.access import Caller
 from jobyard_overview.events.reading import News
+from jobyard_server.catalog.catalog import Catalog
+from jobyard_server.catalog.loading import Catalogs
+from jobyard_server.database.pool import Database
 
 T = TypeVar("T")
 H = TypeVar("H", bound=Callable[..., Awaitable[object]])

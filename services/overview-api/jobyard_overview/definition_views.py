@@ -15,12 +15,12 @@ from jobyard.messages.codec import as_dict, decode
 from jobyard.messages.definitions import Definition, QueueView, TaskStatus, TaskView, TypeView
 from jobyard.messages.fields import name_in
 from jobyard.messages.settings import Settings
-from jobyard.service.catalog import Catalog
-from jobyard.service.defined import Defined, Task
-from jobyard.service.queueing import settings_in
-from jobyard.service.statements import Statements
-from jobyard.service.tenant_lanes import has_pending_change
 from jobyard_overview.access import Caller
+from jobyard_server.catalog.catalog import Catalog
+from jobyard_server.catalog.defined import Defined, Task
+from jobyard_server.catalog.queueing import settings_in
+from jobyard_server.catalog.tenant_lanes import has_pending_change
+from jobyard_server.database.statements import Statements
 
 sql = Statements(__file__)
 

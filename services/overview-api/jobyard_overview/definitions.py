@@ -14,11 +14,11 @@ from jobyard.messages.definitions import Definition
 from jobyard.messages.jobs import Accepted
 from jobyard.messages.settings import Kind
 from jobyard.names import unknown
-from jobyard.service.catalog import Catalog
-from jobyard.service.defined import Defined
 from jobyard_overview.access import Caller
 from jobyard_overview.calls import Call
 from jobyard_overview.definition_views import views
+from jobyard_server.catalog.catalog import Catalog
+from jobyard_server.catalog.defined import Defined
 
 D = TypeVar("D", bound=Definition)
 

@@ -6,7 +6,7 @@ from typing import Any
 from asyncpg import Record
 
 from jobyard.durations import in_words
-from jobyard.service.situation import Situation
+from jobyard_server.situation import Situation
 
 _WAITS_FOR = {
     "no_slot": "a free slot",

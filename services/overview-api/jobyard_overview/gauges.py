@@ -10,16 +10,16 @@ from collections.abc import Awaitable, Callable
 from asyncpg import Connection
 
 from jobyard.errors import Unavailable
-from jobyard.loops import log_fault
 from jobyard.messages.api import Backlog
 from jobyard.messages.settings import SYSTEM
-from jobyard.service.filters import Where
-from jobyard.service.situation import Situation
-from jobyard.service.statements import Statements
-from jobyard.telemetry.metrics import Gauge, Labels, Reading
 from jobyard_overview.backlog import backlogs
 from jobyard_overview.calls import Backend
 from jobyard_overview.definition_views import halted_tasks, task_status
+from jobyard_server.database.statements import Statements
+from jobyard_server.filters import Where
+from jobyard_server.runtime.loops import log_fault
+from jobyard_server.situation import Situation
+from jobyard_server.telemetry.metrics import Gauge, Labels, Reading
 
 sql = Statements(__file__)
 

@@ -28,11 +28,7 @@ class Header(NamedTuple):
 
 
 _HEADERS = (
-    Header(
-        "Idempotency-Key",
-        r"(?!GET)\w+ /(jobs|apps)\b.*|DELETE /tokens/.*",
-        "A repeat with the same key does nothing more",
-    ),
+    Header("Idempotency-Key", "(?!GET).*", "A repeat with the same key does nothing more"),
     Header("Request-Key", "POST /jobs", "A resend with the same key gets the first status, 201 or 200"),
     Header(
         "If-Match", r"(?!GET).*/(settings|overrides|tasks/\{name\})", "The ETag that the change is based on"

@@ -3,8 +3,8 @@
 from asyncpg import Connection
 
 from jobyard.messages.api import JobQuery
-from jobyard.service.filters import Where
-from jobyard.service.statements import Statements
+from jobyard_server.database.statements import Statements
+from jobyard_server.filters import Where
 
 sql = Statements(__file__)
 

@@ -11,10 +11,10 @@ from jobyard import limits
 from jobyard.messages.api import Cancellation, Job, JobSummary, PastAttempt, Progress
 from jobyard.messages.codec import convert
 from jobyard.messages.fields import name_in
-from jobyard.service.situation import Situation
-from jobyard.service.statements import Statement, Statements
 from jobyard_overview import details
 from jobyard_overview.access import Caller
+from jobyard_server.database.statements import Statement, Statements
+from jobyard_server.situation import Situation
 
 sql = Statements(__file__)
 

@@ -7,8 +7,7 @@ from http import HTTPMethod
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from jobyard.telemetry.metrics import REQUEST_SECONDS, Histogram
-from jobyard.telemetry.tracing import (
+from jobyard.tracing import (
     Attributes,
     current_tracer,
     mark_failed,
@@ -16,6 +15,7 @@ from jobyard.telemetry.tracing import (
     valid_traceparent,
     within,
 )
+from jobyard_server.telemetry.metrics import REQUEST_SECONDS, Histogram
 
 _REQUESTS = Histogram(
     "http.server.request.duration",

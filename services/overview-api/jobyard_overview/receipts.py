@@ -12,9 +12,10 @@ from asyncpg import Connection
 
 from jobyard.errors import Conflict, Invalid
 from jobyard.messages.jobs import Accepted, NewJob
-from jobyard.service.idempotency import scoped_key, were_made_for
-from jobyard.service.statements import Statements
 from jobyard_overview.calls import digest
+from jobyard_server.database.statements import Statements
+from jobyard_server.idempotency import scoped_key
+from jobyard_server.old_receipts import were_made_for
 
 sql = Statements(__file__)
 

@@ -6,9 +6,9 @@ from jobyard.messages.api import RECIPIENT_ROLES, Job
 from jobyard.messages.codec import convert
 from jobyard.messages.commands import Notice
 from jobyard.messages.jobs import Content
-from jobyard.service.statements import Statements
 from jobyard_overview.access import OPERATORS
 from jobyard_overview.calls import Call
+from jobyard_server.database.statements import Statements
 
 sql = Statements(__file__)
 

@@ -6,11 +6,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from jobyard.bus import Bus
-from jobyard.loops import repeat
 from jobyard.messages import subjects
-from jobyard.service.probes import serving
-from jobyard.service.storing import StoringService
-from jobyard.telemetry.metrics import Reading
 from jobyard_overview.access import Callers
 from jobyard_overview.calls import Backend
 from jobyard_overview.draining import Draining
@@ -18,6 +14,10 @@ from jobyard_overview.events.subscribers import Subscribers
 from jobyard_overview.gauges import Gauges
 from jobyard_overview.observation import observing
 from jobyard_overview.web_app import web_app
+from jobyard_server.runtime.loops import repeat
+from jobyard_server.runtime.probes import serving
+from jobyard_server.runtime.storing import StoringService
+from jobyard_server.telemetry.metrics import Reading
 
 log = logging.getLogger(__name__)
 

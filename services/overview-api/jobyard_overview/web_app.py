@@ -9,10 +9,8 @@ from aiohttp.typedefs import Handler
 
 from jobyard import limits
 from jobyard.errors import Refused
-from jobyard.loops import log_fault
 from jobyard.messages.api import Problem
 from jobyard.messages.codec import encode
-from jobyard.service.probes import Unready, health_routes
 from jobyard.values import storable
 from jobyard_overview.access import Caller, Callers
 from jobyard_overview.calls import Backend, Call, Route
@@ -21,6 +19,8 @@ from jobyard_overview.dashboard.rendering import error_page
 from jobyard_overview.dashboard.site import add_dashboard
 from jobyard_overview.openapi import PREFIX, document
 from jobyard_overview.routes import ROUTES
+from jobyard_server.runtime.loops import log_fault
+from jobyard_server.runtime.probes import Unready, health_routes
 
 _HEADERS = {
     "Content-Security-Policy": (

@@ -6,18 +6,19 @@ from datetime import timedelta
 
 from jobyard.bus import Bus
 from jobyard.errors import Invalid, Refused, Unavailable
-from jobyard.loops import is_being_cancelled, log_fault, wait_for
+from jobyard.loops import is_being_cancelled, wait_for
 from jobyard.messages import subjects
 from jobyard.messages.codec import encode
 from jobyard.messages.leases import Assignment
 from jobyard.messages.replies import Reply
-from jobyard.service.catalog import Catalog
-from jobyard.service.database import Database, Lock
 from jobyard_scheduler.agenda import Agenda
 from jobyard_scheduler.metrics import TurnMetrics
 from jobyard_scheduler.rules.offers import lease_of
 from jobyard_scheduler.steps import take_turn
 from jobyard_scheduler.turn import Memory, Turn
+from jobyard_server.catalog.catalog import Catalog
+from jobyard_server.database.pool import Database, Lock
+from jobyard_server.runtime.loops import log_fault
 
 # Long enough that one bad request, or one broken connection, does not count.
 _STUCK_SECONDS = 3

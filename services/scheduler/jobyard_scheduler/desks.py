@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 
 from jobyard.errors import Invalid
 from jobyard.names import unknown
-from jobyard.service.catalog import HOW_TO_DECLARE
-from jobyard.service.catalogs import app_stamps
-from jobyard.service.database import Database
 from jobyard_scheduler.desk import Desk
+from jobyard_server.catalog.catalog import HOW_TO_DECLARE
+from jobyard_server.catalog.loading import app_stamps
+from jobyard_server.database.pool import Database
 
 
 class Desks:

@@ -3,8 +3,8 @@
 import collections
 from operator import attrgetter
 
-from jobyard.telemetry.metrics import JOB_SECONDS, REQUEST_SECONDS, Counter, Histogram
 from jobyard_scheduler.rules.changes import Changes
+from jobyard_server.telemetry.metrics import JOB_SECONDS, REQUEST_SECONDS, Counter, Histogram
 
 _EVENTS = Counter("jobyard.job.events", "{event}", "Changes of jobs' states", "app", "type", "event")
 _WAITS = Histogram("jobyard.job.wait", JOB_SECONDS, "From when a job was due to its start", "app", "type")

@@ -15,12 +15,6 @@ from jobyard.messages.commands import ActInBulk, AnyCommand
 from jobyard.messages.jobs import Accepted, Enqueue, Lookup, Select, Standings, in_entry
 from jobyard.messages.leases import Advice, Offer, Waits
 from jobyard.names import quoted
-from jobyard.service.catalogs import Catalogs
-from jobyard.service.database import Database
-from jobyard.service.filters import Where
-from jobyard.service.replicas import Replicas
-from jobyard.service.requests import answering
-from jobyard.service.situation import Situation
 from jobyard_scheduler.agenda import Request
 from jobyard_scheduler.desks import Desks
 from jobyard_scheduler.duties.lost_servers import Watch
@@ -29,6 +23,12 @@ from jobyard_scheduler.rules.clients import client_command, client_origin
 from jobyard_scheduler.rules.recovery import Undelivered
 from jobyard_scheduler.store.standings import standings
 from jobyard_scheduler.waits.advice import advise
+from jobyard_server.catalog.loading import Catalogs
+from jobyard_server.database.pool import Database
+from jobyard_server.filters import Where
+from jobyard_server.runtime.replicas import Replicas
+from jobyard_server.runtime.requests import answering
+from jobyard_server.situation import Situation
 
 _MOST_WAITING_REQUESTS = 20_000
 _MOST_WAITING_JOBS = 100_000

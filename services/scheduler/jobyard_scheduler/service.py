@@ -8,8 +8,6 @@ from functools import partial
 
 from jobyard.bus import Bus
 from jobyard.messages.settings import SYSTEM
-from jobyard.service.storing import StoringService
-from jobyard.service.system_app import SEND_MAIL
 from jobyard_scheduler.builtin.chores import Chores
 from jobyard_scheduler.builtin.server import BuiltInServer
 from jobyard_scheduler.desk import Desk
@@ -21,6 +19,8 @@ from jobyard_scheduler.events import start_event_loops
 from jobyard_scheduler.mail.sending import send_mail
 from jobyard_scheduler.mail.settings import MailSettings
 from jobyard_scheduler.reception import Reception
+from jobyard_server.catalog.system_app import SEND_MAIL
+from jobyard_server.runtime.storing import StoringService
 
 
 class Scheduler(StoringService):

@@ -10,10 +10,6 @@ from asyncpg import Connection
 from jobyard.errors import Refused
 from jobyard.messages.jobs import Accepted, Enqueue
 from jobyard.messages.leases import Offer
-from jobyard.service.audit import audit
-from jobyard.service.catalog import Catalog
-from jobyard.service.catalogs import catch_up
-from jobyard.service.statements import Writes
 from jobyard_scheduler.agenda import Agenda
 from jobyard_scheduler.rules.admission import TwinKey, receipt_keys, sent_keys, twin_key
 from jobyard_scheduler.rules.board import Board
@@ -21,6 +17,10 @@ from jobyard_scheduler.rules.changes import Changes
 from jobyard_scheduler.rules.job import Job
 from jobyard_scheduler.rules.offers import Handout
 from jobyard_scheduler.store import dependencies, inbox, jobs, journal, mail, tasks
+from jobyard_server.audit import audit
+from jobyard_server.catalog.catalog import Catalog
+from jobyard_server.catalog.loading import catch_up
+from jobyard_server.database.statements import Writes
 
 _LARGE_BATCH = 100
 

@@ -7,9 +7,9 @@ from jobyard.errors import Invalid, Outdated
 from jobyard.messages.changes import ChangeSettings, Difference, Differences, Override
 from jobyard.messages.settings import Kind, Settings, TaskSettings, settings_class
 from jobyard.names import unknown
-from jobyard.service.catalog import Catalog
-from jobyard.service.defined import Defined, Task
-from jobyard.service.statements import Statements
+from jobyard_server.catalog.catalog import Catalog
+from jobyard_server.catalog.defined import Defined, Task
+from jobyard_server.database.statements import Statements
 from jobyard_settings.references import check_references
 from jobyard_settings.saving import Save, check_revision
 

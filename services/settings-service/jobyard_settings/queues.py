@@ -6,7 +6,7 @@ from jobyard.messages.changes import CreateQueue, DeleteQueue, Pause, SetPause
 from jobyard.messages.fields import name_in
 from jobyard.messages.settings import QueueSettings
 from jobyard.names import unknown
-from jobyard.service.statements import Statements
+from jobyard_server.database.statements import Statements
 from jobyard_settings.saving import Save
 
 sql = Statements(__file__)

@@ -7,7 +7,7 @@ from jobyard.errors import Invalid
 from jobyard.messages.codec import decode
 from jobyard.messages.settings import Kind, Settings, TaskSettings, TypeSettings
 from jobyard.names import unknown
-from jobyard.service.catalog import Catalog
+from jobyard_server.catalog.catalog import Catalog
 
 _NAMING_FIELDS: tuple[Kind, ...] = ("queue", "limit")
 

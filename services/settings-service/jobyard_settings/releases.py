@@ -12,9 +12,9 @@ from jobyard.errors import Invalid
 from jobyard.messages.codec import decode, encode
 from jobyard.messages.declarations import Declaration
 from jobyard.names import check_name
-from jobyard.service.database import Database, Lock
-from jobyard.service.statements import Statements
-from jobyard.service.tenant_lanes import apply_pending_changes
+from jobyard_server.catalog.tenant_lanes import apply_pending_changes
+from jobyard_server.database.pool import Database, Lock
+from jobyard_server.database.statements import Statements
 from jobyard_settings.replies import once
 
 log = logging.getLogger(__name__)

@@ -13,8 +13,8 @@ from asyncpg import Connection
 from jobyard.errors import Refused, Unavailable
 from jobyard.messages.codec import decode, encode
 from jobyard.messages.replies import Reply
-from jobyard.service.database import Database
-from jobyard.service.statements import Statements
+from jobyard_server.database.pool import Database
+from jobyard_server.database.statements import Statements
 
 sql = Statements(__file__)
 

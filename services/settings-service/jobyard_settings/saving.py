@@ -14,13 +14,13 @@ from jobyard.messages.fields import name_in
 from jobyard.messages.outbox import PendingEvent
 from jobyard.messages.settings import Kind
 from jobyard.names import unknown
-from jobyard.service.audit import audit
-from jobyard.service.audited import Audited
-from jobyard.service.catalog import Catalog
-from jobyard.service.catalogs import Catalogs
-from jobyard.service.defined import Defined
-from jobyard.service.statements import Statements
-from jobyard.service.tenant_lanes import apply_pending_changes
+from jobyard_server.audit import audit
+from jobyard_server.audited import Audited
+from jobyard_server.catalog.catalog import Catalog
+from jobyard_server.catalog.defined import Defined
+from jobyard_server.catalog.loading import Catalogs
+from jobyard_server.catalog.tenant_lanes import apply_pending_changes
+from jobyard_server.database.statements import Statements
 
 sql = Statements(__file__)
 

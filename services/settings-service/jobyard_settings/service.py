@@ -10,7 +10,6 @@ from nats.aio.msg import Msg
 
 from jobyard.bus import Bus
 from jobyard.errors import Invalid
-from jobyard.loops import repeat
 from jobyard.messages import subjects
 from jobyard.messages.changes import (
     ChangeSettings,
@@ -26,13 +25,14 @@ from jobyard.messages.codec import decode
 from jobyard.messages.declarations import Declaration
 from jobyard.messages.settings import SYSTEM
 from jobyard.messages.tokens import BeginSession, CreateToken, EndSession, RevokeToken
-from jobyard.service.catalogs import Catalogs
-from jobyard.service.database import Lock
-from jobyard.service.replicas import Replicas
-from jobyard.service.requests import answering
-from jobyard.service.storing import StoringService
-from jobyard.service.system_app import SYSTEM_DECLARATION
-from jobyard.telemetry.metrics import Counter
+from jobyard_server.catalog.loading import Catalogs
+from jobyard_server.catalog.system_app import SYSTEM_DECLARATION
+from jobyard_server.database.pool import Lock
+from jobyard_server.runtime.loops import repeat
+from jobyard_server.runtime.replicas import Replicas
+from jobyard_server.runtime.requests import answering
+from jobyard_server.runtime.storing import StoringService
+from jobyard_server.telemetry.metrics import Counter
 from jobyard_settings import releases, replies, sessions, tokens
 from jobyard_settings.overrides import change_settings
 from jobyard_settings.queues import create_queue, delete_queue, set_pause

@@ -5,8 +5,8 @@ from datetime import timedelta
 from asyncpg import Connection
 
 from jobyard.messages.tokens import BeginSession, EndSession
-from jobyard.service.database import Database
-from jobyard.service.statements import Statements
+from jobyard_server.database.pool import Database
+from jobyard_server.database.statements import Statements
 
 sql = Statements(__file__)
 

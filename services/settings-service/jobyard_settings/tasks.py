@@ -7,9 +7,9 @@ from jobyard.errors import Conflict, Invalid, NotFound
 from jobyard.messages.changes import DeleteTask, SaveTask
 from jobyard.messages.jobs import NewJob
 from jobyard.messages.settings import SYSTEM, TaskSettings
-from jobyard.service.catalog import Catalog
-from jobyard.service.defined import Task
-from jobyard.service.statements import Statements
+from jobyard_server.catalog.catalog import Catalog
+from jobyard_server.catalog.defined import Task
+from jobyard_server.database.statements import Statements
 from jobyard_settings.overrides import merged
 from jobyard_settings.references import check_references
 from jobyard_settings.saving import Save, check_revision

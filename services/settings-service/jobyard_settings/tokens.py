@@ -6,8 +6,8 @@ from jobyard.errors import Conflict
 from jobyard.messages.codec import convert
 from jobyard.messages.tokens import FIRST_ADMIN, CreateToken, RevokeToken, Token, token_hash
 from jobyard.names import quoted
-from jobyard.service.database import Database
-from jobyard.service.statements import Statements
+from jobyard_server.database.pool import Database
+from jobyard_server.database.statements import Statements
 
 sql = Statements(__file__)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from jobyard import limits
 from jobyard.context import Running
 from jobyard.errors import Invalid, Refused, Unavailable
-from jobyard.telemetry.tracing import sending
+from jobyard.tracing import sending
 
 _MOST_JOBS = 2_000
 _JOBS_BETWEEN_PAUSES = 50

@@ -12,7 +12,7 @@ from jobyard.client.addresses import addresses
 from jobyard.errors import REFUSALS, Invalid, JobyardError, Malformed, Unauthorized, Unavailable
 from jobyard.messages.api import Problem
 from jobyard.messages.codec import decode
-from jobyard.telemetry.tracing import current_traceparent
+from jobyard.tracing import current_traceparent
 
 _REFUSAL_OF = {kind.status: kind for kind in REFUSALS.values()} | {Malformed.status: Malformed}
 

@@ -11,7 +11,7 @@ from jobyard.messages.events import Event
 from jobyard.messages.subscribers import Start
 from jobyard.subscription.reader import Expired, Reader
 from jobyard.subscription.terms import Filter, Terms
-from jobyard.telemetry.tracing import current_tracer
+from jobyard.tracing import current_tracer
 
 
 def subscribe(

@@ -6,7 +6,7 @@ from typing import Self
 from opentelemetry import context, trace
 
 from jobyard.messages.events import Event
-from jobyard.telemetry.tracing import Attributes, start_messaging_span
+from jobyard.tracing import Attributes, start_messaging_span
 
 
 class TracedEvents:

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 import click
 from msgspec import Raw
 
+from jobyard import tracing
 from jobyard.errors import Invalid, JobyardError
 from jobyard.messages.codec import decode, encode
 from jobyard.messages.definitions import TypeView
 from jobyard.messages.jobs import JobOptions
 from jobyard.names import counted
-from jobyard.telemetry import tracing
 from jobyard_cli.api import call, path, with_api
 from jobyard_cli.fan_out.progress import bar, note
 from jobyard_cli.fan_out.reading import Reading, read_rows

@@ -2,10 +2,10 @@
 
 from jobyard.messages.definitions import Lane, Pausable, TaskView
 from jobyard.messages.settings import Kind
-from jobyard.service.catalog import Catalog
 from jobyard_overview.dashboard.buttons import Button, button
 from jobyard_overview.dashboard.visit import Handler, Visit
 from jobyard_overview.routes import lanes, queues, settings, tasks
+from jobyard_server.catalog.catalog import Catalog
 
 _SETTINGS_HANDLERS = {route.handler.__name__: route.handler for route in settings.routes}
 

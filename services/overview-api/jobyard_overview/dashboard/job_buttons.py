@@ -4,10 +4,10 @@ from typing import Any
 
 from jobyard.messages.api import JobSummary
 from jobyard.messages.commands import BulkVerb, Verb
-from jobyard.service.catalog import Catalog
 from jobyard_overview.dashboard.buttons import Button, button
 from jobyard_overview.dashboard.visit import Visit
 from jobyard_overview.routes import actions, bulk
+from jobyard_server.catalog.catalog import Catalog
 
 _MAY_REPEAT = "Nobody knows how far it got on its lost server, so its effects may happen twice."
 _DONE: dict[BulkVerb, str] = {

@@ -13,10 +13,11 @@ from dataclasses import dataclass, field
 from aiohttp import web
 
 from jobyard.errors import Refused, Unauthorized
-from jobyard.loops import log_fault, wait_for
+from jobyard.loops import wait_for
 from jobyard.messages.codec import encode
 from jobyard_overview.calls import Call
 from jobyard_overview.streams import CHECK_SECONDS, Stream, streaming
+from jobyard_server.runtime.loops import log_fault
 
 Render = Callable[[], Awaitable[str]]
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from jobyard.errors import NotFound
 from jobyard.messages.api import Explanation, JobSummary
 from jobyard.messages.definitions import LanesQuery
-from jobyard.service.catalog import Catalog
 from jobyard_overview.dashboard.buttons import Button
 from jobyard_overview.dashboard.definition_buttons import lane_rate_button, may_override, pause_button
 from jobyard_overview.dashboard.formats import lane_url, url
@@ -14,6 +13,7 @@ from jobyard_overview.dashboard.job_buttons import job_buttons, to_the_front
 from jobyard_overview.dashboard.visit import Visit
 from jobyard_overview.dashboard.words import NEED_A_PERSON
 from jobyard_overview.routes import apps, jobs, lanes, overview, queues
+from jobyard_server.catalog.catalog import Catalog
 
 _LONGEST_CHAIN = 5
 _COMPARED = 20

@@ -10,9 +10,9 @@ from nats.aio.msg import Msg
 
 from jobyard import limits
 from jobyard.messages import subjects
-from jobyard.service.event_log import LogEnd, log_end, rows_between, unpacked
-from jobyard.service.statements import Statements
 from jobyard.subscription.terms import Filter
+from jobyard_server.database.statements import Statements
+from jobyard_server.event_log import LogEnd, log_end, rows_between, unpacked
 
 sql = Statements(__file__)
 

@@ -13,16 +13,16 @@ from jobyard.messages import subjects
 from jobyard.messages.codec import convert, decode
 from jobyard.messages.subscribers import Fetch, Fetched, Range
 from jobyard.names import check_name
-from jobyard.service.database import Lock
-from jobyard.service.event_log import LogEnd, log_end
-from jobyard.service.replicas import Replicas
-from jobyard.service.requests import answering
-from jobyard.service.statements import Statements
 from jobyard.subscription.terms import Filter
 from jobyard_overview.calls import Backend
 from jobyard_overview.events.old_places import old_place
 from jobyard_overview.events.progress import HOLD, Hold, Progress
 from jobyard_overview.events.reading import read, surviving
+from jobyard_server.database.pool import Lock
+from jobyard_server.database.statements import Statements
+from jobyard_server.event_log import LogEnd, log_end
+from jobyard_server.runtime.replicas import Replicas
+from jobyard_server.runtime.requests import answering
 
 sql = Statements(__file__)
 

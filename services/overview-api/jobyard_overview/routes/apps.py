@@ -3,12 +3,12 @@
 from jobyard.messages.api import Backlog, BacklogQuery, Page, Paging
 from jobyard.messages.definitions import Definition, TypeView
 from jobyard.messages.jobs import JobFilter
-from jobyard.service.situation import Situation
 from jobyard_overview.access import ANYONE, READERS
 from jobyard_overview.backlog import backlogs
 from jobyard_overview.calls import Call, Routes
 from jobyard_overview.definition_views import views
 from jobyard_overview.definitions import find, page_of, show
+from jobyard_server.situation import Situation
 
 routes = Routes()
 

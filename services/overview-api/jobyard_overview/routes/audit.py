@@ -4,9 +4,9 @@ from jobyard.messages.api import AuditQuery, Page
 from jobyard.messages.codec import convert
 from jobyard.messages.definitions import AuditRecord
 from jobyard.messages.fields import name_in
-from jobyard.service.statements import Statement
 from jobyard_overview.access import ADMINS
 from jobyard_overview.calls import Call, Routes
+from jobyard_server.database.statements import Statement
 
 routes = Routes()
 

@@ -14,11 +14,11 @@ from jobyard.messages.codec import encode
 from jobyard.messages.commands import ActInBulk, BulkVerb
 from jobyard.messages.jobs import Accepted, JobFilter
 from jobyard.names import unknown
-from jobyard.service.catalog import Catalog
-from jobyard.service.situation import Situation
 from jobyard_overview import receipts
 from jobyard_overview.access import WRITERS, Caller
 from jobyard_overview.calls import Call, Routes, digest
+from jobyard_server.catalog.catalog import Catalog
+from jobyard_server.situation import Situation
 
 routes = Routes()
 

@@ -13,12 +13,7 @@ from jobyard.messages.api import Batch, BatchIds, Job
 from jobyard.messages.codec import encode
 from jobyard.messages.jobs import Accepted, Enqueue, NewJob, check_refs
 from jobyard.names import quoted, unknown
-from jobyard.service.catalog import HOW_TO_DECLARE, Catalog
-from jobyard.service.database import Lock
-from jobyard.service.idempotency import scoped_key
-from jobyard.service.queueing import assign_lane
-from jobyard.service.statements import Statements
-from jobyard.telemetry.tracing import current_traceparent, sending
+from jobyard.tracing import current_traceparent, sending
 from jobyard_overview import receipts
 from jobyard_overview.access import WRITERS, Caller
 from jobyard_overview.arguments import check_arguments
@@ -27,6 +22,11 @@ from jobyard_overview.job_views import visible_among
 from jobyard_overview.observation import traceparent_in
 from jobyard_overview.receipts import BatchKey
 from jobyard_overview.routes.jobs import find_job
+from jobyard_server.catalog.catalog import HOW_TO_DECLARE, Catalog
+from jobyard_server.catalog.queueing import assign_lane
+from jobyard_server.database.pool import Lock
+from jobyard_server.database.statements import Statements
+from jobyard_server.idempotency import scoped_key
 
 routes = Routes()
 sql = Statements(__file__)

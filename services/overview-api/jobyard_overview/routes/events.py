@@ -13,14 +13,14 @@ from jobyard.messages.api import EventQuery
 from jobyard.messages.codec import decode
 from jobyard.messages.events import Event
 from jobyard.names import unknown
-from jobyard.service.catalog import Catalog
-from jobyard.service.event_log import log_end
 from jobyard.subscription.terms import Filter
 from jobyard_overview.access import ANYONE, Caller
 from jobyard_overview.calls import Call, Routes
 from jobyard_overview.events.reading import Piece, read, surviving
 from jobyard_overview.job_views import visible_among
 from jobyard_overview.streams import CHECK_SECONDS, streaming
+from jobyard_server.catalog.catalog import Catalog
+from jobyard_server.event_log import log_end
 
 routes = Routes()
 

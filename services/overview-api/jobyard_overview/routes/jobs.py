@@ -8,7 +8,6 @@ from uuid import UUID
 from jobyard.errors import Malformed, NotFound
 from jobyard.messages.api import Explanation, Job, JobQuery, JobSummary, LogEntry, Page, Paging
 from jobyard.names import quoted
-from jobyard.service.situation import Situation
 from jobyard_overview import job_views
 from jobyard_overview.access import ANYONE
 from jobyard_overview.calls import Call, Routes
@@ -16,6 +15,7 @@ from jobyard_overview.job_search import newest
 from jobyard_overview.job_views import JobReader, visible_among
 from jobyard_overview.waiting.explaining import explain
 from jobyard_overview.waiting.line import Line
+from jobyard_server.situation import Situation
 
 routes = Routes()
 

@@ -17,14 +17,14 @@ from jobyard.messages.definitions import (
 )
 from jobyard.messages.jobs import Accepted
 from jobyard.messages.settings import QueueSettings
-from jobyard.service.catalog import Catalog
-from jobyard.service.defined import Defined
-from jobyard.service.situation import Situation
-from jobyard.service.statements import Statements
 from jobyard_overview.access import OPERATORS, READERS, Caller
 from jobyard_overview.calls import Call, Routes, digest
 from jobyard_overview.definitions import find
 from jobyard_overview.job_views import JobReader
+from jobyard_server.catalog.catalog import Catalog
+from jobyard_server.catalog.defined import Defined
+from jobyard_server.database.statements import Statements
+from jobyard_server.situation import Situation
 
 routes = Routes()
 sql = Statements(__file__)

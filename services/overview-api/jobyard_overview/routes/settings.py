@@ -22,7 +22,6 @@ from jobyard.messages.definitions import (
     TypeView,
 )
 from jobyard.messages.settings import Kind
-from jobyard.service.defined import Task
 from jobyard_overview.access import ADMINS
 from jobyard_overview.calls import Call, Route, Routes, given_fields
 from jobyard_overview.definitions import (
@@ -32,6 +31,7 @@ from jobyard_overview.definitions import (
     find,
     show_after_change,
 )
+from jobyard_server.catalog.defined import Task
 
 routes = Routes()
 

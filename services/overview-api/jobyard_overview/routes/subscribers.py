@@ -7,13 +7,13 @@ from jobyard.messages.api import Page, Paging
 from jobyard.messages.codec import convert
 from jobyard.messages.subscribers import Subscriber
 from jobyard.names import quoted
-from jobyard.service.audit import audit
-from jobyard.service.audited import Audited
-from jobyard.service.database import Lock
-from jobyard.service.statements import Statements
 from jobyard_overview.access import ADMINS
 from jobyard_overview.calls import Call, Routes
 from jobyard_overview.events.progress import Progress
+from jobyard_server.audit import audit
+from jobyard_server.audited import Audited
+from jobyard_server.database.pool import Lock
+from jobyard_server.database.statements import Statements
 
 routes = Routes()
 sql = Statements(__file__)

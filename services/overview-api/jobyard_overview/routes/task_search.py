@@ -5,10 +5,10 @@ from itertools import groupby
 
 from jobyard.messages.api import Page
 from jobyard.messages.definitions import TasksQuery, TaskView
-from jobyard.service.defined import Task
 from jobyard_overview.access import ANYONE
 from jobyard_overview.calls import Call, Routes
 from jobyard_overview.definition_views import halted_tasks, task_status, views
+from jobyard_server.catalog.defined import Task
 
 routes = Routes()
 

@@ -14,8 +14,6 @@ from jobyard.messages.commands import ResumeTask, RunTask
 from jobyard.messages.definitions import NewTask, Preview, PreviewQuery, TaskChange, TaskView
 from jobyard.messages.fields import check_time
 from jobyard.messages.jobs import Accepted, NewJob
-from jobyard.service.catalog import Catalog
-from jobyard.service.defined import Task
 from jobyard_overview.access import ANYONE, WRITERS
 from jobyard_overview.calls import Call, Routes, given_fields
 from jobyard_overview.definitions import (
@@ -29,6 +27,8 @@ from jobyard_overview.definitions import (
 )
 from jobyard_overview.routes.enqueue import check_job
 from jobyard_overview.routes.jobs import find_job
+from jobyard_server.catalog.catalog import Catalog
+from jobyard_server.catalog.defined import Task
 
 routes = Routes()
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 from math import inf
 
 from jobyard.messages.api import Explanation, JobSummary
-from jobyard.service.statements import Statements
 from jobyard_overview.access import Caller
 from jobyard_overview.waiting.crowds import Facts, time_in
 from jobyard_overview.waiting.forecast import Forecast
 from jobyard_overview.waiting.line import Line, lane_of
 from jobyard_overview.waiting.ways_out import free_held_places, way_out
+from jobyard_server.database.statements import Statements
 
 sql = Statements(__file__)
 

@@ -7,11 +7,11 @@ from functools import cache
 from math import inf
 
 from jobyard.messages.settings import SYSTEM
-from jobyard.service.situation import Situation
 from jobyard_overview.waiting.crowds import Crowd, Facts, Outlook, count_visible, seconds_until
 from jobyard_overview.waiting.limits import Limits
 from jobyard_overview.waiting.openings import Flow, places_free_at, time_of_room
 from jobyard_overview.waiting.workload import Workload
+from jobyard_server.situation import Situation
 
 _Kind = tuple[str, int, bool]
 """What decides which servers take a job: its type, its slots, and whether it needs the newest release."""

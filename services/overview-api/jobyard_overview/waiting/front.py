@@ -5,10 +5,10 @@ from typing import Any
 
 from jobyard.messages.leases import MOST_SLOTS
 from jobyard.messages.settings import SYSTEM
-from jobyard.service.filters import Where
-from jobyard.service.situation import Situation
-from jobyard.service.statements import Statements
 from jobyard_overview.waiting.line import Line
+from jobyard_server.database.statements import Statements
+from jobyard_server.filters import Where
+from jobyard_server.situation import Situation
 
 sql = Statements(
     __file__,

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from asyncpg import Record
 
-from jobyard.service.gates import rate_of
-from jobyard.service.situation import Situation
 from jobyard_overview.waiting.crowds import Crowd, Facts, Outlook, count_visible, seconds_until
 from jobyard_overview.waiting.openings import Flow, places_free_at, time_of_room
 from jobyard_overview.waiting.workload import Workload
+from jobyard_server.gates import rate_of
+from jobyard_server.situation import Situation
 
 # In jobs a second. Not infinity, which is multiplied by times that may be zero.
 _UNLIMITED = 1e9

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from asyncpg import Connection, Record
 
-from jobyard.service.filters import Where
-from jobyard.service.situation import Situation
-from jobyard.service.statements import Statements
 from jobyard_overview.waiting.crowds import Crowd, Facts
 from jobyard_overview.waiting.forecast import Forecast
 from jobyard_overview.waiting.workload import Workload
+from jobyard_server.database.statements import Statements
+from jobyard_server.filters import Where
+from jobyard_server.situation import Situation
 
 sql = Statements(__file__)
 

@@ -1,10 +1,10 @@
 """What an explanation adds to a job's status: what else holds it back, and what would start it sooner."""
 
 from jobyard.names import counted
-from jobyard.service.catalog import Catalog
 from jobyard_overview.access import Caller
 from jobyard_overview.waiting.crowds import Facts
 from jobyard_overview.waiting.forecast import Forecast
+from jobyard_server.catalog.catalog import Catalog
 
 _ADVICE = {
     "scheduled": "It will start by itself; cancel it if it is not wanted",

@@ -7,9 +7,9 @@ from functools import cache
 
 from asyncpg import Connection, Record
 
-from jobyard.service.catalog import Catalog
-from jobyard.service.statements import Statements
 from jobyard_overview.waiting.openings import RunTimes
+from jobyard_server.catalog.catalog import Catalog
+from jobyard_server.database.statements import Statements
 
 sql = Statements(__file__)
 

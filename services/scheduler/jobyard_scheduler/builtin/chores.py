@@ -9,11 +9,11 @@ from jobyard.messages.commands import AbortOverdue
 from jobyard.messages.jobs import Accepted, Origin
 from jobyard.messages.leases import Lease
 from jobyard.messages.settings import SYSTEM, SystemSettings
-from jobyard.service.catalogs import Catalogs
-from jobyard.service.database import Database
-from jobyard.service.statements import Statements
 from jobyard_scheduler.builtin.retention import Retention
 from jobyard_scheduler.builtin.server import Chore
+from jobyard_server.catalog.loading import Catalogs
+from jobyard_server.database.pool import Database
+from jobyard_server.database.statements import Statements
 
 sql = Statements(__file__)
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from asyncpg import Connection, Record
 
 from jobyard.errors import Conflict
-from jobyard.service.catalog import Catalog, Stamp
-from jobyard.service.catalogs import Catalogs
-from jobyard.service.database import Database, Lock, also_lock
-from jobyard.service.statements import Statements
+from jobyard_server.catalog.catalog import Catalog, Stamp
+from jobyard_server.catalog.loading import Catalogs
+from jobyard_server.database.pool import Database, Lock, also_lock
+from jobyard_server.database.statements import Statements
 
 sql = Statements(__file__)
 

@@ -10,12 +10,13 @@ from nats.aio.msg import Msg
 
 from jobyard.bus import Bus
 from jobyard.errors import Fail, JobyardError
-from jobyard.loops import is_being_cancelled, log_fault, wait_for
+from jobyard.loops import is_being_cancelled, wait_for
 from jobyard.messages import subjects
 from jobyard.messages.codec import decode, encode
 from jobyard.messages.leases import MOST_SLOTS, Assignment, Lease, Offer, Outcome, Server
 from jobyard.messages.settings import SYSTEM
-from jobyard.service.system_app import SYSTEM_DECLARATION
+from jobyard_server.catalog.system_app import SYSTEM_DECLARATION
+from jobyard_server.runtime.loops import log_fault
 
 Chore = Callable[[Lease], Awaitable[object]]
 """Returns the job's result."""

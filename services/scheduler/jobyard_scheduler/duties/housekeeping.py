@@ -1,8 +1,8 @@
 """Deletes the scheduler's own records once they have served their purpose."""
 
-from jobyard.loops import repeat
-from jobyard.service.database import Database
-from jobyard.service.statements import Statements
+from jobyard_server.database.pool import Database
+from jobyard_server.database.statements import Statements
+from jobyard_server.runtime.loops import repeat
 
 sql = Statements(__file__)
 

@@ -7,8 +7,8 @@ a poll misses, as in a failover, the app's turn finds within a cycle.
 
 from collections.abc import Callable
 
-from jobyard.loops import repeat
-from jobyard.service.database import Database
+from jobyard_server.database.pool import Database
+from jobyard_server.runtime.loops import repeat
 
 _SECONDS_BETWEEN_POLLS = 0.04
 

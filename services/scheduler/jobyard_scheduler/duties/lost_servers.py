@@ -9,15 +9,16 @@ from nats.aio.msg import Msg
 
 from jobyard.bus import Bus
 from jobyard.errors import Unavailable
-from jobyard.loops import repeat, wait_for
+from jobyard.loops import wait_for
 from jobyard.messages import subjects
 from jobyard.messages.codec import decode
 from jobyard.messages.leases import Server
-from jobyard.service.database import Database
-from jobyard.service.requests import answering
-from jobyard.service.statements import Statements
 from jobyard_scheduler.desks import Desks
 from jobyard_scheduler.rules.recovery import RollCall
+from jobyard_server.database.pool import Database
+from jobyard_server.database.statements import Statements
+from jobyard_server.runtime.loops import repeat
+from jobyard_server.runtime.requests import answering
 
 sql = Statements(__file__)
 

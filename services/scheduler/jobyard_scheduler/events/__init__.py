@@ -3,12 +3,12 @@
 import asyncio
 
 from jobyard.bus import Bus
-from jobyard.service.database import Database
 from jobyard_scheduler.events.old_stream import copy_old_stream
 from jobyard_scheduler.events.publisher import Publisher
 from jobyard_scheduler.events.recorder import Recorder
 from jobyard_scheduler.events.relay import Relay
 from jobyard_scheduler.events.retention import expire_events
+from jobyard_server.database.pool import Database
 
 
 def start_event_loops(

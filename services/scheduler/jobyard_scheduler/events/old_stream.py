@@ -20,14 +20,14 @@ from nats.js.errors import NotFoundError
 from jobyard.bus import LINK_ERRORS, Bus
 from jobyard.cancels import heeding_cancels
 from jobyard.errors import Invalid, Unavailable
-from jobyard.loops import log_fault
 from jobyard.messages.codec import convert, decode
 from jobyard.messages.events import STREAM
 from jobyard.messages.jobs import TRACEPARENT
 from jobyard.messages.outbox import PendingEvent
-from jobyard.service.database import Database, Lock
-from jobyard.service.event_log import Batch, LogEnd, Row, add_rows, log_end, packed
-from jobyard.service.statements import Statements
+from jobyard_server.database.pool import Database, Lock
+from jobyard_server.database.statements import Statements
+from jobyard_server.event_log import Batch, LogEnd, Row, add_rows, log_end, packed
+from jobyard_server.runtime.loops import log_fault
 
 log = logging.getLogger(__name__)
 sql = Statements(__file__)

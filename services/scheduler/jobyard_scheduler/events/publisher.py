@@ -14,9 +14,9 @@ import msgspec
 
 from jobyard.bus import LINK_ERRORS, Bus
 from jobyard.errors import Unavailable
-from jobyard.loops import repeat
-from jobyard.service import environment
 from jobyard_scheduler.events.stream import ensure_stream, set_replicas
+from jobyard_server.runtime import environment
+from jobyard_server.runtime.loops import repeat
 
 log = logging.getLogger(__name__)
 

@@ -14,12 +14,12 @@ import msgspec
 from asyncpg import Record
 
 from jobyard.bus import Bus
-from jobyard.loops import repeat
 from jobyard.messages import subjects
-from jobyard.service.database import Database, Lock
-from jobyard.service.epoch import EPOCH
-from jobyard.service.event_log import Batch, Row, add_rows, log_end, packed
-from jobyard.service.statements import Statements
+from jobyard_server.database.epoch import EPOCH
+from jobyard_server.database.pool import Database, Lock
+from jobyard_server.database.statements import Statements
+from jobyard_server.event_log import Batch, Row, add_rows, log_end, packed
+from jobyard_server.runtime.loops import repeat
 
 sql = Statements(__file__, epoch=EPOCH)
 

@@ -9,12 +9,12 @@ from contextlib import suppress
 from asyncpg import Connection
 
 from jobyard.errors import Unavailable
-from jobyard.loops import repeat
-from jobyard.service.database import Database, Lock
-from jobyard.service.event_log import Row, log_end, rows_between, unpacked
-from jobyard.service.statements import Statements
-from jobyard.telemetry.metrics import Counter
 from jobyard_scheduler.events.publisher import NotStored, Publisher
+from jobyard_server.database.pool import Database, Lock
+from jobyard_server.database.statements import Statements
+from jobyard_server.event_log import Row, log_end, rows_between, unpacked
+from jobyard_server.runtime.loops import repeat
+from jobyard_server.telemetry.metrics import Counter
 
 sql = Statements(__file__)
 

@@ -1,11 +1,11 @@
 """Deletes the events that are older than `event_retention`, once JetStream has them."""
 
-from jobyard.loops import repeat
 from jobyard.messages.settings import SYSTEM, SystemSettings
-from jobyard.service.catalog import Catalog
-from jobyard.service.catalogs import app_stamps, catch_up
-from jobyard.service.database import Database, Lock
-from jobyard.service.statements import Statements
+from jobyard_server.catalog.catalog import Catalog
+from jobyard_server.catalog.loading import app_stamps, catch_up
+from jobyard_server.database.pool import Database, Lock
+from jobyard_server.database.statements import Statements
+from jobyard_server.runtime.loops import repeat
 
 sql = Statements(__file__)
 

@@ -8,8 +8,6 @@ from uuid import UUID
 
 from jobyard.errors import Conflict, Forbidden, Invalid, Refused
 from jobyard.messages.jobs import Accepted, Enqueue, NewJob, Origin, check_refs, in_entry
-from jobyard.service.idempotency import scoped_key
-from jobyard.service.queueing import assign_lane
 from jobyard_scheduler.rules import lanes, tasks
 from jobyard_scheduler.rules.changes import Changes, ReceiptKey
 from jobyard_scheduler.rules.dependencies import depend
@@ -17,6 +15,8 @@ from jobyard_scheduler.rules.job import Job
 from jobyard_scheduler.rules.new_jobs import as_run, make_job
 from jobyard_scheduler.rules.runs import begin_run
 from jobyard_scheduler.rules.transitions import end, wait
+from jobyard_server.catalog.queueing import assign_lane
+from jobyard_server.idempotency import scoped_key
 
 TwinKey = tuple[str, str, str]
 """Type, tenant and unique key."""

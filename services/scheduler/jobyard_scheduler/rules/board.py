@@ -5,13 +5,13 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct
 
-from jobyard.service.catalog import Catalog
-from jobyard.service.gates import Start, Starts
 from jobyard_scheduler.rules.job import Bucket, Job, Lane, Position
 from jobyard_scheduler.rules.line import Line
 from jobyard_scheduler.rules.read_ahead import ReadAhead
 from jobyard_scheduler.rules.task_state import TaskState
 from jobyard_scheduler.rules.timetable import Timetable
+from jobyard_server.catalog.catalog import Catalog
+from jobyard_server.gates import Start, Starts
 
 # A live server renews its offer every second.
 _OFFERS_LAPSE_AFTER = timedelta(seconds=3)

@@ -13,15 +13,15 @@ from jobyard.messages.fields import UNFINISHED, State
 from jobyard.messages.jobs import Accepted
 from jobyard.messages.outbox import PendingEvent
 from jobyard.messages.settings import SYSTEM
-from jobyard.service.audited import Audited
-from jobyard.service.catalog import Catalog
-from jobyard.service.gates import Start
-from jobyard.telemetry.tracing import current_tracer
+from jobyard.tracing import current_tracer
 from jobyard_scheduler.rules.board import Board, JournalEntry, LatestOffer
 from jobyard_scheduler.rules.figures import Figures
 from jobyard_scheduler.rules.job import Bucket, Job, Lane, Position
 from jobyard_scheduler.rules.letters import Letter
 from jobyard_scheduler.rules.task_state import TaskState
+from jobyard_server.audited import Audited
+from jobyard_server.catalog.catalog import Catalog
+from jobyard_server.gates import Start
 
 ReceiptKey = tuple[str, str]
 """The caller and its idempotency key."""

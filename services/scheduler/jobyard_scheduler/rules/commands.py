@@ -5,13 +5,13 @@ from jobyard.messages.codec import as_dict
 from jobyard.messages.commands import Notice, Verb
 from jobyard.messages.fields import UNFINISHED, name_in
 from jobyard.messages.jobs import Origin
-from jobyard.service.defined import Task
 from jobyard_scheduler.rules import lanes, letters, tasks
 from jobyard_scheduler.rules.admission import TwinKey, twin_key
 from jobyard_scheduler.rules.changes import Changes
 from jobyard_scheduler.rules.dependencies import COMES_BACK_LATER
 from jobyard_scheduler.rules.job import Job
 from jobyard_scheduler.rules.transitions import close_attempt, end, place_again, post_letter, stop, wait
+from jobyard_server.catalog.defined import Task
 
 
 def allowed_actions(changes: Changes, job: Job) -> list[Verb]:

@@ -9,8 +9,8 @@ from jobyard.messages.api import Cancellation
 from jobyard.messages.codec import convert
 from jobyard.messages.commands import Notice
 from jobyard.messages.jobs import Content
-from jobyard.service.defined import Task
 from jobyard_scheduler.rules.job import Job
+from jobyard_server.catalog.defined import Task
 
 
 class Letter(Struct, kw_only=True):

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 from itertools import count
 
-from jobyard.service.gates import Passage
 from jobyard_scheduler.rules.job import Bucket, Group, Position
+from jobyard_server.gates import Passage
 
 _REMEMBERED_TENANTS = 100_000
 

@@ -10,11 +10,11 @@ from jobyard.errors import Invalid
 from jobyard.messages.jobs import NewJob, Origin
 from jobyard.messages.leases import MOST_SLOTS
 from jobyard.messages.settings import RunSettings
-from jobyard.service.defined import Task
-from jobyard.service.queueing import assign_lane, settings_in
-from jobyard.telemetry.tracing import Attributes, start_messaging_span, traceparent_of
+from jobyard.tracing import Attributes, start_messaging_span, traceparent_of
 from jobyard_scheduler.rules.changes import Changes, Payload
 from jobyard_scheduler.rules.job import Job
+from jobyard_server.catalog.defined import Task
+from jobyard_server.catalog.queueing import assign_lane, settings_in
 
 
 def as_run(changes: Changes, task: Task, asked: NewJob | None = None) -> NewJob:

@@ -6,11 +6,11 @@ from msgspec import Raw
 
 from jobyard import limits
 from jobyard.messages.leases import Lease, Offer
-from jobyard.service.gates import rate_of
 from jobyard_scheduler.rules.changes import Changes
 from jobyard_scheduler.rules.job import Group, Job
 from jobyard_scheduler.rules.outcomes import record_outcome, record_report
 from jobyard_scheduler.rules.transitions import ISOLATED_AFTER_LOSSES, is_overdue, start, stop, take_back
+from jobyard_server.gates import rate_of
 
 # Pollers take no slots, so this is all that keeps a flood of them from drowning a server.
 MOST_POLLERS = 256

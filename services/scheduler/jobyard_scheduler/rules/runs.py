@@ -3,13 +3,13 @@
 from datetime import timedelta
 
 from jobyard.messages.jobs import Origin
-from jobyard.service.defined import Task
 from jobyard_scheduler.rules import lanes, tasks
 from jobyard_scheduler.rules.changes import Changes
 from jobyard_scheduler.rules.job import Job
 from jobyard_scheduler.rules.new_jobs import as_run, make_job
 from jobyard_scheduler.rules.schedules import next_tick
 from jobyard_scheduler.rules.transitions import end, wait
+from jobyard_server.catalog.defined import Task
 
 _LATE = timedelta(seconds=2)
 

@@ -3,8 +3,8 @@
 from datetime import datetime, timedelta
 
 from jobyard.cron import Cron
-from jobyard.service.defined import Task
 from jobyard_scheduler.rules.task_state import TaskState
+from jobyard_server.catalog.defined import Task
 
 
 def makes_runs(task: Task, state: TaskState) -> bool:

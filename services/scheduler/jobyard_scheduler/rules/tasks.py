@@ -4,12 +4,12 @@ from jobyard.errors import Conflict, Forbidden
 from jobyard.messages.events import EventName
 from jobyard.messages.jobs import Origin
 from jobyard.messages.outbox import PendingEvent
-from jobyard.service.defined import Task
 from jobyard_scheduler.rules import error_pause, letters
 from jobyard_scheduler.rules.changes import Changes
 from jobyard_scheduler.rules.job import Job
 from jobyard_scheduler.rules.schedules import makes_runs, next_run_at, run_expires_at
 from jobyard_scheduler.rules.task_state import TaskState
+from jobyard_server.catalog.defined import Task
 
 
 def state_of(changes: Changes, task: Task) -> TaskState:

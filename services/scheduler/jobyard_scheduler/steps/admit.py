@@ -2,11 +2,11 @@
 
 from jobyard.errors import Refused
 from jobyard.messages.jobs import Accepted, Enqueue, NewJob, Origin
-from jobyard.service.catalog import Catalog
 from jobyard_scheduler.agenda import MOST_JOBS, Request
 from jobyard_scheduler.rules.admission import Admission, InboxEntry, key_of_job, sent_keys, twin_key
 from jobyard_scheduler.store import inbox, jobs, receipts
 from jobyard_scheduler.turn import Turn
+from jobyard_server.catalog.catalog import Catalog
 
 _JOBS_A_SLICE = 400
 

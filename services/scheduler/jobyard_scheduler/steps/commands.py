@@ -16,7 +16,6 @@ from jobyard.messages.commands import (
 )
 from jobyard.messages.jobs import Accepted
 from jobyard.names import unknown
-from jobyard.service.audited import Audited
 from jobyard_scheduler.agenda import MOST_JOBS, Request
 from jobyard_scheduler.rules import tasks
 from jobyard_scheduler.rules.commands import act
@@ -28,6 +27,7 @@ from jobyard_scheduler.steps.bulk import act_in_bulk
 from jobyard_scheduler.steps.consequences import NotYet, check_may_retry_now, follow_up
 from jobyard_scheduler.store import jobs, lanes, receipts
 from jobyard_scheduler.turn import Turn
+from jobyard_server.audited import Audited
 
 
 async def apply_commands(turn: Turn, requests: list[Request[AnyCommand]]) -> None:

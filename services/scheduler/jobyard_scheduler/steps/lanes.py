@@ -2,14 +2,14 @@
 
 from datetime import datetime
 
-from jobyard.service.catalogs import catch_up
-from jobyard.service.tenant_lanes import apply_pending_changes, has_pending_change
 from jobyard_scheduler.rules.job import Lane
 from jobyard_scheduler.rules.lanes import assume
 from jobyard_scheduler.rules.placement import Pace, place
 from jobyard_scheduler.rules.transitions import place_again
 from jobyard_scheduler.store import lanes
 from jobyard_scheduler.turn import Turn
+from jobyard_server.catalog.loading import catch_up
+from jobyard_server.catalog.tenant_lanes import apply_pending_changes, has_pending_change
 
 _LANES_REVIEWED = 1_000
 

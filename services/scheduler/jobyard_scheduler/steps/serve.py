@@ -4,13 +4,13 @@ from functools import partial
 
 from jobyard import limits
 from jobyard.messages.leases import Offer
-from jobyard.service.gates import Gates, Passage
 from jobyard_scheduler.agenda import MOST_JOBS
 from jobyard_scheduler.rules.claim import Claim
 from jobyard_scheduler.rules.job import Bucket, Group, Job
 from jobyard_scheduler.rules.offers import Handout, may_be_served
 from jobyard_scheduler.store import jobs
 from jobyard_scheduler.turn import Turn
+from jobyard_server.gates import Gates, Passage
 
 
 async def serve(turn: Turn, arrived: list[Offer]) -> None:

@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 from asyncpg import Connection
 
-from jobyard.service.statements import Statements
 from jobyard_scheduler.rules.dependencies import Shift, outdated, standing_of
 from jobyard_scheduler.rules.job import Job, Lane
+from jobyard_server.database.statements import Statements
 
 sql = Statements(__file__)
 

@@ -10,8 +10,8 @@ from jobyard import limits
 from jobyard.errors import Invalid
 from jobyard.messages.codec import convert
 from jobyard.messages.jobs import NewJob, Origin
-from jobyard.service.statements import Statements
 from jobyard_scheduler.rules.admission import InboxEntry
+from jobyard_server.database.statements import Statements
 
 sql = Statements(__file__)
 

@@ -7,10 +7,10 @@ from typing import Any
 from asyncpg import Connection, Record
 from msgspec import Struct, structs
 
-from jobyard.service.statements import Statement, Statements, Writes
 from jobyard_scheduler.rules.admission import TwinKey
 from jobyard_scheduler.rules.changes import Changes, Unwritten
 from jobyard_scheduler.rules.job import Bucket, Group, Job, Position
+from jobyard_server.database.statements import Statement, Statements, Writes
 
 _ROWS_A_STATEMENT = 10_000
 _READ_AS = {"result": "NULL", "stored_state": "j.state", "handed_over": "false", "more": "false"}

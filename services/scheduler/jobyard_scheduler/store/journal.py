@@ -7,14 +7,14 @@ from typing import NamedTuple
 import msgspec
 from asyncpg import Connection
 
-from jobyard.service.catalog import Stamp
-from jobyard.service.epoch import EPOCH
-from jobyard.service.gates import Start, rate_of
-from jobyard.service.statements import Statement, Statements, Writes, array_literal
 from jobyard_scheduler.rules.board import Board, JournalEntry
 from jobyard_scheduler.rules.changes import Changes, ReceiptKey
 from jobyard_scheduler.store import jobs, tasks
 from jobyard_scheduler.store.inbox import InboxCursor
+from jobyard_server.catalog.catalog import Stamp
+from jobyard_server.database.epoch import EPOCH
+from jobyard_server.database.statements import Statement, Statements, Writes, array_literal
+from jobyard_server.gates import Start, rate_of
 
 sql = Statements(__file__, epoch=EPOCH)
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from asyncpg import Connection
 
-from jobyard.service.statements import Statements
 from jobyard_scheduler.rules.changes import Stir
 from jobyard_scheduler.rules.job import Job, Lane
 from jobyard_scheduler.store.jobs import JOB_COLUMNS
+from jobyard_server.database.statements import Statements
 
 sql = Statements(__file__, job=JOB_COLUMNS)
 

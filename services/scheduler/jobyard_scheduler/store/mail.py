@@ -4,10 +4,10 @@ from asyncpg import Connection
 
 from jobyard.messages.codec import encode
 from jobyard.messages.settings import SYSTEM
-from jobyard.service.statements import Statements
-from jobyard.service.system_app import SEND_MAIL
 from jobyard_scheduler.mail.message import Mail
 from jobyard_scheduler.rules.changes import Changes
+from jobyard_server.catalog.system_app import SEND_MAIL
+from jobyard_server.database.statements import Statements
 
 sql = Statements(__file__)
 

@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 from asyncpg import Connection
 
 from jobyard.messages.jobs import Accepted
-from jobyard.service.idempotency import were_made_for
-from jobyard.service.statements import Statements
 from jobyard_scheduler.rules.admission import SentKey, receipt_keys
 from jobyard_scheduler.rules.changes import ReceiptKey
+from jobyard_server.database.statements import Statements
+from jobyard_server.old_receipts import were_made_for
 
 sql = Statements(__file__)
 

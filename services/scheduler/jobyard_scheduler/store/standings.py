@@ -5,7 +5,7 @@ from msgspec import Raw
 
 from jobyard import limits
 from jobyard.messages.jobs import Standing, Standings
-from jobyard.service.statements import Statements
+from jobyard_server.database.statements import Statements
 
 sql = Statements(__file__)
 

@@ -5,10 +5,10 @@ from datetime import datetime
 
 from asyncpg import Connection
 
-from jobyard.service.statements import Statements
 from jobyard_scheduler.rules.changes import Changes
 from jobyard_scheduler.rules.error_pause import Tally
 from jobyard_scheduler.rules.task_state import TaskState
+from jobyard_server.database.statements import Statements
 
 _COLUMNS = TaskState.__struct_fields__
 sql = Statements(

@@ -3,12 +3,12 @@
 from asyncpg import Connection, Record
 
 from jobyard.messages.leases import Advice, Deadlocked, Waits
-from jobyard.service.catalogs import Catalogs
-from jobyard.service.database import Database
-from jobyard.service.situation import Situation
-from jobyard.service.statements import Statements
 from jobyard_scheduler.waits.deadlocks import deadlocks
 from jobyard_scheduler.waits.graph import Graph, Node, StoredWait, walk
+from jobyard_server.catalog.loading import Catalogs
+from jobyard_server.database.pool import Database
+from jobyard_server.database.statements import Statements
+from jobyard_server.situation import Situation
 
 sql = Statements(__file__)
 

@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from jobyard.service.catalog import Catalog
+from jobyard_server.catalog.catalog import Catalog
 
 T = TypeVar("T")
 

@@ -7,12 +7,12 @@ from jobyard.errors import Conflict
 from jobyard.messages.api import JobQuery
 from jobyard.messages.definitions import TasksQuery, TaskStatus, TaskView
 from jobyard.messages.settings import SYSTEM, TaskGroup
-from jobyard.service.catalog import Catalog
 from jobyard_overview.dashboard.buttons import button
 from jobyard_overview.dashboard.definition_buttons import delete_task_button, run_buttons, switch_button
 from jobyard_overview.dashboard.visit import ROUTE_OF, Screens, View, Visit
 from jobyard_overview.definitions import catalog_of
 from jobyard_overview.routes import jobs, task_search, tasks
+from jobyard_server.catalog.catalog import Catalog
 
 screens = Screens()
 

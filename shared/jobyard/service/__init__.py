@@ -1,1 +1,0 @@
-"""What every service runs on: its environment, connections, probes and log."""

@@ -1,0 +1,1 @@
+"""What the services share, and users' programs do not need."""

@@ -1,0 +1,1 @@
+"""Apps' definitions, with the settings in force."""

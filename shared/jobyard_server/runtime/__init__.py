@@ -1,0 +1,1 @@
+"""What every service runs on: its environment, process, probes and requests."""

@@ -1,0 +1,140 @@
+"""Why jobs wait at this moment. A row holds only the reasons that concern its job alone."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from asyncpg import Connection, Record
+
+from jobyard.messages.jobs import JobFilter
+from jobyard.messages.settings import SYSTEM
+from jobyard_server.catalog.catalog import Catalog
+from jobyard_server.database.statements import Statements
+from jobyard_server.filters import IN_BLOCKED_LANE, PASSING_REASONS, Where
+from jobyard_server.gates import OPEN, SLACK, Gates, Passage, Start, Starts, rate_of
+
+sql = Statements(__file__)
+
+# All that `Situation.reason` reads of a job, in the order of the columns of the statement `kinds`.
+_KIND = (
+    "app, type, queue, CASE WHEN type = ANY ($gated_types) THEN tenant END, slots, newest_only, reason,"
+    f" CASE WHEN due_at <= $moment THEN $moment END, reason = 'queue' AND {IN_BLOCKED_LANE}"
+)
+
+
+@dataclass
+class Situation:
+    now: datetime
+    catalogs: dict[str, Catalog]
+    servers: list[Record]
+    gates: dict[str, Gates]
+    starts: dict[str, Starts]
+    """Both only for the apps that have gates."""
+
+    @classmethod
+    async def read(cls, connection: Connection, catalogs: dict[str, Catalog]) -> "Situation":
+        servers = await sql.servers.rows(connection)
+        situation = cls(await connection.fetchval("SELECT clock_timestamp()"), catalogs, servers, {}, {})
+        for catalog in catalogs.values():
+            if catalog.has_gates:
+                await situation._read_gates(connection, catalog)
+        return situation
+
+    async def _read_gates(self, connection: Connection, catalog: Catalog) -> None:
+        app, starts = catalog.app, Starts()
+        since = {
+            name: self.now - rate.period - SLACK
+            for name in catalog.limits
+            if (rate := rate_of(catalog, name))
+        }
+        for row in await sql.starts.rows(connection, app=app, names=list(since), since=list(since.values())):
+            starts.add(Start(*row))
+        self.gates[app], self.starts[app] = Gates(catalog, self.now, starts, ()), starts
+        for row in await sql.running.rows(connection, app=app):
+            self.gates[app].note_running(*row)
+
+    def passage(self, job: Any) -> Passage:
+        gates = self.gates.get(job["app"])
+        return gates.for_tenant(job["type"], job["queue"], job["tenant"] or "") if gates else OPEN
+
+    def reason(self, job: Record) -> str | None:
+        stored: str | None = job["reason"]
+        if job["state"] != "waiting" or stored == "unknown":
+            return stored
+        if (passage := self.passage(job)).reason == "paused":
+            return "paused"
+        if stored == "queue" and job["in_blocked_lane"]:
+            return "blocked"
+        if job["due_at"] is None or job["due_at"] > self.now:
+            return stored
+        if not passage.room:
+            return passage.reason
+        return (
+            "no_slot"
+            if job["app"] == SYSTEM or any(self.takes(each, job) for each in self.servers)
+            else "no_server"
+        )
+
+    def takes(self, server: Record, job: Any) -> bool:
+        catalog = self.catalogs.get(job["app"])
+        if (
+            not catalog
+            or (server["app"], server["state"]) != (job["app"], "active")
+            or server["slots"] < job["slots"]
+        ):
+            return False
+        return catalog.may_run(
+            job["type"], server["release"], server["types"], newest_only=job["newest_only"]
+        )
+
+    async def narrowed(self, connection: Connection, where: Where, wanted: JobFilter) -> Where:
+        """To the jobs that also match the filter at this moment."""
+        where = where.matching(wanted)
+        catalogs = [each for app, each in self.catalogs.items() if wanted.app in (None, app)]
+        if wanted.task:
+            where.one_of(
+                "task_id", [each.tasks[wanted.task].id for each in catalogs if wanted.task in each.tasks]
+            )
+        if wanted.type and not wanted.app:
+            # The index of types leads with the app.
+            where.one_of("app", [each.app for each in catalogs if wanted.type in each.types])
+        if wanted.reason == "paused":
+            paused = [each.name for catalog in catalogs for each in catalog if each.pause]
+            where.add("paused OR type = ANY ($paused) OR queue = ANY ($paused)", paused=paused)
+        if wanted.reason in PASSING_REASONS:
+            await self._keep_kinds_that_wait_for(connection, where, wanted.reason)
+        return where
+
+    async def matching(
+        self, connection: Connection, where: Where, wanted: JobFilter, order: str, most: int | None = None
+    ) -> AsyncIterator[int]:
+        """The ids of the jobs that match both, read a few at a time within the connection's transaction."""
+        where = await self.narrowed(connection, where, wanted)
+        statement = sql.matching.filled(where=str(where), order=order)
+        async for row in statement.stream(connection, 2_000, most=most, **where.values):
+            yield row["id"]
+
+    async def _keep_kinds_that_wait_for(self, connection: Connection, where: Where, reason: str) -> None:
+        """Jobs that are alike in all that `reason` reads wait for the same, so one of each kind is asked."""
+        values = {"moment": self.now, "gated_types": self.types_gated_by_tenant()}
+        kinds = await sql.kinds.filled(where=str(where), kind=_KIND).rows(
+            connection, **where.values, **values
+        )
+        kept = {kind["name"]: kind["type"] for kind in kinds if self.reason(kind) == reason}
+        types = set(kept.values())
+        where.add("type = ANY ($kept_types)" if types else "false", kept_types=list(types))
+        if any(kind["type"] in types and kind["name"] not in kept for kind in kinds):
+            where.add(f"ROW({_KIND})::text = ANY ($kinds)", kinds=list(kept), **values)
+
+    def types_gated_by_tenant(self) -> list[str]:
+        return [
+            name
+            for catalog in self.catalogs.values()
+            for name, each in catalog.types.items()
+            if each.settings.tenant_concurrency is not None
+            or (
+                each.settings.limit in catalog.limits
+                and catalog.limits[each.settings.limit].settings.per_tenant
+            )
+        ]

@@ -1,0 +1,1 @@
+"""The services' logs, metrics and exporters."""
