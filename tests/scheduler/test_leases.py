@@ -1,10 +1,10 @@
 import asyncio
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from msgspec import Raw
 
-from jobyard import Conflict, Unavailable
+from jobyard import App, Conflict, Unavailable
 from jobyard.messages import subjects
 from jobyard.messages.codec import encode
 from jobyard.messages.leases import Offer, Outcome, Server
@@ -241,3 +241,42 @@ async def test_a_job_that_many_handlers_await_is_handed_out_once(yard):
     job, server = await shop.echo.enqueue(), await yard.puppet()
     await server.send(free=5, enough_of=["echo"], awaited=[job.id] * 3)
     assert [lease.job_id for lease in await server.answer()] == [job.id]
+
+
+async def test_leases_carry_labels_and_stay_within_the_size_of_a_message(yard):
+    labels = {f"{number:\x01<256}": "\x01" * 256 for number in range(32)}
+    await shop.app.enqueue_many(shop.echo.options(labels=labels).prepare() for _ in range(12))
+    server = await yard.puppet()
+    first, second = await server.claim(), await server.claim()
+    assert first and second
+    assert [lease.labels for lease in first + second] == [labels] * 12
+
+
+async def test_a_lease_says_whether_a_newer_release_could_take_arguments_that_do_not_fit(yard):
+    servers = []
+    for version in ("1", "2"):
+        app = App("mill", version=version)
+        grind = app.job(name="grind")(shop.echo.handler)
+        await yard.register(app, "declare")
+        servers.append(await yard.puppet(app))
+    job = await grind.enqueue()
+    assert [(await server.run("unfit")).older_release for server in servers] == [True, False]
+    await yard.wait(job, "failed", reason="arguments")
+
+
+async def test_a_server_is_told_which_attempts_it_stops_because_their_time_is_up(yard):
+    app, server = await yard.with_task(every="1d", run_timeout="500ms")
+    run = await server.take()
+    job = await app.types["report"].enqueue(1, 2)
+    canceled = await server.take()
+    await job.cancel()
+    await until(lambda: server.stops == {run.token, canceled.token})
+    assert server.timed_out == {run.token}
+
+
+async def test_a_snooze_until_a_time_ends_at_that_time_however_late_it_is_reported(yard):
+    await shop.echo.enqueue()
+    server, morning = await yard.puppet(), datetime.now(UTC) + timedelta(hours=9)
+    await server.run("snooze", until=datetime.min.replace(tzinfo=UTC))
+    await server.run("snooze", until=morning)
+    assert await yard.sql("SELECT run_at FROM jobyard.jobs") == morning

@@ -15,7 +15,7 @@ class Puppet:
         self.server = Server(release=app.declaration().release, **facts)
         self.sequence = 0
         self.held = {}
-        self.stops = set()
+        self.stops, self.timed_out = set(), set()
         self.assignments = asyncio.Queue()
 
     async def open(self):
@@ -24,6 +24,7 @@ class Puppet:
     async def _assigned(self, message):
         assignment = decode(message.data, Assignment)
         self.stops.update(assignment.stop)
+        self.timed_out.update(assignment.timed_out)
         self.assignments.put_nowait(assignment)
 
     async def send(self, free=0, outcomes=(), reports=(), sequence=None, **restrictions):

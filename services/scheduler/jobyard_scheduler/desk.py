@@ -13,7 +13,7 @@ from jobyard.messages.leases import Assignment
 from jobyard.messages.replies import Reply
 from jobyard_scheduler.agenda import Agenda
 from jobyard_scheduler.metrics import TurnMetrics
-from jobyard_scheduler.rules.offers import lease_of
+from jobyard_scheduler.rules.offers import lease_of, timed_out_tokens
 from jobyard_scheduler.steps import take_turn
 from jobyard_scheduler.turn import Memory, Turn
 from jobyard_server.catalog.catalog import Catalog
@@ -114,12 +114,14 @@ class Desk:
         for server_id in {*handouts, *changes.stops}:
             handout = handouts.get(server_id)
             offer = handout.offer if handout else None
-            leases = [lease_of(changes, job, turn.args[job.id]) for job in handout.jobs] if handout else []
+            jobs = handout.jobs if handout else []
+            leases = [lease_of(changes, job, turn.args[job.id], offer.server) for job in jobs if offer]
             sequence = offer.sequence if offer else None
             assignment = Assignment(
                 sequence=sequence,
                 leases=leases,
                 stop=changes.stops[server_id],
+                timed_out=timed_out_tokens(changes, server_id),
                 undeclared=offer is not None and offer.server.release not in changes.catalog.releases,
                 pollers=has_pollers,
                 lease_seconds=self._lease.total_seconds(),

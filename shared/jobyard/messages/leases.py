@@ -50,6 +50,9 @@ class Outcome(Struct, omit_defaults=True, gc=False):
     traceback: str | None = None
     delay: Duration | None = None
     more: Annotated[bool, Meta(description="A task's run has left work for the next one")] = False
+    until: Annotated[
+        Annotated[Time, Meta(tz=True)] | None, Meta(description="When a snooze ends. It wins over `delay`.")
+    ] = None
 
 
 class LogLine(Struct, gc=False):
@@ -121,6 +124,10 @@ class Lease(Struct, omit_defaults=True, gc=False):
         float | None, Meta(description="If it has waited longer, stop holding it")
     ] = None
     lane: Annotated[tuple[str, str, str] | None, Meta(description="App, queue and key")] = None
+    labels: dict[str, str] | None = None
+    older_release: Annotated[
+        bool, Meta(description="A newer release declares the type, so `unfit` does not fail the job")
+    ] = False
 
 
 class Assignment(Struct, kw_only=True, omit_defaults=True):
@@ -133,6 +140,9 @@ class Assignment(Struct, kw_only=True, omit_defaults=True):
     sequence: int | None = None
     leases: list[Lease] = []
     stop: Annotated[list[int], Meta(description="Tokens of attempts to stop now")] = []
+    timed_out: Annotated[
+        list[int], Meta(description="Those in `stop` whose jobs have passed their deadline or run timeout")
+    ] = []
     undeclared: Annotated[bool, Meta(description="The server's release is unknown: declare it")] = False
     pollers: Annotated[
         bool, Meta(description="The app has jobs that take no slots: keep an offer open even with none free")

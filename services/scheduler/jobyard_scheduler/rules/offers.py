@@ -5,7 +5,8 @@ from datetime import timedelta
 from msgspec import Raw
 
 from jobyard import limits
-from jobyard.messages.leases import Lease, Offer
+from jobyard.messages.codec import encode
+from jobyard.messages.leases import Lease, Offer, Server
 from jobyard_scheduler.rules.changes import Changes
 from jobyard_scheduler.rules.job import Group, Job
 from jobyard_scheduler.rules.outcomes import record_outcome, record_report
@@ -60,7 +61,10 @@ class Handout:
         unwanted = set(offer.held)
         for job in list(changes.board.by_server.get(offer.server.id, {}).values()):
             if job.token in unwanted:
-                if not job.stop:
+                if job.stop:
+                    # The assignment may name its token a second time, in `timed_out`.
+                    self.bytes_left -= 20
+                else:
                     unwanted.remove(job.token)
             elif job.state != "waiting" and job.offer and job.offer < offer.sequence:
                 self._hand_out_again(job)
@@ -81,7 +85,9 @@ class Handout:
             return False
         # JSON writes a character in up to six bytes.
         texts = job.started_by + (job.tenant or "") + (job.owner or "") + (job.key or "")
-        self.bytes_left -= job.args_bytes + 6 * len(texts) + (550 if job.queue else 400)
+        self.bytes_left -= job.args_bytes + 6 * len(texts) + (575 if job.queue else 425)
+        if job.labels:
+            self.bytes_left -= len(encode(job.labels)) + 10
         self.is_full = self.bytes_left < 0 or (job.slots != 1 and self._leaves_it_to_another(job))
         return not self.is_full
 
@@ -137,11 +143,20 @@ def _has_lost_its_place(changes: Changes, job: Job) -> bool:
     return bool(rate and job.started_at and job.started_at + rate.period <= changes.now)
 
 
-def lease_of(changes: Changes, job: Job, args: bytes) -> Lease:
+def timed_out_tokens(changes: Changes, server_id: str) -> list[int]:
+    """Of the attempts that this server is told to stop, those whose jobs then end as `timed_out`."""
+    if not (stops := set(changes.stops[server_id])):
+        return []
+    held = changes.board.by_server.get(server_id, {}).values()
+    return [job.token for job in held if job.token in stops and job.stop in ("deadline", "run_timeout")]
+
+
+def lease_of(changes: Changes, job: Job, args: bytes, server: Server) -> Lease:
     assert job.token
     lease = Lease(
         job.id, job.token, job.type, Raw(args), job.attempt, job.attempts, job.started_by, job.tenant,
         job.owner, job.traceparent, job.timeout_seconds, job.losses >= ISOLATED_AFTER_LOSSES, job.log_bytes,
+        labels=job.labels, older_release=server.release != changes.catalog.types[job.type].release,
     )  # fmt: skip
     if job.slots_taken is not None:
         lease.slots, lease.claiming = job.slots_taken, bool(job.claiming)

@@ -4,6 +4,7 @@ import random
 from datetime import timedelta
 
 from jobyard import limits
+from jobyard.durations import LONGEST
 from jobyard.errors import Invalid
 from jobyard.messages.leases import Outcome, Report, Server
 from jobyard.values import check_value, storable
@@ -61,7 +62,8 @@ def record_outcome(changes: Changes, job: Job, outcome: Outcome, server: Server)
         take_back(changes, job)
     elif kind == "snooze":
         close_attempt(changes, job, "snoozed")
-        job.token, job.error, job.run_at = None, None, changes.now + (outcome.delay or timedelta())
+        delay = outcome.until - changes.now if outcome.until else outcome.delay or timedelta()
+        job.token, job.error, job.run_at = None, None, changes.now + min(max(delay, timedelta()), LONGEST)
         wait(changes, job)
     else:
         job.error = storable(outcome.error, limits.ERROR_CHARS) if outcome.error else None
