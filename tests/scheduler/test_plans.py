@@ -14,7 +14,7 @@ from jobyard_server.database.pool import Database, Lock
 from tests.benchmarks.history import add_history
 
 GROWING = r"(live|finished)_jobs|dependencies|attempts|log_lines|receipts|inbox|outbox|journal|task_states"
-GROWING += "|event_log"
+GROWING += "|event_log|new_failures"
 # These want all of an app's rows in that index, or its last.
 BY_APP_ALONE = {"jobs.leased", "tasks.of_app", "journal.open journal_pkey"}
 LEAD = "SELECT attname FROM pg_attribute WHERE attrelid = $1::text::regclass AND attnum = 1"

@@ -70,6 +70,7 @@ class Lock(IntEnum):
     RETENTION = 0x4A590004
     EVENT_LOG = 0x4A590005
     SUBSCRIBER = 0x4A590006
+    FIGURES = 0x4A590007
 
 
 async def also_lock(connection: Connection, lock: Lock, name: str) -> None:

@@ -24,7 +24,7 @@ _COMPARED = re.compile(r"\b(?:ANY|ALL) \(\$([a-z_]+)")
 
 class Statement:
     def __init__(self, source: str) -> None:
-        self._source, self._expanded = source, _ITEMS.sub(_table_of, source)
+        self.source, self._expanded = source, _ITEMS.sub(_table_of, source)
         self._columns = [each.split()[0] for items in _ITEMS.findall(source) for each in items.split(",")]
         self._numbers = set(_NUMBERS.findall(self._expanded)) - set(_COMPARED.findall(source))
         self.names = list(dict.fromkeys(_PARAMETER.findall(self._expanded)))
@@ -40,7 +40,7 @@ class Statement:
 
     def filled(self, **parts: str) -> "Statement":
         """A copy with each `{part}` replaced. Parts are SQL from the source code, never from a user."""
-        return Statement(re.sub(r"\{(\w+)\}", lambda match: parts.get(match[1], match[0]), self._source))
+        return Statement(re.sub(r"\{(\w+)\}", lambda match: parts.get(match[1], match[0]), self.source))
 
     async def rows(self, connection: Connection, **values: object) -> list[Record]:
         return await connection.fetch(self.sql, *self.arguments(values))

@@ -11,6 +11,7 @@ from jobyard_server.catalog.catalog import Catalog, Stamp
 from jobyard_server.catalog.loading import Catalogs
 from jobyard_server.database.pool import Database, Lock, also_lock
 from jobyard_server.database.statements import Statements
+from jobyard_server.figures.counting import count_all
 
 sql = Statements(__file__)
 
@@ -35,12 +36,15 @@ class Retention:
         self._forget_at = 0.0
         self._by_app: dict[str, tuple[Stamp, dict[Shelf, timedelta | None]]] = {}
         """Each app's retentions, with the version of its catalog that they come from."""
+        self._counted_until: dict[str, datetime] = {}
+        """A job that ended later stays for now, because the figures do not have it yet."""
 
     async def delete_old_jobs(self) -> int:
         if time.monotonic() > self._forget_at:
             self._cleared_until, self._forget_at = {}, time.monotonic() + _REMEMBER_SECONDS
         async with self._database.connection() as connection:
             catalogs = await self._catalogs.current(connection)
+        self._counted_until = await count_all(self._database)
         shelves = [shelf for catalog in catalogs.values() for shelf in _retentions(catalog)]
         return sum([await self._clear(shelf) for shelf in shelves])
 
@@ -67,8 +71,9 @@ class Retention:
             if (retention := retentions.get(shelf)) is None:
                 return [], 0
             statement = sql.old_runs if shelf.task_id else sql.old_jobs
+            span = {"at": after[0], "id": after[1], "counted_until": self._counted_until[shelf.app]}
             rows = await statement.rows(
-                connection, **shelf._asdict(), retention=retention, at=after[0], id=after[1], most=_BATCH
+                connection, **shelf._asdict(), **span, retention=retention, most=_BATCH
             )
             # A type's jobs include the runs of tasks that have a shelf of their own.
             own = [

@@ -1,13 +1,13 @@
 -- name: old_jobs
 SELECT id, state, task_id, finished_at FROM jobyard.finished_jobs
 WHERE app = $app AND type = $type AND finished_at >= $at AND finished_at < now() - $retention::interval
-    AND (finished_at > $at OR id > $id)
+    AND finished_at <= $counted_until AND (finished_at > $at OR id > $id)
 ORDER BY finished_at, id LIMIT $most
 
 -- name: old_runs
 SELECT id, state, task_id, finished_at FROM jobyard.finished_jobs
 WHERE task_id = $task_id AND finished_at >= $at AND finished_at < now() - $retention::interval
-    AND (finished_at > $at OR id > $id)
+    AND finished_at <= $counted_until AND (finished_at > $at OR id > $id)
 ORDER BY finished_at, id LIMIT $most
 
 -- name: not_kept

@@ -15,6 +15,7 @@ from jobyard.messages.outbox import PendingEvent
 from jobyard.messages.settings import SYSTEM
 from jobyard.tracing import current_tracer
 from jobyard_scheduler.rules.board import Board, JournalEntry, LatestOffer
+from jobyard_scheduler.rules.failures import FAILURE_EVENTS, Failure, failure_of
 from jobyard_scheduler.rules.figures import Figures
 from jobyard_scheduler.rules.job import Bucket, Job, Lane, Position
 from jobyard_scheduler.rules.letters import Letter
@@ -108,6 +109,10 @@ class Changes:
         # Written once, at the end.
         self.events: list[PendingEvent[object]] = []
         self.attempts: list[AttemptRow] = []
+        self.failures: dict[int, Failure] = {}
+        """By job, so that one which is lost and therefore fails counts once."""
+        self.releases: dict[str | None, str] = {}
+        """That of each server which has been heard in this turn."""
         self.log_lines: list[LogRow] = []
         self.receipts: dict[ReceiptKey, Accepted] = {}
         self.figures = Figures()
@@ -147,6 +152,8 @@ class Changes:
             job.finished_at = self.now
             self.figures.note_end(job)
             self.ended.append(job.id)
+        if event in FAILURE_EVENTS:
+            self.failures[job.id] = failure_of(job, self.releases, self.catalog)
         if job.task_id:
             self.moved_runs[job.id] = job
         data = JobEventData(

@@ -21,6 +21,7 @@ _OTHERS_GO_FIRST_FOR = timedelta(seconds=1)
 
 def hear(changes: Changes, offer: Offer) -> None:
     """Records an offer's reports and outcomes. Their tokens make that safe even for an outdated offer."""
+    changes.releases[offer.server.id] = offer.server.release
     for report in offer.reports:
         if job := changes.board.attempt(report.job_id, report.token):
             record_report(changes, job, report)

@@ -104,6 +104,7 @@ def add_closing(writes: Writes, changes: Changes) -> None:
     ]
     by_statement: dict[Statement, Sequence[object]] = {
         sql.add_attempts: changes.attempts,
+        sql.add_failures: list(changes.failures.values()),
         sql.add_log_lines: changes.log_lines,
         sql.add_receipts: receipts,
         sql.add_totals: changes.figures.totals(),

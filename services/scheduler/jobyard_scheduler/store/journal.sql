@@ -37,6 +37,12 @@ SELECT $now::timestamptz, * FROM ITEMS(
     traceback text
 ) given
 
+-- name: add_failures
+INSERT INTO jobyard.new_failures (at, app, job_id, sequence, type, tenant, system, release, ending)
+SELECT $now::timestamptz, $app, * FROM ITEMS(
+    job_id bigint, sequence integer, type text, tenant text, system boolean, release text, ending text
+) given
+
 -- name: add_log_lines
 INSERT INTO jobyard.log_lines (job_id, position, attempt, at, level, logger, message)
 SELECT * FROM ITEMS(

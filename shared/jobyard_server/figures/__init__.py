@@ -1,0 +1,1 @@
+"""Counts what jobs did, outside any turn: figures for types and tenants, and errors by cause."""

@@ -1,0 +1,62 @@
+"""What the scheduler leaves for the figures and the error groups."""
+
+from jobyard import App
+from jobyard_scheduler.builtin.retention import Retention
+from jobyard_server.database.pool import Database
+from jobyard_server.figures.counting import count_all
+from tests.support import shop
+
+GROUPS = """
+    SELECT array_agg((exception, failures, r.version) ORDER BY exception) FROM jobyard.error_groups g
+    JOIN jobyard.releases r ON r.release = g.first_release WHERE tenant = ''
+"""
+COUNTS = """
+    SELECT array_agg((measure::text, jobs) ORDER BY measure) FROM (
+        SELECT measure, sum(count) AS jobs
+        FROM jobyard.figures, unnest(tenants, measures, counts) c (tenant, measure, count)
+        WHERE tenant = 'acme' GROUP BY 1
+    ) sums
+"""
+
+
+async def test_each_failure_is_noted_once_with_the_release_that_it_ran_under(yard):
+    servers = {}
+    for version in ("1.0", "2.0"):
+        app = App("mill", version=version)
+        grind = app.job(name="grind", attempts=2, backoff="1ms")(shop.echo.handler)
+        fragile = app.job(name="fragile", on_lost="fail")(shop.echo.handler)
+        await yard.register(app)
+        servers[version] = await yard.puppet(app)
+    await grind.enqueue()
+    for _ in range(2):
+        await servers["1.0"].run("error", error="KeyError: 7")
+    await grind.enqueue()
+    await servers["2.0"].run("timeout")
+    await servers["2.0"].run()
+    await grind.options(deadline="2020-01-01T00:00:00Z").enqueue()
+    lost = await fragile.enqueue()
+    await servers["2.0"].take()
+    await servers["2.0"].crash()
+    await yard.wait(lost, "failed")
+    database = Database(yard.database_url, "test")
+    yard.callback(database.close)
+    await count_all(database)
+    assert await yard.sql(GROUPS) == [
+        ("Deadline passed", 1, "2.0"),
+        ("KeyError", 2, "1.0"),
+        ("Server lost", 1, "2.0"),
+        ("Timed out", 1, "2.0"),
+    ]
+
+
+async def test_retention_deletes_no_job_before_it_is_counted(yard):
+    await yard.override("types/echo", retention="1ms")
+    server = await yard.puppet()
+    await yard.api.stop()
+    for outcome in ("completed", "completed", "fail"):
+        await shop.echo.options(tenant="acme").enqueue()
+        await server.run(outcome)
+    database = Database(yard.database_url, "test")
+    yard.callback(database.close)
+    assert await Retention(database).delete_old_jobs() == 3
+    assert await yard.sql(COUNTS) == [("e", 1), ("f", 1), ("r", 2), ("w", 2)]
