@@ -20,6 +20,7 @@ from jobyard.errors import (
     Unavailable,
 )
 from jobyard.job import Job
+from jobyard.job_info import JobInfo
 from jobyard.job_type import JobType
 from jobyard.messages.events import Event
 
@@ -47,6 +48,7 @@ __all__ = [
     "Invalid",
     "Job",
     "JobFailed",
+    "JobInfo",
     "JobType",
     "JobyardError",
     "NotFound",

@@ -1,7 +1,16 @@
 """An app: a named set of job types, tasks and queues."""
 
 import inspect
-from collections.abc import AsyncIterable, Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import (
+    AsyncIterable,
+    AsyncIterator,
+    Callable,
+    Coroutine,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, Unpack, overload
 
@@ -10,8 +19,10 @@ from jobyard.client.batches import Prepared, enqueue_all, enqueue_all_sync
 from jobyard.client.client import Client
 from jobyard.context import Context
 from jobyard.errors import Invalid
+from jobyard.job_info import JobInfo, info_of
 from jobyard.job_type import JobType
 from jobyard.keywords import AppKeywords, FilterKeywords, QueueKeywords, TaskKeywords, TypeKeywords
+from jobyard.messages import api
 from jobyard.messages.declarations import Declaration, Declared
 from jobyard.messages.jobs import JobFilter
 from jobyard.messages.settings import Kind, RunSettings, TypeSettings
@@ -124,10 +135,41 @@ class App:
 
     async def cancel_jobs(self, **wanted: Unpack[FilterKeywords]) -> int:
         """Cancels all of the app's waiting and running jobs that match. Returns how many."""
-        return await self.client.cancel_all(JobFilter.for_action(by_name(wanted) | {"app": self.name}))
+        return await self.client.cancel_all(self._filter(wanted))
 
     def cancel_jobs_sync(self, **wanted: Unpack[FilterKeywords]) -> int:
         return self.client.run_sync(self.cancel_jobs(**wanted))
+
+    async def retry_jobs(self, **wanted: Unpack[FilterKeywords]) -> int:
+        """Retries all of the app's jobs that match and did not complete, in order. Returns how many."""
+        return await self.client.retry_all(self._filter(wanted))
+
+    def retry_jobs_sync(self, **wanted: Unpack[FilterKeywords]) -> int:
+        return self.client.run_sync(self.retry_jobs(**wanted))
+
+    async def count_jobs(self, **wanted: Unpack[FilterKeywords]) -> int:
+        return await self.client.count(self._filter(wanted))
+
+    def count_jobs_sync(self, **wanted: Unpack[FilterKeywords]) -> int:
+        return self.client.run_sync(self.count_jobs(**wanted))
+
+    async def jobs(self, **wanted: Unpack[FilterKeywords]) -> AsyncIterator[JobInfo[Any]]:
+        """The app's jobs that match, newest first. It reads them a page at a time."""
+        matching, cursor = self._filter(wanted), None
+        while True:
+            page = await self.client.jobs(matching, cursor)
+            for job in page.items:
+                yield self._info(job)
+            if not (cursor := page.next):
+                return
+
+    def jobs_sync(self, **wanted: Unpack[FilterKeywords]) -> Iterator[JobInfo[Any]]:
+        matching, cursor = self._filter(wanted), None
+        while True:
+            page = self.client.run_sync(self.client.jobs(matching, cursor))
+            yield from map(self._info, page.items)
+            if not (cursor := page.next):
+                return
 
     async def enqueue_many(self, jobs: Iterable[Prepared] | AsyncIterable[Prepared]) -> int:
         """Enqueues any number of prepared jobs, in order and in batches. Returns how many."""
@@ -155,6 +197,14 @@ class App:
                 raise Invalid(f"task {name}: after: {unknown('task', after, afters)}")
             layers.check_after(name, afters.get)
         return Declaration.of(self.version, [self._declared[key] for key in sorted(self._declared)])
+
+    def _filter(self, wanted: FilterKeywords) -> JobFilter:
+        if "app" in wanted:
+            raise Invalid(f'unknown filter "app": these calls concern only the jobs of {self.name}')
+        return JobFilter.for_action(by_name(wanted) | {"app": self.name})
+
+    def _info(self, job: api.Job) -> JobInfo[Any]:
+        return info_of(job, self.types[job.type].signature if job.type in self.types else None)
 
     def _check_references(self, declared: Declared) -> None:
         try:

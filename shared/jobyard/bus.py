@@ -123,10 +123,15 @@ class Bus:
             with heeding_cancels(), suppress(*LINK_ERRORS):
                 await self._client.publish(subject, data, reply)
 
-    async def request(self, subject: str, data: bytes, answer: type[T], patience: float = 30) -> T:
-        """Asks until a service answers, for `patience` seconds. The request must be safe to repeat."""
+    async def request(
+        self, subject: str, data: bytes, answer: type[T], patience: float = 30, first_wait: float = 2
+    ) -> T:
+        """Asks until a service answers, for `patience` seconds. The request must be safe to repeat.
+
+        It asks again after `first_wait` seconds, and waits up to twice as long for later tries.
+        """
         give_up = time.monotonic() + patience
-        wait, why, asking = 2.0, "it did not answer", self._denials.asking
+        wait, why, asking = first_wait, "it did not answer", self._denials.asking
         while (left := give_up - time.monotonic()) > 0 and not self._keeper.done():
             deadline = asyncio.timeout(min(wait, left))
             try:
@@ -152,7 +157,7 @@ class Bus:
                 elif left >= wait:
                     # A last try may have had only a moment, and must not hide what the others found.
                     why = "it did not answer"
-                wait = min(wait * 1.5, 4)
+                wait = min(wait * 1.5, 2 * first_wait)
             finally:
                 asking.pop(deadline, None)
         raise Unavailable(f"gave up on the {subject.split('.')[1]} service after {patience:g} s: {why}")

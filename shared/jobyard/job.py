@@ -10,10 +10,13 @@ from jobyard.client.client import Client
 from jobyard.client.lending import lending_slots
 from jobyard.context import Running
 from jobyard.errors import Deadlock, Invalid, JobFailed, NotFound
+from jobyard.job_info import JobInfo, info_of
+from jobyard.messages import api
 from jobyard.messages.jobs import Standing
 from jobyard.signature import Signature
 
 R = TypeVar("R")
+S = TypeVar("S", Standing, api.Job)
 
 
 @dataclass(frozen=True)
@@ -58,15 +61,20 @@ class Job(Generic[R]):
     def _is_settled(self, standing: Standing | None) -> bool:
         return (standing.has_ended or self._is_another(standing)) if standing else not self._uncommitted
 
-    def _is_another(self, standing: Standing) -> bool:
+    def _is_another(self, standing: Standing | api.Job) -> bool:
         claimed = self._client.app, self._claimed_type
         return self._claimed_type is not None and (standing.app, standing.type) != claimed
 
-    def _own(self, standing: Standing | None) -> Standing:
+    def _own(self, standing: S | None) -> S:
         if not standing or self._is_another(standing):
             of_type = f" of type {self._claimed_type}" if self._claimed_type else ""
             raise NotFound(f"app {self._client.app} has no job {self.id}{of_type}")
         return standing
+
+    async def info(self) -> JobInfo[R]:
+        """The job as it stands now. One that was enqueued in a transaction is `NotFound` until the commit."""
+        self._check_is_real()
+        return info_of(self._own(await self._client.job(self.id)), self._signature)
 
     async def cancel(self, note: str | None = None) -> None:
         """Takes a waiting job out, or tells a running one to stop. Raises `Conflict` if it has ended."""
@@ -92,7 +100,7 @@ class Job(Generic[R]):
     def _check_is_real(self) -> None:
         if self._recorded:
             raise Invalid(
-                "this job was only recorded, so it cannot be awaited, canceled, retried or depended on:"
+                "this job was only recorded, so it cannot be awaited, read, canceled, retried or depended on:"
                 " use the fixture jobyard_services in place of `recording`"
             )
 
@@ -101,6 +109,9 @@ class Job(Generic[R]):
         if Running.in_task.get() and threading.current_thread() is threading.main_thread():
             raise Deadlock("result_sync in a coroutine would freeze its executor: use `await job.result()`")
         return self._client.run_sync(self.result(timeout))
+
+    def info_sync(self) -> JobInfo[R]:
+        return self._client.run_sync(self.info())
 
     def cancel_sync(self, note: str | None = None) -> None:
         self._client.run_sync(self.cancel(note))

@@ -12,6 +12,12 @@ _DUE = "due_at <= now()"
 _LANE = "app, queue, coalesce(lane_tenant, ''), coalesce(key, '')"
 IN_BLOCKED_LANE = f"({_LANE}) IN (SELECT {_LANE} FROM jobyard.jobs WHERE lane_role = 'blocking')"
 
+RANK_IN_BULK = (
+    "CASE WHEN queue IS NULL THEN id"
+    " ELSE max(id) OVER (PARTITION BY queue, key ORDER BY lane_position, id) END"
+)
+"""By id, which puts a job behind its dependencies, as far as each lane's own order allows."""
+
 PASSING_REASONS = {
     "no_server": _DUE,
     "no_slot": _DUE,

@@ -54,7 +54,8 @@ def test_it_has_every_public_name_with_its_parameters():
                 written, real = (re.sub(r"\*\*\w+", "**", each) for each in (given, parameters_of(member)))
                 assert written.replace('"', "'") == real, span
                 assert bool(awaited) == inspect.iscoroutinefunction(member), span
-                assert hasattr(OWNERS[owner], f"{name}_sync") == (bool(awaited) and name != "close"), span
+                is_async = bool(awaited) or inspect.isasyncgenfunction(member)
+                assert hasattr(OWNERS[owner], f"{name}_sync") == (is_async and name != "close"), span
     public = {("job", "id"), ("job", "existing")} | {
         (owner, name)
         for owner, kind in OWNERS.items()
@@ -63,7 +64,7 @@ def test_it_has_every_public_name_with_its_parameters():
     }
     # The executor's, and the classes that head the tables.
     assert {name for _, name in public - listed} == {
-        *("declaration", "Context", "Event", "Job", "JobType", "JobyardError")
+        *("declaration", "Context", "Event", "Job", "JobInfo", "JobType", "JobyardError")
     }
     assert listed <= public
 

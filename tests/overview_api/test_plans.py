@@ -1,7 +1,7 @@
 """The work of a read must grow with what it returns, whatever PostgreSQL believes of the tables."""
 
-from jobyard_overview import job_views
 from jobyard_server.database.statements import Statement
+from jobyard_server.reading import job_views
 from tests.benchmarks.history import add_history
 
 

@@ -4,7 +4,6 @@ import asyncio
 from functools import partial
 from typing import cast
 
-from msgspec import structs
 from nats.aio.msg import Msg
 
 from jobyard.bus import Bus
@@ -12,10 +11,11 @@ from jobyard.errors import Invalid, Unavailable
 from jobyard.messages import subjects
 from jobyard.messages.codec import decode
 from jobyard.messages.commands import ActInBulk, AnyCommand
-from jobyard.messages.jobs import Accepted, Enqueue, Lookup, Select, Standings, in_entry
+from jobyard.messages.jobs import Enqueue, Lookup, Standings, in_entry
 from jobyard.messages.leases import Advice, Offer, Waits
 from jobyard.names import quoted
 from jobyard_scheduler.agenda import Request
+from jobyard_scheduler.client_reads import ClientReads
 from jobyard_scheduler.desks import Desks
 from jobyard_scheduler.duties.lost_servers import Watch
 from jobyard_scheduler.events.consumer_requests import answering_consumer_requests
@@ -25,14 +25,11 @@ from jobyard_scheduler.store.standings import standings
 from jobyard_scheduler.waits.advice import advise
 from jobyard_server.catalog.loading import Catalogs
 from jobyard_server.database.pool import Database
-from jobyard_server.filters import Where
 from jobyard_server.runtime.replicas import Replicas
 from jobyard_server.runtime.requests import answering
-from jobyard_server.situation import Situation
 
 _MOST_WAITING_REQUESTS = 20_000
 _MOST_WAITING_JOBS = 100_000
-_MOST_SELECTED = 20_000
 # A command has statements of its own, where jobs share theirs.
 _WEIGHT_OF_A_COMMAND = 50
 _DEPENDENCIES_THAT_WEIGH_A_JOB = 10
@@ -45,7 +42,7 @@ class Reception:
         self._catalogs = Catalogs()
 
     async def open(self, tasks: asyncio.TaskGroup) -> None:
-        bus = self._bus
+        bus, reads = self._bus, ClientReads(self._database, self._catalogs)
         listeners = {subjects.consumer("*", ">"): answering_consumer_requests(bus)}
         for subject, handle in (
             (subjects.scheduler("*", "enqueue"), self._enqueue),
@@ -54,7 +51,11 @@ class Reception:
             (subjects.client("*", "enqueue"), partial(self._enqueue, of_client=True)),
             (subjects.client("*", "command"), partial(self._command, of_client=True)),
             (subjects.client("*", "lookup"), self._lookup),
-            (subjects.client("*", "select"), self._select),
+            (subjects.client("*", "select"), reads.cancelable),
+            (subjects.client("*", "retriable"), reads.retriable),
+            (subjects.client("*", "job"), reads.job),
+            (subjects.client("*", "jobs"), reads.jobs),
+            (subjects.client("*", "count"), reads.count),
             (subjects.client("*", "waits"), self._waits),
         ):
             listeners[subject] = answering(bus, handle)
@@ -98,18 +99,6 @@ class Reception:
         ids = decode(message.data, Lookup).ids
         async with self._database.connection() as connection:
             return await standings(connection, app, ids)
-
-    async def _select(self, app: str, message: Msg) -> Accepted:
-        request = decode(message.data, Select)
-        await self._desks.of(app)
-        wanted = structs.replace(request.filter, app=app)
-        where = Where().allowing("cancel", wanted).add("id < $below", below=request.below or 2**53)
-        async with self._database.connection() as connection:
-            catalogs = await self._catalogs.current(connection)
-        async with self._database.snapshot() as connection:
-            situation = await Situation.read(connection, {app: catalogs[app]})
-            ids = situation.matching(connection, where, wanted, "id DESC", _MOST_SELECTED)
-            return Accepted([each async for each in ids], [])
 
     async def _waits(self, app: str, message: Msg) -> Advice:
         return await advise(self._database, self._catalogs, app, decode(message.data, Waits))

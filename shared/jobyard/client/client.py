@@ -6,6 +6,8 @@ import os
 from collections.abc import Callable, Coroutine
 from typing import Any, Protocol, TypeVar
 
+from msgspec import structs
+
 from jobyard import limits
 from jobyard.client import in_transaction
 from jobyard.client.addresses import addresses
@@ -15,6 +17,7 @@ from jobyard.client.recorders import check_not_recording, is_recording, record
 from jobyard.client.window import Window
 from jobyard.context import Running
 from jobyard.errors import Unavailable
+from jobyard.messages.api import Job, JobQuery, Page
 from jobyard.messages.codec import convert
 from jobyard.messages.fields import Note
 from jobyard.messages.jobs import Accepted, JobFilter, Origin, Standing
@@ -35,6 +38,10 @@ class Route(Protocol):
     async def cancel(self, origin: Origin, job_id: int, note: str | None) -> None: ...
     async def retry(self, origin: Origin, job_id: int) -> None: ...
     async def cancel_all(self, origin: Origin, wanted: JobFilter) -> int: ...
+    async def retry_all(self, origin: Origin, wanted: JobFilter) -> int: ...
+    async def job(self, job_id: int) -> Job | None: ...
+    async def jobs(self, query: JobQuery) -> Page[Job]: ...
+    async def count(self, wanted: JobFilter) -> int: ...
     async def standing(self, job_id: int) -> Standing | None: ...
     async def watch(self, job_id: int, until: Settled) -> Standing | None: ...
     async def close(self) -> None: ...
@@ -87,6 +94,29 @@ class Client:
 
     async def cancel_all(self, wanted: JobFilter) -> int:
         return await self._route().cancel_all(self._origin(), wanted)
+
+    async def retry_all(self, wanted: JobFilter) -> int:
+        return await self._route().retry_all(self._origin(), wanted)
+
+    async def job(self, job_id: int) -> Job | None:
+        route = self._route()
+        async with route.window.place(_COMMAND_BYTES):
+            return await route.job(job_id)
+
+    async def jobs(self, wanted: JobFilter, cursor: str | None) -> Page[Job]:
+        route, query = (
+            self._route(),
+            JobQuery(**structs.asdict(wanted), cursor=int(cursor) if cursor else None),
+        )
+        # Most callers want only the newest few, and those who read on want many.
+        query.limit = limits.PAGE_ROWS if cursor else query.limit
+        async with route.window.place(limits.MESSAGE_BYTES):
+            return await route.jobs(query)
+
+    async def count(self, wanted: JobFilter) -> int:
+        route = self._route()
+        async with route.window.place(_COMMAND_BYTES):
+            return await route.count(wanted)
 
     async def standing(self, job_id: int) -> Standing | None:
         route = self._route()

@@ -3,15 +3,20 @@
 import asyncio
 import secrets
 from contextlib import suppress
+from typing import TypeVar
+from urllib.parse import urlencode
 
 from jobyard.client.batches import Prepared
 from jobyard.client.client import Settled
 from jobyard.client.http import Api
 from jobyard.client.window import Window
 from jobyard.errors import NotFound, Unavailable
-from jobyard.messages.api import BatchIds, Bulk, BulkCount, NoteBody
+from jobyard.messages.api import BatchIds, Bulk, BulkCount, Job, JobQuery, NoteBody, Page
 from jobyard.messages.codec import as_dict, decode, encode
+from jobyard.messages.commands import BulkVerb
 from jobyard.messages.jobs import Accepted, JobFilter, Origin, Standing
+
+T = TypeVar("T")
 
 
 class HttpRoute:
@@ -41,12 +46,23 @@ class HttpRoute:
         await self._api.call("POST", f"/jobs/{job_id}/retry", key=secrets.token_hex(12))
 
     async def cancel_all(self, origin: Origin, wanted: JobFilter) -> int:
-        body = encode(Bulk(action="cancel", filter=as_dict(wanted)))
-        answer = await self._api.call("POST", "/jobs/bulk", body, key=secrets.token_hex(12))
+        return await self._act_in_bulk("cancel", wanted)
+
+    async def retry_all(self, origin: Origin, wanted: JobFilter) -> int:
+        return await self._act_in_bulk("retry", wanted)
+
+    async def job(self, job_id: int) -> Job | None:
+        return await _read_job(self._api, job_id, Job)
+
+    async def jobs(self, query: JobQuery) -> Page[Job]:
+        return decode((await self._api.call("GET", f"/jobs?{_query_string(query)}")).body, Page[Job])
+
+    async def count(self, wanted: JobFilter) -> int:
+        answer = await self._api.call("GET", f"/jobs/count?{_query_string(wanted)}")
         return decode(answer.body, BulkCount).count
 
     async def standing(self, job_id: int) -> Standing | None:
-        return await _standing(self._api, job_id)
+        return await _read_job(self._api, job_id, Standing)
 
     async def watch(self, job_id: int, until: Settled) -> Standing | None:
         return await poll(self._api, job_id, until)
@@ -54,17 +70,30 @@ class HttpRoute:
     async def close(self) -> None:
         await self._api.close()
 
+    async def _act_in_bulk(self, action: BulkVerb, wanted: JobFilter) -> int:
+        body = encode(Bulk(action=action, filter=as_dict(wanted)))
+        answer = await self._api.call("POST", "/jobs/bulk", body, key=secrets.token_hex(12))
+        return decode(answer.body, BulkCount).count
+
 
 async def poll(api: Api, job_id: int, until: Settled) -> Standing | None:
     pause = 0.02
     while True:
         with suppress(Unavailable):
-            if until(standing := await _standing(api, job_id)):
+            if until(standing := await _read_job(api, job_id, Standing)):
                 return standing
         await asyncio.sleep(pause := min(pause * 1.5, 1))
 
 
-async def _standing(api: Api, job_id: int) -> Standing | None:
+async def _read_job(api: Api, job_id: int, kind: type[T]) -> T | None:
     with suppress(NotFound):
-        return decode((await api.call("GET", f"/jobs/{job_id}")).body, Standing)
+        return decode((await api.call("GET", f"/jobs/{job_id}")).body, kind)
     return None
+
+
+def _query_string(wanted: JobFilter) -> str:
+    given = as_dict(wanted) | ({"state": ",".join(wanted.states)} if wanted.states else {})
+    spelled = {
+        name: str(value).lower() if isinstance(value, bool) else value for name, value in given.items()
+    }
+    return urlencode(spelled, doseq=True)

@@ -1,20 +1,28 @@
 """The client's requests over NATS."""
 
 import secrets
-from typing import Any
+from array import array
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
 
 from msgspec import Raw
 
-from jobyard import limits
 from jobyard.bus import Bus
 from jobyard.client.batches import Prepared
+from jobyard.client.bulk import act_in_batches
 from jobyard.client.client import Settled
 from jobyard.client.endings import Endings
 from jobyard.client.window import Window
+from jobyard.errors import NotFound
 from jobyard.messages import subjects
+from jobyard.messages.api import BulkCount, Job, JobQuery, Page
 from jobyard.messages.codec import encode
 from jobyard.messages.commands import Act, ActInBulk
 from jobyard.messages.jobs import Accepted, Enqueue, JobFilter, Lookup, Origin, Select, Standing, Standings
+from jobyard.messages.reading import ReadJob, Retriable, SelectRetriable
+
+T = TypeVar("T")
 
 
 class NatsRoute:
@@ -39,14 +47,34 @@ class NatsRoute:
 
     async def cancel_all(self, origin: Origin, wanted: JobFilter) -> int:
         """Newest first, so that no job moves up in its lane and starts between two batches."""
+        command = ActInBulk(origin=origin, key="-", verb="cancel", job_ids=[]).within(wanted)
         count, below = 0, None
-        while ids := (await self._ask("select", Select(filter=wanted, below=below))).ids:
+        while ids := (await self._search("select", Select(filter=wanted, below=below), Accepted)).ids:
             below = ids[-1]
-            for start in range(0, len(ids), limits.PAGE_ROWS):
-                batch, key = ids[start : start + limits.PAGE_ROWS], secrets.token_hex(12)
-                command = ActInBulk(origin=origin, key=key, verb="cancel", job_ids=batch).within(wanted)
-                count += len((await self._ask("command", command)).ids)
+            count += await act_in_batches(command, ids[::-1], partial(self._ask, "command"))
         return count
+
+    async def retry_all(self, origin: Origin, wanted: JobFilter) -> int:
+        """Oldest first, so that jobs rejoin their lanes in order, and after their dependencies."""
+        chosen = await self._search("retriable", SelectRetriable(filter=wanted), Retriable)
+        ids = array("q", chosen.ids)
+        while chosen.next:
+            more = SelectRetriable(filter=wanted, as_of=chosen.as_of, after=chosen.next)
+            chosen = await self._search("retriable", more, Retriable)
+            ids.extend(chosen.ids)
+        command = ActInBulk(origin=origin, key="-", verb="retry", job_ids=[], chosen_at=chosen.as_of)
+        return await act_in_batches(command.within(wanted), ids, partial(self._ask, "command"))
+
+    async def job(self, job_id: int) -> Job | None:
+        with suppress(NotFound):
+            return await self._bus.request(subjects.client(self._app, "job"), encode(ReadJob(id=job_id)), Job)
+        return None
+
+    async def jobs(self, query: JobQuery) -> Page[Job]:
+        return await self._search("jobs", query, Page[Job])
+
+    async def count(self, wanted: JobFilter) -> int:
+        return (await self._search("count", wanted, BulkCount)).count
 
     async def standing(self, job_id: int) -> Standing | None:
         answer = await self._bus.request(
@@ -60,6 +88,11 @@ class NatsRoute:
     async def close(self) -> None:
         await self._endings.close()
         await self._bus.close()
+
+    async def _search(self, verb: subjects.ClientVerb, request: object, answer: type[T]) -> T:
+        """A search through millions of jobs takes seconds, and asking again would only start it over."""
+        subject = subjects.client(self._app, verb)
+        return await self._bus.request(subject, encode(request), answer, patience=60, first_wait=10)
 
     async def _ask(self, verb: subjects.ClientVerb, request: object) -> Accepted:
         return await self._bus.request(subjects.client(self._app, verb), encode(request), Accepted)

@@ -3,12 +3,14 @@
 from typing import Any, NamedTuple
 
 from jobyard.messages import changes, subjects, tokens
+from jobyard.messages.api import BulkCount, Job, JobQuery, Page
 from jobyard.messages.commands import Act, ActInBulk, AnyCommand
 from jobyard.messages.declarations import Declaration
 from jobyard.messages.events import STREAM, ConsumerRequest, Event, event_subject
-from jobyard.messages.jobs import Accepted, Enqueue, Lookup, Select, Standings
+from jobyard.messages.jobs import Accepted, Enqueue, JobFilter, Lookup, Select, Standings
 from jobyard.messages.leases import Advice, Assignment, Offer, Server, Waits
 from jobyard.messages.presence import Presence
+from jobyard.messages.reading import ReadJob, Retriable, SelectRetriable
 from jobyard.messages.settings import SYSTEM
 from jobyard.messages.subscribers import Fetch, Fetched
 
@@ -51,12 +53,21 @@ CHANNELS = {
         subjects.client(_APP, "enqueue"), "A client stores jobs: all of them, or none.", Enqueue, Accepted
     ),
     "clientCommand": Channel(
-        subjects.client(_APP, "command"), "A client cancels jobs, or retries one.", Act | ActInBulk, Accepted
+        subjects.client(_APP, "command"), "A client cancels or retries jobs.", Act | ActInBulk, Accepted
     ),
     "lookup": Channel(subjects.client(_APP, "lookup"), "A client asks how jobs stand.", Lookup, Standings),
     "select": Channel(
         subjects.client(_APP, "select"), "A client asks for the jobs that it could cancel.", Select, Accepted
     ),
+    "retriable": Channel(
+        subjects.client(_APP, "retriable"),
+        "A client asks for the jobs that it could retry.",
+        SelectRetriable,
+        Retriable,
+    ),
+    "job": Channel(subjects.client(_APP, "job"), "A client reads one job.", ReadJob, Job),
+    "jobs": Channel(subjects.client(_APP, "jobs"), "A client lists jobs, newest first.", JobQuery, Page[Job]),
+    "count": Channel(subjects.client(_APP, "count"), "A client counts jobs.", JobFilter, BulkCount),
     "waits": Channel(
         subjects.client(_APP, "waits"), "An executor says which jobs its handlers await.", Waits, Advice
     ),

@@ -3,7 +3,7 @@
 from typing import Literal
 
 SchedulerVerb = Literal["enqueue", "command", "offer"]
-ClientVerb = Literal["enqueue", "command", "lookup", "select", "waits"]
+ClientVerb = Literal["enqueue", "command", "lookup", "select", "retriable", "job", "jobs", "count", "waits"]
 SettingsVerb = Literal[
     "declare",
     "register",

@@ -1,12 +1,11 @@
 """Acting on all jobs that match a filter."""
 
-import secrets
 from array import array
 from datetime import datetime
 
 from msgspec import structs
 
-from jobyard import limits
+from jobyard.client.bulk import act_in_batches
 from jobyard.errors import Invalid, Malformed, NotFound
 from jobyard.messages import subjects
 from jobyard.messages.api import Bulk, BulkCount
@@ -18,16 +17,12 @@ from jobyard_overview import receipts
 from jobyard_overview.access import WRITERS, Caller
 from jobyard_overview.calls import Call, Routes, digest
 from jobyard_server.catalog.catalog import Catalog
+from jobyard_server.filters import RANK_IN_BULK
 from jobyard_server.situation import Situation
 
 routes = Routes()
 
-_IN_LANE_ORDER = "lane_position, id"
-# By id, which puts a job behind its dependencies, as far as each lane's own order allows.
-_IN_ORDER = f"""
-    CASE WHEN queue IS NULL THEN id ELSE max(id) OVER (PARTITION BY queue, key ORDER BY {_IN_LANE_ORDER}) END,
-    {_IN_LANE_ORDER}
-"""
+_IN_ORDER = f"{RANK_IN_BULK}, lane_position, id"
 
 
 @routes.add("POST", "/jobs/bulk", WRITERS)
@@ -92,14 +87,5 @@ async def _choose(
 
 
 async def _act_on(call: Call, command: ActInBulk, app: str, ids: "array[int]") -> int:
-    """Jobs leave from the back, so that between two batches none starts, or is skipped for a dependency."""
-    starts, count, is_retry = range(0, len(ids), limits.PAGE_ROWS), 0, command.verb == "retry"
-    for start in starts if is_retry else reversed(starts):
-        left = ids[start : start + limits.PAGE_ROWS].tolist()
-        while left:
-            batch = structs.replace(command, key=secrets.token_hex(12), job_ids=left)
-            done = set((await call.ask(subjects.scheduler(app, "command"), batch, Accepted)).ids)
-            count += len(done)
-            # One turn follows a chain of dependencies only so far.
-            left = [each for each in left if each not in done] if is_retry and done else []
-    return count
+    subject = subjects.scheduler(app, "command")
+    return await act_in_batches(command, ids, lambda batch: call.ask(subject, batch, Accepted))

@@ -18,7 +18,6 @@ from jobyard_overview import receipts
 from jobyard_overview.access import WRITERS, Caller
 from jobyard_overview.arguments import check_arguments
 from jobyard_overview.calls import Call, Routes, digest
-from jobyard_overview.job_views import visible_among
 from jobyard_overview.observation import traceparent_in
 from jobyard_overview.receipts import BatchKey
 from jobyard_overview.routes.jobs import find_job
@@ -27,6 +26,7 @@ from jobyard_server.catalog.queueing import assign_lane
 from jobyard_server.database.pool import Lock
 from jobyard_server.database.statements import Statements
 from jobyard_server.idempotency import scoped_key
+from jobyard_server.reading.job_views import visible_among
 
 routes = Routes()
 sql = Statements(__file__)

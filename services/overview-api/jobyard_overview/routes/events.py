@@ -17,10 +17,10 @@ from jobyard.subscription.terms import Filter
 from jobyard_overview.access import ANYONE, Caller
 from jobyard_overview.calls import Call, Routes
 from jobyard_overview.events.reading import Piece, read, surviving
-from jobyard_overview.job_views import visible_among
 from jobyard_overview.streams import CHECK_SECONDS, streaming
 from jobyard_server.catalog.catalog import Catalog
 from jobyard_server.event_log import log_end
+from jobyard_server.reading.job_views import visible_among
 
 routes = Routes()
 

@@ -6,15 +6,15 @@ from contextlib import asynccontextmanager, suppress
 from uuid import UUID
 
 from jobyard.errors import Malformed, NotFound
-from jobyard.messages.api import Explanation, Job, JobQuery, JobSummary, LogEntry, Page, Paging
+from jobyard.messages.api import BulkCount, Explanation, Job, JobQuery, JobSummary, LogEntry, Page, Paging
+from jobyard.messages.jobs import JobFilter
 from jobyard.names import quoted
-from jobyard_overview import job_views
 from jobyard_overview.access import ANYONE
 from jobyard_overview.calls import Call, Routes
-from jobyard_overview.job_search import newest
-from jobyard_overview.job_views import JobReader, visible_among
 from jobyard_overview.waiting.explaining import explain
 from jobyard_overview.waiting.line import Line
+from jobyard_server.reading import job_views
+from jobyard_server.reading.job_views import JobReader, next_cursor, visible_among
 from jobyard_server.situation import Situation
 
 routes = Routes()
@@ -24,17 +24,24 @@ routes = Routes()
 async def list_jobs(call: Call, query: JobQuery) -> Page[Job]:
     """Newest first. A page of large jobs may be short: read on until `next` is null."""
     async with reading_jobs(call) as reader:
-        ids = await _page_and_one(reader, query)
+        ids = await reader.page_and_one(query)
         jobs = await reader.whole_jobs(ids[: query.limit])
-    return Page(jobs, _next(ids, len(jobs)))
+    return Page(jobs, next_cursor(ids, len(jobs)))
 
 
 async def list_summaries(call: Call, query: JobQuery) -> Page[JobSummary]:
     """For the dashboard: as `list_jobs`, but without arguments, results and attempts."""
     async with reading_jobs(call) as reader:
-        ids = await _page_and_one(reader, query)
+        ids = await reader.page_and_one(query)
         jobs = await reader.summaries(ids[: query.limit])
-    return Page(jobs, _next(ids, len(jobs)))
+    return Page(jobs, next_cursor(ids, len(jobs)))
+
+
+@routes.add("GET", "/jobs/count", ANYONE)
+async def count_jobs(call: Call, query: JobFilter) -> BulkCount:
+    """How many jobs `GET /jobs` would list."""
+    async with reading_jobs(call) as reader:
+        return BulkCount(await reader.count(query))
 
 
 @routes.add("GET", "/jobs/{id}", ANYONE)
@@ -102,13 +109,3 @@ async def _id_of(reader: JobReader, name: str | int) -> int:
     if job_id is None or not await statement.value(reader.connection, **where.values):
         raise NotFound(f"there is no job {quoted(name)}")
     return job_id
-
-
-async def _page_and_one(reader: JobReader, query: JobQuery) -> list[int]:
-    """The one id beyond the page shows that there is a next page."""
-    where = await reader.situation.narrowed(reader.connection, reader.caller.jobs(), query)
-    return await newest(reader.connection, where, query, query.limit + 1)
-
-
-def _next(ids: list[int], shown: int) -> str | None:
-    return str(ids[shown - 1]) if len(ids) > shown else None

@@ -20,10 +20,10 @@ from jobyard.messages.settings import QueueSettings
 from jobyard_overview.access import OPERATORS, READERS, Caller
 from jobyard_overview.calls import Call, Routes, digest
 from jobyard_overview.definitions import find
-from jobyard_overview.job_views import JobReader
 from jobyard_server.catalog.catalog import Catalog
 from jobyard_server.catalog.defined import Defined
 from jobyard_server.database.statements import Statements
+from jobyard_server.reading.job_views import JobReader
 from jobyard_server.situation import Situation
 
 routes = Routes()

@@ -19,7 +19,7 @@ def client_command(app: str, command: AnyCommand) -> AnyCommand:
     """The command in the app's own name, which is what the audit log then shows."""
     origin = client_origin(app, structs.replace(command.origin, parent=None))
     command = structs.replace(command, origin=origin)
-    if isinstance(command, ActInBulk) and command.verb == "cancel":
+    if isinstance(command, ActInBulk) and command.verb in ("cancel", "retry"):
         return command
     if isinstance(command, Act) and command.verb in ("cancel", "retry"):
         # Built anew, so that no field which is added for operators opens to clients unnoticed.

@@ -2,18 +2,20 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from asyncpg import Connection, Record
 from msgspec import Raw
 
 from jobyard import limits
-from jobyard.messages.api import Cancellation, Job, JobSummary, PastAttempt, Progress
+from jobyard.messages.api import Cancellation, Job, JobQuery, JobSummary, PastAttempt, Progress
 from jobyard.messages.codec import convert
 from jobyard.messages.fields import name_in
-from jobyard_overview import details
-from jobyard_overview.access import Caller
+from jobyard.messages.jobs import JobFilter
 from jobyard_server.database.statements import Statement, Statements
+from jobyard_server.filters import Where
+from jobyard_server.reading import details
+from jobyard_server.reading.job_search import newest
 from jobyard_server.situation import Situation
 
 sql = Statements(__file__)
@@ -29,7 +31,21 @@ _AS_STORED = (
 _AVERAGES = ("average_queue_seconds", "average_run_seconds")
 
 
-async def visible_among(connection: Connection, caller: Caller, ids: Iterable[int]) -> dict[int, str]:
+class Viewer(Protocol):
+    """Whoever reads: a token, or an app's client."""
+
+    @property
+    def sees_all_tenants(self) -> bool: ...
+
+    def jobs(self) -> Where:
+        """The jobs that it may see."""
+
+
+def next_cursor(ids: list[int], shown: int) -> str | None:
+    return str(ids[shown - 1]) if len(ids) > shown else None
+
+
+async def visible_among(connection: Connection, caller: Viewer, ids: Iterable[int]) -> dict[int, str]:
     """The app of each of these jobs that exists and that the caller may see, by ascending id."""
     scope = caller.jobs()
     rows = await _VISIBLE.filled(where=str(scope)).rows(connection, ids=list(ids), **scope.values)
@@ -42,14 +58,23 @@ class JobReader:
 
     connection: Connection
     situation: Situation
-    caller: Caller
+    caller: Viewer
+
+    async def page_and_one(self, query: JobQuery) -> list[int]:
+        """The one id beyond the page shows that there is a next page."""
+        where = await self.situation.narrowed(self.connection, self.caller.jobs(), query)
+        return await newest(self.connection, where, query, query.limit + 1)
+
+    async def count(self, wanted: JobFilter) -> int:
+        where = await self.situation.narrowed(self.connection, self.caller.jobs(), wanted)
+        return int(await sql.count.filled(where=str(where)).value(self.connection, **where.values))
 
     async def summaries(self, ids: list[int]) -> list[JobSummary]:
         rows = await sql.summaries.rows(self.connection, ids=ids)
         hidden = await self._hidden_relatives(rows)
         return [JobSummary(**self._fields(row, hidden)) for row in rows]
 
-    async def whole_jobs(self, ids: list[int]) -> list[Job]:
+    async def whole_jobs(self, ids: list[int], most_bytes: int = limits.BATCH_BYTES) -> list[Job]:
         """As many of them, from the first, as fit in one answer."""
         jobs: list[Job] = []
         size = 0
@@ -62,7 +87,7 @@ class JobReader:
                 Job(**self._fields(row, hidden), args=Raw(heavy["args"]), result=Raw(result), history=history)
             )
             size += len(heavy["args"]) + len(result) + sum(len(past.traceback or "") for past in history)
-            if size > limits.BATCH_BYTES:
+            if size > most_bytes:
                 break
         return jobs
 

@@ -1,0 +1,28 @@
+"""Sends a scheduler an action on any number of jobs."""
+
+import secrets
+from collections.abc import Awaitable, Callable, Sequence
+
+from msgspec import structs
+
+from jobyard import limits
+from jobyard.messages.commands import ActInBulk
+from jobyard.messages.jobs import Accepted
+
+
+async def act_in_batches(
+    command: ActInBulk, ids: Sequence[int], send: Callable[[ActInBulk], Awaitable[Accepted]]
+) -> int:
+    """Returns how many jobs it changed. Each batch is the command with a key and ids of its own.
+
+    Jobs leave from the back, so that between two batches none starts, or is skipped for a dependency.
+    """
+    starts, count, is_retry = range(0, len(ids), limits.PAGE_ROWS), 0, command.verb == "retry"
+    for start in starts if is_retry else reversed(starts):
+        left = list(ids[start : start + limits.PAGE_ROWS])
+        while left:
+            done = set((await send(structs.replace(command, key=secrets.token_hex(12), job_ids=left))).ids)
+            count += len(done)
+            # One turn follows a chain of dependencies only so far.
+            left = [each for each in left if each not in done] if is_retry and done else []
+    return count

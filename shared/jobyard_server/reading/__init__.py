@@ -1,0 +1,1 @@
+"""Finds jobs and shapes them for readers: the HTTP API, and an app's own clients."""
