@@ -10,10 +10,13 @@ from hypothesis import HealthCheck, settings
 from jobyard_cli.dev import ports
 from jobyard_cli.dev.nats import LocalNats
 from jobyard_cli.dev.postgres import LocalPostgres
+from jobyard_scheduler.mail.settings import mail_settings
+from jobyard_scheduler.service import Scheduler
 from jobyard_server.catalog.system_app import SYSTEM_DECLARATION
 from jobyard_server.database.pool import Database
 from jobyard_server.schema.migrate import migrate_when_reachable
 from jobyard_settings.releases import declare
+from tests.support.post_office import PostOffice
 from tests.support.processes import free_port
 from tests.support.yard import Yard
 
@@ -90,3 +93,16 @@ async def yard(bare_yard):
     """With the settings-service, a scheduler and the API, and the app `shop` declared."""
     await bare_yard.start_services()
     return bare_yard
+
+
+@pytest.fixture
+async def office(yard):
+    """The scheduler's mail server, which has yet to open."""
+    office = PostOffice()
+    yard.callback(office.close)
+    variables = {"JOBYARD_SMTP_URL": f"smtp://127.0.0.1:{office.port}", "JOBYARD_MAIL_FROM": "jobs@yard.test"}
+    await yard.scheduler.stop()
+    yard.scheduler = await yard._start(
+        Scheduler(yard.database_url, yard.nats.url, yard.lease, mail_settings(variables))
+    )
+    return office

@@ -22,6 +22,8 @@ class JobInfo(api.JobSummary, Generic[R], kw_only=True):
     args: dict[str, Any]
     result: R | None
     history: list[api.PastAttempt]
+    actions: list[api.PastAction]
+    mail: list[api.SentMail]
 
 
 def info_of(job: api.Job, signature: Signature | None) -> JobInfo[Any]:

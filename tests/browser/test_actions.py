@@ -48,7 +48,7 @@ async def test_a_waiting_job_offers_the_button_that_releases_it(yard, window):
     await yard.wait(jobs["failed"], "waiting")
 
 
-async def test_a_job_takes_the_actions_that_its_state_allows(yard, browser, window):
+async def test_a_job_takes_the_actions_that_its_state_allows(yard, office, browser, window):
     browser.expected_failures |= {"409", "422"}
     job = await shop.echo.enqueue()
     await window.open(f"/jobs/{job.id}")

@@ -51,7 +51,7 @@ async def test_no_command_ignores_what_it_is_given(yard):
     assert await data("audit") == []
 
 
-async def test_a_cancel_notifies_and_says_who_has_no_address(yard):
+async def test_a_cancel_notifies_and_says_who_has_no_address(yard, office):
     job = await shop.echo.enqueue()
     assert (await attempt("jobs", "cancel", "--app", "shop", "--notify", "admins")).exit_code == 2
     result = await attempt("jobs", "cancel", job.id, "--notify", "starter,a@x.test", "--notify", "b@x.test")

@@ -6,25 +6,9 @@ from jobyard.errors import Invalid
 from jobyard.messages import subjects
 from jobyard.messages.codec import encode
 from jobyard.messages.jobs import Accepted
-from jobyard_scheduler.mail.settings import mail_settings
-from jobyard_scheduler.service import Scheduler
 from tests.scheduler.test_builtin_tasks import run
 from tests.support import shop
-from tests.support.post_office import PostOffice
 from tests.support.waiting import until
-
-
-@pytest.fixture
-async def office(yard):
-    """The scheduler's mail server, which has yet to open."""
-    office = PostOffice()
-    yard.callback(office.close)
-    variables = {"JOBYARD_SMTP_URL": f"smtp://127.0.0.1:{office.port}", "JOBYARD_MAIL_FROM": "jobs@yard.test"}
-    await yard.scheduler.stop()
-    yard.scheduler = await yard._start(
-        Scheduler(yard.database_url, yard.nats.url, yard.lease, mail_settings(variables))
-    )
-    return office
 
 
 async def token(yard, name, role, **limits):
@@ -81,7 +65,7 @@ async def test_a_cancel_mails_each_chosen_recipient_once_and_never_the_arguments
     assert "987654321" not in "".join(lines)
 
 
-async def test_a_user_cannot_make_jobyard_mail_a_stranger(yard):
+async def test_a_user_cannot_make_jobyard_mail_a_stranger(yard, office):
     ada = await token(yard, "ada", "user", email=None)
     await token(yard, "bo", "user")
     await token(yard, "cy", "user", tenants=["globex"])
@@ -114,12 +98,11 @@ async def test_a_user_cannot_make_jobyard_mail_a_stranger(yard):
         await cancel(yard, await owned_by(owner), "content_owner", token=ada)
     jobs = await mail_jobs(yard)
     assert [job["args"]["to"] for job in jobs] == ["bo@yard.test"] * 2
-    assert "JOBYARD_SMTP_URL" in (await yard.wait(jobs[0]["id"], "failed", attempt=1))["error"]
     assert (await yard.call("GET", f"/jobs/{jobs[0]['id']}", token=ada))[0] == 404
     assert (await yard.call("POST", "/tokens", {"name": "di", "role": "user", "email": "di"}))[0] == 422
 
 
-async def test_mail_tells_only_of_running_jobs_that_do_end_as_canceled(yard):
+async def test_mail_tells_only_of_running_jobs_that_do_end_as_canceled(yard, office):
     jobs = completes, deleted, lost = [await shop.echo.enqueue() for _ in range(3)]
     server = await yard.puppet()
     leases = await server.claim()
@@ -154,7 +137,8 @@ async def test_mail_outlasts_a_dead_or_hanging_server_and_a_refusal_concerns_one
     await yard.ok("PATCH", "/apps/system/settings", {"cycle": "50ms"})
     office.answers = {"gone@x.test": ["550 no such user"], "busy@x.test": ["451 try later"]}
     to = ("gone@x.test", "busy@x.test", "a@x.test", "b@x.test")
-    assert (await cancel(yard, await shop.echo.enqueue(), *to))["state"] == "canceled"
+    canceled = await cancel(yard, await shop.echo.enqueue(), *to)
+    assert (canceled["state"], [each["state"] for each in canceled["mail"]]) == ("canceled", ["waiting"] * 4)
     jobs = [job["id"] for job in await mail_jobs(yard)]
 
     async def all_have_failed_once():
@@ -172,6 +156,26 @@ async def test_mail_outlasts_a_dead_or_hanging_server_and_a_refusal_concerns_one
     ended = [await yard.wait(job, "completed") for job in jobs[1:]]
     assert "451 try later" in ended[0]["history"][-2]["error"]
     assert sorted(each["To"] for each in office.mail) == sorted(to[1:])
+
+    mail = (await yard.job(canceled["id"]))["mail"]
+    assert [(each["job"], each["to"]) for each in mail] == list(zip(jobs, to, strict=True))
+    assert [each["state"] for each in mail] == ["failed", "sent", "sent", "sent"]
+    assert "550 no such user" in mail[0]["error"]
+    seen = await yard.get(f"/jobs/{canceled['id']}", token=await token(yard, "op", "operator"))
+    assert seen["mail"][0] == {"state": "failed", "job": None, "to": None, "error": None}
+
+
+async def test_with_no_mail_server_a_cancel_with_mail_is_refused_and_a_tasks_mail_fails_on_its_run(yard):
+    job = await shop.echo.enqueue()
+    status, problem = await yard.call("POST", f"/jobs/{job.id}/cancel", {"notify": ["a@x.test"]})
+    assert (status, problem["detail"].startswith("notify: no mail server is set")) == (422, True)
+    assert (await yard.job(job))["state"] == "waiting"
+
+    _, server = await yard.with_task(app_settings={"notify": ["a@x.test"]}, every=0, suspend_after=1)
+    run = await server.run("fail")
+    await yard.wait((await mail_jobs(yard))[0]["id"], "failed")
+    [mail] = (await yard.job(run.job_id))["mail"]
+    assert (mail["state"], "JOBYARD_SMTP_URL" in mail["error"]) == ("failed", True)
 
 
 async def test_the_notify_list_hears_when_a_task_pauses_or_is_suspended_but_not_of_each_trial(yard, office):

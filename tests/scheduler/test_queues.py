@@ -55,6 +55,8 @@ async def test_the_key_comes_with_the_job_or_from_its_argument_by_every_route(ya
             "length": 4,
             "first_job": jobs[0],
             "rate_limit": None,
+            "own_rate_limit": None,
+            "revision": 0,
         }
     ]
     await yard.override("types/post", queue="mail")

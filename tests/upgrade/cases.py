@@ -52,6 +52,9 @@ async def finished_jobs_keep_their_values_and_can_be_retried(site):
     site.open_gate("bank")
     await site.act("retry", failed)
     await site.act("retry", late)
+    assert [(each["action"], each["by"]) for each in (await site.job(skipped))["actions"]] == [
+        ("skip", "admin")
+    ]
     assert len((await site.wait(failed, "completed", result=value))["history"]) == 2
     assert len((await site.get(f"/jobs/{failed}/log"))["items"]) == 2
     await site.wait(late, "completed")

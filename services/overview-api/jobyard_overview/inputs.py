@@ -31,7 +31,9 @@ _HEADERS = (
     Header("Idempotency-Key", "(?!GET).*", "A repeat with the same key does nothing more"),
     Header("Request-Key", "POST /jobs", "A resend with the same key gets the first status, 201 or 200"),
     Header(
-        "If-Match", r"(?!GET).*/(settings|overrides|tasks/\{name\})", "The ETag that the change is based on"
+        "If-Match",
+        r"(?!GET).*/(settings|overrides|tasks/\{name\}|lanes)",
+        "The ETag that the change is based on",
     ),
     Header("Last-Event-ID", "GET /events", "Where to go on from"),
 )

@@ -36,6 +36,9 @@ class _OwnApp:
     app: str
     sees_all_tenants = True
 
+    def sees_app(self, app: str) -> bool:
+        return app == self.app
+
     def jobs(self) -> Where:
         return Where().one_of("app", [self.app])
 
@@ -97,14 +100,14 @@ class ClientReads:
 
 
 def _within_one_message(jobs: list[Job]) -> list[Job]:
-    """The first jobs that fit. One that does not fit alone loses the oldest attempts of its history."""
+    """The first jobs that fit. One that does not fit alone loses its oldest attempts, then actions."""
     room = limits.MESSAGE_BYTES
     for count, job in enumerate(jobs):
         room -= len(encode(job)) + 1
         if room < 0 and count:
             return jobs[:count]
         while room < 0:
-            if not job.history:
+            if not (job.history or job.actions):
                 raise TooLarge(f"job {job.id} is too large for one NATS message: read it over HTTP")
-            room += len(encode(job.history.pop(0)))
+            room += len(encode((job.history or job.actions).pop(0)))
     return jobs

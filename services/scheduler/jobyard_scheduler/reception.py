@@ -10,7 +10,7 @@ from jobyard.bus import Bus
 from jobyard.errors import Invalid, Unavailable
 from jobyard.messages import subjects
 from jobyard.messages.codec import decode
-from jobyard.messages.commands import ActInBulk, AnyCommand
+from jobyard.messages.commands import Act, ActInBulk, AnyCommand
 from jobyard.messages.jobs import Enqueue, Lookup, Standings, in_entry
 from jobyard.messages.leases import Advice, Offer, Waits
 from jobyard.names import quoted
@@ -36,9 +36,11 @@ _DEPENDENCIES_THAT_WEIGH_A_JOB = 10
 
 
 class Reception:
-    def __init__(self, scheduler_id: str, database: Database, bus: Bus, desks: Desks, watch: Watch) -> None:
+    def __init__(
+        self, scheduler_id: str, database: Database, bus: Bus, desks: Desks, watch: Watch, *, can_mail: bool
+    ) -> None:
         self._id, self._database, self._bus = scheduler_id, database, bus
-        self._desks, self._watch = desks, watch
+        self._desks, self._watch, self._can_mail = desks, watch, can_mail
         self._catalogs = Catalogs()
 
     async def open(self, tasks: asyncio.TaskGroup) -> None:
@@ -88,6 +90,11 @@ class Reception:
         command = decode(message.data, cast(type[AnyCommand], AnyCommand))
         if of_client:
             command = client_command(app, command)
+        if isinstance(command, Act) and command.notice and not self._can_mail:
+            raise Invalid(
+                "notify: no mail server is set, so nobody can be mailed: cancel without mail,"
+                " or give the schedulers JOBYARD_SMTP_URL"
+            )
         desk = await self._desks.of(app)
         if len(desk.agenda.commands) > _MOST_WAITING_REQUESTS:
             raise Unavailable("it has too many requests waiting")

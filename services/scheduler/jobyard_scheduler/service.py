@@ -55,4 +55,4 @@ class Scheduler(StoringService):
         tasks.create_task(poll_inbox(database, desks.wake))
         tasks.create_task(keep_house(database))
         start_event_loops(database, bus, has_events, tasks)
-        await Reception(scheduler_id, database, bus, desks, watch).open(tasks)
+        await Reception(scheduler_id, database, bus, desks, watch, can_mail=bool(self._mail)).open(tasks)

@@ -9,7 +9,7 @@ from msgspec import Meta, Raw, Struct
 from jobyard import limits
 from jobyard.errors import Invalid
 from jobyard.mail_addresses import MOST_RECIPIENTS, is_address
-from jobyard.messages.commands import BulkVerb
+from jobyard.messages.commands import BulkVerb, ExpectedState
 from jobyard.messages.fields import Id, Note, Priority, State, Strict, Text, priority_number
 from jobyard.messages.jobs import JobFilter, NewJob
 from jobyard.names import quoted
@@ -72,6 +72,17 @@ class Backlog(Struct):
     running_jobs: int = 0
 
 
+class IfState(Strict, kw_only=True):
+    if_state: Annotated[
+        ExpectedState | None,
+        Meta(description="Refuse unless it is in this state. A job held after a loss is `unknown`."),
+    ] = None
+
+
+class IfUnchanged(IfState, kw_only=True):
+    if_priority: Annotated[int | None, Meta(description="Refuse unless the job has this priority")] = None
+
+
 class NoteBody(Strict, kw_only=True):
     note: Note | None = None
 
@@ -116,15 +127,37 @@ class Cancellation(Struct):
 
 
 class PastAttempt(Struct, kw_only=True):
-    """`outcome` and `finished_at` are null while it runs. Tries that cost no attempt share a number."""
+    """`outcome` and `finished_at` are null while it runs."""
 
-    attempt: int
+    number: Annotated[int, Meta(description="Counts every start of the job, from 1")]
+    attempt: Annotated[
+        int,
+        Meta(description="Out of `attempts`. A retry by hand resets it; a snooze repeats it."),
+    ]
     server: str
     started_at: datetime
     finished_at: datetime | None
     outcome: str | None
     error: str | None = None
     traceback: str | None = None
+
+
+class PastAction(Struct, kw_only=True):
+    """What someone did to the job, by itself or in bulk."""
+
+    action: Annotated[str, Meta(description="Such as cancel, retry or set_priority")]
+    by: str
+    at: datetime
+    note: str | None
+
+
+class SentMail(Struct, kw_only=True):
+    """One mail that tells of the job. Only admins are given more than its `state`."""
+
+    state: Literal["waiting", "sent", "failed"]
+    job: Annotated[int | None, Meta(description="The `send_mail` job")] = None
+    to: str | None = None
+    error: str | None = None
 
 
 class JobSummary(Struct, kw_only=True):
@@ -181,6 +214,8 @@ class Job(JobSummary, kw_only=True):
     args: Raw
     result: Raw
     history: Annotated[list[PastAttempt], Meta(description="Its attempts, oldest first")]
+    actions: Annotated[list[PastAction], Meta(description="From the audit log, oldest first")]
+    mail: list[SentMail]
 
 
 class Explanation(Struct, kw_only=True):

@@ -12,6 +12,17 @@ from jobyard.names import Name
 
 BulkVerb = Literal["retry", "cancel", "skip", "delete"]
 Verb = Literal[BulkVerb, "pause", "resume", "set_priority"]
+ExpectedState = Literal[State, "unknown"]
+
+
+def expected_state(state: State, reason: str | None) -> ExpectedState:
+    """A job that is held after its server was lost is told from other waiting jobs, since it may have run."""
+    return "unknown" if (state, reason) == ("waiting", "unknown") else state
+
+
+def lane_revision(own_rate_limit: int | None) -> int:
+    """A lane has one setting, and no row while that is unset. So its revision follows from the value."""
+    return 0 if own_rate_limit is None else own_rate_limit + 1
 
 
 class Command(Strict, kw_only=True, tag_field="command"):
@@ -36,8 +47,12 @@ class Notice(Strict, kw_only=True):
 
 
 class Act(Command, kw_only=True, tag="act"):
+    """It is refused unless the job still has `if_state` and `if_priority`, where those are given."""
+
     verb: Verb
     job_id: Id
+    if_state: ExpectedState | None = None
+    if_priority: int | None = None
     note: Note | None = None
     priority: Annotated[int, Meta(ge=0, le=100)] | None = None
     notice: Notice | None = None
@@ -71,6 +86,7 @@ class SetLaneRate(Command, kw_only=True, tag="set_lane_rate"):
     lane: Label
     tenant: Text | None = None
     rate_limit: RateLimit | None = None
+    revision: Annotated[int | None, Meta(description="Refuse if the lane has changed since this one")] = None
 
 
 class TaskCommand(Command, kw_only=True):

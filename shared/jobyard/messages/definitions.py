@@ -133,6 +133,8 @@ class Lane(Struct):
     length: int
     first_job: int | None
     rate_limit: int | None
+    own_rate_limit: Annotated[int | None, Meta(description="Null if it has the queue's")] = None
+    revision: Annotated[int, Meta(description="For If-Match")] = 0
 
 
 _LanesTenant = Annotated[Text | None, Meta(description="For a queue that has `per_tenant`")]

@@ -50,3 +50,8 @@ SYSTEM_DECLARATION = Declaration.of(
         ),
     ],
 )
+
+
+def mail_labels(job_id: int) -> dict[str, str]:
+    """Of the `send_mail` jobs that tell of this job."""
+    return {"about_job": str(job_id)}

@@ -1,17 +1,29 @@
 """Reads jobs, and shapes their rows as the API shows them."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from asyncpg import Connection, Record
 from msgspec import Raw
 
 from jobyard import limits
-from jobyard.messages.api import Cancellation, Job, JobQuery, JobSummary, PastAttempt, Progress
-from jobyard.messages.codec import convert
+from jobyard.messages.api import (
+    Cancellation,
+    Job,
+    JobQuery,
+    JobSummary,
+    PastAction,
+    PastAttempt,
+    Progress,
+    SentMail,
+)
+from jobyard.messages.codec import convert, decode
 from jobyard.messages.fields import name_in
 from jobyard.messages.jobs import JobFilter
+from jobyard.messages.settings import SYSTEM
+from jobyard_server.catalog.system_app import SEND_MAIL, mail_labels
 from jobyard_server.database.statements import Statement, Statements
 from jobyard_server.filters import Where
 from jobyard_server.reading import details
@@ -28,6 +40,12 @@ _AS_STORED = (
     "attempts", "server", "queue", "key", "tenant", "owner", "created_at", "run_at", "deadline", "started_at",
     "finished_at", "lane_tenant",
 )  # fmt: skip
+_FAILED = ("failed", "timed_out")
+_MAIL_STATES: dict[str, Literal["waiting", "sent"]] = {
+    "waiting": "waiting",
+    "running": "waiting",
+    "completed": "sent",
+}
 _AVERAGES = ("average_queue_seconds", "average_run_seconds")
 
 
@@ -36,6 +54,8 @@ class Viewer(Protocol):
 
     @property
     def sees_all_tenants(self) -> bool: ...
+
+    def sees_app(self, app: str) -> bool: ...
 
     def jobs(self) -> Where:
         """The jobs that it may see."""
@@ -80,16 +100,41 @@ class JobReader:
         size = 0
         rows = {row["id"]: row for row in await sql.summaries.rows(self.connection, ids=ids)}
         hidden = await self._hidden_relatives(rows.values())
+        mail = await self._mail_about(rows.values())
         async for heavy in sql.heavy_parts.stream(self.connection, 50, ids=ids):
             row, result = rows[heavy["id"]], heavy["result"] or b"null"
             history = _history(row, heavy["attempts"])
             jobs.append(
-                Job(**self._fields(row, hidden), args=Raw(heavy["args"]), result=Raw(result), history=history)
+                Job(
+                    **self._fields(row, hidden),
+                    args=Raw(heavy["args"]),
+                    result=Raw(result),
+                    history=history,
+                    actions=_actions(heavy["actions"]),
+                    mail=mail.get(row["id"], []),
+                )
             )
             size += len(heavy["args"]) + len(result) + sum(len(past.traceback or "") for past in history)
             if size > most_bytes:
                 break
         return jobs
+
+    async def _mail_about(self, rows: Iterable[Record]) -> dict[int, list[SentMail]]:
+        """By job. Mail tells of a cancel, or of the failed run that paused or suspended a task."""
+        told_of = [
+            row["id"]
+            for row in rows
+            if (row["cancel"] or {}).get("notified") or (row["task_id"] and row["state"] in _FAILED)
+        ]
+        if not told_of:
+            return {}
+        labels, found = list(map(mail_labels, told_of)), defaultdict(list)
+        for row in await sql.mail.rows(self.connection, app=SYSTEM, type=SEND_MAIL, labels=labels):
+            mail = SentMail(state=_MAIL_STATES.get(row["state"], "failed"))
+            if self.caller.sees_app(SYSTEM):
+                mail.job, mail.to, mail.error = row["id"], decode(row["args"], dict).get("to"), row["error"]
+            found[told_of[labels.index(row["labels"])]].append(mail)
+        return found
 
     async def _hidden_relatives(self, rows: Iterable[Record]) -> set[int]:
         """Of the other jobs that these name, those that the caller may not see."""
@@ -146,5 +191,13 @@ def _history(row: Record, earlier: list[dict[str, Any]] | None) -> list[PastAtte
     history = convert(earlier or [], list[PastAttempt])
     if row["state"] in ("running", "completed"):
         shared = {name: row[name] for name in ("attempt", "server", "started_at", "finished_at")}
-        history.append(PastAttempt(**shared, outcome="completed" if row["finished_at"] else None))
+        number, outcome = (
+            history[-1].number + 1 if history else 1,
+            "completed" if row["finished_at"] else None,
+        )
+        history.append(PastAttempt(**shared, number=number, outcome=outcome))
     return history
+
+
+def _actions(records: list[dict[str, Any]] | None) -> list[PastAction]:
+    return [convert(record | {"by": name_in(record["by"])}, PastAction) for record in records or ()]

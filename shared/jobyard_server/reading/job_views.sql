@@ -28,12 +28,32 @@ SELECT id FROM jobyard.all_jobs WHERE id = ANY ($ids::bigint[]) AND ({visible}) 
 -- name: heavy_parts
 SELECT wanted.id, j.args, j.result, (
     SELECT jsonb_agg(to_jsonb(latest) ORDER BY sequence) FROM (
-        SELECT * FROM jobyard.attempts WHERE job_id = wanted.id ORDER BY sequence DESC LIMIT 100
+        SELECT *, row_number() OVER (ORDER BY sequence) AS number FROM jobyard.attempts WHERE job_id = wanted.id
+        ORDER BY sequence DESC LIMIT 100
     ) latest
-) AS attempts
+) AS attempts, (
+    SELECT jsonb_agg(to_jsonb(latest) ORDER BY id) FROM (
+        SELECT id, replace(action, 'bulk_', '') AS action, by, at, after -> 'note' AS note FROM jobyard.audit
+        WHERE jobyard.audited_jobs(kind, name, after) @> to_jsonb(wanted.id) AND kind = 'job'
+        -- The sum keeps PostgreSQL from walking the whole log in the order of its ids.
+        ORDER BY id + 0 DESC LIMIT 100
+    ) latest
+) AS actions
 FROM unnest($ids::bigint[]) WITH ORDINALITY wanted (id, number)
 CROSS JOIN LATERAL (SELECT args, result FROM jobyard.all_jobs WHERE id = wanted.id LIMIT 1) j
 ORDER BY wanted.number
+
+-- name: mail
+-- In three parts, so that each has an index: of the line, of the leased jobs, and of the labels.
+WITH mail AS NOT MATERIALIZED (
+    SELECT * FROM jobyard.all_jobs WHERE app = $app AND type = $type AND labels @> ANY ($labels::jsonb[])
+)
+SELECT id, state, labels, args, error FROM (
+    SELECT * FROM mail WHERE state = 'waiting' AND due_at IS NOT NULL
+    UNION ALL SELECT * FROM mail WHERE state = 'running' AND token IS NOT NULL
+    UNION ALL SELECT * FROM mail WHERE state NOT IN ('waiting', 'running')
+) found
+ORDER BY id + 0
 
 -- name: log
 SELECT * FROM jobyard.log_lines WHERE job_id = $job_id AND position >= $position ORDER BY position LIMIT $most

@@ -3,8 +3,10 @@
 import asyncio
 from typing import Any
 
+from msgspec import structs
+
 from jobyard.messages import subjects
-from jobyard.messages.api import CancelBody, Job, JobPatch, JobSummary, NoteBody
+from jobyard.messages.api import CancelBody, IfState, IfUnchanged, Job, JobPatch, JobSummary, NoteBody
 from jobyard.messages.commands import Act, Verb
 from jobyard.messages.jobs import Accepted
 from jobyard_overview.access import OPERATORS, WRITERS
@@ -16,10 +18,10 @@ routes = Routes()
 
 
 @routes.add("POST", "/jobs/{id}/cancel", WRITERS)
-async def cancel_job(call: Call, body: CancelBody) -> Job:
+async def cancel_job(call: Call, query: IfState, body: CancelBody) -> Job:
     """A running job stays `running` until its handler has stopped. The answer waits a second for that."""
     notice = await notice_for(call, await get_job(call), body.notify) if body.notify else None
-    job = await _act(call, "cancel", note=body.note, notice=notice)
+    job = await _act(call, "cancel", query, note=body.note, notice=notice)
     for pause in (0.02, 0.05, 0.1, 0.2, 0.3, 0.4):
         if job.state != "running":
             break
@@ -29,38 +31,38 @@ async def cancel_job(call: Call, body: CancelBody) -> Job:
 
 
 @routes.add("POST", "/jobs/{id}/retry", WRITERS)
-async def retry_job(call: Call) -> Job:
+async def retry_job(call: Call, query: IfState) -> Job:
     """Puts a job that did not complete back in line, with fresh attempts."""
-    return await _act(call, "retry")
+    return await _act(call, "retry", query)
 
 
 @routes.add("POST", "/jobs/{id}/skip", WRITERS)
-async def skip_job(call: Call, body: NoteBody) -> Job:
+async def skip_job(call: Call, query: IfState, body: NoteBody) -> Job:
     """Ends a waiting job, or frees the lane that a failed one blocks."""
-    return await _act(call, "skip", note=body.note)
+    return await _act(call, "skip", query, note=body.note)
 
 
 @routes.add("DELETE", "/jobs/{id}", WRITERS)
-async def delete_job(call: Call) -> Job:
+async def delete_job(call: Call, query: IfState) -> Job:
     """Takes a job out of its line or lane, and keeps it in the history. A running handler is not stopped."""
-    return await _act(call, "delete")
+    return await _act(call, "delete", query)
 
 
 @routes.add("POST", "/jobs/{id}/pause", WRITERS)
-async def pause_job(call: Call) -> Job:
+async def pause_job(call: Call, query: IfState) -> Job:
     """Its lane runs up to it, and stops there."""
-    return await _act(call, "pause")
+    return await _act(call, "pause", query)
 
 
 @routes.add("POST", "/jobs/{id}/resume", WRITERS)
-async def resume_job(call: Call) -> Job:
-    return await _act(call, "resume")
+async def resume_job(call: Call, query: IfState) -> Job:
+    return await _act(call, "resume", query)
 
 
 @routes.add("PATCH", "/jobs/{id}", OPERATORS)
-async def change_job(call: Call, body: JobPatch) -> Job:
+async def change_job(call: Call, query: IfUnchanged, body: JobPatch) -> Job:
     """Changes a waiting job's priority."""
-    return await _act(call, "set_priority", priority=body.priority)
+    return await _act(call, "set_priority", query, priority=body.priority)
 
 
 def holds_up_lane(job: JobSummary, verb: Verb) -> bool:
@@ -68,10 +70,17 @@ def holds_up_lane(job: JobSummary, verb: Verb) -> bool:
     return verb == "pause" or (verb == "retry" and not job.blocking)
 
 
-async def _act(call: Call, verb: Verb, **details: Any) -> Job:
+async def _act(call: Call, verb: Verb, guard: IfState, **details: Any) -> Job:
     job = await get_job(call)
     if job.queue and holds_up_lane(job, verb):
         call.caller.check_may_hold_up((await call.catalogs())[job.app], job.queue, f"{verb} a job")
-    command = Act(origin=call.caller.origin, key=call.request_key, verb=verb, job_id=job.id, **details)
+    command = Act(
+        origin=call.caller.origin,
+        key=call.request_key,
+        verb=verb,
+        job_id=job.id,
+        **structs.asdict(guard),
+        **details,
+    )
     await call.ask(subjects.scheduler(job.app, "command"), command, Accepted)
     return await get_job(call)

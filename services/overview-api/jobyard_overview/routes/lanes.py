@@ -7,7 +7,7 @@ from asyncpg import Record
 from jobyard.errors import Malformed
 from jobyard.messages import subjects
 from jobyard.messages.api import JobSummary, Page
-from jobyard.messages.commands import SetLaneRate
+from jobyard.messages.commands import SetLaneRate, lane_revision
 from jobyard.messages.definitions import (
     Lane,
     LaneJobsQuery,
@@ -64,7 +64,10 @@ async def list_lane_jobs(call: Call, query: LaneJobsQuery) -> Page[JobSummary]:
 
 @routes.add("PATCH", "/apps/{app}/queues/{name}/lanes", OPERATORS)
 async def change_lane(call: Call, query: LaneQuery, body: LanePatch) -> Lane:
-    """Overrides the queue's rate limit for one lane. Null restores the queue's."""
+    """Overrides the queue's rate limit for one lane. Null restores the queue's.
+
+    With If-Match, only on that revision.
+    """
     catalog, queue = await find(call, "queue")
     if not (tenant := tenant_of_lane(call.caller, queue, query.tenant)):
         call.caller.check_may_change(queue)
@@ -75,6 +78,7 @@ async def change_lane(call: Call, query: LaneQuery, body: LanePatch) -> Lane:
         tenant=tenant,
         lane=query.key,
         rate_limit=None if body.rate_limit == "" else body.rate_limit,
+        revision=call.revision,
     )
     await call.ask(subjects.scheduler(catalog.app, "command"), command, Accepted)
     found = await _lanes(call, catalog, queue, [tenant or ""], LanesQuery(key=query.key))
@@ -122,6 +126,8 @@ async def _lanes(
             row["length"],
             row["first_job"],
             usual if row["rate_limit"] is None else row["rate_limit"],
+            row["rate_limit"],
+            lane_revision(row["rate_limit"]),
         )
         for row in rows
     ]

@@ -2,7 +2,7 @@
 
 from jobyard.errors import Conflict
 from jobyard.messages.codec import as_dict
-from jobyard.messages.commands import Notice, Verb
+from jobyard.messages.commands import Act, Notice, Verb, expected_state
 from jobyard.messages.fields import UNFINISHED, name_in
 from jobyard.messages.jobs import Origin
 from jobyard_scheduler.rules import lanes, letters, tasks
@@ -12,6 +12,8 @@ from jobyard_scheduler.rules.dependencies import COMES_BACK_LATER
 from jobyard_scheduler.rules.job import Job
 from jobyard_scheduler.rules.transitions import close_attempt, end, place_again, post_letter, stop, wait
 from jobyard_server.catalog.defined import Task
+
+_STATE_WORDS = {"unknown": "held because its server was lost", "timed_out": "timed out"}
 
 
 def allowed_actions(changes: Changes, job: Job) -> list[Verb]:
@@ -25,6 +27,16 @@ def allowed_actions(changes: Changes, job: Job) -> list[Verb]:
     if job.lane_role:
         return ["retry", "skip", "delete"]
     return [] if job.state == "completed" else ["retry"]
+
+
+def check_unchanged(job: Job, command: Act) -> None:
+    """Refuses a command whose sender saw the job otherwise than it is now."""
+    state = expected_state(job.state, job.reason)
+    if command.if_state not in (None, state):
+        now, expected = (_STATE_WORDS.get(each or "", each) for each in (state, command.if_state))
+        raise Conflict(f"job {job.id} is now {now}, and no longer {expected}, so nothing was done")
+    if command.if_priority not in (None, job.priority):
+        raise Conflict(f"the priority of job {job.id} has meanwhile been changed to {job.priority}")
 
 
 def act(

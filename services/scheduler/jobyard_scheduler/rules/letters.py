@@ -20,6 +20,8 @@ class Letter(Struct, kw_only=True):
     subject: str
     text: str
     tenant: str | None
+    job_id: int
+    """The job that it tells of, which shows what became of the mail."""
 
 
 def of_cancel(app: str, job: Job, notice: Notice) -> Letter:
@@ -40,6 +42,7 @@ def of_cancel(app: str, job: Job, notice: Notice) -> Letter:
         subject=f"[{app}] Job {job.id} ({job.type}) was canceled{name}",
         text=f"Job {job.id} ({job.type}) of the app {app} was canceled.\n\n{_listed(facts)}",
         tenant=job.tenant,
+        job_id=job.id,
     )
 
 
@@ -68,6 +71,7 @@ def of_stopped_task(
         subject=f"[{app}] Task {task.name} is {state}",
         text=f"Task {task.name} of the app {app} is {state}.\n{cause}\n\n{_listed(facts)}",
         tenant=task.tenant,
+        job_id=run.id,
     )
 
 

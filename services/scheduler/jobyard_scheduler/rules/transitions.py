@@ -93,7 +93,8 @@ def _end_for(changes: Changes, job: Job, reason: str) -> None:
 def post_letter(changes: Changes, job: Job) -> None:
     """The mail that the job's cancel asked for, if any."""
     if job.cancel and (letter := job.cancel.pop("letter", None)):
-        changes.letters.append(convert(letter, Letter))
+        # Version 0.1.0 stored it without the id.
+        changes.letters.append(convert(letter | {"job_id": job.id}, Letter))
 
 
 def let_go(changes: Changes, job: Job) -> None:

@@ -10,7 +10,7 @@ from jobyard_scheduler.steps.consequences import NotYet, check_may_retry_now, fo
 from jobyard_scheduler.turn import Turn
 
 
-async def act_in_bulk(turn: Turn, command: ActInBulk) -> list[int]:
+async def act_in_bulk(turn: Turn, command: ActInBulk) -> list[Job]:
     """Returns the jobs that it changed."""
     found = await turn.load(command.job_ids)
     if len(found) < len(set(command.job_ids)) and turn.memory.inbox_cursor.ids:
@@ -22,17 +22,17 @@ async def act_in_bulk(turn: Turn, command: ActInBulk) -> list[int]:
         if _still_matches(command, job) and not (command.verb == "cancel" and job.stop):
             with suppress(Conflict):
                 act(turn.changes, job, command.verb, command.origin, {}, command.note)
-                done.append(job.id)
+                done.append(job)
     return done
 
 
-async def _retry(turn: Turn, command: ActInBulk, left: list[Job]) -> list[int]:
+async def _retry(turn: Turn, command: ActInBulk, left: list[Job]) -> list[Job]:
     """In waves, since a job can follow its dependency only once it has heard of that one's retry.
 
     Where the turn has no room for a wave, the sender asks again for the jobs that the answer leaves out.
     """
     check_may_retry_now(turn, left)
-    done: list[int] = []
+    done: list[Job] = []
     while left:
         later = await _retry_a_wave(turn, command, left, done)
         if not (later and turn.changes.moved_parents):
@@ -44,13 +44,13 @@ async def _retry(turn: Turn, command: ActInBulk, left: list[Job]) -> list[int]:
     return done
 
 
-async def _retry_a_wave(turn: Turn, command: ActInBulk, targets: list[Job], done: list[int]) -> list[int]:
+async def _retry_a_wave(turn: Turn, command: ActInBulk, targets: list[Job], done: list[Job]) -> list[int]:
     """Returns the jobs for a later wave: those with a broken dependency, and those behind one in a lane."""
     twins, later, stopped_lanes = await turn.twins_of(targets), [], set()
     for job in targets:
         if _is_back(command, job):
             # It counts if it has come back with its dependency.
-            done += [job.id] if job.unmet else []
+            done += [job] if job.unmet else []
         elif job.broken or (job.queue, job.key) in stopped_lanes:
             later.append(job.id)
             if job.queue and turn.changes.moved_parents:
@@ -58,7 +58,7 @@ async def _retry_a_wave(turn: Turn, command: ActInBulk, targets: list[Job], done
         elif _still_matches(command, job):
             with suppress(Conflict):
                 act(turn.changes, job, "retry", command.origin, twins)
-                done.append(job.id)
+                done.append(job)
     return later
 
 

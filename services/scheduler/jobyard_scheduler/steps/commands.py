@@ -1,8 +1,9 @@
 """Carries out commands. Each is done once, however often it is sent, and goes into the audit log."""
 
+from collections import defaultdict
 from typing import Any
 
-from jobyard.errors import NotFound, Refused
+from jobyard.errors import NotFound, Outdated, Refused
 from jobyard.messages.commands import (
     AbortOverdue,
     Act,
@@ -13,12 +14,13 @@ from jobyard.messages.commands import (
     SetLaneRate,
     Sync,
     TaskCommand,
+    lane_revision,
 )
 from jobyard.messages.jobs import Accepted
-from jobyard.names import unknown
+from jobyard.names import counted, unknown
 from jobyard_scheduler.agenda import MOST_JOBS, Request
 from jobyard_scheduler.rules import tasks
-from jobyard_scheduler.rules.commands import act
+from jobyard_scheduler.rules.commands import act, check_unchanged
 from jobyard_scheduler.rules.job import Job, Lane
 from jobyard_scheduler.rules.new_jobs import as_run, make_job
 from jobyard_scheduler.rules.runs import begin_run
@@ -75,6 +77,7 @@ async def _carry_out(turn: Turn, command: AnyCommand) -> Accepted:
 async def _on_job(turn: Turn, command: Act) -> Accepted:
     if not (found := await turn.load([command.job_id])):
         raise NotFound(f"app {turn.app} has no job {command.job_id}")
+    check_unchanged(found[0], command)
     if command.verb == "retry":
         check_may_retry_now(turn, found)
     job, twins = found[0], await turn.twins_of(found)
@@ -88,10 +91,14 @@ async def _on_job(turn: Turn, command: Act) -> Accepted:
 
 
 async def _in_bulk(turn: Turn, command: ActInBulk) -> Accepted:
-    if done := await act_in_bulk(turn, command):
-        after = {"jobs": done, **_note(command)}
-        _audit(turn, command, f"bulk_{command.verb}", "job", f"{len(done)} jobs", None, after)
-    return Accepted(done, [])
+    """Each tenant's jobs get an audit record of their own, which that tenant's admins can read."""
+    done, by_tenant = await act_in_bulk(turn, command), defaultdict(list)
+    for job in done:
+        by_tenant[job.tenant].append(job.id)
+    for tenant, ids in by_tenant.items():
+        after = {"jobs": ids, **_note(command)}
+        _audit(turn, command, f"bulk_{command.verb}", "job", counted(len(ids), "job"), None, after, tenant)
+    return Accepted([job.id for job in done], [])
 
 
 async def _on_task(turn: Turn, command: TaskCommand) -> Accepted:
@@ -116,7 +123,12 @@ async def _on_task(turn: Turn, command: TaskCommand) -> Accepted:
 async def _set_lane_rate(turn: Turn, command: SetLaneRate) -> None:
     turn.changes.catalog.queue(command.queue)
     lane = Lane(command.queue, command.tenant or "", command.lane)
-    was = await lanes.set_rate(await turn.connection(), turn.app, lane, command.rate_limit)
+    connection = await turn.connection()
+    was = await lanes.own_rate(connection, turn.app, lane)
+    if command.revision not in (None, lane_revision(was)):
+        now = "that of its queue" if was is None else f"{was:,} an hour"
+        raise Outdated(f"the lane's rate limit has meanwhile been changed to {now}")
+    await lanes.set_rate(connection, turn.app, lane, command.rate_limit)
     turn.changes.stir(lane)
     named = {"key": lane.key} | ({"tenant": lane.tenant} if lane.tenant else {})
     before, after = (named | {"rate_limit": rate} for rate in (was, command.rate_limit))

@@ -42,7 +42,10 @@ async def record_starts(connection: Connection, app: str, starts: Mapping[Lane, 
         await sql.record_starts.over(connection, list(starts), app=app, started_at=list(starts.values()))
 
 
-async def set_rate(connection: Connection, app: str, lane: Lane, rate_limit: int | None) -> int | None:
-    """Returns the rate limit that the lane had of its own."""
-    was: int | None = await sql.set_rate.value(connection, app=app, rate_limit=rate_limit, **lane._asdict())
-    return was
+async def own_rate(connection: Connection, app: str, lane: Lane) -> int | None:
+    found = await rows(connection, app, {lane: Stir()})
+    return found[lane].rate_limit if found else None
+
+
+async def set_rate(connection: Connection, app: str, lane: Lane, rate_limit: int | None) -> None:
+    await sql.set_rate.rows(connection, app=app, rate_limit=rate_limit, **lane._asdict())

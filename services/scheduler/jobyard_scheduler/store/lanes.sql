@@ -23,8 +23,5 @@ SELECT $app, * FROM ITEMS(queue text, tenant text, key text, started_at timestam
 ON CONFLICT (app, queue, tenant, key) DO UPDATE SET last_start_at = excluded.last_start_at
 
 -- name: set_rate
-WITH stored AS (
-    INSERT INTO jobyard.lanes (app, queue, tenant, key, rate_limit) VALUES ($app, $queue, $tenant, $key, $rate_limit)
-    ON CONFLICT (app, queue, tenant, key) DO UPDATE SET rate_limit = excluded.rate_limit
-)
-SELECT rate_limit FROM jobyard.lanes WHERE app = $app AND queue = $queue AND tenant = $tenant AND key = $key
+INSERT INTO jobyard.lanes (app, queue, tenant, key, rate_limit) VALUES ($app, $queue, $tenant, $key, $rate_limit)
+ON CONFLICT (app, queue, tenant, key) DO UPDATE SET rate_limit = excluded.rate_limit
