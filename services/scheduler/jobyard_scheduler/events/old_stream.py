@@ -7,7 +7,6 @@ import asyncio
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import datetime
 
 import msgspec
@@ -71,21 +70,37 @@ async def _take_a_step(database: Database, bus: Bus) -> bool:
     if end and end.old_stream_copied == end.old_stream_end:
         return False
     jetstream = (await bus.client()).jetstream(timeout=2)
-    first, last = 1, 0
-    with suppress(NotFoundError):
-        state = (await jetstream.stream_info(STREAM)).state
-        first, last = max(state.first_seq, 1), state.last_seq
+    dropped, last, _ = await _bounds(jetstream)
     if not end:
         async with database.locked(Lock.EVENT_LOG, "") as connection:
-            await sql.begin.rows(connection, dropped=first - 1, last=last)
+            await sql.begin.rows(connection, dropped=dropped, last=last)
         return True
-    wanted = range(max(first, end.old_stream_copied + 1), min(last, end.old_stream_end) + 1)
-    await _store(database, end, await _read(jetstream, wanted) if wanted else [], dropped=first - 1)
+    wanted = range(end.old_stream_copied + 1, end.old_stream_end + 1)
+    messages = await _read(jetstream, wanted) if last >= wanted.start else []
+    # Asked again, because a full stream drops its oldest events while they are read.
+    dropped, last, deleted = await _bounds(jetstream)
+    # A stream that has been made anew is shorter, or has this version's events under the old numbers.
+    old = [each for each in messages if b'Z","position":"' not in each.data]
+    if not old and (messages or last < end.old_stream_end):
+        dropped = end.old_stream_end
+    elif not old and end.old_stream_end - max(dropped, end.old_stream_copied) > deleted:
+        raise ConnectionError("the NATS server that was read lacks events that the stream has")
+    await _store(database, end, old, dropped)
     return True
 
 
+async def _bounds(jetstream: JetStreamContext) -> tuple[int, int, int]:
+    """The last sequence number that was dropped, the last of all, and how many between were deleted."""
+    try:
+        state = (await jetstream.stream_info(STREAM)).state
+    except NotFoundError:
+        return 0, 0, 0
+    dropped = max(state.first_seq - 1, 0)
+    return dropped, state.last_seq, state.last_seq - dropped - state.messages
+
+
 async def _read(jetstream: JetStreamContext, sequences: range) -> list[Msg]:
-    """The first of these messages. None if the stream has been made anew, and holds later events."""
+    """The first of these messages that the stream still has."""
     config = ConsumerConfig(
         deliver_policy=DeliverPolicy.BY_START_SEQUENCE,
         opt_start_seq=sequences.start,
@@ -102,17 +117,15 @@ async def _read(jetstream: JetStreamContext, sequences: range) -> list[Msg]:
         await reader.unsubscribe()
     if messages and messages[-1].metadata.sequence.consumer != len(messages):
         raise ConnectionError("a message was lost on its way from NATS")
-    return [
-        each
-        for each in messages
-        if each.metadata.sequence.stream in sequences and b'Z","position":"' not in each.data
-    ]
+    return [each for each in messages if each.metadata.sequence.stream in sequences]
 
 
 async def _store(database: Database, end: LogEnd, messages: list[Msg], dropped: int) -> None:
-    """With no messages, the rest is gone."""
+    """With no messages, the rest is gone. What an operator deleted above `dropped` is passed over."""
     copied = messages[-1].metadata.sequence.stream if messages else end.old_stream_end
-    expired = copied if not messages else dropped if dropped > end.old_stream_copied else 0
+    found = {each.metadata.sequence.stream for each in messages}
+    newest_first = range(min(dropped, copied), end.old_stream_copied, -1)
+    expired = next((sequence for sequence in newest_first if sequence not in found), 0)
     logged_at: datetime = min(messages[-1].metadata.timestamp, end.now) if messages else end.now
     rows = list(_rows(messages))
     async with database.locked(Lock.EVENT_LOG, "") as connection:
