@@ -13,7 +13,7 @@ from jobyard.messages.codec import encode
 from jobyard.messages.events import STREAM
 from jobyard.messages.outbox import PendingEvent
 from jobyard.subscription import Expired, reader, subscribe
-from jobyard_overview.events import progress, subscribers
+from jobyard_overview.events import progress
 from tests.support.event_log import expire_all, lose_events_after
 from tests.support.waiting import until
 from tests.support.yard import ALL_PUBLISHED
@@ -96,8 +96,7 @@ async def stream(bare_yard):
 
 def hold_for(monkeypatch, seconds):
     monkeypatch.setattr(reader, "HOLD_SECONDS", seconds)
-    for module in (progress, subscribers):
-        monkeypatch.setattr(module, "HOLD", timedelta(seconds=seconds))
+    monkeypatch.setattr(progress, "HOLD", timedelta(seconds=seconds))
 
 
 async def test_a_new_name_starts_from_the_oldest_kept_event(stream):
@@ -327,6 +326,17 @@ async def test_a_deploy_that_changes_the_filter_loses_no_event_and_can_be_rolled
         hold_for(monkeypatch, 0.2)
         await old.gets(before + await stream.publish())
     assert await filters() == [["completed"]]
+
+
+async def test_a_subscriber_says_once_why_it_may_get_nothing(stream, caplog):
+    async with subscriber(app="shpo"):
+        await until(lambda: 'there is no app "shpo"' in caplog.text)
+        async with subscriber(app="shop", type="invoce"):
+            await until(lambda: 'there is no job type or task "invoce"' in caplog.text)
+            await until(lambda: "stands by" in caplog.text)
+            await stream.publish()
+            await until(stream.passed)
+    assert sum(each.name == "jobyard.subscription" for each in caplog.records) == 3
 
 
 async def test_an_admin_sees_how_far_behind_a_name_is_and_can_forget_it(stream):

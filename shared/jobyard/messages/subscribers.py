@@ -53,6 +53,7 @@ class Fetched(Struct, kw_only=True):
     held: Range | None = None
     events: Annotated[list[Raw], Meta(description="CloudEvents")] = []
     expired: Annotated[int, Meta(description="How many events were deleted before they were read")] = 0
+    warning: Annotated[str | None, Meta(description="Why it may get no events, for its log")] = None
 
 
 class Subscriber(Struct, kw_only=True):

@@ -60,6 +60,7 @@ class Reader:
         self._held: Range | None = None
         self._events: deque[Event] = deque()
         self._fetched_at = 0.0
+        self._warning: str | None = None
         self._keeper = asyncio.create_task(self._keep_holding())
         self._asking: asyncio.Timeout | None = None
         self._closing = asyncio.Lock()
@@ -131,6 +132,9 @@ class Reader:
             finally:
                 self._asking = None
             self._request.joined_at, self._request.done = fetched.joined_at, None
+            if fetched.warning not in (None, self._warning):
+                log.warning('subscriber "%s": %s', self._name, fetched.warning)
+            self._warning = fetched.warning
             return fetched
         return None
 

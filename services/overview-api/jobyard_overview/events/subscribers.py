@@ -12,12 +12,13 @@ from jobyard.loops import wait_for
 from jobyard.messages import subjects
 from jobyard.messages.codec import convert, decode
 from jobyard.messages.subscribers import Fetch, Fetched, Range
-from jobyard.names import check_name
+from jobyard.names import check_name, quoted
 from jobyard.subscription.terms import Filter
 from jobyard_overview.calls import Backend
 from jobyard_overview.events.old_places import old_place
-from jobyard_overview.events.progress import HOLD, Hold, Progress
+from jobyard_overview.events.progress import Hold, Patience, Progress
 from jobyard_overview.events.reading import read, surviving
+from jobyard_server.catalog.catalog import Catalog
 from jobyard_server.database.pool import Lock
 from jobyard_server.database.statements import Statements
 from jobyard_server.event_log import LogEnd, log_end
@@ -28,6 +29,10 @@ sql = Statements(__file__)
 
 _WAIT_SECONDS = 1.0
 _MOST_REQUESTS = 5_000
+_STANDS_BY = (
+    "it stands by, because a later subscriber of this name has another app, type or events."
+    " Unless that is a newer version of this program, give each a name of its own"
+)
 
 
 class Subscribers:
@@ -76,6 +81,8 @@ class Subscribers:
             fetched, seconds = await _serve(connection, end, progress, wanted, fetch)
             if to_builtins(progress) != before:
                 await sql.store.rows(connection, name=name, progress=progress)
+            if not fetch.joined_at:
+                fetched.warning = _unknown_name(wanted, await self._backend.catalogs.current(connection))
         if not (fetch.most or fetch.keep):
             # It is leaving, so the others of its name should ask again.
             await bus.publish(subjects.logged(wanted.app or "system"))
@@ -88,6 +95,16 @@ class Subscribers:
         if position is not None:
             return min(position, end.last_position)
         return end.last_position if fetch.start == "now" else end.expired
+
+
+def _unknown_name(wanted: Filter, catalogs: dict[str, Catalog]) -> str | None:
+    """It is no error, because a subscriber may start before the app that it listens to."""
+    searched = [catalog for app, catalog in catalogs.items() if wanted.app in (None, app)]
+    if wanted.app and not searched:
+        return f"there is no app {quoted(wanted.app)} yet: check the spelling"
+    if wanted.type and not any(wanted.type in each.types or wanted.type in each.tasks for each in searched):
+        return f"there is no job type or task {quoted(wanted.type)} yet: check the spelling"
+    return None
 
 
 async def _serve(
@@ -105,15 +122,19 @@ async def _serve(
     progress.give_back(fetch.reader, fetch.sequence, now)
     if not fetch.most or fetch.reader in progress.holds:
         return fetched, 0
-    wait = min([_WAIT_SECONDS, *((hold.until - now).total_seconds() for hold in progress.holds.values())])
-    if progress.filter != wanted or len(progress.holds) >= fetch.window:
+    left = [(hold.patience.until - now).total_seconds() for hold in progress.holds.values()]
+    wait = min([_WAIT_SECONDS, *left])
+    if progress.filter != wanted:
+        fetched.warning = _STANDS_BY
+        return fetched, wait
+    if len(progress.holds) >= fetch.window:
         return fetched, wait
     after, until = progress.first_free()
     piece = await read(connection, end, wanted, after, fetch.most, until)
     if not (piece.events or piece.expired):
         progress.acknowledge(after, piece.through)
         return fetched, 0 if after < piece.through < end.last_position else wait
-    progress.holds[fetch.reader] = Hold(after, piece.through, now + HOLD, fetch.sequence)
+    progress.holds[fetch.reader] = Hold(after, piece.through, Patience.begun(now), fetch.sequence)
     fetched.held = Range(after=after, through=piece.through, as_of=now)
     fetched.events, fetched.expired = list(map(Raw, piece.events.values())), piece.expired
     return fetched, 0
