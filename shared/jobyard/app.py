@@ -26,7 +26,8 @@ from jobyard.messages import api
 from jobyard.messages.declarations import Declaration, Declared
 from jobyard.messages.jobs import JobFilter
 from jobyard.messages.settings import Kind, RunSettings, TypeSettings
-from jobyard.names import Named, by_name, check_name, unknown
+from jobyard.names import Named, by_name, check_name, quoted, unknown
+from jobyard.signature import Signature, Upgrade
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -68,6 +69,7 @@ class App:
         self.version = None if version is None else str(version)
         self.on_process_start, self.middleware, self.lifespan = on_process_start, tuple(middleware), lifespan
         self.types: dict[str, JobType[..., Any]] = {}
+        """By each of their names, aliases too."""
         self.client = Client(name)
         self._declared: dict[tuple[Kind, str], Declared] = {}
         self._declare("app", name, settings)
@@ -77,16 +79,39 @@ class App:
     @overload
     def job(self, handler: Callable[Concatenate[Context, P], R], /) -> JobType[P, R]: ...
     @overload
-    def job(self, /, *, name: str | None = None, **settings: Unpack[TypeKeywords]) -> Decorator: ...
     def job(
-        self, handler: Any = None, /, *, name: str | None = None, **settings: Unpack[TypeKeywords]
+        self,
+        /,
+        *,
+        name: str | None = None,
+        aliases: Sequence[str] = (),
+        upgrade: Upgrade | None = None,
+        **settings: Unpack[TypeKeywords],
+    ) -> Decorator: ...
+    def job(
+        self,
+        handler: Any = None,
+        /,
+        *,
+        name: str | None = None,
+        aliases: Sequence[str] = (),
+        upgrade: Upgrade | None = None,
+        **settings: Unpack[TypeKeywords],
     ) -> Any:
-        """Makes a function a job type. A coroutine runs in the executor, a plain `def` in a child process."""
+        """Makes a function a job type. A coroutine runs in the executor, a plain `def` in a child process.
+
+        It also runs the jobs of its `aliases`, which are its earlier names. `upgrade` maps the stored
+        arguments of those jobs to new ones, and those of any other job if they do not fit.
+        """
 
         def decorate(function: Callable[..., Any]) -> JobType[..., Any]:
-            job_type: JobType[..., Any] = JobType(self.client, name or function.__name__, function)
-            self._declare("type", job_type.name, settings)
-            self.types[job_type.name] = job_type
+            own_name = name or function.__name__
+            self._check_renaming(own_name, aliases, upgrade)
+            signature = Signature(own_name, function, aliases, upgrade)
+            job_type: JobType[..., Any] = JobType(self.client, own_name, function, signature)
+            declared = self._declare("type", own_name, settings)
+            declared.aliases, declared.upgrades = sorted(aliases), upgrade is not None
+            self.types |= {own_name: job_type} | {alias: job_type._under(alias) for alias in aliases}
             return job_type
 
         return decorate(handler) if handler else decorate
@@ -119,6 +144,7 @@ class App:
                 )
             of_task = {key: value for key, value in given.items() if key not in _ONLY_OF_TYPES}
             self._declare("task", job_type.name, of_task)
+            job_type._is_task = True
             return job_type
 
         return decorate(handler) if handler else decorate
@@ -183,10 +209,10 @@ class App:
         await self.client.close()
 
     def declaration(self) -> Declaration:
-        for name, job_type in self.types.items():
-            declared = self._declared["type", name]
-            declared.args_schema = job_type.signature.args_schema
-            self._check_references(declared)
+        for (kind, name), declared in self._declared.items():
+            if kind == "type":
+                declared.args_schema = self.types[name].signature.args_schema
+                self._check_references(declared)
         afters = {
             name: each.defaults.get("after")
             for (kind, name), each in self._declared.items()
@@ -206,6 +232,18 @@ class App:
     def _info(self, job: api.Job) -> JobInfo[Any]:
         return info_of(job, self.types[job.type].signature if job.type in self.types else None)
 
+    def _check_renaming(self, name: str, aliases: Sequence[str], upgrade: Upgrade | None) -> None:
+        if isinstance(aliases, str):
+            raise Invalid(f"type {name}: aliases: give a list, like [{quoted(aliases)}]")
+        if upgrade is not None and (not callable(upgrade) or inspect.iscoroutinefunction(upgrade)):
+            raise Invalid(f"type {name}: upgrade: give a plain function from old arguments to new ones")
+        names = [name, *aliases]
+        for each in names:
+            if names.count(check_name("type", each)) > 1:
+                raise Invalid(f'type {name}: aliases: it has the name "{each}" twice')
+            if each in self.types and self.types[each].name != name:
+                raise Invalid(f'type {name}: "{each}" is a name of type {self.types[each].name} already')
+
     def _check_references(self, declared: Declared) -> None:
         try:
             for kind in ("queue", "limit"):
@@ -219,10 +257,11 @@ class App:
         except Invalid as error:
             raise Invalid(f"type {declared.name}: {error}") from None
 
-    def _declare(self, kind: Kind, name: str, settings: Mapping[str, object]) -> None:
+    def _declare(self, kind: Kind, name: str, settings: Mapping[str, object]) -> Declared:
         if (kind, check_name(kind, name)) in self._declared:
             raise Invalid(
                 f'app {self.name} has a {kind} named "{name}" already: give one of them another `name`'
             )
         defaults = layers.declared_defaults(self.name, kind, name, by_name(settings))
-        self._declared[kind, name] = Declared(kind=kind, name=name, defaults=defaults)
+        declared = self._declared[kind, name] = Declared(kind=kind, name=name, defaults=defaults)
+        return declared

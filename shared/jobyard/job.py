@@ -62,8 +62,10 @@ class Job(Generic[R]):
         return (standing.has_ended or self._is_another(standing)) if standing else not self._uncommitted
 
     def _is_another(self, standing: Standing | api.Job) -> bool:
-        claimed = self._client.app, self._claimed_type
-        return self._claimed_type is not None and (standing.app, standing.type) != claimed
+        names = self._claimed_type, *self._signature.aliases
+        return self._claimed_type is not None and (
+            standing.app != self._client.app or standing.type not in names
+        )
 
     def _own(self, standing: S | None) -> S:
         if not standing or self._is_another(standing):
@@ -74,7 +76,8 @@ class Job(Generic[R]):
     async def info(self) -> JobInfo[R]:
         """The job as it stands now. One that was enqueued in a transaction is `NotFound` until the commit."""
         self._check_is_real()
-        return info_of(self._own(await self._client.job(self.id)), self._signature)
+        job = self._own(await self._client.job(self.id))
+        return info_of(job, self._signature.under(job.type))
 
     async def cancel(self, note: str | None = None) -> None:
         """Takes a waiting job out, or tells a running one to stop. Raises `Conflict` if it has ended."""

@@ -32,17 +32,18 @@ _IMMUTABLE = (str, bytes, int, float, type(None))
 
 
 class JobType(Named, Generic[P, R]):
-    def __init__(self, client: Client, name: str, handler: Callable[..., Any]) -> None:
+    def __init__(self, client: Client, name: str, handler: Callable[..., Any], signature: Signature) -> None:
         super().__init__(name)
         self.handler = handler
         self.is_coroutine = inspect.iscoroutinefunction(handler)
-        self.signature = Signature(name, handler)
+        self.signature = signature
         self.__doc__ = handler.__doc__
         self._client = client
         self._given: dict[str, Any] = {}
         self._template = NewJob(app=client.app, type=name)
         self._conn: object = None
         self._checks: tuple[Check, ...] = ()
+        self._is_task = False
 
     def __repr__(self) -> str:
         return f"<job type {self._client.app}.{self.name}>"
@@ -56,6 +57,9 @@ class JobType(Named, Generic[P, R]):
         changed = copy.copy(self)
         changed._conn = options.pop("conn", self._conn)
         changed._given = given = self._given | by_name(options)
+        for name, own in (("tenant", None), ("owner", self.name)) if self._is_task else ():
+            if given.get(name) not in (None, own):
+                raise Invalid(f"{name}: to enqueue {self.name} is to run that task now, which decides this")
         if type(given.get("key")) is int:
             given["key"] = str(given["key"])
         if isinstance(parents := given.get("depends_on"), Iterable) and not isinstance(parents, str):
@@ -98,6 +102,12 @@ class JobType(Named, Generic[P, R]):
             raise Invalid(f"{job_id!r} is not a job's id: {error}") from None
         return Job(self._client, self.signature, job_id, existing=True, _claimed_type=self.name)
 
+    def _under(self, alias: str) -> Self:
+        """What runs the jobs that were enqueued under an old name."""
+        renamed = copy.copy(self)
+        renamed.signature = self.signature.under(alias)
+        return renamed
+
     def _traceparent(self) -> str | None:
         return self._template.traceparent if "traceparent" in self._given else Running.traceparent()
 
@@ -105,7 +115,7 @@ class JobType(Named, Generic[P, R]):
         job = copy.copy(self._template)
         job.args = Raw(self.signature.encode_args(args, kwargs))
         job.traceparent = traceparent_of(span) if span else self._traceparent()
-        if parent := Running.host():
+        if not self._is_task and (parent := Running.host()):
             for name in _INHERITED:
                 if name not in self._given:
                     setattr(job, name, getattr(parent.lease, name))

@@ -1,8 +1,10 @@
 """A handler's parameters and return type: how its arguments are checked, written and read."""
 
+import copy
 import inspect
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -16,12 +18,21 @@ from jobyard.values import check_unchanged, encode_value
 
 _Parameter = inspect.Parameter
 
+Upgrade = Callable[[dict[str, Any]], Mapping[str, Any]]
+
 
 class Signature:
     """Annotations are read on first use, so they may name classes that the module defines later."""
 
-    def __init__(self, name: str, handler: Callable[..., Any]) -> None:
-        self._name, self._handler = name, handler
+    def __init__(
+        self,
+        name: str,
+        handler: Callable[..., Any],
+        aliases: Sequence[str] = (),
+        upgrade: Upgrade | None = None,
+    ) -> None:
+        self._name, self._handler, self.aliases, self.upgrade = name, handler, tuple(aliases), upgrade
+        self._is_of_alias = False
         self._its_arguments = f"the arguments of {name}"
         parameters = list(inspect.signature(handler).parameters.values())
         if not parameters or parameters[0].kind > _Parameter.POSITIONAL_OR_KEYWORD:
@@ -47,13 +58,33 @@ class Signature:
                 raise Invalid(f"{self._its_arguments}: too many are given by position")
             kwargs = dict(zip(names, args, strict=True)) | kwargs
         encoded = encode_value(kwargs, self._its_arguments)
-        if (arriving := self.decode_args(encoded)) != kwargs:
+        if (arriving := self._decoded(encoded)) != kwargs:
             for name, arrives in arriving.items():
                 check_unchanged(kwargs[name], arrives, f"{self._its_arguments}: {name}")
         return encoded
 
     def decode_args(self, encoded: bytes | Raw) -> dict[str, Any]:
         """Arguments that were left out stay out, so that the handler's own defaults apply."""
+        if not self.upgrade:
+            return self._decoded(encoded)
+        if not self._is_of_alias:
+            with suppress(Invalid):
+                return self._decoded(encoded)
+        try:
+            upgraded = dict(self.upgrade(decode(encoded, dict[str, Any])))
+        except Exception as error:
+            raise Invalid(f"{self._its_arguments}: its upgrade raised {error!r}") from error
+        return self._decoded(encode_value(upgraded, self._its_arguments))
+
+    def under(self, name: str) -> "Signature":
+        """For the jobs that were enqueued under this one of the type's names."""
+        if name not in self.aliases:
+            return self
+        renamed = copy.copy(self)
+        renamed._is_of_alias = True
+        return renamed
+
+    def _decoded(self, encoded: bytes | Raw) -> dict[str, Any]:
         if not self._named and len(encoded) == 2:
             return {}
         try:
@@ -65,6 +96,9 @@ class Signature:
             if value is not UNSET:
                 given[name] = value
         return given
+
+    def encode_result(self, result: object) -> bytes:
+        return encode_value(result, "the result")
 
     def decode_result(self, encoded: Raw) -> Any:
         try:

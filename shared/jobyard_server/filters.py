@@ -1,6 +1,6 @@
 """Turns a filter on jobs into SQL. Users' text only ever goes into parameters."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Self
@@ -76,9 +76,14 @@ class Where:
         unfinished = "started_at" if verb == "retry" else "created_at"
         return self.add(f"coalesce(finished_at, {unfinished}) <= $as_of", as_of=moment)
 
-    def matching(self, wanted: JobFilter) -> Self:
-        """All but what `Situation.narrowed` adds: the task, and the rest of one of the `PASSING_REASONS`."""
-        for column in ("app", "type", "tenant", "queue", "key"):
+    def matching(self, wanted: JobFilter, aliases: Collection[str] = ()) -> Self:
+        """All but what `Situation.narrowed` adds: the task, and the rest of one of the `PASSING_REASONS`.
+
+        `aliases` are the earlier names of the filter's type.
+        """
+        if wanted.type:
+            self.one_of("type", [wanted.type, *aliases])
+        for column in ("app", "tenant", "queue", "key"):
             if (value := getattr(wanted, column)) is not None:
                 self.one_of(column, [value])
         if wanted.states == ["completed"]:

@@ -86,11 +86,11 @@ class Gates:
         self, catalog: Catalog, now: datetime, starts: Starts, running: Iterable[tuple[str, str]]
     ) -> None:
         self._catalog, self._now, self._starts = catalog, now, starts
-        self._by_tenant = Counter(running if catalog.has_gates else ())
+        self._by_tenant: Counter[tuple[str, str]] = Counter()
         self._by_type: Counter[str] = Counter()
         self._reserved: Counter[tuple[str, str | None]] = Counter()
-        for (type, _), count in self._by_tenant.items():
-            self._by_type[type] += count
+        for (type, tenant), count in Counter(running if catalog.has_gates else ()).items():
+            self.note_running(type, tenant, count)
 
     def pause(self, type: str, queue: str | None) -> Passage:
         return min(
@@ -105,17 +105,21 @@ class Gates:
             return OPEN
         settings = defined.settings
         most = _concurrency(
-            0 if settings.tenant_concurrency == 0 else settings.concurrency, self._by_type[type]
+            0 if settings.tenant_concurrency == 0 else settings.concurrency,
+            self._by_type[defined.alias_of or type],
         )
         return min(self.pause(type, queue), most, self._rate(settings.limit, None), key=_room)
 
     def for_tenant(self, type: str, queue: str | None, tenant: str) -> Passage:
         if not (self._catalog.has_gates and (defined := self._catalog.types.get(type))):
             return OPEN
-        most = _concurrency(defined.settings.tenant_concurrency, self._by_tenant[type, tenant])
+        most = _concurrency(
+            defined.settings.tenant_concurrency, self._by_tenant[defined.alias_of or type, tenant]
+        )
         return min(self.for_all(type, queue), most, self._rate(defined.settings.limit, tenant), key=_room)
 
     def note_running(self, type: str, tenant: str, jobs: int = 1) -> None:
+        type = self._catalog.current_name(type)
         self._by_type[type] += jobs
         self._by_tenant[type, tenant] += jobs
 

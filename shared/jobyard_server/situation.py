@@ -90,8 +90,15 @@ class Situation:
 
     async def narrowed(self, connection: Connection, where: Where, wanted: JobFilter) -> Where:
         """To the jobs that also match the filter at this moment."""
-        where = where.matching(wanted)
         catalogs = [each for app, each in self.catalogs.items() if wanted.app in (None, app)]
+        aliases = {alias for each in catalogs for alias in each.aliases_of(wanted.type or "")}
+        where = where.matching(wanted, aliases)
+        if aliases and not wanted.app:
+            # In another app, the same name may be that of an unrelated type.
+            names = [
+                f"{each.app}.{alias}" for each in catalogs for alias in each.aliases_of(wanted.type or "")
+            ]
+            where.add("type = $type OR app || '.' || type = ANY ($aliases)", type=wanted.type, aliases=names)
         if wanted.task:
             where.one_of(
                 "task_id", [each.tasks[wanted.task].id for each in catalogs if wanted.task in each.tasks]

@@ -1,6 +1,6 @@
 """Checks a job's arguments against the schema that its handler's signature declared."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import lru_cache
@@ -57,16 +57,17 @@ _Arguments: Any = validators.extend(  # type: ignore[no-untyped-call]
 
 
 @lru_cache(maxsize=1024)
-def _validator(schema: bytes) -> Any:
+def _validator(schema: bytes | str) -> Any:
     # With a registry of its own, it never fetches a reference.
     return _Arguments(msgspec.json.decode(schema), registry=Registry())
 
 
-def check_arguments(job: NewJob, schema: bytes | None) -> None:
+def check_arguments(job: NewJob, schema: bytes | None, earlier_schemas: Sequence[str] = ()) -> None:
+    """Arguments that fit an earlier schema pass too, since the handler upgrades those."""
     job.check_args()
     args = decode(job.args, dict[str, Any])
     errors = list(islice(_validator(schema).iter_errors(args), 20)) if schema else []
-    if not errors:
+    if not errors or any(_validator(each).is_valid(args) for each in earlier_schemas):
         return
     # A misspelt name also leaves a required one missing, and is the better thing to be told.
     error = next((each for each in errors if each.validator == "additionalProperties"), None) or best_match(

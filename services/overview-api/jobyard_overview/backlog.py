@@ -16,12 +16,16 @@ sql = Statements(__file__)
 async def backlogs(
     connection: Connection, situation: Situation, where: Where
 ) -> dict[tuple[str, str], Backlog]:
-    """By app and type. It plays the starts through the situation's gates, which uses the situation up."""
+    """By app and type. The jobs of an alias count for its type.
+
+    It plays the starts through the situation's gates, which uses the situation up.
+    """
     found: defaultdict[tuple[str, str], Backlog] = defaultdict(Backlog)
     values = where.values | {"gated_types": situation.types_gated_by_tenant()}
     for bucket in await sql.buckets.filled(where=str(where)).rows(connection, **values):
         app, type, tenant = bucket["app"], bucket["type"], bucket["tenant"] or ""
-        backlog = found[app, type]
+        catalog = situation.catalogs.get(app)
+        backlog = found[app, catalog.current_name(type) if catalog else type]
         if bucket["state"] == "running":
             backlog.running_slots += bucket["slots_taken"]
             backlog.running_jobs += bucket["jobs"]

@@ -39,7 +39,10 @@ async def views(
             schema = decode(defined.args_schema, dict) if defined.args_schema else None
             shaped.append(
                 TypeView(
-                    **_layers(catalog, defined), **_pause(caller.pause_of(defined, now)), args_schema=schema
+                    **_layers(catalog, defined),
+                    **_pause(caller.pause_of(defined, now)),
+                    args_schema=schema,
+                    alias_of=defined.alias_of,
                 )
             )
         elif defined.kind == "queue":

@@ -139,5 +139,9 @@ class Turn:
         known = self.changes.catalog.tasks_by_id
         if deleted := {job.task_id for job in among if job.task_id and job.task_id not in known}:
             self.changes.orphaned_runs = await jobs.unfinished_runs(await self.written(), deleted)
-        keys = {key for job in among if (key := twin_key(job.type, job.tenant, job.unique_key))}
-        return await jobs.twins(await self.written(), self.app, keys) if keys else {}
+        keys = {
+            key
+            for job in among
+            if (key := twin_key(self.changes.catalog, job.type, job.tenant, job.unique_key))
+        }
+        return await jobs.twins(await self.written(), self.changes.catalog, keys) if keys else {}

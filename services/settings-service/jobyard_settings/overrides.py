@@ -43,9 +43,16 @@ async def change_settings(save: Save, request: ChangeSettings) -> Differences:
 def _new_overrides(catalog: Catalog, request: ChangeSettings) -> list[tuple[Defined[Any], dict[str, Any]]]:
     """Each definition whose overrides would change, with the new ones. Raises if any is invalid."""
     wanted = {(each.kind, each.name): each for each in request.overrides}
+    for kind, name in list(wanted):
+        if kind == "type" and (current := catalog.current_name(name)) != name:
+            override = wanted.pop((kind, name))
+            if wanted.setdefault((kind, current), override).values != override.values:
+                raise Invalid(f"type {name} is an old name of {current}: give overrides for only one of them")
     if request.clear_others:
         cleared = (
-            Override(kind=each.kind, name=each.name, replace=True) for each in catalog if each.overrides
+            Override(kind=each.kind, name=each.name, replace=True)
+            for each in catalog
+            if each.overrides and not each.alias_of
         )
         wanted = {(each.kind, each.name): each for each in cleared} | wanted
     changed = []

@@ -40,7 +40,8 @@ async def delete_queue(save: Save, request: DeleteQueue) -> None:
 
 
 async def set_pause(save: Save, request: SetPause) -> None:
-    catalog, kind, name = save.catalog, request.kind, request.name
+    catalog, kind = save.catalog, request.kind
+    name = catalog.current_name(request.name) if kind == "type" else request.name
     if not (defined := catalog.of_kind(kind).get(name)):
         raise NotFound(unknown(kind, name, catalog.of_kind(kind)))
     now = await save.connection.fetchval("SELECT clock_timestamp()")

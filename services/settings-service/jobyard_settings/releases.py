@@ -15,6 +15,7 @@ from jobyard.names import check_name
 from jobyard_server.catalog.tenant_lanes import apply_pending_changes
 from jobyard_server.database.pool import Database, Lock
 from jobyard_server.database.statements import Statements
+from jobyard_settings import aliases
 from jobyard_settings.replies import once
 
 log = logging.getLogger(__name__)
@@ -26,8 +27,8 @@ async def declare(database: Database, app: str, declaration: Declaration, *, ahe
     check_name("app", app)
     for declared in declaration.definitions:
         layers.declared_defaults(app, declared.kind, declared.name, declared.defaults)
-    types = [declared.name for declared in declaration.definitions if declared.kind == "type"]
-    type_names = set(types)
+    types = declaration.type_names()
+    type_names = {declared.name for declared in declaration.definitions if declared.kind == "type"}
     for declared in declaration.definitions:
         if declared.kind == "task" and declared.name not in type_names:
             raise Invalid(f"task {declared.name}: a task from code needs a type of the same name")
@@ -73,13 +74,14 @@ async def _put_in_force(connection: Connection, app: str) -> None:
     """Where several releases declare a name, the newest wins. A name that none declares stays as it was."""
     running = await sql.mark_in_force.rows(connection, app=app)
     definitions: dict[tuple[str, str], dict[str, Any]] = {}
+    stored = await aliases.stored_types(connection, app)
     for row in oldest_first(running):
-        own = decode(row["declaration"], Declaration).definitions
+        release = decode(row["declaration"], Declaration)
         # A task that has become a plain type goes at once, or its enqueues would be taken for "run now".
-        for name in (declared.name for declared in own if declared.kind == "type"):
+        for name in release.type_names():
             definitions.pop(("task", name), None)
-        for declared in own:
-            definitions[declared.kind, declared.name] = {
+        for declared in release.definitions:
+            own = {
                 "kind": declared.kind,
                 "name": declared.name,
                 "release": row["release"],
@@ -87,8 +89,12 @@ async def _put_in_force(connection: Connection, app: str) -> None:
                 # As text, because jsonb would refuse a default value that holds NUL.
                 "args_schema": declared.args_schema and encode(declared.args_schema).decode(),
             }
+            for each in aliases.with_aliases(declared, own, stored):
+                definitions[declared.kind, each["name"]] = each
     version = await sql.raise_version.value(connection, app=app)
     await sql.define.rows(connection, app=app, version=version, definitions=list(definitions.values()))
+    await aliases.take_over(connection, app, list(definitions.values()), stored)
+    await aliases.keep_in_step(connection, app, version)
     await apply_pending_changes(connection, app, version)
     if running:
         tasks, types = (

@@ -31,11 +31,13 @@ SELECT release, rank, version, declaration FROM marked WHERE in_force
 UPDATE jobyard.apps SET version = version + 1 WHERE name = $app RETURNING version
 
 -- name: define
-INSERT INTO jobyard.definitions AS old (app, kind, name, release, defaults, args_schema, revision)
-SELECT $app, kind, name, release, defaults, args_schema::json, $version
-FROM jsonb_to_recordset($definitions) d (kind text, name text, release text, defaults jsonb, args_schema text)
+INSERT INTO jobyard.definitions AS old (app, kind, name, release, defaults, args_schema, earlier_args_schemas, alias_of, revision)
+SELECT $app, kind, name, release, defaults, args_schema::json, coalesce(earlier_args_schemas, '{}'), alias_of, $version
+FROM jsonb_to_recordset($definitions)
+    d (kind text, name text, release text, defaults jsonb, args_schema text, earlier_args_schemas text[], alias_of text)
 ON CONFLICT (app, kind, name) DO UPDATE
 SET release = excluded.release, defaults = excluded.defaults, args_schema = excluded.args_schema,
+    earlier_args_schemas = excluded.earlier_args_schemas, alias_of = excluded.alias_of,
     revision = excluded.revision, changed_at = excluded.changed_at, retired = false, deleted = false,
     id = CASE WHEN old.deleted THEN excluded.id ELSE old.id END
 WHERE (old.release IS DISTINCT FROM excluded.release OR old.retired) AND old.creator IS NULL

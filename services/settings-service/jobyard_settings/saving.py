@@ -21,6 +21,7 @@ from jobyard_server.catalog.defined import Defined
 from jobyard_server.catalog.loading import Catalogs
 from jobyard_server.catalog.tenant_lanes import apply_pending_changes
 from jobyard_server.database.statements import Statements
+from jobyard_settings.aliases import keep_in_step
 
 sql = Statements(__file__)
 
@@ -62,6 +63,8 @@ async def saving(connection: Connection, catalogs: Catalogs, app: str, edit: Edi
     save = Save(connection, known[app], edit)
     yield save
     if save.records:
+        if any(record.kind == "type" for record in save.records):
+            await keep_in_step(connection, app, save.revision)
         await apply_pending_changes(connection, app, save.revision)
         await audit(connection, save.records)
         events = [_event(record, save.revision) for record in save.records]

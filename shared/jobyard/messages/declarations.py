@@ -23,6 +23,8 @@ class Declared(Strict, kw_only=True):
     name: Name
     defaults: Annotated[dict[str, Any], Meta(description="The settings that the code gives")] = {}
     args_schema: Annotated[dict[str, Any] | None, Meta(description="A JSON Schema of the arguments")] = None
+    aliases: Annotated[list[Name], Meta(description="A type's earlier names, whose jobs it runs too")] = []
+    upgrades: Annotated[bool, Meta(description="Whether a type also takes its earlier arguments")] = False
 
 
 class Declaration(Strict, kw_only=True):
@@ -37,6 +39,18 @@ class Declaration(Strict, kw_only=True):
     def of(cls, version: str | None, definitions: list[Declared]) -> "Declaration":
         release = hashlib.sha256(encode([version, definitions])).hexdigest()[:12]
         return cls(release=release, version=version, definitions=definitions)
+
+    def type_names(self) -> list[str]:
+        """With their aliases. Raises `Invalid` if two types claim one name."""
+        owners: dict[str, str] = {}
+        for declared in self.definitions:
+            if declared.kind != "type" and (declared.aliases or declared.upgrades):
+                raise Invalid(f"{declared.kind} {declared.name}: only a type has aliases, or upgrades")
+            for name in (declared.name, *declared.aliases) if declared.kind == "type" else ():
+                if name in owners:
+                    raise Invalid(f'type {declared.name}: "{name}" is a name of type {owners[name]} already')
+                owners[name] = declared.name
+        return list(owners)
 
     def pack(self) -> bytes:
         """As one request, with a key of its own."""

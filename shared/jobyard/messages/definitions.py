@@ -50,6 +50,7 @@ class QueueView(Pausable, kw_only=True):
 
 class TypeView(Pausable, kw_only=True):
     args_schema: Values | None
+    alias_of: Annotated[str | None, Meta(description="For an old name of a type, its current one")] = None
 
 
 class TaskView(Definition, kw_only=True):

@@ -82,6 +82,17 @@ class Catalog:
             raise Invalid(unknown("type", name, self.types, HOW_TO_DECLARE))
         return self.types[name]
 
+    def current_name(self, type: str) -> str:
+        """A job keeps the name under which it was enqueued, which may since have become an alias."""
+        defined = self.types.get(type)
+        return (defined and defined.alias_of) or type
+
+    def other_names(self, type: str) -> Sequence[str]:
+        return self.types[type].other_names if type in self.types else ()
+
+    def aliases_of(self, type: str) -> Sequence[str]:
+        return self.other_names(type) if self.current_name(type) == type else ()
+
     def queue(self, name: str) -> Defined[QueueSettings]:
         if name not in self.queues:
             raise Invalid(unknown("queue", name, self.queues))
@@ -101,7 +112,9 @@ class Catalog:
 
     def may_run(self, type: str, release: str, only: Collection[str] | None, *, newest_only: bool) -> bool:
         """Whether a server of this release, which takes `only` these types if any, may run such a job."""
-        if type not in self.releases.get(release, ()) or (only is not None and type not in only):
+        if type not in self.releases.get(release, ()):
+            return False
+        if only is not None and type not in only and self.current_name(type) not in only:
             return False
         return not newest_only or release == self.types[type].release
 
@@ -191,7 +204,8 @@ class Catalog:
 
     def _defined(self, row: Row) -> Defined[Any]:
         pause = row["pause"] and convert(row["pause"], Pause)
-        return Defined(**self._facts(row), pause=pause, lanes_per_tenant=row["lanes_per_tenant"])
+        names = ("lanes_per_tenant", "alias_of", "other_names", "earlier_args_schemas")
+        return Defined(**self._facts(row), pause=pause, **{name: row[name] for name in names})
 
     def _resolved(self, defined: D) -> D:
         """Works out its settings in force. If its overrides are invalid, those are its defaults."""

@@ -1,11 +1,13 @@
 """One definition, as a catalog holds it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 
+from jobyard.errors import Malformed
 from jobyard.messages.changes import Pause
-from jobyard.messages.jobs import Content
+from jobyard.messages.jobs import Content, NewJob
 from jobyard.messages.settings import Kind, Settings, TaskSettings
 
 S = TypeVar("S", bound=Settings)
@@ -24,6 +26,11 @@ class Defined(Generic[S]):
     revision: int = 0
     release: str | None = None
     args_schema: bytes | None = None
+    earlier_args_schemas: Sequence[str] = ()
+    """For a type that upgrades arguments: those that old producers may still go by."""
+    alias_of: str | None = None
+    """For an old name of a type: its current one. Both have the same settings, and share their limits."""
+    other_names: Sequence[str] = ()
     pause: Pause | None = None
     lanes_per_tenant: bool = False
     """For a queue: its `per_tenant` as it is in force, which changes only while the queue is empty."""
@@ -45,3 +52,13 @@ class Task(Defined[TaskSettings]):
     """None for a task from code."""
     retired: bool
     changed_at: datetime
+
+    def check_run(self, job: NewJob, *, is_from_handler: bool = False) -> None:
+        """For an enqueue of a task from code. Refuses the options that its run would not get.
+
+        A handler's client may send that handler's own tenant and owner with every job.
+        """
+        decided = {} if is_from_handler else {"tenant": None, "owner": self.name}
+        for name, own in (decided | {"queue": self.settings.queue or job.queue}).items():
+            if getattr(job, name) not in (None, own):
+                raise Malformed(f"{name}: to enqueue {job.type} is to run that task now, which decides this")

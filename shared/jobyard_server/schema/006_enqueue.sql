@@ -202,6 +202,28 @@ BEGIN
     RETURN (app, type, args, checked, task_id);
 END $$;
 
+-- Refuses the options that the run of a task from code would not get. A handler's client may send that handler's own
+-- tenant and owner with every job.
+CREATE FUNCTION jobyard.check_run_options(entry jobyard.entry, parent bigint) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    wrong text;
+BEGIN
+    SELECT CASE
+        WHEN entry.options ? 'tenant' AND parent IS NULL THEN 'tenant'
+        WHEN entry.options ->> 'owner' <> entry.type AND parent IS NULL THEN 'owner'
+        -- By now, an entry that named no queue has its type's.
+        WHEN entry.options ->> 'queue' <> coalesce(of_task, of_type) AND entry.options ->> 'queue' IS DISTINCT FROM of_type
+            THEN 'queue'
+    END INTO wrong
+    FROM jobyard.definitions task JOIN jobyard.definitions type USING (app, name), LATERAL (
+        SELECT (task.defaults || task.overrides) ->> 'queue', (type.defaults || type.overrides) ->> 'queue'
+    ) queues (of_task, of_type)
+    WHERE task.id = entry.task_id AND type.kind = 'type';
+    IF wrong IS NOT NULL THEN
+        PERFORM jobyard.refuse(format('%s: to enqueue %s is to run that task now, which decides this', wrong, entry.type));
+    END IF;
+END $$;
+
 -- Appending -----------------------------------------------------------------------------------------------
 
 -- The unfinished job, or the entry, that has this entry's `unique` key or is its task's run.
@@ -255,6 +277,9 @@ BEGIN
     ids := '{}';
     existing := '{}';
     FOREACH entry IN ARRAY entries LOOP
+        IF entry.task_id IS NOT NULL THEN
+            PERFORM jobyard.check_run_options(entry, parent);
+        END IF;
         IF entry.options ?| '{ref, depends_on}' THEN
             refs := coalesce(refs, jobyard.checked_refs(entries), '{}');
             IF entry.options ? 'depends_on' THEN
@@ -336,6 +361,9 @@ BEGIN
                 caller), 'insufficient_privilege');
         END IF;
         entries := jobyard.checked_entries(jobs::json);
+        IF jobs ~ '"(tenant|owner|queue)"' THEN
+            PERFORM jobyard.check_run_options(entry, parent) FROM unnest(entries) entry WHERE entry.task_id IS NOT NULL;
+        END IF;
         IF jobs ~ '"(ref|depends_on)"' THEN
             PERFORM jobyard.checked_refs(entries);
         END IF;
@@ -355,4 +383,5 @@ ALTER FUNCTION jobyard.enqueue_many SET enable_seqscan = off SET jit = off SET p
 ALTER FUNCTION jobyard.try_enqueue SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan;
 
 REVOKE ALL ON FUNCTION jobyard.inbox_arrivals, jobyard.scoped_key, jobyard.was_made_for, jobyard.job_with_key,
-    jobyard.keeping_lock, jobyard.keep_dependencies, jobyard.not_kept, jobyard.checked_args, jobyard.twin_of FROM PUBLIC;
+    jobyard.keeping_lock, jobyard.keep_dependencies, jobyard.not_kept, jobyard.checked_args, jobyard.check_run_options,
+    jobyard.twin_of FROM PUBLIC;

@@ -45,7 +45,8 @@ async def get_type(call: Call) -> TypeView:
 async def get_backlog(call: Call, query: BacklogQuery) -> Backlog:
     """For autoscalers."""
     catalog = (await find(call, "type", query.type) if query.type else await find(call, "app"))[0]
-    where = call.caller.jobs().matching(JobFilter(app=catalog.app, type=query.type, system=True))
+    wanted = JobFilter(app=catalog.app, type=query.type, system=True)
+    where = call.caller.jobs().matching(wanted, catalog.aliases_of(query.type or ""))
     async with call.backend.database.snapshot() as connection:
         situation = await Situation.read(connection, {catalog.app: catalog})
         parts = (await backlogs(connection, situation, where)).values()

@@ -7,7 +7,7 @@ import time
 import asyncpg
 
 from jobyard import limits
-from jobyard.errors import Conflict, Forbidden, Invalid, Malformed, NotFound, Refused, Unavailable
+from jobyard.errors import Conflict, Forbidden, Invalid, NotFound, Refused, Unavailable
 from jobyard.messages import subjects
 from jobyard.messages.api import Batch, BatchIds, Job
 from jobyard.messages.codec import encode
@@ -191,15 +191,9 @@ def check_job(caller: Caller, catalog: Catalog, job: NewJob, *, as_task: bool = 
     if not as_task and (task := catalog.task_from_code(job.type)):
         if not caller.sees(task):
             raise Forbidden(f"to enqueue {job.type} is to run that task now, which this token may not")
-        for name, own in (
-            ("tenant", None),
-            ("owner", task.name),
-            ("queue", task.settings.queue or job.queue),
-        ):
-            if getattr(job, name) not in (None, own):
-                raise Malformed(f"{name}: to enqueue {job.type} is to run that task now, which decides this")
+        task.check_run(job)
     caller.claim_tenant(job)
-    check_arguments(job, defined.args_schema)
+    check_arguments(job, defined.args_schema, defined.earlier_args_schemas)
     assign_lane(catalog, job)
     if not as_task:
         caller.check_may_hold_up(catalog, job.queue)

@@ -63,7 +63,9 @@ async def export_overrides(call: Call) -> Overrides:
     call.caller.check_may_change(catalog.own)
     sections = {
         section: {
-            name: each.overrides for name, each in sorted(catalog.of_kind(kind).items()) if each.overrides
+            name: each.overrides
+            for name, each in sorted(catalog.of_kind(kind).items())
+            if each.overrides and not each.alias_of
         }
         for section, kind in SECTIONS.items()
     }

@@ -6,6 +6,8 @@ from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
 
+from msgspec import structs
+
 from jobyard.errors import Conflict, Forbidden, Invalid, Refused
 from jobyard.messages.jobs import Accepted, Enqueue, NewJob, Origin, check_refs, in_entry
 from jobyard_scheduler.rules import lanes, tasks
@@ -15,11 +17,12 @@ from jobyard_scheduler.rules.job import Job
 from jobyard_scheduler.rules.new_jobs import as_run, make_job
 from jobyard_scheduler.rules.runs import begin_run
 from jobyard_scheduler.rules.transitions import end, wait
+from jobyard_server.catalog.catalog import Catalog
 from jobyard_server.catalog.queueing import assign_lane
 from jobyard_server.idempotency import scoped_key
 
 TwinKey = tuple[str, str, str]
-"""Type, tenant and unique key."""
+"""The type's current name, tenant and unique key."""
 
 
 class InboxEntry(NamedTuple):
@@ -37,8 +40,8 @@ class InboxEntry(NamedTuple):
     """Why it cannot be read, though the SQL functions let it in."""
 
 
-def twin_key(type: str, tenant: str | None, unique: str | None) -> TwinKey | None:
-    return (type, tenant or "", unique) if unique else None
+def twin_key(catalog: Catalog, type: str, tenant: str | None, unique: str | None) -> TwinKey | None:
+    return (catalog.current_name(type), tenant or "", unique) if unique else None
 
 
 class SentKey(NamedTuple):
@@ -73,6 +76,14 @@ def key_of_job(new: NewJob, origin: Origin) -> SentKey | None:
     return SentKey(origin.caller, new.idempotency_key, [new]) if new.idempotency_key else None
 
 
+def keys_under_other_names(catalog: Catalog, new: NewJob, origin: Origin) -> list[SentKey]:
+    """A job's key holds across a rename of its type."""
+    if not new.idempotency_key:
+        return []
+    renamed = (structs.replace(new, type=name) for name in catalog.other_names(new.type))
+    return [SentKey(origin.caller, new.idempotency_key, [each]) for each in renamed]
+
+
 def _key_of_request(request: Enqueue) -> SentKey:
     return SentKey(request.origin.caller, request.key, request.jobs)
 
@@ -96,6 +107,8 @@ class Admission:
         check_refs(request.jobs)
         for index, new in enumerate(request.jobs):
             try:
+                if task := self.changes.catalog.task_from_code(new.type):
+                    task.check_run(new, is_from_handler=bool(request.origin.parent))
                 self._check(new, request.origin)
             except Refused as refusal:
                 raise in_entry(refusal, index, len(request.jobs)) from None
@@ -157,11 +170,14 @@ class Admission:
             _check_parents(new, self.known, catalog.app)
 
     def _earlier(self, new: NewJob, origin: Origin) -> int | None:
-        if (sent := key_of_job(new, origin)) and (repeat := self.receipts.get(sent.scoped)):
-            return repeat.ids[0]
-        if task := self.changes.catalog.task_from_code(new.type):
+        catalog = self.changes.catalog
+        if sent := key_of_job(new, origin):
+            for each in (sent, *keys_under_other_names(catalog, new, origin)):
+                if repeat := self.receipts.get(each.scoped):
+                    return repeat.ids[0]
+        if task := catalog.task_from_code(new.type):
             return tasks.state_of(self.changes, task).run_id
-        key = twin_key(new.type, new.tenant, new.unique)
+        key = twin_key(catalog, new.type, new.tenant, new.unique)
         return self.twins.get(key) if key else None
 
     def _keep_receipt(self, new: NewJob, origin: Origin, job_id: int) -> None:
@@ -190,7 +206,7 @@ class Admission:
             lanes.join(changes, job)
             end(changes, job, "skipped", "dependency")
             return
-        if key := twin_key(job.type, job.tenant, job.unique_key):
+        if key := twin_key(changes.catalog, job.type, job.tenant, job.unique_key):
             self.twins[key] = job.id
         if job.task_id:
             begin_run(changes, changes.catalog.tasks_by_id[job.task_id], job)

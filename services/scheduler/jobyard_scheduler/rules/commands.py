@@ -94,7 +94,7 @@ def retry(changes: Changes, job: Job, twins: dict[TwinKey, int], *, keep_paused:
         changes.retried.append(job.id)
     lanes.join(changes, job)
     wait(changes, job)
-    if key := twin_key(job.type, job.tenant, job.unique_key):
+    if key := twin_key(changes.catalog, job.type, job.tenant, job.unique_key):
         twins[key] = job.id
     if task := _task_of(changes, job):
         tasks.run_made(changes, task, job)
@@ -103,7 +103,7 @@ def retry(changes: Changes, job: Job, twins: dict[TwinKey, int], *, keep_paused:
 
 
 def _obstacle_to_retry(changes: Changes, job: Job, twins: dict[TwinKey, int]) -> str | None:
-    key = twin_key(job.type, job.tenant, job.unique_key)
+    key = twin_key(changes.catalog, job.type, job.tenant, job.unique_key)
     if key and twins.get(key, job.id) != job.id:
         return f"job {twins[key]} has the same unique key and is not finished"
     task = _task_of(changes, job)

@@ -3,7 +3,14 @@
 from jobyard.errors import Refused
 from jobyard.messages.jobs import Accepted, Enqueue, NewJob, Origin
 from jobyard_scheduler.agenda import MOST_JOBS, Request
-from jobyard_scheduler.rules.admission import Admission, InboxEntry, key_of_job, sent_keys, twin_key
+from jobyard_scheduler.rules.admission import (
+    Admission,
+    InboxEntry,
+    key_of_job,
+    keys_under_other_names,
+    sent_keys,
+    twin_key,
+)
 from jobyard_scheduler.store import inbox, jobs, receipts
 from jobyard_scheduler.turn import Turn
 from jobyard_server.catalog.catalog import Catalog
@@ -70,12 +77,18 @@ async def _prepare(turn: Turn, entries: list[InboxEntry], requests: list[Enqueue
     arriving = [*(new for request in requests for new in request.jobs), *(entry.job for entry in entries)]
     keys = sent_keys(requests) if turn.opening.has_repeats else []
     keys += [sent for entry in entries if (sent := key_of_job(entry.job, entry.origin))]
-    unique = {key for new in arriving if new.unique and (key := twin_key(new.type, new.tenant, new.unique))}
+    catalog = turn.changes.catalog
+    keyed = [(new, each.origin) for each in requests for new in each.jobs if new.idempotency_key]
+    for new, origin in (*keyed, *((entry.job, entry.origin) for entry in entries)):
+        keys += keys_under_other_names(catalog, new, origin)
+    unique = {
+        key for new in arriving if new.unique and (key := twin_key(catalog, new.type, new.tenant, new.unique))
+    }
     connection = await (turn.written() if unique else turn.connection())
     admission = Admission(
         turn.changes,
         receipts=await receipts.of_enqueues(connection, turn.app, keys),
-        twins=await jobs.twins(connection, turn.app, unique),
+        twins=await jobs.twins(connection, catalog, unique),
         known={},
         unused_ids=iter(turn.opening.new_ids),
     )

@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 from jobyard_scheduler.rules.admission import TwinKey
 from jobyard_scheduler.rules.changes import Changes, Unwritten
 from jobyard_scheduler.rules.job import Bucket, Group, Job, Position
+from jobyard_server.catalog.catalog import Catalog
 from jobyard_server.database.statements import Statement, Statements, Writes
 
 _ROWS_A_STATEMENT = 10_000
@@ -68,12 +69,17 @@ async def new_ids(connection: Connection, count: int) -> list[int]:
     return list(await sql.new_ids.value(connection, count=count)) if count else []
 
 
-async def twins(connection: Connection, app: str, keys: Collection[TwinKey]) -> dict[TwinKey, int]:
+async def twins(connection: Connection, catalog: Catalog, keys: Collection[TwinKey]) -> dict[TwinKey, int]:
     if not keys:
         return {}
-    types, tenants, unique_keys = zip(*keys, strict=True)
-    rows = await sql.twins.rows(connection, app=app, types=types, tenants=tenants, unique_keys=unique_keys)
-    return {(type, tenant, unique_key): job_id for type, tenant, unique_key, job_id in rows}
+    named = [(name, *rest) for type, *rest in keys for name in (type, *catalog.other_names(type))]
+    types, tenants, unique_keys = zip(*named, strict=True)
+    rows = await sql.twins.rows(
+        connection, app=catalog.app, types=types, tenants=tenants, unique_keys=unique_keys
+    )
+    return {
+        (catalog.current_name(type), tenant, unique_key): job_id for type, tenant, unique_key, job_id in rows
+    }
 
 
 async def unfinished_runs(connection: Connection, task_ids: Collection[int]) -> dict[int, int]:

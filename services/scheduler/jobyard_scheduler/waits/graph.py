@@ -98,7 +98,11 @@ class Graph:
             None: defined.settings.concurrency,
             job["tenant"] or "": defined.settings.tenant_concurrency,
         }
-        return [Limit(job["app"], job["type"], tenant, most) for tenant, most in limits.items() if most]
+        return [
+            Limit(job["app"], defined.alias_of or job["type"], tenant, most)
+            for tenant, most in limits.items()
+            if most
+        ]
 
 
 def walk(
