@@ -87,7 +87,15 @@ class Job(Generic[R]):
     async def retry(self) -> None:
         """Puts a job that did not complete back in line, with fresh attempts."""
         await self._check()
-        await self._client.retry(self.id)
+        await self._client.put_in_line(self.id, "retry")
+
+    async def start_now(self) -> None:
+        """Ends a job's wait for its start time or its next attempt. Limits, pauses and its lane still hold.
+
+        Raises `Conflict` if it is not waiting.
+        """
+        await self._check()
+        await self._client.put_in_line(self.id, "start")
 
     @property
     def _is_in_doubt(self) -> bool:
@@ -121,3 +129,6 @@ class Job(Generic[R]):
 
     def retry_sync(self) -> None:
         self._client.run_sync(self.retry())
+
+    def start_now_sync(self) -> None:
+        self._client.run_sync(self.start_now())

@@ -20,6 +20,7 @@ class JobInfo(api.JobSummary, Generic[R], kw_only=True):
     """
 
     args: dict[str, Any]
+    args_checksum: int
     result: R | None
     history: list[api.PastAttempt]
     actions: list[api.PastAction]

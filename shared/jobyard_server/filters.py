@@ -40,6 +40,7 @@ _MAY: dict[BulkVerb, str] = {
     "cancel": "state IN ('waiting', 'running') AND stop IS NULL",
     "skip": "state = 'waiting' OR lane_role IS NOT NULL AND state <> 'running'",
     "delete": "state IN ('waiting', 'running') OR lane_role IS NOT NULL",
+    "start": "state = 'waiting' AND run_at > now()",
 }
 
 
@@ -72,8 +73,8 @@ class Where:
         return self if by_name else self.add(_MAY[verb])
 
     def as_of(self, moment: datetime, verb: BulkVerb) -> Self:
-        """Leaves out the jobs that have come or ended since, and for a retry those that have started."""
-        unfinished = "started_at" if verb == "retry" else "created_at"
+        """Leaves out the jobs that have come or ended since, and for a retry or a start any that ran."""
+        unfinished = {"retry": "started_at", "start": "started_at, created_at"}.get(verb, "created_at")
         return self.add(f"coalesce(finished_at, {unfinished}) <= $as_of", as_of=moment)
 
     def matching(self, wanted: JobFilter, aliases: Collection[str] = ()) -> Self:

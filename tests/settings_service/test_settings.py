@@ -132,11 +132,12 @@ async def test_changes_and_actions_are_audited_and_changes_announced(yard):
 
 
 async def test_every_kind_of_operator_action_is_audited(yard):
-    job = f"/jobs/{(await shop.echo.enqueue()).id}"
+    job = f"/jobs/{(await shop.echo.options(delay='1h').enqueue()).id}"
     queue, task = "/apps/shop/queues/extra", "/apps/shop/tasks/t"
     actions = [
         ("set_priority", "PATCH", job, {"priority": 1}),
-        *((verb, "POST", f"{job}/{verb}", None) for verb in ("pause", "resume", "skip", "retry")),
+        ("set_args", "PATCH", job, {"args": {}}),
+        *((verb, "POST", f"{job}/{verb}", None) for verb in ("start", "pause", "resume", "skip", "retry")),
         ("delete", "DELETE", job, None),
         ("bulk_retry", "POST", "/jobs/bulk", {"action": "retry", "filter": {}}),
         ("create_queue", "POST", "/apps/shop/queues", {"name": "extra"}),

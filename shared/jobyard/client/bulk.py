@@ -15,10 +15,11 @@ async def act_in_batches(
 ) -> int:
     """Returns how many jobs it changed. Each batch is the command with a key and ids of its own.
 
-    Jobs leave from the back, so that between two batches none starts, or is skipped for a dependency.
+    Jobs leave from the back, so that between two batches none starts, or is skipped for a dependency. They
+    enter from the front, so that they keep their order.
     """
     starts, count, is_retry = range(0, len(ids), limits.PAGE_ROWS), 0, command.verb == "retry"
-    for start in starts if is_retry else reversed(starts):
+    for start in starts if is_retry or command.verb == "start" else reversed(starts):
         left = list(ids[start : start + limits.PAGE_ROWS])
         while left:
             done = set((await send(structs.replace(command, key=secrets.token_hex(12), job_ids=left))).ids)

@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import os
 from collections.abc import Callable, Coroutine
-from typing import Any, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 from msgspec import structs
 
@@ -36,7 +36,7 @@ class Route(Protocol):
 
     async def enqueue(self, origin: Origin, jobs: list[Prepared]) -> Accepted: ...
     async def cancel(self, origin: Origin, job_id: int, note: str | None) -> None: ...
-    async def retry(self, origin: Origin, job_id: int) -> None: ...
+    async def put_in_line(self, origin: Origin, job_id: int, verb: Literal["retry", "start"]) -> None: ...
     async def cancel_all(self, origin: Origin, wanted: JobFilter) -> int: ...
     async def retry_all(self, origin: Origin, wanted: JobFilter) -> int: ...
     async def job(self, job_id: int) -> Job | None: ...
@@ -87,10 +87,10 @@ class Client:
         async with route.window.place(_COMMAND_BYTES):
             await route.cancel(self._origin(), job_id, note)
 
-    async def retry(self, job_id: int) -> None:
+    async def put_in_line(self, job_id: int, verb: Literal["retry", "start"]) -> None:
         route = self._route()
         async with route.window.place(_COMMAND_BYTES):
-            await route.retry(self._origin(), job_id)
+            await route.put_in_line(self._origin(), job_id, verb)
 
     async def cancel_all(self, wanted: JobFilter) -> int:
         return await self._route().cancel_all(self._origin(), wanted)

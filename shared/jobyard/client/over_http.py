@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from contextlib import suppress
-from typing import TypeVar
+from typing import Literal, TypeVar
 from urllib.parse import urlencode
 
 from jobyard.client.batches import Prepared
@@ -42,8 +42,8 @@ class HttpRoute:
             "POST", f"/jobs/{job_id}/cancel", encode(NoteBody(note=note)), key=secrets.token_hex(12)
         )
 
-    async def retry(self, origin: Origin, job_id: int) -> None:
-        await self._api.call("POST", f"/jobs/{job_id}/retry", key=secrets.token_hex(12))
+    async def put_in_line(self, origin: Origin, job_id: int, verb: Literal["retry", "start"]) -> None:
+        await self._api.call("POST", f"/jobs/{job_id}/{verb}", key=secrets.token_hex(12))
 
     async def cancel_all(self, origin: Origin, wanted: JobFilter) -> int:
         return await self._act_in_bulk("cancel", wanted)

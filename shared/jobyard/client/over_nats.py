@@ -4,7 +4,7 @@ import secrets
 from array import array
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from msgspec import Raw
 
@@ -42,8 +42,8 @@ class NatsRoute:
             "command", Act(origin=origin, key=secrets.token_hex(12), verb="cancel", job_id=job_id, note=note)
         )
 
-    async def retry(self, origin: Origin, job_id: int) -> None:
-        await self._ask("command", Act(origin=origin, key=secrets.token_hex(12), verb="retry", job_id=job_id))
+    async def put_in_line(self, origin: Origin, job_id: int, verb: Literal["retry", "start"]) -> None:
+        await self._ask("command", Act(origin=origin, key=secrets.token_hex(12), verb=verb, job_id=job_id))
 
     async def cancel_all(self, origin: Origin, wanted: JobFilter) -> int:
         """Newest first, so that no job moves up in its lane and starts between two batches."""

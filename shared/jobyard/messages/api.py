@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Annotated, Any, Generic, Literal, TypeVar
 from uuid import UUID
 
-from msgspec import Meta, Raw, Struct
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
 from jobyard import limits
 from jobyard.errors import Invalid
@@ -81,6 +81,9 @@ class IfState(Strict, kw_only=True):
 
 class IfUnchanged(IfState, kw_only=True):
     if_priority: Annotated[int | None, Meta(description="Refuse unless the job has this priority")] = None
+    if_args: Annotated[
+        int | None, Meta(description="Refuse new `args` unless it has this `args_checksum`")
+    ] = None
 
 
 class NoteBody(Strict, kw_only=True):
@@ -106,10 +109,16 @@ class CancelBody(NoteBody, kw_only=True):
 
 
 class JobPatch(Strict, kw_only=True):
-    priority: Priority
+    priority: Priority | UnsetType = UNSET
+    args: Annotated[Raw | UnsetType, Meta(description="All of its arguments, in place of the old ones")] = (
+        UNSET
+    )
 
     def __post_init__(self) -> None:
-        self.priority = priority_number(self.priority)
+        if self.priority is not UNSET:
+            self.priority = priority_number(self.priority)
+        elif self.args is UNSET:
+            raise Invalid("give priority, args or both")
 
 
 class Progress(Struct):
@@ -212,6 +221,7 @@ class JobSummary(Struct, kw_only=True):
 
 class Job(JobSummary, kw_only=True):
     args: Raw
+    args_checksum: int
     result: Raw
     history: Annotated[list[PastAttempt], Meta(description="Its attempts, oldest first")]
     actions: Annotated[list[PastAction], Meta(description="From the audit log, oldest first")]

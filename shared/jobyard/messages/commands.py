@@ -1,17 +1,19 @@
 """Commands to a scheduler. Each is answered with `Accepted`, which names the jobs that it touched."""
 
+import zlib
 from typing import Annotated, Literal
 
-from msgspec import Meta, structs
+from msgspec import UNSET, Meta, Raw, UnsetType, structs
 
 from jobyard import limits
+from jobyard.errors import Invalid
 from jobyard.mail_addresses import check_address
 from jobyard.messages.fields import Id, Label, Note, RateLimit, State, Strict, Text, Time, check_time
-from jobyard.messages.jobs import Content, JobFilter, Origin
+from jobyard.messages.jobs import Content, JobFilter, Origin, check_args
 from jobyard.names import Name
 
-BulkVerb = Literal["retry", "cancel", "skip", "delete"]
-Verb = Literal[BulkVerb, "pause", "resume", "set_priority"]
+BulkVerb = Literal["retry", "cancel", "skip", "delete", "start"]
+Verb = Literal[BulkVerb, "pause", "resume", "set_priority", "set_args"]
 ExpectedState = Literal[State, "unknown"]
 
 
@@ -23,6 +25,11 @@ def expected_state(state: State, reason: str | None) -> ExpectedState:
 def lane_revision(own_rate_limit: int | None) -> int:
     """A lane has one setting, and no row while that is unset. So its revision follows from the value."""
     return 0 if own_rate_limit is None else own_rate_limit + 1
+
+
+def args_checksum(args: bytes) -> int:
+    """Tells whether a job's arguments are still the ones that somebody saw."""
+    return zlib.crc32(args)
 
 
 class Command(Strict, kw_only=True, tag_field="command"):
@@ -47,15 +54,23 @@ class Notice(Strict, kw_only=True):
 
 
 class Act(Command, kw_only=True, tag="act"):
-    """It is refused unless the job still has `if_state` and `if_priority`, where those are given."""
+    """It is refused unless the job still has `if_state`, `if_priority` and `if_args`, where given."""
 
     verb: Verb
     job_id: Id
     if_state: ExpectedState | None = None
     if_priority: int | None = None
+    if_args: int | None = None
     note: Note | None = None
     priority: Annotated[int, Meta(ge=0, le=100)] | None = None
+    args: Raw | UnsetType = UNSET
     notice: Notice | None = None
+
+    def __post_init__(self) -> None:
+        if (self.verb == "set_args") == (self.args is UNSET):
+            raise Invalid("args: give them with the verb set_args, and with no other")
+        if self.args is not UNSET:
+            check_args(self.args)
 
 
 class ActInBulk(Command, kw_only=True, tag="act_in_bulk"):

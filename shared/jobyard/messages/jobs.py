@@ -81,10 +81,14 @@ class NewJob(JobOptions, kw_only=True):
     )
 
     def check_args(self) -> None:
-        args = bytes(self.args)
-        if not args.startswith(b"{"):
-            raise Invalid("args: give an object that maps the handler's parameters to values")
-        check_value(args, "args")
+        check_args(self.args)
+
+
+def check_args(args: Raw) -> None:
+    text = bytes(args)
+    if not text.startswith(b"{"):
+        raise Invalid("args: give an object that maps the handler's parameters to values")
+    check_value(text, "args")
 
 
 class Origin(Strict, kw_only=True):

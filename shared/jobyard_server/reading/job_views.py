@@ -20,6 +20,7 @@ from jobyard.messages.api import (
     SentMail,
 )
 from jobyard.messages.codec import convert, decode
+from jobyard.messages.commands import args_checksum
 from jobyard.messages.fields import name_in
 from jobyard.messages.jobs import JobFilter
 from jobyard.messages.settings import SYSTEM
@@ -108,6 +109,7 @@ class JobReader:
                 Job(
                     **self._fields(row, hidden),
                     args=Raw(heavy["args"]),
+                    args_checksum=args_checksum(heavy["args"]),
                     result=Raw(result),
                     history=history,
                     actions=_actions(heavy["actions"]),

@@ -23,7 +23,13 @@ _SELECTION = [
     click.option("--dry-run", is_flag=True, help="Only count the jobs that the filters select."),
     json_option,
 ]
-_DONE = {"cancel": "canceled", "retry": "retried", "skip": "skipped", "delete": "deleted"}
+_DONE = {
+    "cancel": "canceled",
+    "retry": "retried",
+    "skip": "skipped",
+    "delete": "deleted",
+    "start": "made due now",
+}
 
 
 @click.command()
@@ -56,6 +62,13 @@ def retry(**selection: Any) -> None:
 def skip(**selection: Any) -> None:
     """Pass over jobs that wait or that block their lane, by id or by filter."""
     _act("skip", **selection)
+
+
+@click.command()
+@taking(_SELECTION)
+def start(**selection: Any) -> None:
+    """End the wait of scheduled, retrying or snoozed jobs, by id or by filter. Limits still hold."""
+    _act("start", **selection)
 
 
 @click.command()
@@ -168,4 +181,4 @@ def _on_each(ids: tuple[str, ...], action: str, body: object, as_json: bool) -> 
         raise JobyardError("\n".join(refusals))
 
 
-COMMANDS = [cancel, retry, skip, delete, pause, resume, priority]
+COMMANDS = [cancel, retry, start, skip, delete, pause, resume, priority]

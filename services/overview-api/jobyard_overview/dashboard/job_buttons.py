@@ -102,6 +102,10 @@ def _button(visit: Visit, job: JobSummary, verb: Verb) -> list[Button]:
             )
             how = asking("Cancel", advice, fields="cancel", danger=True)
             return button(visit, actions.cancel_job, "Cancel", f"Canceled {name}", **how)
+        case "start":
+            return button(visit, actions.start_job, "Start now", f"Ended the wait of {name}")
+        case "set_args":
+            return []
         case "delete":
             advice = (
                 "Its handler is not stopped: to stop it, cancel the job."

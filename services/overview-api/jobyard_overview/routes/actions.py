@@ -3,13 +3,15 @@
 import asyncio
 from typing import Any
 
-from msgspec import structs
+from msgspec import UNSET, structs
 
+from jobyard.errors import Malformed
 from jobyard.messages import subjects
 from jobyard.messages.api import CancelBody, IfState, IfUnchanged, Job, JobPatch, JobSummary, NoteBody
 from jobyard.messages.commands import Act, Verb
-from jobyard.messages.jobs import Accepted
+from jobyard.messages.jobs import Accepted, NewJob
 from jobyard_overview.access import OPERATORS, WRITERS
+from jobyard_overview.arguments import check_arguments
 from jobyard_overview.calls import Call, Routes
 from jobyard_overview.recipients import notice_for
 from jobyard_overview.routes.jobs import get_job
@@ -34,6 +36,12 @@ async def cancel_job(call: Call, query: IfState, body: CancelBody) -> Job:
 async def retry_job(call: Call, query: IfState) -> Job:
     """Puts a job that did not complete back in line, with fresh attempts."""
     return await _act(call, "retry", query)
+
+
+@routes.add("POST", "/jobs/{id}/start", WRITERS)
+async def start_job(call: Call, query: IfState) -> Job:
+    """Ends a job's wait for its start time or its next attempt. Limits, pauses and its lane still hold."""
+    return await _act(call, "start", query)
 
 
 @routes.add("POST", "/jobs/{id}/skip", WRITERS)
@@ -61,8 +69,21 @@ async def resume_job(call: Call, query: IfState) -> Job:
 
 @routes.add("PATCH", "/jobs/{id}", OPERATORS)
 async def change_job(call: Call, query: IfUnchanged, body: JobPatch) -> Job:
-    """Changes a waiting job's priority."""
-    return await _act(call, "set_priority", query, priority=body.priority)
+    """Changes a waiting job's priority, or the arguments of a waiting, failed or timed-out one.
+
+    A job keeps its lane, whatever its arguments. One that has ended runs again only when it is retried.
+    """
+    priority = None if body.priority is UNSET else body.priority
+    if body.args is UNSET:
+        if query.if_args is not None:
+            raise Malformed("if_args: it guards only a change of `args`: leave it out")
+        return await _act(call, "set_priority", query, priority=priority)
+    job = await get_job(call)
+    defined = (await call.catalogs())[job.app].types.get(job.type)
+    check_arguments(
+        NewJob(app=job.app, type=job.type, args=body.args), defined.args_schema if defined else None
+    )
+    return await _act(call, "set_args", query, priority=priority, args=body.args)
 
 
 def holds_up_lane(job: JobSummary, verb: Verb) -> bool:

@@ -31,8 +31,8 @@ async def act_in_bulk(call: Call, body: Bulk) -> BulkCount:
 
     A repeat with the same Idempotency-Key leaves alone the jobs that have come or ended since the first.
     """
-    if body.action == "retry" and body.note is not None:
-        raise Malformed("note: a retry takes no note: leave it out")
+    if body.action in ("retry", "start") and body.note is not None:
+        raise Malformed(f"note: a {body.action} takes no note: leave it out")
     asked, catalogs = JobFilter.for_action(body.filter), await call.catalogs()
     _check_names(call.caller, asked, catalogs)
     if body.dry_run:

@@ -21,11 +21,13 @@ def client_command(app: str, command: AnyCommand) -> AnyCommand:
     command = structs.replace(command, origin=origin)
     if isinstance(command, ActInBulk) and command.verb in ("cancel", "retry"):
         return command
-    if isinstance(command, Act) and command.verb in ("cancel", "retry"):
+    if isinstance(command, Act) and command.verb in ("cancel", "retry", "start"):
         # Built anew, so that no field which is added for operators opens to clients unnoticed.
         plain = Act(
             origin=origin, key=command.key, verb=command.verb, job_id=command.job_id, note=command.note
         )
         if command == plain:
             return command
-    raise Forbidden("over NATS, a client can only cancel or retry a job: use the HTTP API for the rest")
+    raise Forbidden(
+        "over NATS, a client can only cancel, retry or start a job: use the HTTP API for the rest"
+    )

@@ -20,13 +20,35 @@ def allowed_actions(changes: Changes, job: Job) -> list[Verb]:
     if job.state == "waiting":
         if job.reason == "unknown":
             return ["retry", "cancel", "skip", "delete"]
-        return ["cancel", "skip", "delete", "resume" if job.paused else "pause", "set_priority"]
+        return [
+            "cancel",
+            "skip",
+            "delete",
+            "resume" if job.paused else "pause",
+            "set_priority",
+            "set_args",
+            "start",
+        ]
     if job.state == "running":
         cancelable = (_task_of(changes, job) or changes.catalog.types[job.type]).settings.cancelable
         return ["cancel", "delete"] if cancelable else ["delete"]
-    if job.lane_role:
-        return ["retry", "skip", "delete"]
-    return [] if job.state == "completed" else ["retry"]
+    if job.state == "completed":
+        return []
+    removals: list[Verb] = ["skip", "delete"] if job.lane_role else []
+    return ["retry", *removals, "set_args"] if job.state in ("failed", "timed_out") else ["retry", *removals]
+
+
+def check_allowed(changes: Changes, job: Job, verb: Verb) -> None:
+    if verb not in (allowed := allowed_actions(changes, job)):
+        because = " and its type is not cancelable" if (verb, job.state) == ("cancel", "running") else ""
+        raise Conflict(
+            f"cannot {verb.replace('_', ' ')}: job {job.id} is {job.state}{because}."
+            f" Allowed now: {', '.join(allowed) or 'nothing'}"
+        )
+
+
+def waits_for_a_time(changes: Changes, job: Job) -> bool:
+    return job.run_at is not None and job.run_at > changes.now
 
 
 def check_unchanged(job: Job, command: Act) -> None:
@@ -50,12 +72,7 @@ def act(
     notice: Notice | None = None,
 ) -> None:
     """Raises `Conflict`, and changes nothing, if the job's state does not allow it."""
-    if verb not in (allowed := allowed_actions(changes, job)):
-        because = " and its type is not cancelable" if (verb, job.state) == ("cancel", "running") else ""
-        raise Conflict(
-            f"cannot {verb.replace('_', ' ')}: job {job.id} is {job.state}{because}."
-            f" Allowed now: {', '.join(allowed) or 'nothing'}"
-        )
+    check_allowed(changes, job, verb)
     match verb:
         case "cancel":
             _note_who_canceled(changes, job, origin, note)
@@ -70,13 +87,21 @@ def act(
             _remove(changes, job, verb, origin, note)
         case "pause" | "resume":
             job.paused = verb == "pause"
-            place_again(changes, job)
-            changes.touch(job)
-            if job.lane_role == "first":
-                lanes.assume(changes, job, "first")
-        case "set_priority":
+            _place_in_its_lane_again(changes, job)
+        case "start" if waits_for_a_time(changes, job):
+            job.run_at = changes.now
+            _place_in_its_lane_again(changes, job)
+        case "set_priority" | "set_args":
             job.priority = job.priority if priority is None else priority
             changes.touch(job)
+
+
+def _place_in_its_lane_again(changes: Changes, job: Job) -> None:
+    """A lane's first job is placed once more when the lane is settled, which applies its rate limit."""
+    place_again(changes, job)
+    changes.touch(job)
+    if job.lane_role == "first":
+        lanes.assume(changes, job, "first")
 
 
 def retry(changes: Changes, job: Job, twins: dict[TwinKey, int], *, keep_paused: bool) -> None:

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from jobyard.errors import Conflict
 from jobyard.messages.commands import ActInBulk
-from jobyard_scheduler.rules.commands import act
+from jobyard_scheduler.rules.commands import act, waits_for_a_time
 from jobyard_scheduler.rules.job import Job
 from jobyard_scheduler.steps.consequences import NotYet, check_may_retry_now, follow_dependencies
 from jobyard_scheduler.turn import Turn
@@ -19,7 +19,8 @@ async def act_in_bulk(turn: Turn, command: ActInBulk) -> list[Job]:
         return await _retry(turn, command, found)
     done = []
     for job in found:
-        if _still_matches(command, job) and not (command.verb == "cancel" and job.stop):
+        is_done = {"cancel": job.stop, "start": not waits_for_a_time(turn.changes, job)}.get(command.verb)
+        if _still_matches(command, job) and not is_done:
             with suppress(Conflict):
                 act(turn.changes, job, command.verb, command.origin, {}, command.note)
                 done.append(job)

@@ -20,14 +20,14 @@ from jobyard.messages.jobs import Accepted
 from jobyard.names import counted, unknown
 from jobyard_scheduler.agenda import MOST_JOBS, Request
 from jobyard_scheduler.rules import tasks
-from jobyard_scheduler.rules.commands import act, check_unchanged
+from jobyard_scheduler.rules.commands import act, check_allowed, check_unchanged
 from jobyard_scheduler.rules.job import Job, Lane
 from jobyard_scheduler.rules.new_jobs import as_run, make_job
 from jobyard_scheduler.rules.runs import begin_run
 from jobyard_scheduler.rules.transitions import stop
 from jobyard_scheduler.steps.bulk import act_in_bulk
 from jobyard_scheduler.steps.consequences import NotYet, check_may_retry_now, follow_up
-from jobyard_scheduler.store import jobs, lanes, receipts
+from jobyard_scheduler.store import arguments, jobs, lanes, receipts
 from jobyard_scheduler.turn import Turn
 from jobyard_server.audited import Audited
 
@@ -81,12 +81,15 @@ async def _on_job(turn: Turn, command: Act) -> Accepted:
     if command.verb == "retry":
         check_may_retry_now(turn, found)
     job, twins = found[0], await turn.twins_of(found)
-    before = _audited_facts(job)
+    before, details = _audited_facts(job), dict[str, object](_note(command))
+    if command.verb == "set_args":
+        check_allowed(turn.changes, job, "set_args" if command.priority is None else "set_priority")
+        details["changed_args"] = await arguments.replace(await turn.written(), job, command)
     act(
         turn.changes, job, command.verb, command.origin, twins, command.note, command.priority, command.notice
     )
     after = _audited_facts(job) | ({"notify": command.notice.to} if command.notice else {})
-    _audit(turn, command, command.verb, "job", str(job.id), before, after | _note(command), job.tenant)
+    _audit(turn, command, command.verb, "job", str(job.id), before, after | details, job.tenant)
     return Accepted([job.id], [])
 
 
