@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from jobyard.durations import LONGEST, Duration
 from jobyard.errors import Invalid
-from jobyard.messages.codec import as_dict, convert
+from jobyard.messages.codec import WrongValue, as_dict, convert
 from jobyard.messages.settings import ALLOWED, Kind, RunSettings, Settings, TaskSettings, settings_class
 from jobyard.names import unknown
 
@@ -16,14 +16,12 @@ SCHEDULES = ("every", "cron")
 
 
 def checked(values: Values, kind: type[S]) -> S:
-    """The values as settings. Where msgspec would name a type, the error says what is allowed."""
+    """The values as settings. The error says what is allowed, with an example."""
     try:
         return convert(values, kind, "setting")
-    except Invalid as error:
-        name, _, cause = str(error).partition(": ")
-        if cause.startswith(("Expected", "Invalid", "unknown value")) and (allowed := ALLOWED.get(name)):
-            raise Invalid(f"{name}: give {allowed}") from None
-        raise Invalid(f"{name}: give true or false" if "Expected `bool`" in cause else str(error)) from None
+    except WrongValue as error:
+        name = str(error).partition(": ")[0]
+        raise Invalid(f"{name}: give {ALLOWED[name]}" if name in ALLOWED else str(error)) from None
 
 
 def tidied(values: Values, kind: type[Settings]) -> dict[str, Any]:

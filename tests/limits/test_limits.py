@@ -178,7 +178,7 @@ async def test_a_batch_a_jobs_dependencies_and_a_page_are_whole_or_refused(route
     for rows in past(1_000):
         for path in ("/jobs", f"/jobs/{last}/log", "/tasks", "/audit", "/apps/sizes/queues/line/lanes"):
             status, problem = await yard.call("GET", path, limit=rows)
-            assert (status, "<= 1000" in problem["detail"]) == (400, True), path
+            assert (status, "1 to 1000" in problem["detail"]) == (400, True), path
     capsys.readouterr()
     await routes.command("jobs", "list", "--limit", 1_001, "--json")
     assert len(json.loads(capsys.readouterr().out)) == 1_001

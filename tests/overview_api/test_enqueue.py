@@ -78,7 +78,7 @@ async def test_bad_input_gets_a_problem_that_names_the_cause_and_stores_nothing(
         (with_args(b"[" * 10**6), 413, "limit of 64"),
         (with_args(b'"%b"' % (b"x" * 2**18)), 413, "limit of 256 KiB"),
         (with_args(b'"%b"' % (b"x" * 2**23)), 413, "limit of 8 MiB"),
-        ([], 422, "Expected `object`"),
+        ([], 422, "give an object"),
         (ECHO | {"app": "shpo"}, 422, 'the nearest is "shop"'),
         (ECHO | {"type": "ecko"}, 422, 'the nearest is "echo"'),
         (ECHO | {"dealy": "1h"}, 422, 'the nearest is "delay"'),

@@ -191,7 +191,7 @@ async def test_a_request_that_cannot_succeed_says_why(bare_yard):
         ({"priority": 101}, {"a": 1}, "from 0 to 100"),
         ({"delay": "15:00"}, {"a": 1}, "is ambiguous"),
         ({"run_at": datetime(2030, 1, 1)}, {"a": 1}, "needs a zone"),  # noqa: DTZ001
-        ({"tenant": "x" * 257}, {"a": 1}, "tenant: .* <= 256"),
+        ({"tenant": "x" * 257}, {"a": 1}, "tenant: .* 256 characters"),
         ({"tenant": "\ud800"}, {"a": 1}, "lone surrogate"),
         ({"labels": {"a": "\0"}}, {"a": 1}, "cannot hold NUL"),
         ({"content": {"nme": "x"}}, {"a": 1}, 'content: unknown option "nme": the nearest is "name"'),

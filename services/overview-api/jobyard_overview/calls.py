@@ -15,7 +15,7 @@ from msgspec import UNSET, Struct, structs
 
 from jobyard import limits
 from jobyard.bus import Bus
-from jobyard.errors import Forbidden, Invalid, Malformed
+from jobyard.errors import Forbidden, Invalid, Malformed, Unavailable
 from jobyard.messages.changes import Perishable
 from jobyard.messages.codec import convert, encode
 from jobyard.messages.fields import Text
@@ -24,6 +24,7 @@ from jobyard.values import storable
 from jobyard_overview import inputs
 from jobyard_overview.access import Caller
 from jobyard_overview.events.reading import News
+from jobyard_overview.outages import Outages
 from jobyard_server.catalog.catalog import Catalog
 from jobyard_server.catalog.loading import Catalogs
 from jobyard_server.database.pool import Database
@@ -45,12 +46,26 @@ class Backend:
     closing: asyncio.Event = field(default_factory=asyncio.Event)
     """Set when the service stops, for the streams that would otherwise hold it up."""
 
+    def __post_init__(self) -> None:
+        self.outages = Outages(self.bus)
+
     async def ask(self, subject: str, message: object, answer: type[T]) -> T:
         if isinstance(message, Perishable):
             async with self.database.connection() as connection:
                 now = await connection.fetchval("SELECT now()")
             message = structs.replace(message, deadline=now + timedelta(seconds=_PATIENCE_SECONDS))
-        return await self.bus.request(subject, encode(message), answer, _PATIENCE_SECONDS)
+        earlier_connections = self.bus.connections - self.bus.connected
+        try:
+            return await self.bus.request(subject, encode(message), answer, _PATIENCE_SECONDS)
+        except Unavailable as error:
+            if self.bus.connections == earlier_connections:
+                raise Unavailable("NATS cannot be reached, so nothing was done") from None
+            service = "settings-service" if subject.startswith("jobyard.settings.") else "scheduler"
+            cause = str(error).partition(" s: ")[2] if self.bus.connected else "NATS cannot be reached"
+            raise Unavailable(
+                f"the {service} has not confirmed this within {_PATIENCE_SECONDS:g} s ({cause})."
+                " It may have happened, or may still happen: look before you try again"
+            ) from None
 
 
 @dataclass

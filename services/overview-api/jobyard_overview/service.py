@@ -40,6 +40,7 @@ class OverviewApi(StoringService):
         self._gauges = Gauges(backend)
         tasks.create_task(self._serve(backend))
         await bus.listen(subjects.logged("*"), backend.news.hear)
+        await backend.outages.listen()
         await Subscribers(backend).listen(tasks)
 
     def unready(self) -> str | None:

@@ -1,5 +1,6 @@
 """The aiohttp application: a token and a role for every route, and a problem document for every error."""
 
+import re
 from collections.abc import Awaitable, Callable
 from functools import partial
 from http import HTTPStatus
@@ -22,6 +23,7 @@ from jobyard_overview.routes import ROUTES
 from jobyard_server.runtime.loops import log_fault
 from jobyard_server.runtime.probes import Unready, health_routes
 
+_NAMES_A_FIELD = re.compile(r"(?:(?P<field>[a-z][\w.\[\]]*)|the arguments of [\w-]+): ", re.ASCII)
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
@@ -71,7 +73,9 @@ async def _caller_of(request: web.Request, callers: Callers) -> Caller:
         return await callers.identify(token)
     if request.method != "GET":
         session.check_sent_by_dashboard(request)
-    return await callers.identify_session(secret)
+    caller = await callers.identify_session(secret)
+    session.check_page_shows(request, caller.token.name)
+    return caller
 
 
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
@@ -102,8 +106,12 @@ async def _problems(request: web.Request, handler: Handler) -> web.StreamRespons
 
 
 def _problem(status: int, detail: str) -> web.Response:
+    named = _NAMES_A_FIELD.match(detail) if status < 500 else None
     problem = Problem(
-        title=HTTPStatus(status).phrase, status=status, detail=storable(detail, limits.ERROR_CHARS)
+        title=HTTPStatus(status).phrase,
+        status=status,
+        detail=storable(detail, limits.ERROR_CHARS),
+        field=named and (named["field"] or "args"),
     )
     headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(status)
     return web.Response(

@@ -15,6 +15,7 @@ _LIFETIME = timedelta(days=7)
 
 async def begin(connection: Connection, request: BeginSession) -> bool:
     await sql.delete_expired.rows(connection)
+    await sql.end.rows(connection, hash=request.replaces)
     await sql.begin.rows(connection, hash=request.hash, token_hash=request.token_hash, lifetime=_LIFETIME)
     return True
 

@@ -27,6 +27,9 @@ class Problem(Struct, kw_only=True):
     title: str
     status: int
     detail: str
+    field: Annotated[
+        str | None, Meta(description="The field or parameter at fault, with which `detail` then begins")
+    ] = None
 
 
 class Page(Struct, Generic[T]):
@@ -280,6 +283,7 @@ class Overview(Struct):
     counts: Counts
     last_24h: Totals
     unserved: list[JobSummary]
+    outage: Annotated[str | None, Meta(description="Why no job can start, and `servers` may be old")] = None
 
 
 class Period(Struct, kw_only=True):

@@ -1,16 +1,16 @@
 """Structs to and from JSON, with errors that name the field, the cause and the nearest valid name."""
 
 import re
-from collections.abc import Iterator
 from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
-from msgspec import inspect
 
 from jobyard import limits
 from jobyard.durations import Duration
 from jobyard.errors import Invalid, Malformed, TooLarge
+from jobyard.messages.field_types import types_at, types_in_words
+from jobyard.messages.fields import PRIORITIES
 from jobyard.names import unknown, unknown_choice
 
 T = TypeVar("T")
@@ -19,6 +19,12 @@ _LONE_SURROGATE = "JSON cannot carry text with a lone surrogate"
 _AT_PATH = re.compile(r"(.*?)(?: - at (`key` in )?`\$\.?(.*)`)?", re.DOTALL)
 _UNKNOWN_VALUE = re.compile(r"Invalid enum value '(.*)'", re.DOTALL)
 _UNKNOWN_FIELD = re.compile(r"Object contains unknown field `(.*)`", re.DOTALL)
+_MISSING_FIELD = re.compile(r"Object missing required field `(.*)`")
+_WRONG_TYPE = ("Expected `", "Invalid ", "Number out of range", "Integer value out of range")
+
+
+class WrongValue(Invalid):
+    """A value that its field's type does not take, as opposed to one that a rule refuses."""
 
 
 def _write_custom(value: object) -> str:
@@ -88,35 +94,34 @@ def _explained(error: msgspec.ValidationError, kind: Any, noun: str) -> Invalid:
     parts = _AT_PATH.fullmatch(str(error))
     assert parts
     cause, in_key, path = parts.groups(default="")
+    refusal: type[Invalid] = Invalid
     if field := _UNKNOWN_FIELD.fullmatch(cause):
-        names = (each.encode_name for info in _at(kind, path) for each in getattr(info, "fields", ()))
+        names = (each.encode_name for info in types_at(kind, path) for each in getattr(info, "fields", ()))
         cause = unknown(noun, field[1], names)
     elif (value := _UNKNOWN_VALUE.fullmatch(cause)) and (
         choices := [
-            each for info in _at(kind, path) for each in getattr(info, "values", ()) if isinstance(each, str)
+            each
+            for info in types_at(kind, path)
+            for each in getattr(info, "values", ())
+            if isinstance(each, str)
         ]
     ):
-        cause = unknown_choice("value", value[1], choices)
+        refusal, cause = WrongValue, unknown_choice("value", value[1], choices)
     elif "matching regex" in cause and "A-Za-z0-9_-" in cause:
         cause = "a name has 1 to 64 letters, digits, _ and -"
     elif "matching regex" in cause and "\\\\u0000" in cause:
         cause = "this text cannot hold NUL"
-    refusal = TooLarge if "`array` of length <=" in cause else Invalid
+    elif _is_a_message(kind) and (field := _MISSING_FIELD.fullmatch(cause)):
+        path, cause = f"{path}.{field[1]}".lstrip("."), "this is required"
+    elif cause.startswith(_WRONG_TYPE):
+        refusal = TooLarge if "`array` of length <=" in cause else WrongValue
+        if _is_a_message(kind) and not in_key and (wanted := types_in_words(types_at(kind, path))):
+            cause = f"this is too long: give {wanted}" if " of length <=" in cause else f"give {wanted}"
+            cause = PRIORITIES if path.endswith("priority") else cause
     where = f"a key in {path}" if in_key else path
     return refusal(f"{where[:500]}: {cause[:500]}" if where else cause[:500])
 
 
-def _at(kind: Any, path: str) -> Iterator[inspect.Type]:
-    """The types that an error's path leads to, through any lists, dicts and unions."""
-
-    def walk(info: inspect.Type, names: list[str]) -> Iterator[inspect.Type]:
-        if not names:
-            yield info
-        for field in getattr(info, "fields", ()):
-            if names and field.encode_name == names[0]:
-                yield from walk(field.type, names[1:])
-        wrapped = [getattr(info, name) for name in ("type", "item_type", "value_type") if hasattr(info, name)]
-        for inner in (*wrapped, *getattr(info, "types", ())):
-            yield from walk(inner, names)
-
-    return walk(inspect.type_info(kind), re.findall(r"[^.\[\]\d]\w*", path))
+def _is_a_message(kind: Any) -> bool:
+    """The arguments and results of handlers keep msgspec's words, which name their Python types."""
+    return getattr(kind, "__module__", "").startswith(("jobyard.messages", "jobyard_"))

@@ -32,6 +32,7 @@ PriorityLike = int | Literal["high", "medium", "low"]
 Priority = Annotated[
     int | str, Meta(description="0 to 100, lower first; or high (25), medium (50), low (75)")
 ]
+PRIORITIES = 'give a whole number from 0 to 100, or "high", "medium" or "low"'
 _NAMED_PRIORITIES = {"high": 25, "medium": 50, "low": 75}
 
 State = Literal["waiting", "running", "completed", "failed", "timed_out", "canceled", "skipped"]
@@ -49,7 +50,7 @@ def name_in(identity: str) -> str:
 def priority_number(priority: int | str) -> int:
     number = _NAMED_PRIORITIES.get(priority) if isinstance(priority, str) else priority
     if number is None or not 0 <= number <= 100:
-        raise Invalid('priority: give a number from 0 to 100, or "high", "medium" or "low"')
+        raise Invalid(f"priority: {PRIORITIES}")
     return number
 
 

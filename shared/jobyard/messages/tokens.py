@@ -52,6 +52,7 @@ class Token(Struct, kw_only=True):
 
 class IssuedToken(Token, kw_only=True):
     token: Annotated[str, Meta(description="The secret. It is shown this once.")]
+    warnings: list[str] = []
 
 
 class CreateToken(Perishable, kw_only=True):
@@ -70,6 +71,7 @@ class RevokeToken(Strict, kw_only=True):
 class BeginSession(Perishable, kw_only=True):
     hash: Text
     token_hash: Text
+    replaces: Annotated[Text | None, Meta(description="The browser's earlier session, which ends")] = None
 
 
 class EndSession(Strict, kw_only=True):

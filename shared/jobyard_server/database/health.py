@@ -63,7 +63,8 @@ def trouble_connecting(error: Exception) -> Trouble:
     if isinstance(error, asyncpg.PostgresError) and not isinstance(error, _LINK_ERRORS):
         # Such as too many connections, or a wrong password. PostgreSQL's own words say it well.
         return Trouble(f"PostgreSQL refuses the connection: {error.args[0]}", True)
-    return _BY_ERROR.get(type(error)) or Trouble(f"PostgreSQL cannot be reached: {error!r}")
+    cause = getattr(error, "strerror", None) or str(error) or "it does not answer"
+    return _BY_ERROR.get(type(error)) or Trouble(f"PostgreSQL cannot be reached: {cause}")
 
 
 def of_all_hosts(troubles: list[Trouble]) -> Trouble:

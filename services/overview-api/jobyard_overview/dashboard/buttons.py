@@ -13,7 +13,9 @@ from jobyard_overview.openapi import PREFIX
 class Button(Struct, kw_only=True, omit_defaults=True):
     """With a `question`, a dialog asks first, and holds the `fields` of that name with these `values`.
 
-    `done` is said afterwards, and `then` is the page to go to. `actions.js` reads all this as JSON.
+    `guard` (parameters) and `revision` (If-Match) say what the reader saw, so that the API refuses the action
+    if that has changed. `done` is said afterwards, and `then` is the page to go to.
+    `actions.js` reads all this as JSON.
     """
 
     label: str
@@ -26,6 +28,8 @@ class Button(Struct, kw_only=True, omit_defaults=True):
     confirm: str = ""
     fields: str = ""
     values: dict[str, Any] = {}
+    placeholders: dict[str, str] = {}
+    guard: dict[str, Any] = {}
     revision: int | None = None
     then: str = ""
     danger: bool = False

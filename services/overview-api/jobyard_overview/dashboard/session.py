@@ -4,10 +4,11 @@ The cookie holds a random secret, never the token. The settings-service keeps it
 """
 
 import secrets
+from urllib.parse import unquote
 
 from aiohttp import web
 
-from jobyard.errors import Forbidden
+from jobyard.errors import Forbidden, Unauthorized
 from jobyard.messages import subjects
 from jobyard.messages.settings import SYSTEM
 from jobyard.messages.tokens import BeginSession, EndSession, token_hash
@@ -20,10 +21,10 @@ def secret_in_cookie(request: web.Request) -> str:
     return request.cookies.get(_COOKIE, "")
 
 
-async def begin(backend: Backend, token: str) -> str:
-    """Returns the new session's secret."""
-    secret = secrets.token_urlsafe(32)
-    message = BeginSession(hash=token_hash(secret), token_hash=token_hash(token))
+async def begin(backend: Backend, token: str, earlier: str) -> str:
+    """Ends the `earlier` session, if there is one. Returns the new one's secret."""
+    secret, replaces = secrets.token_urlsafe(32), token_hash(earlier) if earlier else None
+    message = BeginSession(hash=token_hash(secret), token_hash=token_hash(token), replaces=replaces)
     await backend.ask(subjects.settings(SYSTEM, "begin_session"), message, bool)
     return secret
 
@@ -58,6 +59,13 @@ def check_sent_by_dashboard(request: web.Request) -> None:
     check_same_origin(request)
     if "X-Jobyard-Dashboard" not in request.headers:
         raise Forbidden("only the dashboard may change things with its cookie: send Authorization: Bearer")
+
+
+def check_page_shows(request: web.Request, name: str) -> None:
+    """All tabs share the cookie, so one may not yet know that someone else has signed in."""
+    shown = request.headers.get("X-Jobyard-Signed-In-As")
+    if shown is not None and unquote(shown) != name:
+        raise Unauthorized(f"this browser is now signed in as {name}, so nothing was done")
 
 
 def _came_over_tls(request: web.Request) -> bool:

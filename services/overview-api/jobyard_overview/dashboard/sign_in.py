@@ -1,23 +1,29 @@
-"""Signing in with a token, by the form or by a link, and signing out."""
+"""Signing in with a token, by the form or by a link; signing out; and telling a tab who is signed in."""
 
 import re
+from contextlib import suppress
 from urllib.parse import parse_qsl
 
 from aiohttp import web
 
-from jobyard.errors import Unauthorized, Unavailable
+from jobyard.errors import Malformed, Unauthorized, Unavailable
+from jobyard.names import unknown
 from jobyard_overview.access import Callers
 from jobyard_overview.calls import Backend
 from jobyard_overview.dashboard import session
 from jobyard_overview.dashboard.rendering import plain_page
+from jobyard_overview.dashboard.words import label
 
+_PARAMETERS = ("token", "next")
 # Browsers read a second slash or a backslash as the start of another host's name.
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
 def sign_in_routes(callers: Callers, backend: Backend) -> list[web.RouteDef]:
     async def show(request: web.Request) -> web.Response:
-        token, target = request.query.get("token", ""), request.query.get("next", "")
+        if strange := [name for name in request.query if name not in _PARAMETERS]:
+            raise Malformed(unknown("parameter", strange[0], _PARAMETERS))
+        token, target = request.query.get("token", ""), _own_path(request.query.get("next", ""))
         # Another site's link could sign the reader in as somebody else, so that one needs a click.
         if token and request.headers.get("Sec-Fetch-Site", "none") in ("none", "same-origin"):
             return await admit(request, token, target)
@@ -26,16 +32,19 @@ def sign_in_routes(callers: Callers, backend: Backend) -> list[web.RouteDef]:
     async def submit(request: web.Request) -> web.Response:
         session.check_same_origin(request)
         form = dict(parse_qsl((await request.read()).decode(errors="replace")))
-        return await admit(request, form.get("token", "").strip(), form.get("next", ""))
+        return await admit(request, form.get("token", "").strip(), _own_path(form.get("next", "")))
 
     async def admit(request: web.Request, token: str, target: str) -> web.Response:
         try:
             await callers.identify(token)
-        except Unauthorized as refusal:
+            secret = await session.begin(backend, token, session.secret_in_cookie(request))
+        except (Unauthorized, Unavailable) as refusal:
             error = str(refusal) if token else "give a token"
-            return plain_page(request, "sign_in.html", 401, token="", next=target, error=error)
-        response = redirect(target if _OWN_PATH.fullmatch(target) else "/")
-        session.set_cookie(request, response, await session.begin(backend, token))
+            if isinstance(refusal, Unavailable):
+                error = f"you are not signed in: {backend.outages.worst or refusal}"
+            return plain_page(request, "sign_in.html", refusal.status, token="", next=target, error=error)
+        response = redirect(target or "/")
+        session.set_cookie(request, response, secret)
         return response
 
     async def sign_out(request: web.Request) -> web.Response:
@@ -50,7 +59,24 @@ def sign_in_routes(callers: Callers, backend: Backend) -> list[web.RouteDef]:
         session.delete_cookie(response)
         return response
 
-    return [web.get("/sign-in", show), web.post("/sign-in", submit), web.post("/sign-out", sign_out)]
+    async def status(request: web.Request) -> web.Response:
+        """For `status.js`."""
+        found: dict[str, str | None] = {"name": None, "outage": None}
+        with suppress(Unauthorized):
+            token = (await callers.identify_session(session.secret_in_cookie(request))).token
+            found = {"name": token.name, "role": label(token.role), "outage": backend.outages.worst}
+        return web.json_response(found)
+
+    return [
+        web.get("/sign-in", show),
+        web.post("/sign-in", submit),
+        web.post("/sign-out", sign_out),
+        web.get("/status", status),
+    ]
+
+
+def _own_path(target: str) -> str:
+    return target if _OWN_PATH.fullmatch(target) else ""
 
 
 def redirect(path: str) -> web.Response:

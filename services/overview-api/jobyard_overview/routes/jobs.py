@@ -55,7 +55,13 @@ async def explain_job(call: Call) -> Explanation:
     """Why it waits, the way out, and when it is expected to start."""
     async with reading_jobs(call) as reader:
         [job] = await reader.summaries([await _id_of(reader, call.path("id"))])
-        return await explain(Line(reader.connection, reader.situation), call.caller, job)
+        explanation = await explain(Line(reader.connection, reader.situation), call.caller, job)
+    if explanation.reason and (outage := call.backend.outages.of_jobs):
+        explanation.expected_start, explanation.message = (
+            None,
+            f"{job.detail.rstrip('.')}. For now, {outage}.",
+        )
+    return explanation
 
 
 @routes.add("GET", "/jobs/{id}/log", ANYONE)

@@ -69,7 +69,10 @@ async def get_overview(call: Call, query: OverviewQuery) -> Overview:
         for server in situation.servers
         if call.caller.sees_app(server["app"]) and query.app in (None, server["app"])
     ]
-    return Overview(servers, running, waiting, Counts(*counts), Totals(*totals), unserved)
+    if outage := call.backend.outages.of_jobs:
+        for job in waiting:
+            job.expected_start = None
+    return Overview(servers, running, waiting, Counts(*counts), Totals(*totals), unserved, outage)
 
 
 @routes.add("GET", "/activity", READERS)

@@ -1,52 +1,12 @@
-// Turns a form into a request's body, and shows a refusal at the field that it names.
+// Sends a form once, and shows a refusal at the field that it names.
 
-import { Raw } from "./api.js";
+import { fieldsOf } from "./fields.js";
 import { asSentence } from "./toasts.js";
 
-const parts = (text, separator) => text.split(separator).map((part) => part.trim()).filter(Boolean);
+// Longer than the gap between two presses that are meant as one.
+const READING_MS = 800;
 
-const readers = {
-  text: (text) => text,
-  flag: (text) => text === "on",
-  number: (text) => (/^-?(0|[1-9]\d*)(\.\d+)?$/.test(text) ? new Raw(text) : text),
-  list: (text) => parts(text, ","),
-  lines: (text) => parts(text, "\n"),
-  time: (text) => new Date(text).toISOString(),
-  json(text, name) {
-    try {
-      JSON.parse(text);
-    } catch (error) {
-      throw new Error(`${name}: this is not JSON (${error.message})`);
-    }
-    return new Raw(text);
-  },
-};
-
-function hasChanged(field) {
-  if (field.options) return field.selectedIndex !== Math.max([...field.options].findIndex((each) => each.defaultSelected), 0);
-  // A one-line field drops the line breaks of the value that it was given.
-  return field.value !== (field.type === "textarea" ? field.defaultValue : field.defaultValue.replace(/[\r\n]/g, ""));
-}
-
-// With `changesOnly`, what the reader has not touched is left out, and an emptied field is null.
-export function bodyOf(form, changesOnly = false) {
-  const fields = [...form.elements].filter((field) => field.name);
-  const outer = (field) => field.name.split(".")[0];
-  const changed = new Set(changesOnly ? fields.filter(hasChanged).map(outer) : []);
-  const body = {};
-  for (const field of fields.filter((each) => !changesOnly || changed.has(outer(each)))) {
-    const [name, inner] = field.name.split(".");
-    const text = field.type === "checkbox" && !field.checked ? "" : field.value.trim();
-    if (text === "") {
-      if (changesOnly || "clears" in field.dataset) body[name] ??= null;
-      continue;
-    }
-    const value = readers[field.dataset.as ?? "text"](text, name);
-    if (inner) body[name] = { ...body[name], [inner]: value };
-    else body[name] = Array.isArray(body[name]) ? [...body[name], ...value] : value;
-  }
-  return body;
-}
+const submitOf = (form) => form.querySelector("footer .primary");
 
 export function clearErrors(form) {
   form.querySelector(".field-error")?.remove();
@@ -57,16 +17,23 @@ export function clearErrors(form) {
   }
 }
 
-// The API starts such a message with the field's name.
-export function showError(form, message) {
-  const [, path, cause] = message.replace(/^the arguments of [\w-]+:/, "args:").match(/^([\w.]+)(?:\[\d+\])?: (.*)$/s) ?? [];
-  const named = (name) => [...form.elements].findLast((field) => name && field.name === name);
+export function showError(form, error) {
+  const named = (name) => fieldsOf(form).findLast((field) => field.name === name);
+  const path = error.field?.replace(/\[.*/, "");
   const field = named(path) ?? named(path?.split(".")[0]);
-  const text = field ? cause : message;
-  const note = field ? document.createElement("p") : form.querySelector(".form-error");
-  Object.assign(note, { textContent: asSentence(text), hidden: false });
-  if (!field) return;
-  Object.assign(note, { id: "field-error", className: "field-error", role: "alert" });
+  if (field) return showAtField(field, error.message.slice(error.message.indexOf(": ") + 2));
+  const note = form.querySelector(".form-error");
+  note.replaceChildren(asSentence(error.message), ...(error.link ? [" ", error.link] : []));
+  note.hidden = false;
+  if (!error.isConflict) return;
+  // The next press means something that the reader has not read yet.
+  submitOf(form).disabled = true;
+  setTimeout(() => (submitOf(form).disabled = false), READING_MS);
+}
+
+function showAtField(field, cause) {
+  const note = Object.assign(document.createElement("p"), { id: "field-error", className: "field-error", role: "alert" });
+  note.textContent = asSentence(cause);
   field.after(note);
   field.setAttribute("aria-invalid", "true");
   field.setAttribute("aria-describedby", note.id);
@@ -76,17 +43,25 @@ export function showError(form, message) {
 
 // Runs the work once, however often the form is sent meanwhile. Returns whether it went well.
 export async function submitting(form, work) {
-  const button = form.querySelector("footer .primary");
-  if (button.ariaBusy) return false;
-  button.ariaBusy = "true";
+  const button = submitOf(form);
+  if (button.hasAttribute("aria-busy")) return false;
+  button.setAttribute("aria-busy", "true");
   clearErrors(form);
   try {
     await work();
     return true;
   } catch (error) {
-    showError(form, error.message);
+    showError(form, error);
     return false;
   } finally {
-    button.ariaBusy = null;
+    button.removeAttribute("aria-busy");
   }
 }
+
+// The second click of a double click would meet whatever the first has put under the pointer.
+document.addEventListener("click", (event) => {
+  if (event.detail < 2 || !event.target.closest("button, .button")) return;
+  event.preventDefault();
+  event.stopImmediatePropagation();
+}, true);
+document.addEventListener("keydown", (event) => event.key === "Enter" && event.repeat && event.target.type !== "textarea" && event.preventDefault());

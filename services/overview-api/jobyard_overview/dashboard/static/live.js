@@ -1,18 +1,19 @@
 // Keeps the page up to date from its own address, read as server-sent events, and shows when it cannot.
 
+import { hasOutage, showTrouble } from "./bar.js";
 import { keepLoadedRows, watchForMore } from "./more.js";
 import { morph } from "./morph.js";
-import { fetchContent, parse, signInAgain } from "./pages.js";
+import { fetchContent, parse } from "./pages.js";
+import { checkStatus, onStatus } from "./status.js";
 import { asSentence } from "./toasts.js";
 
 const SILENCE_MS = 15000;
 const RETRY_MS = 2000;
-const LABELS = { connecting: "Connecting", live: "Live", paused: "Paused", held: "Held while you select", down: "Offline" };
-const LOST = "The live connection is down, so this page may be out of date. Trying again…";
+const LABELS = { connecting: "Connecting", live: "Live", paused: "Paused", held: "Held while you select", down: "Offline", outage: "Outage" };
 
 const content = document.getElementById("content");
 const sign = document.getElementById("live");
-const banner = document.getElementById("connection");
+const LOST = sign ? "The live connection is down, so this page may be out of date. Trying again…" : "This page may be out of date. Reload it.";
 let source, timer;
 let pendingHtml = null; // The latest update, until it can be shown without disturbing the reader.
 let trouble = null; // Why the page may be out of date.
@@ -23,6 +24,10 @@ let generation = 0; // Rises with each disconnect, so that a refresh can tell th
 let gapSeconds = 1;
 
 export function startUpdates() {
+  onStatus(({ outage }) => {
+    showTrouble("outage", outage && `${asSentence(outage)}.`);
+    showState();
+  });
   if (!sign) return;
   sign.addEventListener("click", () => {
     paused = !paused;
@@ -85,7 +90,7 @@ function connect() {
     trouble = null;
   });
   on("stale", (cause) => (trouble = outOfDate(cause)));
-  on("signed-out", signInAgain);
+  on("signed-out", checkStatus);
   source.addEventListener("error", () => lose(LOST));
   expectMore();
 }
@@ -101,7 +106,8 @@ function disconnect() {
 function lose(message) {
   disconnect();
   trouble = message;
-  timer = setTimeout(refresh, RETRY_MS * (1 + Math.random()));
+  // A form is not read again unasked, since the reader may be typing in it.
+  if (sign) timer = setTimeout(refresh, RETRY_MS * (1 + Math.random()));
   showState();
 }
 
@@ -132,13 +138,13 @@ function show(fresh) {
 function currentState() {
   if (paused) return "paused";
   if (trouble) return "down";
+  if (hasOutage()) return "outage";
   if (isSelecting()) return "held";
   return heard ? "live" : "connecting";
 }
 
 function showState() {
-  banner.hidden = !trouble;
-  if (banner.textContent !== (trouble ?? "")) banner.textContent = trouble;
+  showTrouble("updates", trouble);
   if (!sign) return;
   const state = currentState();
   const label = state === "live" && gapSeconds >= 10 ? `Live, every ${gapSeconds} s` : LABELS[state];

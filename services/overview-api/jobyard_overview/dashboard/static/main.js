@@ -3,6 +3,7 @@ import "./bulk.js";
 import "./charts.js";
 import "./filters.js";
 import "./preview.js";
+import "./waiting.js";
 import { startUpdates } from "./live.js";
 import { watchForMore } from "./more.js";
 import { localise, zone } from "./times.js";

@@ -1,5 +1,6 @@
 // Fetches a page, and reads HTML that the server has rendered.
 
+import { checkStatus } from "./status.js";
 import { localise } from "./times.js";
 
 export function parse(html) {
@@ -9,13 +10,9 @@ export function parse(html) {
   return template.content;
 }
 
-export function signInAgain() {
-  location.assign(`/sign-in?${new URLSearchParams({ next: location.pathname + location.search })}`);
-}
-
 export async function fetchContent(address) {
   const response = await fetch(address, { headers: { Accept: "text/html" } });
-  if (new URL(response.url).pathname === "/sign-in") signInAgain();
+  if (new URL(response.url).pathname === "/sign-in") await checkStatus();
   const content = parse(await response.text()).getElementById("content");
   if (!response.ok || !content) throw new Error(content?.querySelector("h1 + p")?.textContent ?? "");
   return content;
