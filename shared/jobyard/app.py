@@ -15,6 +15,7 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from jobyard import layers
+from jobyard.callables import check_gives_context_manager, check_hook
 from jobyard.client.batches import Prepared, enqueue_all, enqueue_all_sync
 from jobyard.client.client import Client
 from jobyard.context import Context
@@ -52,7 +53,7 @@ class App:
     """`on_process_start` runs once in each process that runs handlers. Each `middleware` is called with the
     context, and gives a context manager that surrounds the handler; around a coroutine it may be async.
     `lifespan` is an async context manager whose value is `ctx.state`, or a function that gives one and
-    takes no argument or the app.
+    takes no argument or the app. `on_failure(ctx, error, final)` is called after each attempt that fails.
     """
 
     def __init__(
@@ -61,6 +62,7 @@ class App:
         *,
         version: str | None = None,
         on_process_start: Callable[[], object] | None = None,
+        on_failure: Callable[[Context, BaseException, bool], object] | None = None,
         middleware: Sequence[Middleware] = (),
         lifespan: Lifespan | None = None,
         **settings: Unpack[AppKeywords],
@@ -68,6 +70,13 @@ class App:
         self.name = check_name("app", name)
         self.version = None if version is None else str(version)
         self.on_process_start, self.middleware, self.lifespan = on_process_start, tuple(middleware), lifespan
+        self.on_failure = on_failure
+        check_hook("on_process_start", on_process_start)
+        check_hook("on_failure", on_failure, "ctx", "error", "final")
+        for each in self.middleware:
+            check_gives_context_manager("middleware", each)
+        if not (lifespan is None or isinstance(lifespan, AbstractAsyncContextManager)):
+            check_gives_context_manager("lifespan", lifespan)
         self.types: dict[str, JobType[..., Any]] = {}
         """By each of their names, aliases too."""
         self.client = Client(name)
@@ -105,7 +114,8 @@ class App:
         """
 
         def decorate(function: Callable[..., Any]) -> JobType[..., Any]:
-            own_name = name or function.__name__
+            if not (own_name := name or getattr(function, "__name__", None)):
+                raise Invalid(f"{function!r} has no name of its own: write app.job(name=...)(handler)")
             self._check_renaming(own_name, aliases, upgrade)
             signature = Signature(own_name, function, aliases, upgrade)
             job_type: JobType[..., Any] = JobType(self.client, own_name, function, signature)

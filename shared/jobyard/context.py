@@ -31,6 +31,9 @@ class Host(Protocol):
     wants_more: bool
 
     @property
+    def args(self) -> dict[str, Any]: ...
+
+    @property
     def state(self) -> Any: ...
 
     @property
@@ -75,12 +78,21 @@ class Context:
         return self._host.lease.tenant
 
     @property
+    def args(self) -> dict[str, Any]:
+        """The arguments that the job was given, by name. The handler's defaults are not among them."""
+        return self._host.args
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return dict(self._host.lease.labels or {})
+
+    @property
     def slots(self) -> int:
         return self._host.lease.slots
 
     @property
     def state(self) -> Any:
-        """The value of the app's `lifespan`. None in a plain `def` handler, which has another process."""
+        """The value of the app's `on_process_start`. In a coroutine, that of its `lifespan`, if any."""
         return self._host.state
 
     @property

@@ -1,6 +1,6 @@
 """The exceptions that Jobyard raises, and those that handlers raise to it."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import ClassVar, Literal
 
 ErrorCode = Literal[
@@ -96,11 +96,22 @@ class Skip(Exception):
 
 
 class Snooze(Exception):
-    """Raise it in a handler to run the job again after `delay`, without using an attempt."""
+    """Raise it in a handler to run the job again after a duration or at a time, without using an attempt."""
 
-    def __init__(self, delay: str | int | timedelta) -> None:
+    def __init__(self, delay: str | Literal[0] | timedelta | datetime) -> None:
+        # Both of these import this module.
+        from jobyard.durations import Duration
+        from jobyard.messages.fields import check_time
+
         super().__init__(delay)
-        self.delay = delay
+        if isinstance(delay, datetime):
+            check_time("Snooze", delay)
+            self.delay: datetime | Duration = delay.astimezone(UTC)
+        else:
+            try:
+                self.delay = Duration.parse(delay)
+            except Invalid as error:
+                raise Invalid(f"Snooze: {error}") from None
 
 
 class Deadlock(JobyardError):

@@ -1,12 +1,12 @@
 """A handler with its settings: what `@app.job` returns."""
 
 import copy
-import inspect
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack
 
 from msgspec import Raw, structs
 
+from jobyard.callables import check_not_generator, is_async
 from jobyard.client.batches import Check, Prepared
 from jobyard.client.client import Client
 from jobyard.client.recorders import Recorded
@@ -35,7 +35,8 @@ class JobType(Named, Generic[P, R]):
     def __init__(self, client: Client, name: str, handler: Callable[..., Any], signature: Signature) -> None:
         super().__init__(name)
         self.handler = handler
-        self.is_coroutine = inspect.iscoroutinefunction(handler)
+        check_not_generator(name, handler, "return a list in place of `yield`")
+        self.is_coroutine = is_async(handler)
         self.signature = signature
         self.__doc__ = handler.__doc__
         self._client = client

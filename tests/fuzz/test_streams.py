@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobyard.messages.leases import LogLine
-from jobyard_executor.children import Child
-from jobyard_executor.frames import FromChild, frame
+from jobyard_executor.children.frames import FromChild, frame
+from jobyard_executor.children.process import Child
 from jobyard_scheduler.events.publisher import NotStored, _count_acknowledgements
 
 CUTS = st.lists(st.integers(0, 300), max_size=8)

@@ -1,12 +1,23 @@
 import subprocess
 import sys
+from datetime import datetime, timedelta
+from functools import partial
 
 import pytest
 
-from jobyard import App, Invalid
+from jobyard import App, Invalid, Snooze
 
 
 async def handler(ctx): ...
+
+
+def generator(ctx):
+    yield
+
+
+class AsyncGenerator:
+    async def __call__(self, ctx):
+        yield
 
 
 @pytest.mark.parametrize(
@@ -21,6 +32,18 @@ async def handler(ctx): ...
         (lambda app: app.job(name="a")(lambda: None), "takes the context first"),
         (lambda app: app.job(name="a")(lambda ctx, *rest: None), "stored by name"),
         (lambda app: [app.job(handler), app.job(handler)], 'named "handler" already'),
+        (lambda app: app.job(generator), "generator is a generator, so calling it would not run it"),
+        (lambda app: app.task(name="a")(partial(AsyncGenerator())), "a is a generator"),
+        (lambda app: app.job(partial(handler)), "has no name of its own"),
+        (lambda app: App("a", on_process_start=partial(generator, 1)), "on_process_start is a generator"),
+        (lambda app: App("a", on_process_start="model"), "must be a function, not a str"),
+        (lambda app: App("a", on_failure=handler), r"is called as on_failure\(ctx, error, final\)"),
+        (lambda app: App("a", middleware=[generator]), "@contextmanager"),
+        (lambda app: App("a", lifespan=handler), "lifespan must give a context manager"),
+        (lambda app: Snooze(8), 'Snooze: "8" is ambiguous: write "8s"'),
+        (lambda app: Snooze("8"), 'Snooze: "8" is ambiguous'),
+        (lambda app: Snooze(timedelta(seconds=-1)), "out of range"),
+        (lambda app: Snooze(datetime.fromisoformat("2040-01-01")), "Snooze: a time needs a zone"),
     ],
 )
 def test_a_wrong_declaration_is_refused_where_it_is_written(declare, message):

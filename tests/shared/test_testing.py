@@ -85,3 +85,9 @@ def test_the_fixture_runs_a_users_app_on_real_services(tmp_path):
     )
     run = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True, text=True)
     assert "1 passed" in run.stdout, run.stdout
+
+
+def test_a_test_context_has_the_arguments_and_labels_that_it_is_given():
+    ctx = TestContext(args={"order_id": 7}, labels={"shop": "berlin"})
+    assert (ctx.args, ctx.labels) == ({"order_id": 7}, {"shop": "berlin"})
+    assert (TestContext().args, TestContext().labels) == ({}, {})

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import os
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -20,6 +21,16 @@ _PORT = click.IntRange(1, 65535)
 _slots = click.option(
     "--slots", type=click.IntRange(1, MOST_SLOTS), help="Jobs at once. [default: 4 per CPU]"
 )
+
+
+def _bytes(text: str) -> int:
+    """As Kubernetes writes memory, with or without a B."""
+    if not (size := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?([mg])(i?)b?", text.strip().lower())):
+        raise ValueError(f'"{text}" is not a size: write it like 500MiB or 2GB')
+    unit: int = (1024 if size[3] else 1000) ** (2 if size[2] == "m" else 3)
+    if not (count := round(float(size[1]) * unit)):
+        raise ValueError("it must be above 0: leave the option out for no limit")
+    return count
 
 
 def _with_probes(command: Callable[..., None]) -> Callable[..., None]:
@@ -133,11 +144,31 @@ def overview_api(probes: ProbeAddress, host: str, port: int) -> None:
 @click.option("--name", help="The server's name in the overview. [default: host and process id]")
 @click.option("--grace", default="25s", show_default=True, help="How long running jobs get after SIGTERM.")
 @click.option("--types", metavar="A,B", help="Take only these job types.")
+@click.option(
+    "--max-jobs-per-child",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Replace the process of plain def handlers after this many jobs.",
+)
+@click.option(
+    "--max-child-memory",
+    type=_bytes,
+    metavar="SIZE",
+    help="Replace such a process when a job leaves it with more memory than this, such as 500MiB.",
+)
 @_with_probes
 def executor(
-    probes: ProbeAddress, target: str, slots: int | None, name: str | None, grace: str, types: str | None
+    probes: ProbeAddress,
+    target: str,
+    slots: int | None,
+    name: str | None,
+    grace: str,
+    types: str | None,
+    max_jobs_per_child: int | None,
+    max_child_memory: int | None,
 ) -> None:
     """Run an app's handlers. MODULE is found from the current folder."""
+    from jobyard_executor.children.pool import ChildLimits
     from jobyard_executor.service import Executor, Options
 
     try:
@@ -145,8 +176,9 @@ def executor(
     except Invalid as error:
         raise Invalid(f"--grace: {error}") from None
     only = None if types is None else [each.strip() for each in types.split(",")]
+    child_limits = ChildLimits(max_jobs_per_child, max_child_memory)
     Executor(
-        Options(target, environment.nats_url(), probes, grace_seconds, slots, name, only)
+        Options(target, environment.nats_url(), probes, grace_seconds, slots, name, only, child_limits)
     ).run_until_stopped()
 
 

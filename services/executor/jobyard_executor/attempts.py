@@ -2,187 +2,219 @@
 
 import asyncio
 import time
-from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any, Literal
+from contextlib import suppress
+from typing import Any, Protocol
 
-from jobyard.context import Loan, Running
+from jobyard.context import Running
 from jobyard.messages.leases import Lease, LogLine, Outcome
-from jobyard_executor.calls import call_coroutine, ended, timed_out
-from jobyard_executor.job_log import LogBuffer
-from jobyard_executor.observation import ATTEMPTS, FAILURES, begin_span, end_span, log_failure
+from jobyard_executor.children.frames import ToChild
+from jobyard_executor.children.process import Child
+from jobyard_executor.handlers.calls import call_coroutine
+from jobyard_executor.handlers.endings import FAILURES, ended, timed_out
+from jobyard_executor.handlers.failures import HOOK_SECONDS, failure_of, overdue_failure, tell_in_executor
+from jobyard_executor.handlers.host import WARNING_SECONDS
+from jobyard_executor.handlers.job_log import LogBuffer, outside_any_job
+from jobyard_executor.killing import kill_all, with_descendants
+from jobyard_executor.observation import ATTEMPTS, begin_span, end_span, log_failure, log_slow_hook
+from jobyard_executor.resources import Resources
+from jobyard_executor.slot_holder import SlotHolder, Verdict
 from jobyard_executor.slots import Ticket
-
-if TYPE_CHECKING:
-    from jobyard_executor.roster import Roster
-
-Verdict = Literal["stopped", "timeout"]
 
 # Long enough for a handler's clean-up to finish, before one that swallowed the cancellation gets another.
 _CANCEL_AGAIN_SECONDS = 5
-# How long after its timeout a child has to report that itself.
-_CHILDS_LEEWAY_SECONDS = 0.3
+# How long after it was due a child has to report its timeout, or its stop, itself.
+_TIMEOUT_LEEWAY_SECONDS, _STOP_LEEWAY_SECONDS = 0.3, 0.1
 
 
-class Attempt:
-    """The `Host` of a handler. Its defaults are the class's, so that a quick job pays for none of them."""
+class Listener(Protocol):
+    """Whatever holds attempts, and reports on them to the schedulers."""
 
-    begun = wants_more = False
-    verdict: Verdict | None = None
-    """Why it has been told to stop. This is its outcome, unless the handler had returned by then."""
-    outcome: Outcome | None = None
+    def note_news(self, attempt: "Attempt") -> None: ...
+    def note_outcome(self, attempt: "Attempt") -> None: ...
+    def note_given_up(self, attempt: "Attempt") -> None: ...
+
+
+class Attempt(SlotHolder):
     progress: tuple[float, str | None] | None = None
     buffer: LogBuffer | None = None
-    threads: set[Future[Any]] | None = None
-    """What its coroutine has handed to pools of threads, and is still under way."""
+    _is_given_up = False
+    _child: Child | None = None
+    _ending: Outcome | None = None
+    """Its outcome, while the app's `on_failure` or the exit of its child is still awaited."""
     _timer: asyncio.TimerHandle | None = None
 
-    def __init__(self, roster: "Roster", lease: Lease) -> None:
-        self._roster, self.lease = roster, lease
-        self._ticket = roster.slots.request(lease.slots)
+    def __init__(self, resources: Resources, listener: Listener, lease: Lease) -> None:
+        self._resources, self._listener, self.lease, self.app = resources, listener, lease, resources.app
+        self._ticket = resources.slots.request(lease.slots)
 
     @property
     def state(self) -> Any:
-        return self._roster.state
+        return self._resources.state
 
     @property
     def stopping(self) -> bool:
-        return self._roster.stopping
+        return self._resources.stopping
 
     # A handler's threads may call these two.
 
     def show_progress(self, fraction: float, message: str | None) -> None:
         if not self.outcome:
             self.progress = fraction, message
-            self._roster.with_news[self.lease.token] = self
+            self._listener.note_news(self)
 
     def log(self, line: LogLine) -> None:
         if not self.outcome:
             self.buffer = self.buffer or LogBuffer(self.lease.log_bytes)
             self.buffer.add(line)
-            self._roster.with_news[self.lease.token] = self
+            self._listener.note_news(self)
 
-    # So may its threads' event loops call these two.
-
-    async def lend_slots(self, loan: Loan) -> None:
-        await self._roster.on_own_loop(self._lend(loan))
-
-    async def reclaim_slots(self, loan: Loan) -> None:
-        await self._roster.on_own_loop(self._reclaim(loan))
-
-    async def _lend(self, loan: Loan) -> None:
-        if not self.outcome and self._roster.lenders.add(self, loan):
-            self._release_slots()
-
-    async def _reclaim(self, loan: Loan) -> None:
-        if self._roster.lenders.remove(self, loan):
-            self._ticket = self._roster.slots.request(self.lease.slots)
-            self._roster.changed.set()
-            if self._ticket and not self.verdict:
-                await asyncio.shield(self._ticket)
-
-    def _release_slots(self) -> None:
-        self._roster.slots.release(self.lease.slots, self._ticket)
-        self._roster.changed.set()
-
-    @property
-    def is_claiming(self) -> bool:
-        """Whether it still waits for the slots with which to begin."""
-        return not self.begun and self._ticket is not None and not self._ticket.done()
+    # Running
 
     def launch(self) -> None:
         self.task = asyncio.create_task(self._run())
-
-    def stop(self, verdict: Verdict) -> None:
-        if not self.verdict:
-            self.verdict = verdict
-            # A task that is cancelled before its first step never runs, and would report nothing.
-            if self.begun:
-                self._cancel()
-            elif self.is_claiming:
-                self.give_up()
-
-    def give_up(self) -> None:
-        """For one that still waits for its slots. The scheduler takes back what a server no longer holds."""
-        del self._roster.running[self.lease.token]
-        self._release_slots()
-
-    def _cancel(self) -> None:
-        self.task.cancel()
-        self._set_timer(_CANCEL_AGAIN_SECONDS, self._cancel)
-
-    def _start_the_clock(self) -> None:
-        if self.lease.timeout_seconds:
-            self._set_timer(self.lease.timeout_seconds, self.stop, "timeout")
-
-    def _back_up_the_childs_clock(self) -> None:
-        """A child times itself, and cannot while its handler holds the interpreter's lock."""
-
-        # Counted from when the loop notices, so an outcome that came while it was blocked is read first.
-        def give_leeway() -> None:
-            self._set_timer(_CHILDS_LEEWAY_SECONDS, self.stop, "timeout")
-
-        if self.lease.timeout_seconds:
-            self._set_timer(self.lease.timeout_seconds, give_leeway)
-
-    def _set_timer(self, seconds: float, *call: Any) -> None:
-        if self._timer:
-            self._timer.cancel()
-        self._timer = asyncio.get_running_loop().call_later(seconds, *call)
 
     async def _gets_its_slots(self, ticket: Ticket) -> bool:
         """False if its deadline came first, or it was given up meanwhile."""
         await asyncio.wait([ticket], timeout=self.lease.begin_within_seconds)
         if self.is_claiming:
             self.give_up()
-        return self._roster.running.get(self.lease.token) is self
+        return not self._is_given_up
 
     async def _run(self) -> None:
-        roster, lease = self._roster, self.lease
+        resources, app, lease = self._resources, self.app, self.lease
         if self._ticket and not await self._gets_its_slots(self._ticket):
             return
         self.begun = True
         if lease.claiming:
-            roster.with_news[lease.token] = self
-            roster.changed.set()
+            self._listener.note_news(self)
+            resources.changed.set()
         began, span = time.monotonic(), None
         try:
-            if roster.tracer:
-                span = begin_span(roster.tracer, roster.app.name, lease)
+            if resources.tracer:
+                span = begin_span(resources.tracer, app.name, lease)
             if self.verdict:
                 outcome = ended(lease, "stopped")
-            elif roster.app.types[lease.type].is_coroutine and not lease.isolated:
+            elif app.types[lease.type].is_coroutine and not lease.isolated:
                 Running.in_task.set(self)
-                self._start_the_clock()
-                outcome = await call_coroutine(roster.app, self)
+                if lease.timeout_seconds:
+                    self._set_timer(lease.timeout_seconds, self.stop, "timeout")
+                outcome = await call_coroutine(app, self)
             else:
-                outcome = await roster.children.run(self, self._back_up_the_childs_clock)
-                if outcome.kind == "completed":
-                    # A child is never told to stop, but killed. So this one had returned first.
-                    self.verdict = None
+                outcome = await resources.children.run(self)
         except BaseException as error:
             outcome = ended(lease, "error", f"the executor could not run it: {error!r}")
+        if self._ending:
+            outcome = self._ending
+        elif self.verdict or outcome.kind != "completed":
+            outcome = await self._wind_up(outcome)
         if self._timer:
             self._timer.cancel()
-        # A thread cannot be cancelled, so the handler has stopped only when its threads have.
-        while self.verdict and self.threads:
-            await asyncio.sleep(0.02)
-        if self.verdict == "timeout":
-            outcome = timed_out(lease, outcome.traceback)
-        elif self.verdict:
-            outcome = ended(lease, "stopped")
+        if self.clean_ups:
+            self.clean_up()
         self.outcome = outcome
-        roster.finished[lease.token] = roster.running.pop(lease.token)
+        self._listener.note_outcome(self)
         # Its slots are free only now, when the handler has really stopped.
-        if not roster.lenders.forget(self):
-            roster.slots.release(lease.slots, self._ticket)
-        roster.changed.set()
+        if not resources.lenders.forget(lease):
+            resources.slots.release(lease.slots, self._ticket)
+        resources.changed.set()
         # The task's context refers back here, and that cycle would wait for the garbage collector.
         del self.task
-        ATTEMPTS.record((roster.app.name, lease.type, outcome.kind), time.monotonic() - began)
+        ATTEMPTS.record((app.name, lease.type, outcome.kind), time.monotonic() - began)
         if span or outcome.kind in FAILURES:
             # From here on, records are the executor's own again, such as the SDK's when it drops spans.
             Running.in_task.set(None)
         if outcome.kind in FAILURES:
-            log_failure(roster.app.name, lease, outcome)
+            log_failure(app.name, lease, outcome)
         if span:
             end_span(span, outcome)
+
+    async def _wind_up(self, outcome: Outcome) -> Outcome:
+        """For an attempt that has not completed. Waits until all of it has stopped, and tells the hook."""
+        if self._timer:
+            self._timer.cancel()
+        while self.verdict:
+            kill_all(tuple(self.subprocesses or ()))
+            # A thread cannot be cancelled, so the handler has stopped only when its threads have.
+            if not self.threads:
+                break
+            await asyncio.sleep(0.02)
+        where_it_was = outcome.traceback
+        if self.verdict:
+            is_timeout = self.verdict == "timeout"
+            outcome = timed_out(self.lease, where_it_was) if is_timeout else ended(self.lease, "stopped")
+        if not self.app.on_failure:
+            return outcome
+        is_overdue = self.verdict == "job_timed_out"
+        if failure := overdue_failure(self, where_it_was) if is_overdue else failure_of(self, outcome):
+            self.note_ending(outcome, awaits_hook=True)
+            Running.in_task.set(self)
+            # In a task of its own, because this one may count as cancelled.
+            with suppress(asyncio.CancelledError):
+                await asyncio.create_task(tell_in_executor(self.app, failure))
+        return outcome
+
+    def begin_in(self, child: Child) -> None:
+        """A child times itself, but cannot while its handler holds the interpreter's lock."""
+        self._child = child
+
+        # Counted from when the loop notices, so an outcome that came while it was blocked is read first.
+        def give_leeway() -> None:
+            self.verdict = "timeout"
+            self._set_timer(WARNING_SECONDS + _TIMEOUT_LEEWAY_SECONDS, self._cancel)
+
+        if self.lease.timeout_seconds:
+            self._set_timer(self.lease.timeout_seconds, give_leeway)
+
+    def note_ending(self, outcome: Outcome, *, awaits_hook: bool) -> None:
+        """From now on, no stop changes its outcome."""
+        self._ending = outcome
+        if self._timer:
+            self._timer.cancel()
+        if awaits_hook:
+            self._set_timer(HOOK_SECONDS, self._give_up_on_the_hook)
+
+    # Stopping
+
+    def stop(self, verdict: Verdict) -> None:
+        if self._ending:
+            if self.stopping:
+                self.task.cancel()
+        elif not self.verdict:
+            self.verdict = verdict
+            if self._child:
+                self._child.tell(ToChild(stop=self.lease.token))
+                self._set_timer(WARNING_SECONDS + _STOP_LEEWAY_SECONDS, self._cancel)
+            # A task that is cancelled before its first step never runs, and would report nothing.
+            elif self.begun:
+                self._doom_subprocesses()
+                self._cancel()
+            elif self.is_claiming:
+                self.give_up()
+
+    def give_up(self) -> None:
+        """For one that still waits for its slots. The scheduler takes back what a server no longer holds."""
+        self._is_given_up = True
+        self._listener.note_given_up(self)
+        self._release_slots()
+
+    def _doom_subprocesses(self) -> None:
+        """The handler has a moment to end them itself. It may also wait for them, and so never stop."""
+        if self.subprocesses:
+            doomed = with_descendants(tuple(self.subprocesses))
+            self.subprocesses.update(doomed)
+            asyncio.get_running_loop().call_later(WARNING_SECONDS, kill_all, doomed)
+
+    def _give_up_on_the_hook(self) -> None:
+        with outside_any_job():
+            log_slow_hook(self.lease)
+        self._cancel()
+
+    def _cancel(self) -> None:
+        """Where the handler runs in a child, this kills that."""
+        self.task.cancel()
+        self._set_timer(_CANCEL_AGAIN_SECONDS, self._cancel)
+
+    def _set_timer(self, seconds: float, *call: Any) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = asyncio.get_running_loop().call_later(seconds, *call)

@@ -3,18 +3,15 @@
 import asyncio
 import time
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from jobyard.context import Loan
-from jobyard.messages.leases import MOST_WAITS, Deadlocked, Wait
+from jobyard.messages.leases import MOST_WAITS, Deadlocked, Lease, Wait
 from jobyard_executor.capacity import SLOT_BYTES
-
-if TYPE_CHECKING:
-    from jobyard_executor.attempts import Attempt
 
 
 class _Lender(NamedTuple):
-    attempt: "Attempt"
+    lease: Lease
     memory: int
     """What its process takes up of the memory that its slots stand for."""
     loans: dict[Loan, float]
@@ -43,37 +40,36 @@ class Lenders:
     @property
     def enough_of(self) -> list[str]:
         lenders = self._by_token.values() if self.is_at_cap else ()
-        return sorted({lender.attempt.lease.type for lender in lenders})
+        return sorted({lender.lease.type for lender in lenders})
 
     @property
     def slots_filled(self) -> int:
         """The slots whose memory their processes fill, which are not offered. One is always left."""
         return min(self._memory // SLOT_BYTES, self._slots - 1)
 
-    def add(self, attempt: "Attempt", loan: Loan) -> bool:
+    def add(self, lease: Lease, loan: Loan) -> bool:
         """Returns whether it is the attempt's only loan."""
-        lease = attempt.lease
         if is_first := lease.token not in self._by_token:
             memory = min(loan.process_bytes, max(lease.slots, 1) * SLOT_BYTES)
-            self._by_token[lease.token] = _Lender(attempt, memory, {})
+            self._by_token[lease.token] = _Lender(lease, memory, {})
             self._memory += memory
         self._by_token[lease.token].loans[loan] = time.monotonic()
         self._note_change()
         return is_first
 
-    def remove(self, attempt: "Attempt", loan: Loan) -> bool:
+    def remove(self, lease: Lease, loan: Loan) -> bool:
         """Returns whether it was the attempt's last loan."""
-        if not (lender := self._by_token.get(attempt.lease.token)):
+        if not (lender := self._by_token.get(lease.token)):
             return False
         lender.loans.pop(loan, None)
         self._note_change()
-        return not lender.loans and self.forget(attempt)
+        return not lender.loans and self.forget(lease)
 
-    def forget(self, attempt: "Attempt") -> bool:
+    def forget(self, lease: Lease) -> bool:
         """For any attempt that ends. Returns whether its slots were lent out."""
         if not self._by_token:
             return False
-        if lender := self._by_token.pop(attempt.lease.token, None):
+        if lender := self._by_token.pop(lease.token, None):
             self._memory -= lender.memory
         self._note_change()
         return lender is not None
@@ -82,7 +78,7 @@ class Lenders:
         """As many as fit in a message: of the newest handlers, and some of each. The rest move up in time."""
         now, each = time.monotonic(), max(MOST_WAITS // max(len(self._by_token), 1), 1)
         return [
-            Wait(lender.attempt.lease.job_id, token, loan.awaited, now - since)
+            Wait(lender.lease.job_id, token, loan.awaited, now - since)
             for token, lender in islice(reversed(self._by_token.items()), MOST_WAITS)
             for loan, since in islice(lender.loans.items(), each)
         ]

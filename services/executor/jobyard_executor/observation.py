@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 from jobyard.messages.leases import Lease, Outcome
 from jobyard.tracing import Attributes, mark_failed, start_messaging_span, traceparent_of
+from jobyard_executor.handlers.endings import FAILURES
+from jobyard_executor.handlers.failures import HOOK_SECONDS
 from jobyard_server.telemetry.metrics import JOB_SECONDS, Gauge, Histogram
 
 if TYPE_CHECKING:
@@ -17,8 +19,6 @@ ATTEMPTS = Histogram(
 )
 SLOTS = Gauge("jobyard.executor.slots", "{slot}", "This server's slots, used and free", "app", "state")
 CHILDREN = Gauge("jobyard.executor.children", "{process}", "Processes for plain handlers", "app")
-
-FAILURES = frozenset(("error", "fail", "timeout", "unfit", "crashed"))
 
 
 def begin_span(tracer: "Tracer", app: str, lease: Lease) -> "Span":
@@ -58,7 +58,11 @@ def log_failure(app: str, lease: Lease, outcome: Outcome) -> None:
     )  # fmt: skip
 
 
+def log_slow_hook(lease: Lease) -> None:
+    log.warning("on_failure has not returned after %d s, for job %d", HOOK_SECONDS, lease.job_id)
+
+
 def _error_type(outcome: Outcome) -> str:
     """The text of an `error` begins with the exception's class, or is a sentence about its process."""
-    name = (outcome.error or "").partition(":")[0]
+    name = (outcome.error or "").partition(":")[0].partition(";")[0]
     return name if outcome.kind == "error" and name.isidentifier() else outcome.kind

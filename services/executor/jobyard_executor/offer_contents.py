@@ -21,7 +21,7 @@ class OfferContents:
         self.reports: list[Report] = []
         self.outcomes: list[Outcome] = []
         self.held = list(roster.running)
-        self.while_stopping = roster.stopping
+        self.while_stopping = roster.resources.stopping
         # Finished attempts come first, so that a talkative handler cannot hold up their outcomes.
         for token, attempt in roster.finished.items():
             whole = token not in roster.with_news or self._add_report(attempt)

@@ -28,7 +28,8 @@ _GATHER_SECONDS = 0.003
 class Offers:
     def __init__(self, bus: Bus, roster: Roster, snapshot: Callable[[], Server]) -> None:
         self._bus, self._roster, self._snapshot = bus, roster, snapshot
-        self._app, self._id = roster.app.name, snapshot().id
+        self._resources = roster.resources
+        self._app, self._id = self._resources.app.name, snapshot().id
         self._bounce = f"{subjects.inbox(self._app)}.{self._id}"
         self._sequence = 0
         self._unanswered: OfferContents | None = None
@@ -69,7 +70,7 @@ class Offers:
 
     async def _offer(self) -> OfferContents:
         roster = self._roster
-        roster.changed.clear()
+        self._resources.changed.clear()
         self._answered.clear()
         self._sequence += 1
         self._unanswered = contents = OfferContents(roster)
@@ -78,11 +79,11 @@ class Offers:
             server=self._snapshot(),
             sequence=self._sequence,
             # Work that ends faster than its outcomes and logs are stored would pile up here.
-            free=0 if contents.is_partial else roster.free_slots,
+            free=0 if contents.is_partial else self._resources.free_slots,
             held=contents.held,
             reports=contents.reports,
             outcomes=contents.outcomes,
-            enough_of=roster.lenders.enough_of,
+            enough_of=self._resources.lenders.enough_of,
             awaited=roster.awaited,
         )
         await self._bus.publish(
@@ -101,8 +102,8 @@ class Offers:
 
     async def _wait_for_a_reason_to_offer(self) -> None:
         roster, renew_at = self._roster, time.monotonic() + _RENEW_SECONDS
-        while not roster.changed.is_set() and (left := renew_at - time.monotonic()) > 0:
-            await wait_for(roster.changed, min(left, _REPORT_SECONDS))
+        while not self._resources.changed.is_set() and (left := renew_at - time.monotonic()) > 0:
+            await wait_for(self._resources.changed, min(left, _REPORT_SECONDS))
             if roster.with_news:
                 return
 
@@ -110,8 +111,8 @@ class Offers:
         """A turn costs as much for one outcome as for many."""
         roster = self._roster
         while roster.running and (left := self._gather_until - time.monotonic()) > 0:
-            roster.changed.clear()
-            await wait_for(roster.changed, left)
+            self._resources.changed.clear()
+            await wait_for(self._resources.changed, left)
 
     async def _assigned(self, message: Msg) -> None:
         try:
@@ -119,6 +120,7 @@ class Offers:
         except Invalid as error:
             log.warning("dropped a malformed assignment: %s", quoted(error))
             return
+        self._roster.stop(assignment.timed_out, "job_timed_out")
         self._roster.stop(assignment.stop)
         if assignment.sequence != self._sequence:
             return
@@ -130,16 +132,17 @@ class Offers:
         if assignment.leases and self._open:
             self._open = False
             # Leases that come too late are not held, so the next offer gives them back.
-            if not self._roster.stopping:
+            if not self._resources.stopping:
                 self._roster.hold(assignment.leases)
             if len(assignment.leases) < _LARGE_LOT:
                 self._gather_until = time.monotonic() + _GATHER_SECONDS
             # If there is more to say, that goes out first, so the scheduler works while a large lot runs.
-            if len(assignment.leases) < _LARGE_LOT or not (self._roster.free_slots or self._roster.finished):
+            has_more_to_say = self._resources.free_slots or self._roster.finished
+            if len(assignment.leases) < _LARGE_LOT or not has_more_to_say:
                 self._roster.launch()
             # The offer is used up. A full server needs no other until something ends.
-            if self._roster.free_slots or assignment.pollers or self._roster.stopping:
-                self._roster.changed.set()
+            if self._resources.free_slots or assignment.pollers or self._resources.stopping:
+                self._resources.changed.set()
         self._answered.set()
 
     async def _bounced(self, message: Msg) -> None:

@@ -20,15 +20,16 @@ _STOP_SECONDS, _REPORT_SECONDS, _LAST_SECONDS = 1, 2, 1.5
 class Shutdown:
     def __init__(self, roster: Roster, grace_seconds: float) -> None:
         self._roster, self._grace_seconds = roster, grace_seconds
+        self._resources = roster.resources
         self._grace_ends = 0.0
         self._begun = asyncio.Event()
 
     def begin(self, loop: asyncio.AbstractEventLoop) -> None:
         """For a signal handler. A second call ends the grace period at once."""
-        grace = 0 if self._roster.stopping else self._grace_seconds
-        self._roster.stopping = True
+        grace = 0 if self._resources.stopping else self._grace_seconds
+        self._resources.stopping = True
         self._grace_ends = time.monotonic() + grace
-        self._roster.children.announce_shutdown()
+        self._resources.children.announce_shutdown()
         _exit_within(grace + _STOP_SECONDS + _REPORT_SECONDS + _LAST_SECONDS)
         loop.call_soon_threadsafe(self._begun.set)
 
@@ -38,7 +39,7 @@ class Shutdown:
         roster = self._roster
         log.info("stopping, with %d jobs running", len(roster.running))
         roster.give_up_claims()
-        roster.changed.set()
+        self._resources.changed.set()
         await self._until(lambda: not (roster.running or roster.finished), after_grace=0)
         roster.stop(list(roster.running))
         await self._until(lambda: not roster.running, after_grace=_STOP_SECONDS)

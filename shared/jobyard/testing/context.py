@@ -1,5 +1,6 @@
 """A context for calling a handler directly."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +13,7 @@ from jobyard.messages.leases import Lease, LogLine
 @dataclass
 class _Bench:
     lease: Lease
+    args: dict[str, Any]
     state: Any
     stopping: bool
     wants_more: bool = False
@@ -43,12 +45,15 @@ class TestContext(Context):
         attempt: int = 1,
         attempts: int = 10,
         tenant: str | None = None,
+        args: Mapping[str, Any] | None = None,
+        labels: Mapping[str, str] | None = None,
         slots: int = 1,
         state: Any = None,
         stopping: bool = False,
     ) -> None:
         lease = Lease(job_id, 1, type, Raw(b"{}"), attempt, attempts, "nats:test", tenant, slots=slots)
-        self._bench = _Bench(lease, state, stopping)
+        lease.labels = dict(labels or {})
+        self._bench = _Bench(lease, dict(args or {}), state, stopping)
         super().__init__(self._bench)
 
     @property

@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 
 from jobyard.context import Running
 from jobyard.futures import settle
-from jobyard_executor.attempts import Attempt
+from jobyard_executor.handlers.host import BaseAttempt
 from jobyard_server.runtime.loops import log_without_text
 
 T = TypeVar("T")
@@ -83,14 +83,14 @@ def _submit_for_attempt(
 
 
 def _counted(future: Future[T]) -> Future[T]:
-    if isinstance(attempt := Running.in_task.get(), Attempt):
+    if isinstance(attempt := Running.in_task.get(), BaseAttempt):
         attempt.threads = threads = attempt.threads or set()
         threads.add(future)
         future.add_done_callback(threads.discard)
     return future
 
 
-def adopt(loop: asyncio.AbstractEventLoop) -> None:
+def adopt_loop(loop: asyncio.AbstractEventLoop) -> None:
     ThreadPoolExecutor.submit = _submit_for_attempt  # type: ignore[method-assign,assignment]
     loop.set_default_executor(_AttemptThreads())
     loop.set_exception_handler(log_without_text)

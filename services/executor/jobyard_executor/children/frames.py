@@ -13,6 +13,8 @@ class FromChild(Struct, omit_defaults=True):
 
     progress: tuple[float, str | None] | None = None
     line: LogLine | None = None
+    failure: Outcome | None = None
+    """The outcome ahead of its time, so that it holds whatever the app's `on_failure` now does."""
     outcome: Outcome | None = None
     lends_for: int | None = None
     reclaims_from: int | None = None
@@ -23,6 +25,8 @@ class ToChild(Struct, omit_defaults=True):
     """One of these at a time. With none, it says that the handler has its slots again."""
 
     lease: Lease | None = None
+    stop: int | None = None
+    """The token of an attempt whose handler is to be warned, and then killed."""
     deadlock: tuple[int, str] | None = None
     """A job that the handler awaits in vain, and why."""
 

@@ -1,0 +1,1 @@
+"""The child processes in which plain `def` handlers run: the executor's side, and their own."""

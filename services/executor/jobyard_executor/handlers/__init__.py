@@ -1,0 +1,1 @@
+"""How handlers are called and watched, alike in the executor and in its children."""
