@@ -57,6 +57,9 @@ class FilterKeywords(TypedDict, total=False):
     q: str
     since: datetime
     until: datetime
+    after: datetime
+    before: datetime
+    error_group: str
     system: bool
 
 

@@ -60,3 +60,10 @@ def unknown_choice(kind: str, name: str, choices: Collection[str]) -> str:
 def counted(count: int, noun: str) -> str:
     """Like "1 job" and "1,200 jobs"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def as_percent(fraction: float) -> str:
+    """Rounding never turns a few into none, or most into all."""
+    if 0 < fraction < 0.001:
+        return "under 0.1%"
+    return "over 99.9%" if 0.999 < fraction < 1 else f"{round(100 * fraction, 1):g}%"

@@ -31,6 +31,9 @@ PASSING_REASONS = {
 }
 """The reasons to wait that depend on the moment, each with what its jobs' rows have in common."""
 
+STILL_OF_ITS_GROUP = "(state NOT IN ('failed', 'timed_out') OR finished_at = failed_at)"
+"""For a job joined with `job_errors`. One that has just failed again is in no group until that is counted."""
+
 _SEARCHED = "concat_ws(' ', type, description, content ->> 'name', tenant, key, error)"
 _BLOCKING = "lane_role = 'blocking'"
 _MAY: dict[BulkVerb, str] = {
@@ -115,6 +118,15 @@ class Where:
             self.add("created_at >= $since", since=wanted.since)
         if wanted.until:
             self.add("created_at < $until", until=wanted.until)
+        if wanted.after:
+            self.add("coalesce(finished_at, created_at) >= $after", after=wanted.after)
+        if wanted.before:
+            self.add("coalesce(finished_at, created_at) < $before", before=wanted.before)
+        if wanted.error_group:
+            in_group = f"job_id = id AND group_id = $error_group AND {STILL_OF_ITS_GROUP}"
+            self.add(
+                f"EXISTS (SELECT FROM jobyard.job_errors WHERE {in_group})", error_group=wanted.error_group
+            )
         if not wanted.system:
             self.add("NOT system")
         return self

@@ -10,7 +10,7 @@ import aiohttp
 
 from jobyard.bus import Bus
 from tests.benchmarks import busy_app
-from tests.benchmarks.history import add_history
+from tests.benchmarks.history import add_history, have_history_counted, is_history_counted
 from tests.benchmarks.jobyard_side import Jobyard
 from tests.benchmarks.processes import BrokenRun
 from tests.benchmarks.report import table, verdict
@@ -51,19 +51,37 @@ _FILTERS = (
         "since={hours_ago}&until={hour_ago}",
         "type=kind_7&state=failed",
     ),
+    *("after={hour_ago}", "before={hours_ago}", "after={hours_ago}&before={hour_ago}", "after={now}"),
+    *("error_group={error}", "error_group={error}&state=failed"),
     *("tenant=tenant-7&state=canceled", "q=bank", "q=nowhere"),
 )
 _OTHERS = (
+    *("totals", "errors", "figures", "figures/types", "figures/tenants"),
     *("overview", "activity", "apps/busy/backlog", "apps/busy/types", "apps/busy/tasks", "apps/busy/queues"),
     *("apps/busy/queues/ledger/lanes", "apps/busy/queues/ledger/lanes?status=error", "audit", "tokens"),
     *("jobs/{in_line}", "jobs/{in_line}/explain", "jobs/{in_lane}/explain", "jobs/{in_line}/log"),
 )
+_WITH_FIGURES = (
+    *(
+        "errors?",
+        "errors/{error}?",
+        "types?",
+        "apps/busy/types/kind_7?",
+        "tenants?",
+        "tenant?name=tenant-7&",
+        "tenant?name=former&",
+    ),
+)
 _PAGES = (
     *(
         "",
-        "jobs",
-        "jobs?state=failed",
-        "jobs?state=waiting",
+        *(f"jobs?{each}" for each in _FILTERS),
+        *(
+            f"jobs?hours={hours}{state}"
+            for hours in (1, 4, 24)
+            for state in ("", "&state=completed", "&state=failed,timed_out")
+        ),
+        *(f"{path}hours={hours}" for path in _WITH_FIGURES for hours in (1, 24, 720)),
         "jobs/{in_line}",
         "jobs/{in_lane}",
         "tasks",
@@ -83,21 +101,22 @@ _SCOPED = {
     "user": ({"role": "user"}, ("api/v1/jobs", "api/v1/jobs?state=failed")),
     "tenants": (
         {"role": "viewer", "tenants": ["former", "tenant-7"]},
-        ("api/v1/jobs", "api/v1/overview", "api/v1/activity"),
+        ("api/v1/jobs", "api/v1/overview", "api/v1/activity", "jobs", "errors", "types", "tenants"),
     ),
 }
 
 
 @asynccontextmanager
 async def large_installation(server_url: str, finished: int, waiting: int) -> AsyncIterator[Jobyard]:
-    """With 500 tenants, 23 types, 1,000 lanes, and a server whose 100 slots are all taken."""
+    """With 500 tenants, 23 types, 1,000 lanes, a spike of failures, and a server with 100 slots taken."""
     async with (
         fresh_site(server_url, 0) as site,
         Jobyard(site, slots=0).running(JOBYARD_LEASE="1 day") as system,
         Bus(system.nats_url, "benchmark") as bus,
     ):
         await system.processes.run("register", "jobyard_cli", "register", "tests.benchmarks.busy_app:app")
-        await add_history(site.database, "busy", finished)
+        await add_history(site.database, "busy", finished, spike=finished // 25)
+        await have_history_counted(site.database)
         try:
             await busy_app.app.enqueue_many(map(_waiting_job, range(waiting + 100)))
         finally:
@@ -107,6 +126,7 @@ async def large_installation(server_url: str, finished: int, waiting: int) -> As
         await puppet.claim(100)
         await puppet.beat()
         await system.processes.until("the backlog's events", system.events_published)
+        await system.processes.until("the history's figures", lambda: is_history_counted(site.database))
         await site.database.execute("VACUUM ANALYZE")
         await site.database.execute("CHECKPOINT")
         yield system
@@ -134,6 +154,8 @@ async def measure_pages(system: Jobyard, calls: int = CALLS) -> dict[str, float]
     values = {
         "hour_ago": f"{now - timedelta(hours=1):%FT%TZ}",
         "hours_ago": f"{now - timedelta(hours=20):%FT%TZ}",
+        "now": f"{now:%FT%TZ}",
+        "error": (await system.call("GET", "/errors"))["items"][0]["id"],
         "in_line": await system.site.database.fetchval(f"{last} AND type = 'kind_7'", None),
         "in_lane": await system.site.database.fetchval(last, "queue"),
     }

@@ -66,6 +66,8 @@ class Scene:
         await self._running()
         await self._waiting()
         await self._past_day()
+        await self.yard.count()
+        self.error = (await self.yard.get("/errors", type="send_invoice"))["items"][0]["id"]
         return self
 
     async def _token(self, name, role, **limits):
@@ -179,6 +181,12 @@ class Scene:
             "/jobs?state=waiting&tenant=acme&hours=4",
             *(f"/jobs/{job_id}" for name, job_id in self.jobs.items() if name),
             f"/jobs/{self.jobs['completed']}/log",
+            "/errors",
+            f"/errors/{self.error}",
+            "/types",
+            "/apps/billing/types/charge_card",
+            "/tenants",
+            "/tenant?name=acme",
             "/tasks",
             "/apps/billing/tasks/exchange_rates",
             "/apps/billing/tasks/close_day/settings",

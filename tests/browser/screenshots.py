@@ -48,6 +48,15 @@ async def test_every_page(yard, browser, tmp_path):
                 await window.page.screenshot(path=tmp_path / f"{name}.png", full_page=True)
 
     browser.expected_failures |= {"400", "404"}
-    empty = ["/", "/jobs", "/tasks?app=shop", "/apps/shop/queues/mail", "/tokens", "/audit"]
+    empty = [
+        "/",
+        "/jobs",
+        "/tasks?app=shop",
+        "/apps/shop/queues/mail",
+        "/tokens",
+        "/audit",
+        "/errors",
+        "/tenants",
+    ]
     await photograph("empty", [*empty, "/sign-in", "/jobs/0", "/jobs?state=done"])
     await photograph("full", (await aged_scene(yard)).pages())

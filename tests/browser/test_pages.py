@@ -46,6 +46,16 @@ async def test_every_page_shows_its_facts_and_fits_a_phone(yard, browser):
             "#why": ["Needs a person", "does not balance"],
             "#dependencies": ["Payment 7740"],
         },
+        "/errors": {"tbody": ["ConnectionError in send_invoice", "billing/mailer.py:21 in send", "2.14.0"]},
+        f"/errors/{scene.error}": {
+            "#latest": ["invoice.recipient"],
+            "#tenants": ["acme"],
+            "#head": ["Start"],
+        },
+        "/types": {"tr:has-text('charge_card')": ["50%", "1 failed, 1 retry", "p95"]},
+        "/apps/billing/types/charge_card": {"#totals": ["50%"], ".releases": ["billing 2.14.0"]},
+        "/tenants": {"tr:has-text('acme')": ["87.5% of the slots"]},
+        "/tenant?name=acme": {"#limits": ["The limit crm: 1/1h", "1 job"], "#types": ["send_invoice"]},
         "/tasks": {"#scheduled": ["Europe/Berlin", "Suspended"], "#maintenance": ["Purge", "Disabled"]},
         "/apps/billing/tasks/exchange_rates": {".notice": ["2 times in a row"], "#runs": ["HTTP 503"]},
         "/apps/billing/queues/ledger": {"#lane-4100-eur": ["Error"], "#lane-1200-usd": ["Running"]},
@@ -59,8 +69,9 @@ async def test_every_page_shows_its_facts_and_fits_a_phone(yard, browser):
         for selector, texts in facts.get(path, {}).items():
             await window.shows(selector, *texts)
     await window.open("/")
-    await window(".plot").first.hover()
-    await window.shows("#tip", "completed", "Average wait")
+    for plot, tip in zip(await window(".plot").all(), ("completed", "Average wait"), strict=True):
+        await plot.hover()
+        await window.shows("#tip", tip)
 
 
 async def test_markup_in_anything_that_people_write_shows_as_text(yard, window):
@@ -85,9 +96,12 @@ async def test_markup_in_anything_that_people_write_shows_as_text(yard, window):
     await yard.ok("POST", f"/jobs/{canceled}/cancel", {"note": MARKUP}, token=secret)
     await yard.ok("POST", "/apps/shop/queues/mail/pause", {"note": MARKUP})
     await yard.override("tasks/odd", description=MARKUP)
+    await yard.count()
+    [group] = (await yard.get("/errors"))["items"]
     filters = "&".join(f"{name}={quote(MARKUP)}" for name in ("q", "tenant", "key", "content"))
     for path in (
         *("/", f"/jobs?{filters}", "/tasks", "/queues", "/tokens", "/audit", f"/jobs/{failed}/log"),
+        *("/errors", f"/errors/{group['id']}", "/tenants", f"/tenant?name={quote(MARKUP)}"),
         *(f"/jobs/{each}" for each in (failed, running, behind, canceled)),
         *(f"/apps/shop/tasks/odd{part}" for part in ("", "/edit", "/settings")),
         *(f"/apps/shop/queues/{part}" for part in ("mail", "ledger", f"ledger/lane?tenant={quote(MARKUP)}")),
@@ -118,10 +132,11 @@ async def test_a_bad_address_gets_a_page_that_says_what_is_wrong(yard, browser, 
     await yard.ok("POST", "/apps/shop/tasks", {"name": "t", "type": "echo"})
     lists = ("/", "/jobs", "/tasks", "/audit", "/tokens", f"/jobs/{job.id}/log", "/apps/shop/tasks/t")
     queries = ("cursor=%00", "cursor=9" + "9" * 30, "limit=0", "hours=1e9", "app=%00", "key=%FF%00", "odd=1")
+    lists += ("/errors", "/types", "/tenants", "/apps/shop/types/echo")
     for path in (*lists, "/apps/shop/queues/mail", "/apps/shop/queues/mail/lane"):
         for query in queries:
             status = (await window.page.request.get(f"{path}?{query}")).status
-            is_a_name = query.startswith("cursor=9") and path in ("/tasks", "/tokens")
+            is_a_name = query.startswith("cursor=9") and path in ("/tasks", "/tokens", "/types")
             assert status == (200 if is_a_name else 400), (path, query)
     for path in ("/jobs/" + "9" * 30, "/jobs/%00", "/apps/%FF", "/apps/shop/limits/x/settings", "/static/x"):
         assert (await window.page.request.get(path)).status == 404, path
@@ -141,7 +156,9 @@ async def test_each_role_gets_only_the_pages_and_buttons_that_it_may_use(yard, b
         assert (await user.page.request.get(path)).status == status
 
     viewer, _ = await browser.as_role("viewer")
-    await expect(viewer(".side nav a")).to_have_text(["Overview", "Jobs", "Tasks", "Queues", "Settings"])
+    await expect(viewer(".side nav a")).to_have_text(
+        ["Overview", "Jobs", "Errors", "Types", "Tenants", "Tasks", "Queues", "Settings"]
+    )
     for path in (
         "/",
         "/jobs",

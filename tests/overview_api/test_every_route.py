@@ -22,6 +22,7 @@ DEFINITIONS = r"/apps(/\{app\}(/(types|tasks|queues|limits)(/\{name\})?)?)?"
 WHO_MAY = {
     r".* (/tokens.*|/subscribers.*|/audit|.*/settings|.*/overrides)": {"admin"},
     rf"GET (/jobs.*|/events|/tasks|/schedules/preview|{DEFINITIONS})": set(ROLES),
+    r"GET (/totals|/figures.*|/errors.*)": {"viewer", "operator", "admin"},
     r"GET (/overview|/activity|.*/backlog|.*/lanes|.*/queues/\{name\}/jobs)": {"viewer", "operator", "admin"},
     r"PATCH /jobs/\{id\}|(POST|PATCH|DELETE) .*/(queues|types)\b.*": {"operator", "admin"},
     r"(POST|PATCH|DELETE) (/jobs.*|.*/tasks\b.*)": {"user", "operator", "admin"},
@@ -70,6 +71,7 @@ async def vault(yard):
     server = await yard.puppet(app)
     await server.run("fail", error=SECRET)
     await server.take()
+    await yard.count()
     return jobs[2]["id"]
 
 
@@ -85,6 +87,8 @@ async def call(yard, route, token, job_id, *, query=(), fields=None, headers=())
     """The last three are added to what the route needs."""
     method, template = route.split()
     path = re.sub(r"(\w+)/\{name\}", lambda match: f"{match[1]}/{NAMES[match[1]]}", template)
+    if path.startswith("/errors/"):
+        job_id = await yard.sql("SELECT id FROM jobyard.error_groups")
     url = f"http://127.0.0.1:{yard.port}/api/v1{path.format(app='vault', id=job_id)}"
     async with yard.http.request(
         method,
@@ -130,7 +134,7 @@ async def test_no_route_shows_or_changes_what_belongs_to_another_tenant_app_or_u
                 assert status in (403, 404) or json.loads(text) == {"count": 0}, (route, outside, text)
         if route.startswith("GET") and SECRET in (await call(yard, route, ADMIN_TOKEN, vault))[1]:
             shows_it.add(route)
-    assert len(shows_it) >= 9
+    assert len(shows_it) >= 12
     assert await yard.sql(STATE) == before
     for token in (outsiders["app"], outsiders["tenant"]):
         overview = await yard.get("/overview", token=token)

@@ -3,7 +3,6 @@
 from jobyard import App
 from jobyard_scheduler.builtin.retention import Retention
 from jobyard_server.database.pool import Database
-from jobyard_server.figures.counting import count_all
 from tests.support import shop
 
 GROUPS = """
@@ -38,9 +37,7 @@ async def test_each_failure_is_noted_once_with_the_release_that_it_ran_under(yar
     await servers["2.0"].take()
     await servers["2.0"].crash()
     await yard.wait(lost, "failed")
-    database = Database(yard.database_url, "test")
-    yard.callback(database.close)
-    await count_all(database)
+    await yard.count()
     assert await yard.sql(GROUPS) == [
         ("Deadline passed", 1, "2.0"),
         ("KeyError", 2, "1.0"),

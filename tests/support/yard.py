@@ -14,8 +14,10 @@ from jobyard import App
 from jobyard.bus import Bus
 from jobyard.messages import subjects
 from jobyard.messages.events import STREAM
+from jobyard_overview.figures.upkeep import note_rollouts
 from jobyard_overview.service import OverviewApi
 from jobyard_scheduler.service import Scheduler
+from jobyard_server.figures.counting import count_all
 from jobyard_settings.service import SettingsService
 from tests.support import shop
 from tests.support.api_user import ApiUser
@@ -175,6 +177,11 @@ class Yard(ApiUser, AsyncExitStack):
                 for message in batch:
                     await message.ack()
         return events
+
+    async def count(self):
+        """Brings the figures up to date, which the API does by itself every few seconds."""
+        await count_all(self.api.service.database)
+        await note_rollouts(self.api.service.database)
 
     async def event_names(self, job):
         subject = str(getattr(job, "id", job))

@@ -62,6 +62,32 @@ async def finished_jobs_keep_their_values_and_can_be_retried(site):
 
 
 @case
+async def what_had_ended_shows_in_the_figures_and_among_the_errors(site):
+    own = {"tenant": "umbrella"}
+    await site.reaching("completed", **own)
+    failed = await site.reaching("failed", "error", args={"fails_until": "counted"}, attempts=1, **own)
+    await site.reaching("waiting", "retry", "patient", {"fails_until": "never"}, **own)
+    await site.reaching("timed_out", "deadline", deadline="2020-01-01T00:00:00Z", **own)
+    yield Stage.UPGRADED
+
+    async def groups():
+        found = (await site.get("/errors", **own))["items"]
+        return found if len(found) == 3 else None
+
+    by_cause = {(each["type"], each["place"] is not None): each for each in await until(groups)}
+    assert (by_cause["plain", False]["exception"], by_cause["patient", True]["waiting_jobs"]) == (
+        "Deadline passed",
+        1,
+    )
+    figures = await site.get("/figures", **own)
+    assert [figures[name] for name in ("completed", "failed", "retries")] == [1, 2, 1]
+    site.open_gate("counted")
+    retry = {"action": "retry", "filter": {"error_group": by_cause["plain", True]["id"], **own}}
+    assert (await site.ok("POST", "/jobs/bulk", retry))["count"] == 1
+    await site.wait(failed, "completed")
+
+
+@case
 async def waiting_jobs_start_when_they_may(site):
     scheduled = await site.reaching("waiting", "scheduled", delay="1h")
     await site.ok("PATCH", "/apps/depot/types/tuned/settings", {"backoff": "1h", "priority": 7})

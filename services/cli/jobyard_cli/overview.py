@@ -4,6 +4,7 @@ import click
 
 from jobyard.messages.api import JobSummary, Overview, ServerView
 from jobyard.messages.codec import decode
+from jobyard.messages.figures import DayTotals, Endings
 from jobyard_cli.api import call
 from jobyard_cli.jobs.tables import lateness, progress
 from jobyard_cli.options import json_option
@@ -43,9 +44,17 @@ def overview(app: str | None, rows: int, system: bool, as_json: bool) -> None:
         [*shared, "Waits for", "Reason", "Expected start"],
         [[*_shared(job), job.waits_for, job.reason, job.expected_start] for job in found.waiting[:rows]],
     )
-    day, scope = found.last_24h, ", all apps" if app else ""
+    day = decode(call("GET", "/totals", app=app, system=system and "true"), DayTotals)
     click.echo(
-        f"Past 24 hours{scope}: {day.completed:,} completed, {day.failed:,} failed, {day.canceled:,} canceled"
+        f"Past 24 hours: {day.completed.ended:,} completed,"
+        f" {_ended(day.failed, 'failed')}, {_ended(day.canceled, 'canceled')}"
+    )
+
+
+def _ended(endings: Endings, state: str) -> str:
+    gone = endings.ended - (endings.listed or 0)
+    return f"{endings.ended:,} {state}" + (
+        f" ({gone:,} of them since retried or cleaned up)" if gone > 0 else ""
     )
 
 

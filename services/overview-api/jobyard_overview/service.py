@@ -11,6 +11,7 @@ from jobyard_overview.access import Callers
 from jobyard_overview.calls import Backend
 from jobyard_overview.draining import Draining
 from jobyard_overview.events.subscribers import Subscribers
+from jobyard_overview.figures.upkeep import keep_figures
 from jobyard_overview.gauges import Gauges
 from jobyard_overview.observation import observing
 from jobyard_overview.web_app import web_app
@@ -39,6 +40,7 @@ class OverviewApi(StoringService):
         backend = Backend(self.database, bus)
         self._gauges = Gauges(backend)
         tasks.create_task(self._serve(backend))
+        keep_figures(self.database, tasks)
         await bus.listen(subjects.logged("*"), backend.news.hear)
         await backend.outages.listen()
         await Subscribers(backend).listen(tasks)

@@ -306,6 +306,7 @@ class Activity(Struct):
 class ActivityQuery(Strict, kw_only=True):
     app: Text | None = None
     hours: Annotated[int, Meta(ge=1, le=24)] = 24
+    system: Annotated[bool, Meta(description="Also count system jobs, for an admin")] = True
 
 
 class Paging(Strict, kw_only=True):

@@ -134,11 +134,16 @@ class JobFilter(Strict, kw_only=True):
     )
     since: Annotated[Time | None, Meta(description="Created at or after")] = None
     until: Annotated[Time | None, Meta(description="Created before")] = None
+    after: Annotated[Time | None, Meta(description="Ended at or after, or if unfinished, created")] = None
+    before: Annotated[Time | None, Meta(description="Ended before, or if unfinished, created")] = None
+    error_group: Annotated[Text | None, Meta(description="That of its latest failure: see GET /errors")] = (
+        None
+    )
     system: Annotated[bool, Meta(description="Also system jobs, for an admin")] = False
 
     def __post_init__(self) -> None:
-        check_time("since", self.since)
-        check_time("until", self.until)
+        for name in ("since", "until", "after", "before"):
+            check_time(name, getattr(self, name))
         if isinstance(self.state, str):
             self.state = convert(self.state.split(","), list[State])
 

@@ -1,8 +1,13 @@
-"""Finds the newest jobs that match a filter, without walking through the history."""
+"""Finds the newest jobs that match a filter, and counts them, without walking through the history."""
+
+from contextlib import nullcontext
+from typing import NamedTuple
 
 from asyncpg import Connection
 
 from jobyard.messages.api import JobQuery
+from jobyard.messages.jobs import JobFilter
+from jobyard_server.database.planner import avoiding
 from jobyard_server.database.statements import Statements
 from jobyard_server.filters import Where
 
@@ -10,9 +15,14 @@ sql = Statements(__file__)
 
 _HIGHEST_ID = 2**53
 _RECENT_JOBS = 50_000
-_FINISHED = "state NOT IN ('waiting', 'running')"
+_UNFINISHED = "state IN ('waiting', 'running')"
 # The likeliest to leave few jobs come first.
 _INDEXED = ("key", "content_name", "task_id", "reason", "state", "started_by", "tenant", "queue")
+
+
+class Count(NamedTuple):
+    jobs: int
+    is_all: bool = True
 
 
 async def newest(connection: Connection, where: Where, query: JobQuery, most: int) -> list[int]:
@@ -24,20 +34,51 @@ async def newest(connection: Connection, where: Where, query: JobQuery, most: in
         return [row["id"] for row in rows]
 
     below_cursor = query.cursor - 1 if query.cursor else _HIGHEST_ID
-    span = await sql.finished_ids.row(connection, since=query.since, until=query.until)
+    # A job that ended before some time was also created before it.
+    span = await sql.finished_ids.row(connection, since=query.since, until=query.until or query.before)
     assert span
     lowest, highest = span["lowest"] or _HIGHEST_ID, min(span["highest"] or 0, below_cursor)
     # PostgreSQL takes matches to be spread evenly, so it would walk the whole history to reach old ones. The
     # order steers it: to the index of a column that has one value, or else, if the recent jobs do not fill
     # the page, to gathering all the matches.
     if column := next((each for each in _INDEXED if each in where.pinned), None):
-        found = await read(_FINISHED, lowest, highest, f"{column} DESC, id")
+        found = await read(_finished(query), lowest, highest, f"{column} DESC, id")
     else:
         recent = max(highest - _RECENT_JOBS, lowest)
-        found = await read(_FINISHED, recent, highest)
+        found = await read(_finished(query), recent, highest)
         if len(found) < most and recent > lowest:
-            found += await read(_FINISHED, lowest, recent - 1, "id + 0")
-    found += await read(
-        "state IN ('waiting', 'running')", found[-1] if len(found) >= most else 0, below_cursor
-    )
+            # Jobs that ended together lie together, but PostgreSQL does not know that.
+            is_together = query.after or query.before or query.error_group
+            async with avoiding(connection, "seqscan") if is_together else nullcontext():
+                found += await read(_by_end(query), lowest, recent - 1, "id + 0")
+    found += await read(_UNFINISHED, found[-1] if len(found) >= most else 0, below_cursor)
     return sorted(found, reverse=True)[:most]
+
+
+async def count(
+    connection: Connection, where: Where, wanted: JobFilter, most_finished: int | None = None
+) -> Count:
+    """`where` must hold all of the filter."""
+
+    async def read(part: str, most: int | None) -> int:
+        statement = sql.count.filled(where=f"{where} AND {part}")
+        return int(await statement.value(connection, most=most, **where.values))
+
+    unfinished = await read(_UNFINISHED, None)
+    async with avoiding(connection, "seqscan") if wanted.error_group else nullcontext():
+        finished = await read(_by_end(wanted), most_finished and most_finished + 1)
+    if most_finished and finished > most_finished:
+        return Count(unfinished + most_finished, is_all=False)
+    return Count(unfinished + finished)
+
+
+def _finished(wanted: JobFilter) -> str:
+    """It repeats the filter's times in a form that PostgreSQL can estimate."""
+    bounds = {"finished_at >= $after": wanted.after, "finished_at < $before": wanted.before}
+    return " AND ".join(["state NOT IN ('waiting', 'running')", *(each for each in bounds if bounds[each])])
+
+
+def _by_end(wanted: JobFilter) -> str:
+    """The index of jobs' ends leads with the app and the type, so this names them all."""
+    of_any_type = " AND (app, type) IN (SELECT app, name FROM jobyard.definitions WHERE kind = 'type')"
+    return _finished(wanted) + (of_any_type if wanted.after or wanted.before else "")

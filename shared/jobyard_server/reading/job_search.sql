@@ -13,3 +13,6 @@ SELECT
         SELECT max(id + 0) FROM jobyard.finished_jobs WHERE created_at < $until
             AND created_at > (SELECT max(created_at) FROM jobyard.finished_jobs WHERE created_at < $until) - interval '1 hour'
     ) END AS highest
+
+-- name: count
+SELECT count(*) FROM (SELECT FROM jobyard.all_jobs WHERE {where} LIMIT $most) matches

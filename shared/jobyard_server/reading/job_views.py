@@ -27,8 +27,7 @@ from jobyard.messages.settings import SYSTEM
 from jobyard_server.catalog.system_app import SEND_MAIL, mail_labels
 from jobyard_server.database.statements import Statement, Statements
 from jobyard_server.filters import Where
-from jobyard_server.reading import details
-from jobyard_server.reading.job_search import newest
+from jobyard_server.reading import details, job_search
 from jobyard_server.situation import Situation
 
 sql = Statements(__file__)
@@ -84,11 +83,11 @@ class JobReader:
     async def page_and_one(self, query: JobQuery) -> list[int]:
         """The one id beyond the page shows that there is a next page."""
         where = await self.situation.narrowed(self.connection, self.caller.jobs(), query)
-        return await newest(self.connection, where, query, query.limit + 1)
+        return await job_search.newest(self.connection, where, query, query.limit + 1)
 
     async def count(self, wanted: JobFilter) -> int:
         where = await self.situation.narrowed(self.connection, self.caller.jobs(), wanted)
-        return int(await sql.count.filled(where=str(where)).value(self.connection, **where.values))
+        return (await job_search.count(self.connection, where, wanted)).jobs
 
     async def summaries(self, ids: list[int]) -> list[JobSummary]:
         rows = await sql.summaries.rows(self.connection, ids=ids)

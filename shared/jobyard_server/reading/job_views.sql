@@ -1,9 +1,6 @@
 -- name: one
 SELECT id FROM jobyard.all_jobs WHERE {where}
 
--- name: count
-SELECT count(*) FROM jobyard.all_jobs WHERE {where}
-
 -- name: summaries
 SELECT j.*, j.first_in_lane ->> 'lane_role' = 'blocking' AS in_blocked_lane,
     a.queue_seconds AS average_queue_seconds, a.run_seconds AS average_run_seconds,

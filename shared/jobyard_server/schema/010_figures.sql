@@ -3,7 +3,7 @@
 -- Finds the latest failures. A job that completes is not in it.
 DROP INDEX CONCURRENTLY IF EXISTS jobyard.finished_jobs_not_completed;
 CREATE INDEX CONCURRENTLY finished_jobs_not_completed ON jobyard.finished_jobs (state, finished_at)
-    WHERE state <> 'completed';
+    INCLUDE (id, app, type, tenant, system, created_at) WHERE state <> 'completed';
 
 -- The services stop here.
 

@@ -20,6 +20,11 @@ FILTERS = [
     click.option("--search", "-q", "q", help="Text in the type, description, content, tenant or error."),
     click.option("--since", metavar="WHEN", help="Created at or after a time, or that long ago, as in 2h."),
     click.option("--until", metavar="WHEN", help="Created before."),
+    click.option("--after", metavar="WHEN", help="Ended at or after, or if unfinished, created."),
+    click.option("--before", metavar="WHEN", help="Ended before, or if unfinished, created."),
+    click.option(
+        "--error-group", metavar="ID", help="That of its latest failure: see `jobyard errors list`."
+    ),
     click.option("--system", is_flag=True, help="System jobs too."),
 ]
 
@@ -28,14 +33,14 @@ def job_filter(given: dict[str, Any]) -> dict[str, Any]:
     # A shell variable that is not set must not widen a selection.
     for name, value in given.items():
         if value == "" or (isinstance(value, tuple) and "" in value):
-            raise click.UsageError(f"--{'search' if name == 'q' else name} is empty")
+            raise click.UsageError(f"--{'search' if name == 'q' else name.replace('_', '-')} is empty")
     wanted = {name: value for name, value in given.items() if value}
     if "state" in wanted:
         wanted["state"] = ",".join(wanted["state"]).split(",")
         if wrong := [state for state in wanted["state"] if state not in get_args(State)]:
             raise Invalid(unknown_choice("state", wrong[0], get_args(State)))
-    times = {name: _moment(name, wanted[name]).isoformat() for name in ("since", "until") if name in wanted}
-    return wanted | times
+    times = wanted.keys() & {"since", "until", "after", "before"}
+    return wanted | {name: _moment(name, wanted[name]).isoformat() for name in times}
 
 
 def _moment(option: str, text: str) -> datetime:

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from jobyard.messages.api import Explanation, Job, LogEntry
+from jobyard.messages.api import BulkCount, Explanation, Job, LogEntry
 from jobyard.messages.codec import decode
 from jobyard_cli.api import all_items, call, first_items, path
 from jobyard_cli.jobs.filters import FILTERS, job_filter
@@ -27,6 +27,18 @@ def list_jobs(limit: int, as_json: bool, **filters: Any) -> None:
     """List jobs, newest first."""
     body, has_more = first_items("/jobs", limit, **job_filter(filters))
     print_jobs(f"Jobs (the newest {limit:,})" if has_more else "Jobs", body, as_json)
+
+
+@click.command()
+@taking(FILTERS)
+@json_option
+def count(as_json: bool, **filters: Any) -> None:
+    """Print how many jobs match."""
+    body = call("GET", "/jobs/count", **job_filter(filters))
+    if as_json:
+        print_json(body)
+    else:
+        click.echo(decode(body, BulkCount).count)
 
 
 @click.command()
@@ -110,4 +122,4 @@ def _beside_average(seconds: float | None, average: float | None) -> str | None:
     )
 
 
-COMMANDS = [list_jobs, show, explain, log, backlog]
+COMMANDS = [list_jobs, count, show, explain, log, backlog]

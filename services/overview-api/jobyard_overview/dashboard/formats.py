@@ -11,18 +11,21 @@ from markupsafe import Markup
 
 from jobyard.durations import in_words
 from jobyard.messages.codec import encode
-from jobyard.names import counted
+from jobyard.names import as_percent, counted
 
 DASH = Markup('<span class="none dash">\N{EN DASH}</span>')
 
 _TIME_IN_TEXT = re.compile(r"(\d{4}-\d\d-\d\d) (\d\d:\d\d:\d\d) UTC", re.ASCII)
 _WEB_ADDRESS = re.compile(r"https?://", re.IGNORECASE | re.ASCII)
 _UNITS = ((1_000_000, "M"), (1_000, "k"))
+_RATES = ((3600, "a second"), (60, "a minute"), (1, "an hour"))
 _MOST_INDENTED_BYTES = 1_000_000
 
 
 def url(path: str, **query: object) -> str:
-    given = urlencode({name: value for name, value in query.items() if value is not None})
+    given = urlencode(
+        {name: "true" if value is True else value for name, value in query.items() if value is not None}
+    )
     return f"{path}?{given}" if given else path
 
 
@@ -69,6 +72,17 @@ def compact(count: int) -> str:
     return next((f"{count / size:g}{unit}" for size, unit in _UNITS if count >= size), str(count))
 
 
+def percent(fraction: float | None) -> str:
+    return DASH if fraction is None else as_percent(fraction)
+
+
+def rate(per_hour: float) -> str:
+    count, unit = next(
+        ((per_hour / size, unit) for size, unit in _RATES if per_hour >= size), (per_hour * 24, "a day")
+    )
+    return f"{count:,.{int(count < 10)}f} {unit}" if count >= 0.1 or not count else "under 0.1 a day"
+
+
 FILTERS: dict[str, Callable[..., Any]] = {
     "when": when,
     "sentence": sentence,
@@ -77,6 +91,8 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "setting": setting,
     "counted": counted,
     "compact": compact,
+    "percent": percent,
+    "rate": rate,
     "json": lambda value: encode(value).decode(),
     "number": "{:,}".format,
     "or_dash": lambda value: DASH if value in (None, "") else value,

@@ -1,5 +1,6 @@
 """The buttons that a job's state allows, and those for many jobs at once."""
 
+from datetime import UTC, datetime
 from typing import Any
 
 from jobyard.messages.api import JobSummary
@@ -12,12 +13,14 @@ from jobyard_server.catalog.catalog import Catalog
 _MAY_REPEAT = "Nobody knows how far it got on its lost server, so its effects may happen twice."
 _DONE: dict[BulkVerb, str] = {
     "retry": "Retried",
+    "start": "Ended the wait of",
     "cancel": "Canceled",
     "skip": "Skipped",
     "delete": "Deleted",
 }
 _ADVICE: dict[BulkVerb, str] = {
     "retry": "They go back in line with fresh attempts. What earlier attempts did may happen again.",
+    "start": "They no longer wait for a start time or a retry. Limits, pauses and lanes still hold.",
     "cancel": "Waiting jobs are taken out, and running ones are stopped.",
     "skip": "They never run, and their lanes go on. They stay in the history.",
     "delete": "They leave their lines and lanes, and stay in the history. Running handlers are not stopped.",
@@ -29,7 +32,8 @@ def allowed(job: JobSummary, catalogs: dict[str, Catalog]) -> list[Verb]:
     if job.state == "waiting":
         if job.reason == "unknown":
             return ["retry", "skip", "cancel", "delete"]
-        return ["resume" if job.paused else "pause", "set_priority", "skip", "cancel", "delete"]
+        start: list[Verb] = ["start"] if job.run_at and job.run_at > datetime.now(UTC) else []
+        return [*start, "resume" if job.paused else "pause", "set_priority", "skip", "cancel", "delete"]
     if job.state == "running":
         catalog = catalogs.get(job.app)
         defined = catalog and (catalog.tasks.get(job.task or "") or catalog.types.get(job.type))
@@ -53,11 +57,12 @@ def to_the_front(visit: Visit, job: JobSummary) -> list[Button]:
     return found if job.priority else []
 
 
-def bulk_buttons(visit: Visit, wanted: dict[str, Any]) -> list[Button]:
+def bulk_buttons(visit: Visit, wanted: dict[str, Any], *only: BulkVerb) -> list[Button]:
     """For all that match. The dialog's question gets its count from a dry run."""
     return [
         each
         for verb, done in _DONE.items()
+        if not only or verb in only
         for each in button(
             visit,
             bulk.act_in_bulk,
@@ -66,7 +71,7 @@ def bulk_buttons(visit: Visit, wanted: dict[str, Any]) -> list[Button]:
             body={"action": verb, "filter": wanted},
             advice=_ADVICE[verb],
             fields="note" if verb in ("cancel", "skip") else "",
-            danger=verb != "retry",
+            danger=verb not in ("retry", "start"),
         )
     ]
 

@@ -10,11 +10,14 @@ from jobyard.errors import Refused
 from jobyard_overview.dashboard import formats, words
 from jobyard_overview.dashboard.assets import STATIC
 from jobyard_overview.dashboard.visit import Screen, View, Visit
-from jobyard_overview.routes import apps, audit, jobs, lanes, overview, task_search, tokens
+from jobyard_overview.routes import apps, audit, errors, figures, jobs, lanes, overview, task_search, tokens
 
 _SECTIONS = (
     ("overview", "Overview", "/", overview.get_overview),
     ("jobs", "Jobs", "/jobs", jobs.list_jobs),
+    ("errors", "Errors", "/errors", errors.list_errors),
+    ("types", "Types", "/types", figures.list_type_figures),
+    ("tenants", "Tenants", "/tenants", figures.list_tenant_figures),
     ("tasks", "Tasks", "/tasks", task_search.search_tasks),
     ("queues", "Queues", "/queues", lanes.list_lanes),
     ("apps", "Settings", "/apps", apps.list_apps),

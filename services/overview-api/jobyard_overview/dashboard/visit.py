@@ -19,7 +19,7 @@ Q = TypeVar("Q", bound=Struct)
 Handler = Callable[..., Awaitable[object]]
 
 ROUTE_OF = {route.handler: route for route in ROUTES}
-ROUTE_OF[jobs.list_summaries] = ROUTE_OF[jobs.list_jobs]
+ROUTE_OF[jobs.list_summaries] = ROUTE_OF[jobs.list_and_count] = ROUTE_OF[jobs.list_jobs]
 
 
 @dataclass

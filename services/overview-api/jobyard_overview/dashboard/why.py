@@ -66,8 +66,9 @@ async def _add_ways_out(visit: Visit, step: Step, catalogs: dict[str, Catalog], 
         if may_override(visit, "type"):
             step.links["Raise the limit"] = f"/apps/{job.app}/types/{job.type}/settings#concurrency"
         step.links["See the jobs that use it"] = url("/jobs", app=job.app, type=job.type, state="running")
-    elif reason in ("scheduled", "retry") and not is_first and job.queue:
-        step.buttons = job_buttons(visit, job, catalogs, "skip")
+    elif reason in ("scheduled", "retry"):
+        step.buttons = job_buttons(visit, job, catalogs, "start")
+        step.buttons += job_buttons(visit, job, catalogs, "skip") if job.queue and not is_first else []
     if reason in ("no_slot", "no_server") and visit.may(overview.get_overview):
         step.links["See the servers"] = url("/", app=job.app) + "#servers"
     if reason in ("queue", "blocked") and visit.may(lanes.list_lane_jobs):

@@ -6,7 +6,9 @@ from jobyard_overview.routes import (
     audit,
     bulk,
     enqueue,
+    errors,
     events,
+    figures,
     jobs,
     lanes,
     overview,
@@ -16,6 +18,7 @@ from jobyard_overview.routes import (
     task_search,
     tasks,
     tokens,
+    totals,
 )
 
 _MODULES = (
@@ -24,6 +27,9 @@ _MODULES = (
     actions,
     jobs,
     overview,
+    totals,
+    figures,
+    errors,
     events,
     subscribers,
     apps,

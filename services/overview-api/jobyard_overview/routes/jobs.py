@@ -13,11 +13,15 @@ from jobyard_overview.access import ANYONE
 from jobyard_overview.calls import Call, Routes
 from jobyard_overview.waiting.explaining import explain
 from jobyard_overview.waiting.line import Line
-from jobyard_server.reading import job_views
+from jobyard_server.reading import job_search, job_views
+from jobyard_server.reading.job_search import Count
 from jobyard_server.reading.job_views import JobReader, next_cursor, visible_among
 from jobyard_server.situation import Situation
 
 routes = Routes()
+
+MOST_COUNTED = 20_000
+"""Counting takes time for each job, and completed ones can be millions. So a page stops here."""
 
 
 @routes.add("GET", "/jobs", ANYONE)
@@ -35,6 +39,20 @@ async def list_summaries(call: Call, query: JobQuery) -> Page[JobSummary]:
         ids = await reader.page_and_one(query)
         jobs = await reader.summaries(ids[: query.limit])
     return Page(jobs, next_cursor(ids, len(jobs)))
+
+
+async def list_and_count(call: Call, query: JobQuery, count_all: bool) -> tuple[Page[JobSummary], Count]:
+    """For the dashboard: as `list_summaries`, with how many jobs match at the same moment."""
+    async with reading_jobs(call) as reader:
+        where = await reader.situation.narrowed(reader.connection, call.caller.jobs(), query)
+        ids = await job_search.newest(reader.connection, where, query, query.limit + 1)
+        jobs = await reader.summaries(ids[: query.limit])
+        page, count = Page(jobs, next_cursor(ids, len(jobs))), Count(len(jobs))
+        if page.next or query.cursor:
+            may_be_millions = not query.states or "completed" in query.states
+            most = MOST_COUNTED if may_be_millions and not count_all else None
+            count = await job_search.count(reader.connection, where, query, most)
+    return page, count
 
 
 @routes.add("GET", "/jobs/count", ANYONE)

@@ -79,7 +79,7 @@ async def get_overview(call: Call, query: OverviewQuery) -> Overview:
 async def get_activity(call: Call, query: ActivityQuery) -> Activity:
     """Throughput and wait over the past hours."""
     minutes = next(each for each in _PERIOD_MINUTES if query.hours * 60 <= each * _MOST_PERIODS)
-    where = call.caller.totals().matching(JobFilter(app=query.app, system=True))
+    where = call.caller.totals().matching(JobFilter(app=query.app, system=query.system))
     async with call.backend.database.snapshot() as connection:
         rows = await sql.periods.filled(where=str(where)).rows(
             connection, period=timedelta(minutes=minutes), span=timedelta(hours=query.hours), **where.values

@@ -1,9 +1,20 @@
 """The dashboard's pages, one part of the navigation a file."""
 
-from jobyard_overview.dashboard.pages import audit, job, job_list, overview, queues, settings, tasks, tokens
+from jobyard_overview.dashboard.pages import (
+    audit,
+    errors,
+    figures,
+    job,
+    job_list,
+    overview,
+    queues,
+    settings,
+    tasks,
+    tokens,
+)
 
 SCREENS = [
     screen
-    for module in (overview, job_list, job, tasks, queues, settings, tokens, audit)
+    for module in (overview, job_list, job, errors, figures, tasks, queues, settings, tokens, audit)
     for screen in module.screens
 ]

@@ -5,12 +5,12 @@ from contextlib import suppress
 from jobyard.errors import NotFound
 from jobyard.messages.api import Job, Paging
 from jobyard.messages.definitions import TaskView
-from jobyard_overview.dashboard import charts
 from jobyard_overview.dashboard.definition_buttons import run_buttons
 from jobyard_overview.dashboard.job_buttons import job_buttons
+from jobyard_overview.dashboard.timeline import timeline
 from jobyard_overview.dashboard.visit import Screens, View, Visit
 from jobyard_overview.dashboard.why import chain_from
-from jobyard_overview.routes import jobs, lanes, tasks
+from jobyard_overview.routes import errors, figures, jobs, lanes, tasks
 
 screens = Screens()
 
@@ -26,12 +26,14 @@ async def show_job(visit: Visit) -> View:
         "job": job,
         "buttons": job_buttons(visit, job, catalogs),
         "chain": await chain_from(visit, job, catalogs) if job.state == "waiting" else [],
-        "timeline": charts.timeline(job),
+        "timeline": timeline(job),
         "dependencies": await jobs.summaries_of(visit, (job.waits_for + job.depends_on)[:_DEPENDENCIES]),
         "log": await visit.read(jobs.get_log, Paging(limit=_LAST_LINES, cursor=tail)),
         "log_is_cut": tail is not None,
         "task": task,
         "task_buttons": run_buttons(visit, task, catalogs[job.app]) if task else [],
+        "error_group": await errors.group_of(visit, job) if visit.may(errors.get_error) else None,
+        "sees_figures": visit.may(figures.get_figures),
         "sees_lanes": visit.may(lanes.list_lane_jobs),
     }
     return View("job.html", f"Job {job.id}", values)

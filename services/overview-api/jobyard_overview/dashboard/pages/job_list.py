@@ -12,6 +12,7 @@ from jobyard.messages.jobs import JobFilter
 from jobyard_overview.dashboard.job_buttons import allowed, bulk_buttons
 from jobyard_overview.dashboard.visit import Screens, View, Visit
 from jobyard_overview.routes import jobs
+from jobyard_server.catalog.catalog import Catalog
 
 screens = Screens()
 
@@ -20,33 +21,40 @@ class Filters(JobQuery, kw_only=True):
     """`hours` keeps a bookmarked address looking at the recent past."""
 
     hours: Annotated[int, Meta(ge=1, le=24 * 366)] | None = None
+    count_all: bool = False
 
 
 @screens.add("/jobs", "jobs")
 async def show_jobs(visit: Visit) -> View:
     query, catalogs = visit.query(Filters, limit=50), await visit.catalogs()
-    since = query.since
+    after = query.after
     if query.hours:
-        # In whole minutes, so that a page on which nothing has happened is not sent again.
+        # In whole minutes, like the overview's totals, so that an unchanged page is not sent again.
         start = datetime.now(UTC).replace(second=0, microsecond=0) - timedelta(hours=query.hours)
-        query.since = max(start, since or start)
+        query.after = max(start, after or start)
     wanted = {name: value for name, value in as_dict(query).items() if name in JobFilter.__struct_fields__}
+    page, count = await visit.read(jobs.list_and_count, query, query.count_all)
     values = {
         "query": query,
-        "since": since,
+        "after": after,
         "is_filtered": bool(wanted.keys() - {"system"}),
-        "page": await visit.read(jobs.list_summaries, query),
+        "page": page,
+        "count": count,
         "states": get_args(State),
         "apps": sorted(catalogs),
-        "types": sorted(
-            {
-                defined.name
-                for app, catalog in catalogs.items()
-                for defined in catalog.types.values()
-                if query.app in (None, app) and visit.caller.sees(defined)
-            }
-        ),
+        "types": type_names(visit, catalogs, query.app),
         "bulk": bulk_buttons(visit, wanted),
         "allowed": lambda job: allowed(job, catalogs),
     }
     return View("jobs.html", "Jobs", values)
+
+
+def type_names(visit: Visit, catalogs: dict[str, Catalog], only_app: str | None) -> list[str]:
+    return sorted(
+        {
+            defined.name
+            for app, catalog in catalogs.items()
+            for defined in catalog.types.values()
+            if only_app in (None, app) and visit.caller.sees(defined)
+        }
+    )

@@ -1,7 +1,6 @@
 """The overview: what needs a person, the past day, the servers, and what runs and waits."""
 
 import asyncio
-from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from jobyard.messages.api import ActivityQuery, JobQuery, OverviewQuery
@@ -10,7 +9,7 @@ from jobyard_overview.dashboard import charts
 from jobyard_overview.dashboard.definition_buttons import run_buttons
 from jobyard_overview.dashboard.job_buttons import job_buttons
 from jobyard_overview.dashboard.visit import Screens, View, Visit
-from jobyard_overview.routes import jobs, overview, task_search
+from jobyard_overview.routes import jobs, overview, task_search, totals
 
 screens = Screens()
 
@@ -21,13 +20,16 @@ _ROWS = 10
 @screens.add("/", "overview")
 async def show_overview(visit: Visit) -> View:
     query = visit.query(OverviewQuery, "hours", "all")
-    period = visit.query(ActivityQuery, "system", "all")
+    period = visit.query(ActivityQuery, "all", system="false")
     catalogs = await visit.catalogs()
-    state, activity, troubles = await asyncio.gather(
+    state, day, activity, troubles = await asyncio.gather(
         visit.read(overview.get_overview, query),
+        visit.read(totals.get_totals, query),
         visit.read(overview.get_activity, period),
         _troubles(visit, query),
     )
+    periods = activity.periods
+    ends = {name: [getattr(each, name) for each in periods] for name in ("failed", "canceled", "completed")}
     values = troubles | {
         "query": query,
         "hours": period.hours,
@@ -35,8 +37,10 @@ async def show_overview(visit: Visit) -> View:
         "state": state,
         "rows": None if "all" in visit.request.query else _ROWS,
         "activity": activity,
-        "throughput": charts.throughput(activity),
-        "wait": charts.wait(activity),
+        "day": day,
+        "axis": charts.Axis([each.start for each in periods], activity.period_seconds),
+        "throughput": charts.bars(ends),
+        "wait": charts.lines({"Average wait": [each.average_queue_seconds for each in periods]}),
         "job_buttons": lambda job, *only: job_buttons(visit, job, catalogs, *only),
         "run_buttons": lambda task: run_buttons(visit, task, catalogs[task.app]),
     }
@@ -45,10 +49,9 @@ async def show_overview(visit: Visit) -> View:
 
 async def _troubles(visit: Visit, query: OverviewQuery) -> dict[str, object]:
     few = partial(JobQuery, app=query.app, system=query.system, limit=_FEW)
-    failures = few(state=["failed", "timed_out"], since=datetime.now(UTC) - timedelta(hours=24))
     halted = TasksQuery(app=query.app, state=["suspended", "paused", "invalid"], limit=_FEW)
     return {
-        "failures": (await visit.read(jobs.list_summaries, failures)).items,
+        "failures": await totals.latest_failures(visit, query, _FEW),
         "blocking": await visit.read(jobs.list_summaries, few(blocking=True)),
         "unknown": await visit.read(jobs.list_summaries, few(reason="unknown")),
         "halted": await visit.read(task_search.search_tasks, halted),

@@ -12,6 +12,7 @@ const full = format({ dateStyle: "full", timeStyle: "long" });
 
 export const zone = Intl.DateTimeFormat().resolvedOptions().timeZone.replaceAll("_", " ");
 export const clock = format(minutes);
+export const dayAndClock = format({ ...day, ...minutes });
 
 export function short(time) {
   const now = new Date(Date.now() + skew);
@@ -30,6 +31,7 @@ const until = (time) => (time - Date.now() - skew) / 1000;
 const styles = {
   short,
   clock,
+  day: format(day),
   relative: (time) => (until(time) > -5 ? "just now" : `${span(-until(time))} ago`),
   expected: (time) => (until(time) < 2 ? "any moment" : `in ${span(until(time))}`),
 };

@@ -1,0 +1,1 @@
+"""Reads the figures and the error groups that `jobyard_server.figures` counts, and keeps them current."""
