@@ -197,6 +197,37 @@ def test_a_second_ctrl_c_does_not_wait_for_running_jobs(start, project):
     until_sync(lambda: not any(map(is_alive, family)))
 
 
+def test_a_save_restarts_only_the_executor_and_one_that_mends_an_error_recovers(start, project):
+    def save(text):
+        # Saves within one second, and of one size, look alike to Python's cache of compiled files.
+        (project / "shop.py").write_text(text)
+        os.utime(project / "shop.py", (10**9, 10**9))
+
+    save(APP + "def broken(:")
+    dev = start("shop:app", "--reload").ready()
+    assert "SyntaxError" in dev.output
+    others = [dev.child(name) for name in ("scheduler", "settings-service", "overview-api", "nats-server")]
+    save(APP)
+    lingering = dev.enqueue("linger")
+    until_sync((project / "started").exists)
+
+    save(APP.replace("2 * n", "3 * n"))
+    until_sync(lambda: "stopping, with 1 jobs running" in dev.output)
+    assert dev.result(dev.enqueue("double", n=1)) == 3
+    (project / "finish").touch()
+    assert dev.result(lingering) == "finished"
+    assert len(dev.call(f"/jobs/{lingering}")["history"]) == 1
+
+    save("import no_such_library")
+    until_sync(lambda: dev.output.count("It starts again when you save") == 2)
+    waiting = dev.enqueue("double", n=1)
+    save(APP.replace("2 * n", "4 * n"))
+    assert dev.result(waiting) == 4
+    assert all(map(is_alive, others))
+    assert "starting it again in" not in dev.output
+    dev.stop()
+
+
 def test_a_stop_during_start_up_leaves_nothing_running(start):
     dev = start("shop:app")
     until_sync(lambda: dev.child("scheduler"))

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from jobyard.durations import Duration
-from jobyard.errors import Invalid, Unavailable
+from jobyard.errors import Invalid, JobyardError, Unavailable
 from jobyard.messages.leases import MOST_SLOTS
 from jobyard_server.runtime import environment
 from jobyard_server.runtime.process import ProbeAddress, run_service
@@ -33,11 +33,17 @@ def _bytes(text: str) -> int:
     return count
 
 
+def _check_not_on_windows() -> None:
+    if sys.platform == "win32":
+        raise JobyardError("on Windows, only Jobyard's clients work: run this in WSL, or in a container")
+
+
 def _with_probes(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--probe-port", type=_PORT, help="Serve /healthz, /readyz and /metrics on this port.")
     @click.option("--probe-host", default="0.0.0.0", show_default=True, help="The address for --probe-port.")
     @functools.wraps(command)
     def wrapped(probe_host: str, probe_port: int | None, **options: Any) -> None:
+        _check_not_on_windows()
         source = click.get_current_context().get_parameter_source("probe_host")
         if probe_port is None and source is not click.core.ParameterSource.DEFAULT:
             raise click.UsageError("--probe-host needs --probe-port")
@@ -53,13 +59,18 @@ def _with_probes(command: Callable[..., None]) -> Callable[..., None]:
 )
 @click.option("--port", type=_PORT, help="The API's port. [default: 8080, or a free one]")
 @_slots
-def dev(app: str | None, data_dir: Path, port: int | None, slots: int | None) -> None:
+@click.option(
+    "--reload", is_flag=True, help="Restart the executor when a Python file in this folder changes."
+)
+def dev(app: str | None, data_dir: Path, port: int | None, slots: int | None, reload: bool) -> None:
     """Run everything on this machine, with its own PostgreSQL and NATS."""
+    _check_not_on_windows()
     from jobyard_cli.dev.stack import run_dev
 
-    if slots and not app:
-        raise click.UsageError("--slots needs MODULE:APP, since without it no executor runs")
-    sys.exit(run_dev(app, data_dir, port, slots))
+    if (slots or reload) and not app:
+        option = "--slots" if slots else "--reload"
+        raise click.UsageError(f"{option} needs MODULE:APP, since without it no executor runs")
+    sys.exit(run_dev(app, data_dir, port, slots, reload))
 
 
 @click.command()

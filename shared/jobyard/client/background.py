@@ -3,6 +3,7 @@
 import asyncio
 import atexit
 import os
+import sys
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
@@ -14,6 +15,8 @@ from jobyard.futures import settle
 
 T = TypeVar("T")
 Closer = Callable[[], Coroutine[Any, Any, None]]
+Runner = Callable[[Coroutine[Any, Any, Any]], Any]
+"""Runs a coroutine on the background loop, and waits for it."""
 
 
 class _Loop(asyncio.SelectorEventLoop):
@@ -29,26 +32,45 @@ class _Loop(asyncio.SelectorEventLoop):
 class _Background:
     def __init__(self) -> None:
         self.forget()
-        # A forked child has the loop but not its thread.
-        os.register_at_fork(after_in_child=self.forget)
+        # A forked child has the loop but not its thread. Windows cannot fork.
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self.forget)
         atexit.register(self._close)
 
     def forget(self) -> None:
         self._lock = threading.Lock()
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self._run: Runner | None = None
         self.closers: set[Closer] = set()
 
-    def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+    def run(self, work: Coroutine[Any, Any, T]) -> T:
         with self._lock:
-            if not self._loop:
-                self._loop = _Loop()
-                threading.Thread(target=self._loop.run_forever, name="jobyard", daemon=True).start()
-        return asyncio.run_coroutine_threadsafe(work, self._loop)
+            run = self._run = self._run or _start()
+        result: T = run(work)
+        return result
 
     def _close(self) -> None:
         for close in list(self.closers):
             with suppress(Exception):
-                self.submit(close()).result(2)
+                self.run(asyncio.wait_for(close(), 2))
+
+
+def _start() -> Runner:
+    monkey = sys.modules.get("gevent.monkey")
+    if monkey and monkey.is_module_patched("threading"):
+        from jobyard.client.under_gevent import run_on, start_loop
+
+        return partial(run_on, start_loop(_Loop))
+    loop = _Loop()
+    threading.Thread(target=loop.run_forever, name="jobyard", daemon=True).start()
+
+    def run(work: Coroutine[Any, Any, T]) -> T:
+        future = asyncio.run_coroutine_threadsafe(work, loop)
+        try:
+            return future.result()
+        finally:
+            future.cancel()
+
+    return run
 
 
 _background = _Background()
@@ -56,8 +78,4 @@ _background = _Background()
 
 def run_in_background(work: Coroutine[Any, Any, T], on_exit: Closer) -> T:
     _background.closers.add(on_exit)
-    future = _background.submit(work)
-    try:
-        return future.result()
-    finally:
-        future.cancel()
+    return _background.run(work)

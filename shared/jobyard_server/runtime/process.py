@@ -9,8 +9,6 @@ from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import NamedTuple, Protocol
 
-import uvloop
-
 from jobyard_server.runtime.loops import log_without_text
 from jobyard_server.telemetry import logs
 from jobyard_server.telemetry.exporting import export_metrics, export_traces, flush
@@ -107,6 +105,9 @@ async def _serve(service: Service, probes: ProbeAddress) -> None:
 
 
 def run_service(service: Service, probes: ProbeAddress) -> None:
+    # Windows has no uvloop, and the commands that work there import this module.
+    import uvloop
+
     start_logging(service.name)
     collect_garbage_less_often(100_000)
     uvloop.run(_serve(service, probes))

@@ -1,5 +1,6 @@
 """One `jobyard` command, run as a child process."""
 
+import copy
 import http.client
 import os
 import signal
@@ -54,6 +55,17 @@ class Service:
     def lost_its_port(self) -> bool:
         """Whether another program holds the probe port of this service, which has ended."""
         return self._probe_port is not None and not is_free(self._probe_port)
+
+    @property
+    def has_raised(self) -> bool:
+        """Whether it has ended with an error of its own, which the same code would raise again."""
+        return self._child is not None and self._child.process.poll() == 1 and not self.lost_its_port
+
+    def hand_over(self) -> "Service":
+        """Asks the process to stop, and gives it away. This service can be started again meanwhile."""
+        self.ask_to_stop()
+        leaving, self._child, self._probe_port = copy.copy(self), None, None
+        return leaving
 
     def start(self) -> None:
         self.kill()

@@ -1,7 +1,7 @@
 """Starts the servers and services in order, keeps them running, and stops them in order."""
 
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from jobyard.errors import JobyardError
@@ -11,10 +11,12 @@ from jobyard_cli.dev.leftovers import end_leftovers, record_processes
 from jobyard_cli.dev.nats import LocalNats
 from jobyard_cli.dev.ports import LOOPBACK, free_port, is_free
 from jobyard_cli.dev.postgres import LocalPostgres
+from jobyard_cli.dev.reloading import Reloader
 from jobyard_cli.dev.restarts import Backoff
 from jobyard_cli.dev.server import LocalServer
 from jobyard_cli.dev.service import Service, run_jobyard
 from jobyard_cli.dev.signals import Signals, catch_signals
+from jobyard_cli.dev.sources import Sources
 
 USUAL_PORT = 8080
 
@@ -24,11 +26,12 @@ _STOP_SECONDS = 10
 _SLOW_START_SECONDS = 20
 
 
-def run_dev(app: str | None, data_dir: Path, port: int | None, slots: int | None) -> int:
+def run_dev(app: str | None, data_dir: Path, port: int | None, slots: int | None, reload: bool) -> int:
     """Run everything until a signal asks for a stop, and give the exit code."""
-    with catch_signals() as signals, claim_folder(data_dir) as folder:
+    with catch_signals() as signals, claim_folder(data_dir) as folder, ExitStack() as undo:
         end_leftovers(folder.path)
-        stack = Stack(folder, signals, app, port, slots)
+        sources = undo.enter_context(closing(Sources(Path.cwd(), signals.wake))) if reload else None
+        stack = Stack(folder, signals, sources, app, port, slots)
         try:
             with suppress(_StopAsked):
                 stack.start()
@@ -44,7 +47,13 @@ class _StopAsked(Exception):
 
 class Stack:
     def __init__(
-        self, folder: DataFolder, signals: Signals, app: str | None, port: int | None, slots: int | None
+        self,
+        folder: DataFolder,
+        signals: Signals,
+        sources: Sources | None,
+        app: str | None,
+        port: int | None,
+        slots: int | None,
     ) -> None:
         self._folder, self._signals, self._app = folder, signals, app
         self._asked_port = port
@@ -61,6 +70,7 @@ class Stack:
         ]
         size = [] if slots is None else ["--slots", str(slots)]
         self._executors = [Service("executor", self._for_executors, app, *size)] if app else []
+        self._reloader = Reloader(sources, self._executors[0]) if sources else None
         self._services = [*self._core, *self._executors]
         self._parts: list[LocalServer | Service] = [self._postgres, self._nats, *self._services]
         self._up: list[LocalServer | Service] = []
@@ -74,6 +84,9 @@ class Stack:
         self._choose_port()
         self._migrate()
         self._bring_up(self._core)
+        if self._reloader:
+            # The first executor has whatever was saved until now.
+            self._reloader.sources.take_changes()
         self._bring_up(self._executors)
         self._folder.remember_port(self._port)
         self._announce()
@@ -83,11 +96,13 @@ class Stack:
         """Restart whatever ends. With nothing due, this sleeps until a signal arrives."""
         backoffs = {part: Backoff() for part in self._parts}
         while True:
+            if self._reloader and self._reloader.stop_if_outdated():
+                backoffs[self._reloader.executor].due = time.monotonic()
             for part, backoff in backoffs.items():
                 if backoff.due is not None and backoff.due <= time.monotonic():
                     self._restart(part)
                     backoff.started(time.monotonic())
-                if backoff.due is None and not part.running:
+                if backoff.due is None and not part.running and not self._needs_a_save(part):
                     part.kill()
                     say(f"{part.name} ended; starting it again in {backoff.ended(time.monotonic()):g} s")
             due = [backoff.due for backoff in backoffs.values() if backoff.due is not None]
@@ -101,8 +116,12 @@ class Stack:
             steps.callback(self._postgres.stop)
             steps.callback(self._nats.stop)
             steps.callback(self._wind_down, self._core, _STOP_SECONDS)
-            steps.callback(self._wind_down, self._executors, _DRAIN_SECONDS)
+            steps.callback(self._wind_down, [*self._executors, *self._leaving], _DRAIN_SECONDS)
             steps.callback(self._folder.withdraw)
+
+    @property
+    def _leaving(self) -> list[Service]:
+        return self._reloader.leaving if self._reloader else []
 
     @property
     def _url(self) -> str:
@@ -146,7 +165,7 @@ class Stack:
         self._record()
         for service in services:
             slow = time.monotonic() + _SLOW_START_SECONDS
-            while not service.is_ready():
+            while not (service.is_ready() or self._needs_a_save(service)):
                 self._sleep(0.05)
                 self._check_started(services)
                 if time.monotonic() > slow:
@@ -161,7 +180,7 @@ class Stack:
                 log = part.log if isinstance(part, LocalServer) else "the output above"
                 raise JobyardError(f"{part.name} ended during start-up: see {log}")
         for service in services:
-            if service.running:
+            if service.running or self._needs_a_save(service):
                 continue
             if service is self._api and not is_free(self._port):
                 self._choose_port()
@@ -170,6 +189,9 @@ class Stack:
                 raise JobyardError(f"{what} could not start: the error above says why")
             service.start()
             self._record()
+
+    def _needs_a_save(self, part: LocalServer | Service) -> bool:
+        return self._reloader is not None and part is self._reloader.executor and self._reloader.awaits_save()
 
     def _restart(self, part: LocalServer | Service) -> None:
         try:
@@ -199,7 +221,8 @@ class Stack:
         self._folder.announce(self._announced)
 
     def _record(self) -> None:
-        record_processes(self._folder.path, [part.pid for part in self._parts if part.running])
+        parts = [*self._parts, *self._leaving]
+        record_processes(self._folder.path, [part.pid for part in parts if part.running])
 
     def _sleep(self, seconds: float | None) -> None:
         if not self._signals.stopping:
