@@ -8,26 +8,28 @@ from collections.abc import (
     Coroutine,
     Iterable,
     Iterator,
-    Mapping,
     Sequence,
 )
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, Unpack, overload
+from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack, overload
 
-from jobyard import layers
 from jobyard.callables import check_gives_context_manager, check_hook
 from jobyard.client.batches import Prepared, enqueue_all, enqueue_all_sync
 from jobyard.client.client import Client
 from jobyard.context import Context
+from jobyard.conversion.codecs import Codecs, checked_codecs
+from jobyard.decorators import Decorator, Implementer
+from jobyard.definitions import Definitions
 from jobyard.errors import Invalid
 from jobyard.job_info import JobInfo, info_of
 from jobyard.job_type import JobType
 from jobyard.keywords import AppKeywords, FilterKeywords, QueueKeywords, TaskKeywords, TypeKeywords
 from jobyard.messages import api
-from jobyard.messages.declarations import Declaration, Declared
+from jobyard.messages.declarations import Declaration
 from jobyard.messages.jobs import JobFilter
-from jobyard.messages.settings import Kind, RunSettings, TypeSettings
-from jobyard.names import Named, by_name, check_name, quoted, unknown
+from jobyard.messages.settings import RunSettings, TypeSettings
+from jobyard.names import Named, by_name, check_name, quoted
+from jobyard.parameters import check_takes, parameters_for_callers
 from jobyard.signature import Signature, Upgrade
 
 P = ParamSpec("P")
@@ -38,15 +40,6 @@ Lifespan = AbstractAsyncContextManager[object] | Callable[..., AbstractAsyncCont
 
 # A task in code is also a type. These settings go to the type alone.
 _ONLY_OF_TYPES = set(TypeSettings.__struct_fields__) - set(RunSettings.__struct_fields__)
-
-
-class Decorator(Protocol):
-    @overload
-    def __call__(
-        self, handler: Callable[Concatenate[Context, P], Coroutine[Any, Any, R]], /
-    ) -> JobType[P, R]: ...
-    @overload
-    def __call__(self, handler: Callable[Concatenate[Context, P], R], /) -> JobType[P, R]: ...
 
 
 class App:
@@ -65,6 +58,7 @@ class App:
         on_failure: Callable[[Context, BaseException, bool], object] | None = None,
         middleware: Sequence[Middleware] = (),
         lifespan: Lifespan | None = None,
+        codecs: Codecs | None = None,
         **settings: Unpack[AppKeywords],
     ) -> None:
         self.name = check_name("app", name)
@@ -80,8 +74,9 @@ class App:
         self.types: dict[str, JobType[..., Any]] = {}
         """By each of their names, aliases too."""
         self.client = Client(name)
-        self._declared: dict[tuple[Kind, str], Declared] = {}
-        self._declare("app", name, settings)
+        self.codecs = checked_codecs(codecs or {})
+        self._definitions, self._stubs = Definitions(name), set[str]()
+        self._definitions.add("app", name, settings)
 
     @overload
     def job(self, handler: Callable[Concatenate[Context, P], Coroutine[Any, Any, R]], /) -> JobType[P, R]: ...
@@ -93,6 +88,8 @@ class App:
         /,
         *,
         name: str | None = None,
+        supplied: Sequence[str] = (),
+        stub: bool = False,
         aliases: Sequence[str] = (),
         upgrade: Upgrade | None = None,
         **settings: Unpack[TypeKeywords],
@@ -103,11 +100,16 @@ class App:
         /,
         *,
         name: str | None = None,
+        supplied: Sequence[str] = (),
+        stub: bool = False,
         aliases: Sequence[str] = (),
         upgrade: Upgrade | None = None,
         **settings: Unpack[TypeKeywords],
     ) -> Any:
         """Makes a function a job type. A coroutine runs in the executor, a plain `def` in a child process.
+
+        Callers leave out the parameters that a decorator has `supplied`. A `stub` gets its handler from
+        `implement`.
 
         It also runs the jobs of its `aliases`, which are its earlier names. `upgrade` maps the stored
         arguments of those jobs to new ones, and those of any other job if they do not fit.
@@ -117,12 +119,14 @@ class App:
             if not (own_name := name or getattr(function, "__name__", None)):
                 raise Invalid(f"{function!r} has no name of its own: write app.job(name=...)(handler)")
             self._check_renaming(own_name, aliases, upgrade)
-            signature = Signature(own_name, function, aliases, upgrade)
-            job_type: JobType[..., Any] = JobType(self.client, own_name, function, signature)
-            declared = self._declare("type", own_name, settings)
+            signature = Signature(
+                own_name, function, codecs=self.codecs, supplied=supplied, aliases=aliases, upgrade=upgrade
+            )
+            declared = self._definitions.add("type", own_name, settings)
             declared.aliases, declared.upgrades = sorted(aliases), upgrade is not None
-            self.types |= {own_name: job_type} | {alias: job_type._under(alias) for alias in aliases}
-            return job_type
+            if stub:
+                self._stubs.add(own_name)
+            return self._add_type(own_name, function, signature)
 
         return decorate(handler) if handler else decorate
 
@@ -133,9 +137,24 @@ class App:
     @overload
     def task(self, handler: Callable[Concatenate[Context, P], R], /) -> JobType[P, R]: ...
     @overload
-    def task(self, /, *, name: str | None = None, **settings: Unpack[TaskKeywords]) -> Decorator: ...
     def task(
-        self, handler: Any = None, /, *, name: str | None = None, **settings: Unpack[TaskKeywords]
+        self,
+        /,
+        *,
+        name: str | None = None,
+        supplied: Sequence[str] = (),
+        stub: bool = False,
+        **settings: Unpack[TaskKeywords],
+    ) -> Decorator: ...
+    def task(
+        self,
+        handler: Any = None,
+        /,
+        *,
+        name: str | None = None,
+        supplied: Sequence[str] = (),
+        stub: bool = False,
+        **settings: Unpack[TaskKeywords],
     ) -> Any:
         """Makes a function a task, and a job type of the same name. To enqueue that is to run it now."""
 
@@ -147,26 +166,43 @@ class App:
             of_type: Any = {
                 key: value for key, value in given.items() if key in TypeSettings.__struct_fields__
             }
-            job_type = self.job(name=name, **of_type)(function)
+            job_type = self.job(name=name, supplied=supplied, stub=stub, **of_type)(function)
             if required := job_type.signature.required:
                 raise Invalid(
                     f"task {job_type.name}: a schedule gives no arguments, so `{required[0]}` needs a default"
                 )
             of_task = {key: value for key, value in given.items() if key not in _ONLY_OF_TYPES}
-            self._declare("task", job_type.name, of_task)
+            self._definitions.add("task", job_type.name, of_task)
             job_type._is_task = True
             return job_type
 
         return decorate(handler) if handler else decorate
 
+    def implement(self, stub: JobType[P, R], /, *, supplied: Sequence[str] = ()) -> Implementer[P, R]:
+        """Gives a stub its handler, in a module that only executors need to import."""
+        name = getattr(stub, "name", None)
+        if name not in self._stubs or stub._client is not self.client:
+            raise Invalid(f"implement: {stub!r} is no stub of app {self.name}, or has a handler already")
+
+        def decorate(handler: Callable[..., Any]) -> Any:
+            check_takes(
+                stub.name, parameters_for_callers(stub.name, handler, supplied), stub.signature.parameters
+            )
+            job_type = self._add_type(stub.name, handler, stub.signature)
+            job_type._is_task = stub._is_task
+            self._stubs.remove(stub.name)
+            return job_type
+
+        return decorate
+
     def queue(self, name: str, **settings: Unpack[QueueKeywords]) -> Named:
         """A first-in, first-out line, which keys split into lanes. Give it to `@app.job(queue=...)`."""
-        self._declare("queue", name, settings)
+        self._definitions.add("queue", name, settings)
         return Named(name)
 
     def limit(self, name: str, *, rate: str, per_tenant: bool = False) -> Named:
         """A cap such as "100/1m" on the starts of all types that have `@app.job(limit=...)`."""
-        self._declare("limit", name, {"rate": rate, "per_tenant": per_tenant})
+        self._definitions.add("limit", name, {"rate": rate, "per_tenant": per_tenant})
         return Named(name)
 
     async def cancel_jobs(self, **wanted: Unpack[FilterKeywords]) -> int:
@@ -219,20 +255,16 @@ class App:
         await self.client.close()
 
     def declaration(self) -> Declaration:
-        for (kind, name), declared in self._declared.items():
-            if kind == "type":
-                declared.args_schema = self.types[name].signature.args_schema
-                self._check_references(declared)
-        afters = {
-            name: each.defaults.get("after")
-            for (kind, name), each in self._declared.items()
-            if kind == "task"
-        }
-        for name, after in afters.items():
-            if after and after not in afters:
-                raise Invalid(f"task {name}: after: {unknown('task', after, afters)}")
-            layers.check_after(name, afters.get)
-        return Declaration.of(self.version, [self._declared[key] for key in sorted(self._declared)])
+        for name in self._stubs:
+            raise Invalid(
+                f"type {name} is only a stub: load the app from a module that also imports its @app.implement"
+            )
+        return self._definitions.declaration(self.version, lambda name: self.types[name].signature.check())
+
+    def _add_type(self, name: str, handler: Callable[..., Any], signature: Signature) -> JobType[..., Any]:
+        job_type: JobType[..., Any] = JobType(self.client, name, handler, signature)
+        self.types |= {name: job_type} | {alias: job_type._under(alias) for alias in signature.aliases}
+        return job_type
 
     def _filter(self, wanted: FilterKeywords) -> JobFilter:
         if "app" in wanted:
@@ -253,25 +285,3 @@ class App:
                 raise Invalid(f'type {name}: aliases: it has the name "{each}" twice')
             if each in self.types and self.types[each].name != name:
                 raise Invalid(f'type {name}: "{each}" is a name of type {self.types[each].name} already')
-
-    def _check_references(self, declared: Declared) -> None:
-        try:
-            for kind in ("queue", "limit"):
-                if (named := declared.defaults.get(kind)) and (kind, named) not in self._declared:
-                    known = [name for each, name in self._declared if each == kind]
-                    raise Invalid(
-                        f"{kind}: {unknown(kind, named, known, f'Declare it with app.{kind}(...)')}"
-                    )
-            if field := declared.defaults.get("key_field"):
-                layers.check_key_field(field, declared.args_schema or {})
-        except Invalid as error:
-            raise Invalid(f"type {declared.name}: {error}") from None
-
-    def _declare(self, kind: Kind, name: str, settings: Mapping[str, object]) -> Declared:
-        if (kind, check_name(kind, name)) in self._declared:
-            raise Invalid(
-                f'app {self.name} has a {kind} named "{name}" already: give one of them another `name`'
-            )
-        defaults = layers.declared_defaults(self.name, kind, name, by_name(settings))
-        declared = self._declared[kind, name] = Declared(kind=kind, name=name, defaults=defaults)
-        return declared

@@ -5,17 +5,17 @@ cronsim can step into the past in a repeated hour and drops some of the times th
 """
 
 import bisect
-import difflib
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from functools import cache, lru_cache
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
 from jobyard.errors import Invalid
 from jobyard.names import quoted
+from jobyard.zones import zone
 
 _LAST_YEAR = 8999
 _MAX_LENGTH = 1000
@@ -37,6 +37,10 @@ _FIELDS = (
     ("month", "1-12 or JAN-DEC", 12),
     ("day of the week", "0-7 or SUN-SAT", 7),
 )
+_DAY, _MONTH, _WEEKDAY = 2, 3, 4
+_MONTHS = "JANUARY FEBRUARY MARCH APRIL MAY JUNE JULY AUGUST SEPTEMBER OCTOBER NOVEMBER DECEMBER"
+_WEEKDAYS = "SUNDAY MONDAY TUESDAY WEDNESDAY THURSDAY FRIDAY SATURDAY"
+_NAMES = {_MONTH: dict(enumerate(_MONTHS.split(), 1)), _WEEKDAY: dict(enumerate(_WEEKDAYS.split()))}
 _ANY_TIME = datetime(2000, 1, 1, tzinfo=UTC)
 
 
@@ -50,7 +54,7 @@ class Cron:
     def __init__(self, expression: str, timezone: str = "UTC") -> None:
         self.expression, self.timezone = expression, timezone
         self._pattern = _parse(expression)
-        self._zone = _zone(timezone)
+        self._zone = zone(timezone)
 
     def __repr__(self) -> str:
         return f"Cron({self.expression!r}, {self.timezone!r})"
@@ -93,12 +97,12 @@ class Cron:
         return None
 
 
-def _jump(zone: ZoneInfo, before: datetime, after: datetime) -> datetime:
+def _jump(rules: ZoneInfo, before: datetime, after: datetime) -> datetime:
     """The instant between these two at which the zone's clocks change."""
-    new_offset = after.astimezone(zone).utcoffset()
+    new_offset = after.astimezone(rules).utcoffset()
 
     def has_jumped(seconds: int) -> bool:
-        return (before + timedelta(seconds=seconds)).astimezone(zone).utcoffset() == new_offset
+        return (before + timedelta(seconds=seconds)).astimezone(rules).utcoffset() == new_offset
 
     span = range(int((after - before).total_seconds()))
     return before + timedelta(seconds=bisect.bisect_left(span, True, key=has_jumped))
@@ -127,6 +131,7 @@ def _parse(expression: str) -> _Pattern:
     for position, field in enumerate(fields):
         if fault := _fault(position, field):
             raise refusal(fault)
+        fields[position] = _plainly(position, field)
     try:
         ticks = CronSim(" ".join(fields), _ANY_TIME)
         next(ticks)
@@ -135,43 +140,48 @@ def _parse(expression: str) -> _Pattern:
     return _Pattern(" ".join(fields), every_hour=len(ticks.hours) == 24)
 
 
+def _plainly(position: int, field: str) -> str:
+    """The field as cronsim takes it: without `?`, whole names, or a range that goes past the field's end."""
+    if field == "?" and position in (_DAY, _WEEKDAY):
+        return "*"
+    field = field.upper()
+    for number, name in _NAMES.get(position, {}).items():
+        field = re.sub(rf"\b({name}|{name[:3]})\b", str(number), field)
+    return ",".join(_unwrapped(position, term) for term in field.split(","))
+
+
+def _unwrapped(position: int, term: str) -> str:
+    """FRI-MON is Friday to Sunday, and Monday."""
+    if not (found := re.fullmatch(r"([0-9]{1,2})-([0-9]{1,2})(?:/([1-9][0-9]?))?", term)):
+        return term
+    start, end, step = (int(each or 1) for each in found.groups())
+    # Sunday is both 0 and 7, and here it ends the week.
+    lowest, highest = int(position >= _DAY), _FIELDS[position][2] - (position < _DAY)
+    if (
+        not (end < start <= highest)
+        or (position == _DAY and step > 1)
+        or (end < lowest and position != _WEEKDAY)
+    ):
+        return term
+    runs = [run for run in (range(start, highest + 1), range(lowest, end + 1)) if run]
+    if step > 1:
+        return ",".join(map(str, [number for run in runs for number in run][::step]))
+    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+
+
 def _fault(position: int, field: str) -> str | None:
     """What is wrong with one field, taken alone."""
     name, values, longest_step = _FIELDS[position]
     try:
-        CronSim(" ".join(field if n == position else "*" for n in range(len(_FIELDS))), _ANY_TIME)
+        CronSim(
+            " ".join(_plainly(position, field) if n == position else "*" for n in range(len(_FIELDS))),
+            _ANY_TIME,
+        )
     except CronSimError:
-        return f"has a bad {name}, {quoted(field)}: use *, {values}, or lists, rising ranges and steps"
+        return f"has a bad {name}, {quoted(field)}: use *, {values}, or lists, ranges and steps"
     if any(int(step) > longest_step for step in re.findall(r"/([0-9]+)", field)):
         return (
             f"has a step above {longest_step} in its {name}, and a step cannot reach beyond its field:"
             ' for an interval, use "every"'
         )
     return None
-
-
-@cache
-def _zone(name: str) -> ZoneInfo:
-    # ZoneInfo alone opens any file under the system's zone folder, "localtime" too.
-    if name not in _zone_names():
-        raise Invalid(
-            f'timezone: {quoted(name)} is not an IANA zone name like "Europe/Berlin" or "UTC":'
-            f' the nearest is "{_nearest_zone(name)}"'
-        )
-    return ZoneInfo(name)
-
-
-@cache
-def _zone_names() -> frozenset[str]:
-    from importlib.resources import files  # slow to import, and most programs have no cron schedule
-
-    return frozenset(files("tzdata").joinpath("zones").read_text("utf-8").split()) - {"Factory"}
-
-
-def _nearest_zone(name: str) -> str:
-    # People often give the city alone.
-    spellings = {zone.rpartition("/")[2].lower(): zone for zone in sorted(_zone_names())}
-    spellings |= {zone.lower(): zone for zone in _zone_names()}
-    wanted = name[:80].strip().lower().replace(" ", "_")
-    nearest = difflib.get_close_matches(wanted, spellings, n=1, cutoff=0.5)
-    return spellings[nearest[0]] if nearest else "UTC"

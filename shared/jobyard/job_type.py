@@ -13,11 +13,11 @@ from jobyard.client.recorders import Recorded
 from jobyard.context import Context, Running
 from jobyard.errors import Invalid
 from jobyard.job import Job
-from jobyard.keywords import JobKeywords
 from jobyard.messages.codec import convert, encode
 from jobyard.messages.fields import Id
 from jobyard.messages.jobs import Accepted, JobOptions, NewJob
 from jobyard.names import Named, by_name
+from jobyard.options import JobKeywords
 from jobyard.signature import Signature
 from jobyard.tracing import sending, traceparent_of
 

@@ -1,52 +1,19 @@
-"""The keywords of `.options()` and the decorators, for type checkers. The messages check them at run time."""
+"""The keywords of an app's decorators and filters, for type checkers. The messages check them at run time."""
 
-from collections.abc import Iterable
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 from jobyard.durations import DurationLike
+from jobyard.job_type import JobType
 from jobyard.messages.fields import PriorityLike, State
 from jobyard.messages.settings import OnLost, TaskGroup
 from jobyard.names import Named
 
-if TYPE_CHECKING:
-    from jobyard.job import Job
-    from jobyard.job_type import JobType
-
-
-class ContentKeywords(TypedDict, total=False):
-    name: str
-    link: str
-    owner: str
-    project: str
-
-
-class JobKeywords(TypedDict, total=False):
-    conn: Any
-    priority: PriorityLike | None
-    run_at: datetime | None
-    delay: DurationLike | None
-    deadline: datetime | None
-    attempts: int | None
-    timeout: DurationLike | None
-    unique: str | None
-    idempotency_key: str | None
-    traceparent: str | None
-    tenant: str | None
-    owner: str | None
-    description: str | None
-    labels: dict[str, str] | None
-    content: ContentKeywords | None
-    queue: str | Named | None
-    key: str | int | None
-    depends_on: "Iterable[int | Job[Any]] | None"
-    always: bool | None
-
 
 class FilterKeywords(TypedDict, total=False):
     state: State | list[State]
-    type: "str | JobType[..., Any]"
-    task: "str | JobType[..., Any]"
+    type: str | JobType[..., Any]
+    task: str | JobType[..., Any]
     tenant: str
     queue: str | Named
     key: str
@@ -97,7 +64,7 @@ class TaskKeywords(TypeKeywords, total=False):
     every: DurationLike
     cron: str
     timezone: str
-    after: "str | JobType[..., Any]"
+    after: str | JobType[..., Any]
     run_timeout: DurationLike
     auto_pause: bool
     failure_threshold: float

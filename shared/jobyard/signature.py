@@ -1,22 +1,22 @@
-"""A handler's parameters and return type: how its arguments are checked, written and read."""
+"""A handler's parameters and return type: how its arguments and its result are checked, written and read."""
 
 import copy
-import inspect
-import typing
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from inspect import Parameter
 from typing import Any
 
 import msgspec
-from msgspec import NODEFAULT, UNSET, Raw
+from msgspec import Raw
 
-from jobyard.args_schema import schema_of
+from jobyard.conversion import Codecs, Conversion
+from jobyard.conversion.annotations import Forms
+from jobyard.conversion.containers import ANYTHING
+from jobyard.conversion.records import Field, Record
+from jobyard.conversion.scope import Scope, signature_of
 from jobyard.errors import Invalid, JobyardError
-from jobyard.messages.codec import decode
-from jobyard.values import check_unchanged, encode_value
-
-_Parameter = inspect.Parameter
+from jobyard.parameters import parameters_for_callers
 
 Upgrade = Callable[[dict[str, Any]], Mapping[str, Any]]
 
@@ -28,53 +28,24 @@ class Signature:
         self,
         name: str,
         handler: Callable[..., Any],
+        *,
+        codecs: Codecs | None = None,
+        supplied: Sequence[str] = (),
         aliases: Sequence[str] = (),
         upgrade: Upgrade | None = None,
     ) -> None:
-        self._name, self._handler, self.aliases, self.upgrade = name, handler, tuple(aliases), upgrade
-        self._is_of_alias = False
+        self._name, self._handler, self._codecs = name, handler, codecs or {}
+        self.aliases, self.upgrade, self._is_of_alias = tuple(aliases), upgrade, False
         self._its_arguments = f"the arguments of {name}"
-        parameters = list(inspect.signature(handler).parameters.values())
-        if not parameters or parameters[0].kind > _Parameter.POSITIONAL_OR_KEYWORD:
-            raise Invalid(f"{name}: a handler takes the context first, as in `def {name}(ctx: Context, ...)`")
-        self._named: list[inspect.Parameter] = []
-        self._takes_any_name = False
-        for parameter in parameters[1:]:
-            if parameter.kind in (_Parameter.POSITIONAL_ONLY, _Parameter.VAR_POSITIONAL):
-                raise Invalid(f"{name}: arguments are stored by name, so `{parameter}` cannot be a parameter")
-            if parameter.kind is _Parameter.VAR_KEYWORD:
-                self._takes_any_name = True
-            else:
-                self._named.append(parameter)
+        self.parameters = parameters_for_callers(name, handler, supplied)
+        self._names = [each.name for each in self.parameters if each.kind is not Parameter.VAR_KEYWORD]
+        self._reserved = signature_of(handler).parameters.keys() - {each.name for each in self.parameters}
 
     @property
     def required(self) -> list[str]:
-        return [parameter.name for parameter in self._named if parameter.default is _Parameter.empty]
-
-    def encode_args(self, args: tuple[object, ...], kwargs: dict[str, object]) -> bytes:
-        if args:
-            names = [parameter.name for parameter in self._named[: len(args)]]
-            if len(args) > len(names) or not kwargs.keys().isdisjoint(names):
-                raise Invalid(f"{self._its_arguments}: too many are given by position")
-            kwargs = dict(zip(names, args, strict=True)) | kwargs
-        encoded = encode_value(kwargs, self._its_arguments)
-        if (arriving := self._decoded(encoded)) != kwargs:
-            for name, arrives in arriving.items():
-                check_unchanged(kwargs[name], arrives, f"{self._its_arguments}: {name}")
-        return encoded
-
-    def decode_args(self, encoded: bytes | Raw) -> dict[str, Any]:
-        """Arguments that were left out stay out, so that the handler's own defaults apply."""
-        if not self.upgrade:
-            return self._decoded(encoded)
-        if not self._is_of_alias:
-            with suppress(Invalid):
-                return self._decoded(encoded)
-        try:
-            upgraded = dict(self.upgrade(decode(encoded, dict[str, Any])))
-        except Exception as error:
-            raise Invalid(f"{self._its_arguments}: its upgrade raised {error!r}") from error
-        return self._decoded(encode_value(upgraded, self._its_arguments))
+        return [
+            each.name for each in self.parameters if each.name in self._names and each.default is each.empty
+        ]
 
     def under(self, name: str) -> "Signature":
         """For the jobs that were enqueued under this one of the type's names."""
@@ -84,66 +55,87 @@ class Signature:
         renamed._is_of_alias = True
         return renamed
 
-    def _decoded(self, encoded: bytes | Raw) -> dict[str, Any]:
-        if not self._named and len(encoded) == 2:
-            return {}
-        try:
-            typed = msgspec.structs.asdict(decode(encoded, self._struct, "argument"))
-            given = decode(encoded, dict[str, Any]) if self._takes_any_name else {}
-        except Invalid as error:
-            raise Invalid(f"{self._its_arguments}: {error}") from None
-        for name, value in typed.items():
-            if value is not UNSET:
-                given[name] = value
-        return given
+    def encode_args(self, args: tuple[object, ...], kwargs: dict[str, object]) -> bytes:
+        if args:
+            names = self._names[: len(args)]
+            if len(args) > len(names) or not kwargs.keys().isdisjoint(names):
+                raise Invalid(f"{self._its_arguments}: too many are given by position")
+            kwargs = dict(zip(names, args, strict=True)) | kwargs
+        return self._arguments.encode(kwargs)
+
+    def decode_args(self, encoded: bytes | Raw) -> dict[str, Any]:
+        """Arguments that were left out stay out, so that the handler's own defaults apply."""
+        if self.upgrade and not self._is_of_alias:
+            with suppress(Invalid):
+                return self._arguments.decode(encoded)  # type: ignore[no-any-return]
+        if self.upgrade:
+            try:
+                upgraded = dict(self.upgrade(msgspec.json.decode(encoded)))
+            except Exception as error:
+                raise Invalid(f"{self._its_arguments}: its upgrade raised {error!r}") from error
+            encoded = self._arguments.encode(upgraded)
+        return self._arguments.decode(encoded)  # type: ignore[no-any-return]
 
     def encode_result(self, result: object) -> bytes:
-        return encode_value(result, "the result")
-
-    def decode_result(self, encoded: Raw) -> Any:
         try:
-            return decode(encoded, self._result_type)
+            return self._result.encode(result)
+        except Invalid as refusal:
+            # The work is done, so a plain value under a wrong annotation is kept. `decode_result` refuses it.
+            with suppress(Invalid):
+                encoded = Conversion(ANYTHING, "the result").encode(result)
+                try:
+                    self.decode_result(encoded)
+                except JobyardError:
+                    return encoded
+            raise refusal
+
+    def decode_result(self, encoded: bytes | Raw) -> Any:
+        with suppress(Invalid):
+            return self._result.decode(encoded)
+        try:
+            # Another release may have written it, with fields that this one lacks.
+            return self._lenient_result.decode(encoded)
         except Invalid as error:
             raise JobyardError(
-                f"the result of {self._name} does not fit its return annotation: {error}"
+                f"{self._name} gave what does not fit its return annotation: {error}"
             ) from None
+
+    def check(self) -> dict[str, Any]:
+        """Raises `Invalid` for an annotation that cannot be carried. Returns the arguments' JSON Schema."""
+        schema, _ = self.args_schema, self._result
+        return schema
 
     @cached_property
     def args_schema(self) -> dict[str, Any]:
-        try:
-            return schema_of(self._struct)
-        except (TypeError, NameError) as error:
-            raise Invalid(f"{self._name} has a parameter that JSON cannot carry: {error}") from None
+        return self._arguments.schema()
 
     @cached_property
-    def _struct(self) -> type[msgspec.Struct]:
-        fields = [
-            (
-                each.name,
-                self._resolved(each.annotation),
-                NODEFAULT if each.default is _Parameter.empty else UNSET,
-            )
-            for each in self._named
-        ]
-        return msgspec.defstruct(
-            "Arguments", fields, kw_only=True, forbid_unknown_fields=not self._takes_any_name
-        )
+    def _arguments(self) -> Conversion:
+        forms, scope = Forms(self._codecs), Scope.of_function(self._handler)
+        record = Record(title="Arguments", noun="argument", reserved=frozenset(self._reserved))
+        for each in self.parameters:
+            what, annotation = f"{self._name}: parameter {each.name}", _or_any(each.annotation)
+            if each.kind is Parameter.VAR_KEYWORD:
+                forms.add_keywords(record, what, annotation, scope)
+            else:
+                advice = f'. If a decorator gives it, add supplied=["{each.name}"]'
+                form = forms.named(what, annotation, scope, advice)
+                record.fields[each.name] = Field(each.name, form, each.default is each.empty)
+        return Conversion(record, self._its_arguments)
 
     @cached_property
-    def _result_type(self) -> Any:
-        kind = self._resolved(inspect.signature(self._handler).return_annotation)
-        return Any if kind in (typing.NoReturn, typing.Never, object) else kind
+    def _result(self) -> Conversion:
+        return self._result_by(Forms(self._codecs, for_readers=True))
 
-    def _resolved(self, annotation: object) -> Any:
-        """One annotation at a time, since that of the context may exist only for the type checker."""
-        if annotation is _Parameter.empty or annotation is object:
-            return Any
+    @cached_property
+    def _lenient_result(self) -> Conversion:
+        return self._result_by(Forms(self._codecs, ignores_unknown=True))
 
-        def holder() -> None: ...
+    def _result_by(self, forms: Forms) -> Conversion:
+        annotation = _or_any(signature_of(self._handler).return_annotation)
+        form = forms.named(f"{self._name}: its result", annotation, Scope.of_function(self._handler))
+        return Conversion(form, "the result")
 
-        holder.__annotations__ = {"value": annotation}
-        scope = getattr(inspect.unwrap(self._handler), "__globals__", {})
-        try:
-            return typing.get_type_hints(holder, scope, include_extras=True)["value"]
-        except NameError as error:
-            raise Invalid(f"{self._name}: an annotation cannot be resolved at run time: {error}") from None
+
+def _or_any(annotation: object) -> object:
+    return Any if annotation is Parameter.empty else annotation

@@ -1,42 +1,42 @@
-"""Arguments and results as JSON: what cannot be carried is refused, never changed."""
+"""The limits of arguments and results as JSON, and of the text that is stored with them."""
 
-import dataclasses
-import math
 import re
+from decimal import Decimal
 from itertools import accumulate
 
 import msgspec
 
 from jobyard import limits
 from jobyard.errors import Invalid, TooLarge
-from jobyard.names import unknown
 
-_BYTES = (bytes, bytearray, memoryview)
+ROUNDED = "a float cannot hold all the digits of this integer"
+
 _encode = msgspec.json.Encoder().encode
-_check_json = msgspec.json.Decoder(msgspec.Raw).decode
 _ALL_BUT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[^"\[\]{}]++')
 
 
-def encode_value(value: object, what: str) -> bytes:
-    """`value` as JSON within the limits. `what` names it in errors: "the result"."""
+def encode_json(plain: object, what: str) -> bytes:
+    """Plain values as JSON within the limits. `what` names them in errors: "the result"."""
     try:
-        encoded = _encode(value)
-    except RecursionError:
-        raise _too_deep(what) from None
-    except UnicodeEncodeError:
-        raise Invalid(f"{what}: JSON cannot carry text with a lone surrogate") from None
-    except (TypeError, ValueError, OverflowError, msgspec.EncodeError) as error:
-        raise Invalid(f"{what}: {error}") from None
+        encoded = _encode(plain)
+    except ValueError as error:
+        # Looking into each member would slow down all values, so the one at fault is looked for only now.
+        for name, member in plain.items() if isinstance(plain, dict) else ():
+            encode_json(member, f"{what}: {storable(name, 80)}")
+        cause = "JSON cannot carry text with a lone surrogate" if isinstance(error, UnicodeError) else error
+        raise Invalid(f"{what}: {cause}") from None
     check_value(encoded, what)
-    try:
-        # The text of a `msgspec.Raw` is copied in unchecked, and would break the message that carries it.
-        _check_json(encoded)
-    except msgspec.DecodeError as error:
-        raise Invalid(f"{what}: {error}") from None
-    # msgspec writes NaN and infinity as null, so only a value with a null can hide one.
-    if b"null" in encoded and not _is_finite(msgspec.to_builtins(value, enc_hook=lambda _: None)):
-        raise Invalid(f"{what}: JSON cannot carry NaN or infinity")
     return encoded
+
+
+def is_exact_as_float(number: int | float | Decimal) -> bool:
+    """False for an integer that a float would round.
+
+    JavaScript and PostgreSQL write a large float as its shortest digits and then zeros, which loses nothing.
+    """
+    if isinstance(number, float) or -(2**53) <= number <= 2**53:
+        return True
+    return number in (rounded := float(Decimal(number)), Decimal(repr(rounded)))
 
 
 def check_value(encoded: bytes, what: str) -> None:
@@ -46,7 +46,7 @@ def check_value(encoded: bytes, what: str) -> None:
     if encoded.count(b"[") + encoded.count(b"{") > limits.VALUE_DEPTH:
         steps = (1 if bracket in b"[{" else -1 for bracket in _ALL_BUT_BRACKETS.sub(b"", encoded))
         if max(accumulate(steps), default=0) > limits.VALUE_DEPTH:
-            raise _too_deep(what)
+            raise too_deep(what)
     try:
         encoded.decode()
     except UnicodeDecodeError:
@@ -62,46 +62,5 @@ def storable(text: str, most: int) -> str:
     return f"{text[:kept]} [… {len(text) - 2 * kept:,} characters cut …] {text[-kept:]}"
 
 
-def _too_deep(what: str) -> TooLarge:
+def too_deep(what: str) -> TooLarge:
     return TooLarge(f"{what}: nested deeper than the limit of {limits.VALUE_DEPTH}")
-
-
-def check_unchanged(sent: object, arrives: object, path: str) -> None:
-    """Refuses a value that would reach its handler as something else, though its JSON fits the annotation."""
-    if sent == arrives:
-        return
-    given, read = _members(sent), _members(arrives)
-    if given is not None and read is not None:
-        if isinstance(sent, dict) and len(given) < len(sent):
-            raise Invalid(f"{path}: two of its keys are the same once they are text")
-        for name, value in given.items():
-            if name in read:
-                check_unchanged(value, read[name], f"{path}.{name}")
-            elif not isinstance(arrives, dict):
-                raise Invalid(f"{path}: {unknown('field', name, read)}")
-    elif isinstance(sent, list | tuple) and isinstance(arrives, list | tuple):
-        for index, pair in enumerate(zip(sent, arrives, strict=False)):
-            check_unchanged(*pair, f"{path}[{index}]")
-    elif isinstance(sent, _BYTES) != isinstance(arrives, _BYTES):
-        raise Invalid(f"{path}: bytes must be sent as bytes, to a parameter that is annotated as bytes")
-
-
-def _members(value: object) -> dict[str, object] | None:
-    """By their names in JSON, if it is written as an object."""
-    if isinstance(value, dict):
-        return {str(msgspec.to_builtins(key)): member for key, member in value.items()}
-    if isinstance(value, msgspec.Struct):
-        config, fields = value.__struct_config__, msgspec.structs.fields(value)
-        tag: dict[str, object] = {config.tag_field: config.tag} if config.tag_field else {}
-        return tag | {field.encode_name: getattr(value, field.name) for field in fields}
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
-    return None
-
-
-def _is_finite(value: object) -> bool:
-    if isinstance(value, float):
-        return math.isfinite(value)
-    if isinstance(value, dict):
-        return all(map(_is_finite, value.keys())) and all(map(_is_finite, value.values()))
-    return all(map(_is_finite, value)) if isinstance(value, list | tuple) else True

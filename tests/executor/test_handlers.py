@@ -51,11 +51,11 @@ async def test_whatever_a_handler_does_fails_only_its_own_attempts(yard, plain):
         "interrupt": (2, "KeyboardInterrupt"),
         "cancelled": (2, "CancelledError"),
         "fail": (1, "card declined"),
-        "nan": (1, "the result: JSON cannot carry NaN"),
+        "nan": (1, "the result[0]: JSON cannot carry NaN"),
         "huge": (1, "past the limit of 256 KiB"),
         "surrogate": (1, "lone surrogate"),
         "raw": (1, "the result: JSON is malformed"),
-        "object": (1, "object is unsupported"),
+        "object": (1, "JSON has no `object`"),
     } | ({"die": (2, "exited with code 7"), "kill": (2, "was killed")} if plain else {})
     jobs = {how: await job_type.enqueue(how) for how in expected}
     for how, (attempts, error) in expected.items():

@@ -11,12 +11,12 @@ import pytest
 import jobyard
 from jobyard import App, Context, Invalid, Job, JobType, limits
 from jobyard.durations import Duration
-from jobyard.keywords import JobKeywords
 from jobyard.layers import checked
 from jobyard.mail_addresses import MOST_RECIPIENTS
 from jobyard.messages import settings
 from jobyard.messages.events import STREAM
 from jobyard.messages.fields import State
+from jobyard.options import JobKeywords
 from jobyard_overview.dashboard.words import CAUSES, ENDINGS
 from jobyard_overview.events.old_places import BOOKMARKS
 from tests.manual.pages import Page

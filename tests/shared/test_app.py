@@ -1,11 +1,11 @@
 import subprocess
 import sys
 from datetime import datetime, timedelta
-from functools import partial
+from functools import partial, wraps
 
 import pytest
 
-from jobyard import App, Invalid, Snooze
+from jobyard import App, Context, Invalid, Snooze
 
 
 async def handler(ctx): ...
@@ -69,14 +69,59 @@ def test_a_setting_that_names_something_wrongly_is_refused_when_the_app_is_decla
         app.declaration()
 
 
-def test_a_parameter_that_json_cannot_carry_is_named_when_the_app_is_declared():
+@pytest.mark.parametrize(
+    "first", ["user_id: int", "user_id", "context: dict[str, str]", "ctx: int", "self", "order: 'Later'"]
+)
+def test_a_handler_that_lacks_the_context_is_refused_when_it_is_declared(first):
+    with pytest.raises(Invalid, match=r"takes the context first.* would get the context"):
+        exec(f"@app.job\ndef remind({first}, days=30): ...", {"app": App("shop")})
+
+
+@pytest.mark.parametrize(
+    "first", ["ctx", "_", "job: Context", "job: 'yard.Context'", "context: Context | None"]
+)
+def test_the_context_is_known_by_its_annotation_or_else_by_its_name(first):
+    exec(f"@app.job\ndef remind({first}, days=30): ...", {"app": App("shop"), "Context": Context})
+
+
+def test_callers_leave_out_the_parameters_that_a_decorator_supplies():
+    def with_session(function):
+        return wraps(function)(lambda ctx, **args: function(ctx, session="open", **args))
+
+    @App("shop").job(supplied=["session"])
+    @with_session
+    def pay(ctx, session: subprocess.Popen, order_id: int, **rest):
+        return session, order_id
+
+    assert pay(None, **pay.signature.decode_args(pay.signature.encode_args((7,), {}))) == ("open", 7)
+    with pytest.raises(Invalid, match='unknown argument "session"'):
+        pay.prepare(order_id=7, session="mine")
+    with pytest.raises(Invalid, match='supplied: unknown parameter "sesion": the nearest is "session"'):
+        App("shop").job(supplied=["sesion"])(pay.handler)
+
+
+def test_a_stub_can_be_enqueued_and_no_executor_starts_until_it_has_its_handler():
     app = App("shop")
 
-    @app.job
-    def send(ctx, connection: subprocess.Popen): ...
+    @app.job(stub=True, aliases=["draw"])
+    def render(ctx, order_id: int, scale: float = 1) -> str:
+        raise NotImplementedError
 
-    with pytest.raises(Invalid, match="send has a parameter that JSON cannot carry"):
+    assert b'"args":{"order_id":7}' in render.prepare(7).json
+    with pytest.raises(Invalid, match="render is only a stub"):
         app.declaration()
+    with pytest.raises(
+        Invalid, match=r"stub takes \(order_id, scale=…\), but its handler \(order_id, scale\)"
+    ):
+        app.implement(render)(lambda ctx, order_id, scale: "")
+
+    @app.implement(render)
+    async def render_pdf(ctx, order_id, scale=1): ...
+
+    assert app.declaration().type_names() == ["render", "draw"]
+    assert {(each.handler, each.is_coroutine) for each in app.types.values()} == {(render_pdf.handler, True)}
+    with pytest.raises(Invalid, match="has a handler already"):
+        app.implement(render)
 
 
 def test_defaults_and_extra_keywords_reach_the_handler_as_python_would_pass_them():
@@ -111,9 +156,23 @@ async def main() -> None:
     await app.cancel_jobs(type=send, blocking=True)
     from contextlib import AsyncExitStack
     App("other", lifespan=AsyncExitStack())
+    total: int | None = (await count.job(1).info()).result
+    total = (await send.job(1).info()).result  # wrong
+    render.enqueue_sync(order_id="7")  # wrong
+@app.job(stub=True)
+def render(ctx: Context, order_id: int) -> str: raise NotImplementedError
+@app.implement(render)
+async def fits(ctx: Context, order_id: int) -> str: return ""
+@app.implement(render)
+def fits_too(ctx: Context, order_id: int) -> str: return ""
+@app.implement(render)  # wrong
+def other_argument(ctx: Context, order_id: str) -> str: return ""
+@app.implement(render)  # wrong
+async def other_result(ctx: Context, order_id: int) -> int: return 1
 """)
     run = subprocess.run(
         [sys.executable, "-m", "mypy", "--strict", "program.py"], cwd=tmp_path, capture_output=True
     )
     blamed = {int(line.split(":")[1]) for line in run.stdout.decode().splitlines() if ": error:" in line}
-    assert blamed == {11, 12, 13, 14}, run.stdout
+    lines = (tmp_path / "program.py").read_text().splitlines()
+    assert blamed == {number for number, line in enumerate(lines, 1) if line.endswith("# wrong")}, run.stdout

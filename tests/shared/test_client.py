@@ -206,11 +206,9 @@ def test_wrong_input_is_refused_before_anything_is_sent(options, args, message):
 def test_a_value_that_would_arrive_as_something_else_is_refused():
     order = {"id": uuid4(), "at": datetime.now(UTC), "colour": "red", "scan": b"", "lines": [{"price": 1}]}
     shop.copy_order.prepare(order)
-    shop.echo.prepare({1: (2, 3)})
     for job_type, value, message in [
         (shop.hold, b"ann", "name: bytes must be sent as bytes"),
-        (shop.echo, [b"ann"], r"value\[0\]: bytes must"),
-        (shop.echo, {1: "a", "1": "b"}, "two of its keys"),
+        (shop.echo, [b"ann"], r"value\[0\]: JSON has no `bytes`"),
         (shop.copy_order, order | {"scan": "abcd"}, "order.scan: bytes must"),
         (shop.copy_order, order | {"lines": [{"price": 1, "shiped": None}]}, 'the nearest is "shipped"'),
     ]:

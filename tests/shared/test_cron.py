@@ -71,8 +71,10 @@ def test_a_day_of_the_month_and_a_day_of_the_week_mean_either():
         ("*/90 * * * *", "step above 60 in its minute"),
         ("*/0 * * * *", "bad minute"),
         ("0 24 * * *", 'bad hour, "24": use *, 0-23'),
-        ("0 0 ? * MON", "bad day of the month"),
-        ("0 0 * * FRI-MON", "bad day of the week"),
+        ("? 0 * * MON", "bad minute"),
+        ("0 0 * * FRI-MOON", "bad day of the week"),
+        ("0 0 28-3/2 * *", "bad day of the month"),
+        ("0 0 * 11-0 *", "bad month"),
         ("0 0 * \x1b\0 *", r'bad month, "\x1b\x00"'),
         ("@reboot", "@daily"),
         pytest.param("1," * 5000 + "1 * * * *", "longer than", id="10 kB"),
@@ -195,3 +197,24 @@ def test_ticks_around_odd_clock_changes_match_a_search_minute_by_minute(name, ye
                 tick = cron.after(moment)
                 wanted = next((instant for instant in expected if instant > moment), None)
                 assert tick == wanted if wanted else tick > instants[-1], (cron, moment)
+
+
+@pytest.mark.parametrize(
+    ("spelling", "plain"),
+    [
+        ("0 9 * * SAT-SUN", "0 9 * * 0,6"),
+        ("0 9 * * mon-sun", "0 9 * * *"),
+        ("0 9 * * FRI-MON", "0 9 * * 0,1,5,6"),
+        ("0 9 * * 7-2", "0 9 * * 0-2"),
+        ("0 9 * * THU-TUE/2", "0 9 * * 1,4,6"),
+        ("0 9 ? * Monday-Wednesday,SAT#2", "0 9 * * 1-3,6#2"),
+        ("0 9 15 * ?", "0 9 15 * *"),
+        ("50-5/5 22-1 30-1 NOV-February *", "0,5,50,55 0,1,22,23 1,30,31 1,2,11,12 *"),
+    ],
+)
+def test_the_spellings_of_other_schedulers_mean_the_same_times(spelling, plain):
+    moment = datetime(2030, 1, 29, tzinfo=UTC)
+    for _ in range(120):
+        moment, expected = Cron(spelling).after(moment), Cron(plain).after(moment)
+        assert moment == expected
+    assert Cron(spelling).words

@@ -18,6 +18,8 @@ from jobyard.errors import Invalid
 from jobyard.messages.codec import decode
 from jobyard.messages.jobs import NewJob
 from jobyard.names import unknown
+from jobyard.values import ROUNDED, is_exact_as_float
+from jobyard.zones import read_with_zone
 
 _READ_AS = {
     "date-time": datetime,
@@ -37,12 +39,15 @@ def _readable(_: Validator, spelling: str, value: object, __: object) -> Iterato
     """Asks the library that will read the value, so that the door and the handler agree."""
     if isinstance(value, str) and spelling in _READ_AS:
         try:
-            msgspec.convert(value, _READ_AS[spelling])
-        except msgspec.ValidationError as error:
+            if not (spelling == "date-time" and read_with_zone(value)):
+                msgspec.convert(value, _READ_AS[spelling])
+        except (msgspec.ValidationError, Invalid) as error:
             yield ValidationError(str(error))
 
 
 def _of_type(validator: Validator, wanted: object, value: object, schema: Any) -> Iterator[ValidationError]:
+    if wanted == "number" and type(value) is int and not is_exact_as_float(value):
+        yield ValidationError(ROUNDED)
     # A Decimal is written as text, and is also read from a number.
     yield from _check_type(
         validator, ["string", "number"] if schema.get("format") == "decimal" else wanted, value, schema
