@@ -103,6 +103,9 @@ SAVED = {
     "an empty first column": "".join(f",{line}\n" for line in CLEAN.splitlines()),
     "a title": 'Ledger, "May"\nAccount,all of them\n\n' + CLEAN,
     "a header in words": "Account, Order ID,AMOUNT ,Due,paid\n" + BODY,
+    "a header with punctuation": "Account #,Order-ID:,Amount*,[Due],Paid?\n" + BODY,
+    "dollars": CLEAN.replace("1234.50", '"$1,234.50"').replace("-3.25", "$ (3.25)"),
+    "euros": CLEAN.replace(",", ";").replace("1234.50", "1.234,50\u00a0€").replace("-3.25", "-3,25 €"),
     "padded cells": CLEAN.replace(",", ", "),
     "a short row": CLEAN.replace(",\n", "\n"),
     "two files joined": HEADER + BODY.replace("\nZ", f"\n\ufeff{HEADER}Z"),
@@ -135,6 +138,11 @@ def test_a_file_as_people_save_it_gives_the_same_jobs_as_a_clean_one(content):
         (float, "1.234", 1.234),
         (float, "1,5E+3", 1500.0),
         (Decimal, "12,34,567.10", "1234567.10"),
+        (Decimal, "-US$20.00", "-20.00"),
+        (Decimal, " $ -   ", "0"),
+        (int | None, "CHF 1'200", 1200),
+        (str, "$20.00", "$20.00"),
+        (datetime, "2024-01-31T09:30:00+01:00[Europe/Berlin]", "2024-01-31T09:30:00+01:00[Europe/Berlin]"),
         (bool, "No", False),
         (Colour | None, " RED", "red"),
         (Literal[1, 2], "2", 2),
@@ -164,6 +172,9 @@ def test_a_cell_becomes_the_type_that_the_handler_declares(kind, cell, value):
         (int, "", "is empty"),
         (float, "NaN", "is not a number"),
         (float, "1e999", "is too large"),
+        (float, str(2**53 + 1), "does not fit: a float cannot hold"),
+        (Decimal, "20 PCS", "is not a number"),
+        (Decimal, "2€50", "is not a number"),
         (bool, "maybe", "is not true or false"),
         (Colour, "green", "is not one of blue, red"),
         (date, "31/01/24", "does not say its century"),
@@ -205,6 +216,10 @@ def test_a_decimal_comma_anywhere_makes_a_point_ambiguous(body):
         (CLEAN.replace("amount", "amuont"), 'line 1: column "amuont": unknown parameter "amuont": the nea'),
         (CLEAN.replace("paid", "Due"), 'line 1: the columns "due" and "Due" are the same one'),
         ("account\nx\n", 'line 1: there is no column for the parameter "amount"'),
+        (HEADER + "a,1,$1,2024-01-31\nb,2,€1,2024-01-31", 'line 3, column "amount": "€1" is in €, and a'),
+        ("", "the file is empty"),
+        ("\ufeff\r\n \n", "the file is empty"),
+        (",,\n", "there is no header"),
         (BODY, 'line 1: column "007": unknown parameter'),
         (CLEAN + "a,1,1,2024-01-31,no,extra", 'line 4, column 6: "extra" is in a column with no name'),
         (CLEAN + "Exported today", 'line 4, column 1: "Exported today" stands alone'),
@@ -304,6 +319,30 @@ def test_a_handler_that_takes_any_name_gets_other_columns_as_text():
     assert args("name;size\nn;2\n", handler) == [{"name": "n", "size": "2"}]
 
 
+def test_other_columns_are_read_by_their_annotation_and_an_empty_cell_is_empty_text():
+    def as_text(ctx, **row): ...
+    def as_amounts(ctx, item: str, **amounts: Decimal): ...
+
+    content = "Item,Deposit\nrent,\ngas,$1.50\n"
+    assert args(content, as_text) == [{"Item": "rent", "Deposit": ""}, {"Item": "gas", "Deposit": "$1.50"}]
+    assert args(content, as_amounts) == [{"item": "rent"}, {"item": "gas", "Deposit": "1.50"}]
+
+
+def test_a_title_that_is_no_parameters_name_is_given_to_one_with_an_option():
+    def pay(ctx, payee: str, amount_eur: Decimal = Decimal(0), cents: int = 0, **others): ...
+
+    paid = [{"payee": "a", "amount_eur": "2"}]
+    assert args("Payee,Amount (EUR)\na,2", pay) == paid
+    for content in ("Report\nTo,Net (€)\na,2", '{"to": "a", "Net (€)": "2"}'):
+        [row] = rows(content, pay, column=("to=payee", "Net (€) = amount_eur"), key_field="payee")
+        assert ([json.loads(row.args)], row.key) == (paid, "a")
+        assert "--column: unknown" in refusal(content, pay, column=("to=payee", "Gross=amount_eur"))
+    assert 'give --column "Amount EUR (net)=amount_eur"' in refusal("Payee,Amount EUR (net)\na,2", pay)
+    assert args("Payee,Cent\na,2", pay, column=("Cent=Cent",)) == [{"payee": "a", "Cent": "2"}]
+    assert "counts hundredths" in refusal("Payee,Cents\na,$2.00", pay)
+    assert args(HEADER) == []
+
+
 def test_memory_does_not_grow_with_the_file(tmp_path):
     (tmp_path / "rows.csv").write_text("n,value\n" + f"1,{'x' * 5000}\n" * 4000)
     schema = Signature("post", taking(str)).args_schema
@@ -326,6 +365,7 @@ TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\r\ufeff") | st.
 @given(
     st.lists(
         st.tuples(TEXT, st.integers(), st.decimals(-(10**9), 10**9, places=2), st.dates(), st.booleans()),
+        min_size=1,
         max_size=4,
     ),
     st.sampled_from([",", ";", "\t", "json"]),
@@ -349,4 +389,4 @@ def test_a_damaged_file_gives_jobs_that_fit_or_an_error_with_a_line(content, pla
     try:
         rows(data[:place] + put + data[place + cut :])
     except Invalid as error:
-        assert "line " in str(error) or "workbook" in str(error)
+        assert "line " in str(error) or "empty" in str(error) or "workbook" in str(error)

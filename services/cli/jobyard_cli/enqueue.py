@@ -21,6 +21,9 @@ from jobyard_server.telemetry.exporting import export_traces, flush
 
 _FILE_OPTIONS = [
     click.option("--key-field", metavar="F", help="The column that holds each job's lane key."),
+    click.option(
+        "--column", metavar="TITLE=PARAMETER", multiple=True, help="Give this column to a parameter."
+    ),
     click.option("--ignore", metavar="COLUMN", multiple=True, help="Leave this column out."),
     click.option("--encoding", help="The file's, as in cp1252, if it is not UTF-8 or marked UTF-16."),
     click.option("--decimal-mark", type=click.Choice([".", ","]), help="How to read 1.234 and 1,234."),

@@ -10,7 +10,10 @@ import msgspec
 
 from jobyard.errors import Invalid
 from jobyard.messages.codec import decode, encode
+from jobyard.values import ROUNDED, is_exact_as_float
+from jobyard.zones import read_with_zone
 from jobyard_cli.fan_out import dates
+from jobyard_cli.fan_out.currencies import Currencies
 from jobyard_cli.fan_out.numbers import Numbers
 
 _SWITCHES = dict.fromkeys(["true", "t", "yes", "y", "on", "1"], b"true") | dict.fromkeys(
@@ -24,6 +27,7 @@ class Spelling:
 
     numbers: Numbers = field(default_factory=Numbers)
     date_order: str | None = None
+    currencies: Currencies = field(default_factory=Currencies)
 
 
 def _integer(text: str, spelling: Spelling) -> bytes:
@@ -31,9 +35,11 @@ def _integer(text: str, spelling: Spelling) -> bytes:
 
 
 def _number(text: str, spelling: Spelling) -> bytes:
-    number = float(spelling.numbers.decimal(text))
-    if not math.isfinite(number):
+    exact = spelling.numbers.decimal(text)
+    if not math.isfinite(number := float(exact)):
         raise Invalid("is too large for a float")
+    if exact == exact.to_integral_value() and not is_exact_as_float(exact):
+        raise Invalid(f"does not fit: {ROUNDED}")
     return encode(number)
 
 
@@ -68,7 +74,9 @@ READERS: dict[str, Callable[[str, Spelling], bytes]] = {
     "decimal": lambda text, spelling: encode(spelling.numbers.decimal(text)),
     "boolean": _boolean,
     "date": lambda text, spelling: encode(dates.read_date(text, spelling.date_order)),
-    "date-time": lambda text, spelling: encode(dates.read_moment(text, spelling.date_order)),
+    "date-time": lambda text, spelling: encode(
+        text if read_with_zone(text) else dates.read_moment(text, spelling.date_order)
+    ),
     "time": lambda text, _: encode(dates.read_time(text)),
     "uuid": _uuid,
     "array": _nested("[", '["a", "b"]'),

@@ -23,9 +23,7 @@ def csv_rows(
     head = list(islice(lines, _HEADER_WITHIN))
     header = find_header(head, columns)
     if not header:
-        if any(line.strip() for line in lines):
-            raise Invalid(f"there is no header in the first {_HEADER_WITHIN} lines")
-        return
+        raise Invalid(f"there is no header in the first {_HEADER_WITHIN} lines")
     if any(line.strip(',;\t" \n') and "sep=" not in line for line in head[: header.start]):
         note(f"The header is on line {header.start + 1}. What stands above it is left out.")
     spelling.numbers.points_are_usual = header.delimiter == ","
@@ -33,6 +31,7 @@ def csv_rows(
     titles = [title.strip() for title in next(records)[1]]
     places = [place for place, title in enumerate(titles) if title]
     try:
+        columns.check_renamed(titles, "column")
         matched = columns.match([titles[place] for place in places], "column")
     except Invalid as error:
         raise Invalid(f"line {header.start + 1}: {error}") from None

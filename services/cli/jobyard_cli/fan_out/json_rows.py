@@ -17,8 +17,11 @@ _ONE_PER_LINE = "write one whole object on each line, as `jq -c` does"
 
 
 def json_rows(lines: Iterator[str], columns: Columns, spelling: Spelling) -> Iterator[Row | Invalid]:
+    seen: set[str] = set()
+
     @lru_cache(maxsize=64)
     def matched(names: tuple[str, ...]) -> list[Column]:
+        seen.update(filter(columns.knows, names))
         return columns.match(names, "member")
 
     for number, line in enumerate(lines, 1):
@@ -35,6 +38,7 @@ def json_rows(lines: Iterator[str], columns: Columns, spelling: Spelling) -> Ite
             yield Invalid(f"line {number}: {error}")
         else:
             yield make_row(number, cells, Parameter.from_json, spelling)
+    columns.check_renamed(seen, "member")
 
 
 def _unreadable(number: int, line: str, error: Invalid) -> Invalid:

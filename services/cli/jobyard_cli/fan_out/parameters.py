@@ -21,8 +21,11 @@ _NOTHING = {"null", "none", "nan", "n/a", "#n/a", "na", r"\n"}
 
 
 class Parameter:
-    def __init__(self, name: str, schema: Schema, components: Schema, required: bool = False) -> None:
-        self.name, self.required = name, required
+    def __init__(
+        self, name: str, schema: Schema, components: Schema, required: bool = False, is_extra: bool = False
+    ) -> None:
+        """An extra one goes to the handler's `**others`."""
+        self.name, self.required, self._has_default = name, required, not (required or is_extra)
         options = list(_options(schema, components))
         self._kinds = {_kind(option) for option in options}
         self._choices = [each for option in options for each in option.get("enum", ())]
@@ -38,9 +41,10 @@ class Parameter:
         """The value as JSON. None leaves the argument out, so that the handler's default applies."""
         word = text.strip()
         if not (text if self._takes_text else word):
-            if not self.required:
+            takes_empty = not self._kinds.isdisjoint({"null", "string", "any"}) or "" in self._choices
+            if self._has_default or not (takes_empty or self.required):
                 return None
-            if self._kinds.isdisjoint({"null", "string", "any"}) and "" not in self._choices:
+            if not takes_empty:
                 raise Invalid("is empty, but the parameter needs a value")
             return self._checked(b"null" if "null" in self._kinds else b'""')
         try:
@@ -60,7 +64,8 @@ class Parameter:
         if kind in self._kinds:
             return self._checked(_in_range(given, Any))
         if kind == "integer" and "number" in self._kinds:
-            return self._checked(_in_range(given, float))
+            self._ask_the_schema(_in_range(given, float))
+            return given
         if kind == "string" and not self._takes_text:
             value = decode(given, str)
             if "decimal" in self._kinds and re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", value):
@@ -86,6 +91,8 @@ class Parameter:
                 return read_choice(text, self._choices)
             except Invalid as refusal:
                 refusals.append(refusal)
+        if not self._kinds.isdisjoint({"integer", "number", "decimal"}):
+            text = spelling.currencies.number_in(text.strip(), self.name)
         for reader in self._readers:
             try:
                 return reader(text.strip(), spelling)
@@ -110,12 +117,16 @@ class Parameters:
     def __init__(self, schema: Schema | None) -> None:
         components = (schema or {}).get("$defs", {})
         root = next(_options(schema or {}, components))
-        self.takes_any_name = root.get("additionalProperties") is not False
+        self._components, self._others = components, root.get("additionalProperties", True)
+        self.takes_any_name = self._others is not False
         self.by_name = {
             name: Parameter(name, each, components, name in root.get("required", ()))
             for name, each in root.get("properties", {}).items()
         }
         self.required = {name for name, each in self.by_name.items() if each.required}
+
+    def extra(self, name: str) -> Parameter:
+        return Parameter(name, {} if self._others is True else self._others, self._components, is_extra=True)
 
 
 def _in_range(value: bytes, kind: Any) -> bytes:
@@ -129,14 +140,14 @@ def _in_range(value: bytes, kind: Any) -> bytes:
 
 def _options(schema: Schema, components: Schema) -> Iterator[Schema]:
     """The members of a union, with references followed."""
-    beside = {word: value for word, value in schema.items() if word not in ("$ref", "anyOf")}
+    beside = {word: value for word, value in schema.items() if word not in ("$ref", "anyOf", "oneOf")}
     if "$ref" in schema:
         yield from _options(components[schema["$ref"].rpartition("/")[2]] | beside, components)
-    elif "anyOf" in schema:
-        for option in schema["anyOf"]:
+    elif options := schema.get("anyOf") or schema.get("oneOf"):
+        for option in options:
             yield from _options(option | beside, components)
     else:
-        yield schema
+        yield schema | {"enum": [schema["const"]]} if "const" in schema else schema
 
 
 def _kind(option: Schema) -> str:

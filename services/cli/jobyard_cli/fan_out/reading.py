@@ -23,6 +23,7 @@ class Reading:
 
     key_field: str | None = None
     ignore: tuple[str, ...] = ()
+    column: tuple[str, ...] = ()
     decimal_mark: str | None = None
     date_order: str | None = None
 
@@ -31,7 +32,7 @@ def read_rows(
     source: Source, schema: Schema | None, reading: Reading, note: Callable[[str], None]
 ) -> Iterator[Row]:
     """After the last row, or the tenth fault, raises an error that lists the faults."""
-    columns = Columns(Parameters(schema), reading.key_field, reading.ignore)
+    columns = Columns(Parameters(schema), reading.key_field, reading.ignore, reading.column)
     spelling = Spelling(Numbers(reading.decimal_mark), reading.date_order)
     faults = []
     try:
@@ -58,4 +59,6 @@ def _peek(lines: Iterator[str]) -> tuple[str, Iterator[str]]:
     for blanks, line in enumerate(lines):
         if line.strip():
             return line, chain(repeat("\n", blanks), [line], lines)
-    return "", lines
+    raise Invalid(
+        "the file is empty, as a failed export leaves it. A CSV file with no rows still has its header."
+    )
