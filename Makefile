@@ -33,6 +33,7 @@ lint: packages
 	$(RUN) mypy
 	MYPYPATH=examples $(RUN) mypy -p casework -m demo -m archive_demo
 	MYPYPATH=deploy/example $(RUN) mypy -m shop
+	MYPYPATH=examples/fastapi_quotes $(RUN) mypy -p quotes
 	@# Django has no types of its own.
 	$(RUN) mypy examples/django_shop --exclude migrations --ignore-missing-imports \
 		--allow-subclassing-any --allow-untyped-decorators --no-warn-return-any
@@ -55,3 +56,4 @@ servers: packages
 # After the servers, because only one package manager can run at a time.
 test-tools: servers
 	@scripts/install-test-tools
+	@scripts/install-django

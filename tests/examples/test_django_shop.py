@@ -1,14 +1,11 @@
 """The Django example, as its README runs it."""
 
-import asyncio
-import os
-import subprocess
-import sys
 from contextlib import suppress
 from decimal import Decimal
 
 import aiohttp
 
+from tests.support import django_six
 from tests.support.processes import ROOT, free_port
 from tests.support.waiting import until
 
@@ -17,11 +14,15 @@ CONNECTIONS = "FROM pg_stat_activity WHERE application_name = 'shop' AND datname
 
 
 async def test_jobs_join_djangos_transactions_and_handlers_never_meet_a_stale_connection(yard):
-    variables, port = {"SHOP_DATABASE_URL": yard.database_url}, free_port()
+    port = free_port()
+    variables = {
+        "SHOP_DATABASE_URL": yard.database_url,
+        "DJANGO_SETTINGS_MODULE": "shop.settings",
+        "PYTHONPATH": str(EXAMPLE),
+    }
 
     def manage(*arguments):
-        command = [sys.executable, "manage.py", *arguments]
-        return subprocess.Popen(command, cwd=EXAMPLE, env=os.environ | variables)
+        return django_six.start(yard, EXAMPLE / "manage.py", *arguments, **variables)
 
     async def order(quantity):
         with suppress(aiohttp.ClientConnectorError):
@@ -33,11 +34,9 @@ async def test_jobs_join_djangos_transactions_and_handlers_never_meet_a_stale_co
         return (await yard.ok("POST", "/jobs", job))["id"]
 
     site = manage("runserver", "--noreload", f"127.0.0.1:{port}")
-    yard.callback(site.wait)
-    yard.callback(site.kill)
     for arguments in (["migrate"], ["loaddata", "products"]):
-        assert await asyncio.to_thread(manage(*arguments).wait) == 0
-    await yard.executor("--slots", "2", target="shop.worker:app", PYTHONPATH=str(EXAMPLE), **variables)
+        assert await manage(*arguments).exit_code() == 0
+    await django_six.executor(yard, "--slots", "2", **variables)
 
     assert await until(lambda: order(99)) == (409, {"error": "out of stock"})
     status, placed = await order(2)
@@ -45,14 +44,20 @@ async def test_jobs_join_djangos_transactions_and_handlers_never_meet_a_stale_co
     invoice, shipment = placed["jobs"]
     await yard.wait(shipment, "completed")
     assert (await yard.job(invoice))["result"] == "9.00"
-    assert [job["id"] for job in (await yard.get("/jobs"))["items"]] == [shipment, invoice]
+    confirmation = int(placed["confirmation"])
+    assert [job["id"] for job in (await yard.get("/jobs"))["items"]] == [confirmation, shipment, invoice]
+    await yard.wait(confirmation, "completed")
+    async with yard.http.get(f"http://127.0.0.1:{port}/confirmations/{confirmation}") as response:
+        assert await response.json() == {
+            "status": "SUCCESSFUL",
+            "subject": f"Order {placed['order']}: 2 of tea",
+        }
     shipped = "SELECT array_agg(total) FROM shop_order, shop_invoice WHERE shipped_at < now()"
     assert await yard.sql(shipped) == [Decimal("9.00")]
 
-    # The plain handler's process has kept its connection, which now breaks.
-    site.kill()
-    await until(lambda: yard.sql(f"SELECT count(*) = 1 {CONNECTIONS}"))
-    assert await yard.sql(f"SELECT pg_terminate_backend(pid, 10000) {CONNECTIONS}")
+    # The plain handlers' processes have kept their connections, which now break.
+    site.destroy()
+    assert await yard.sql(f"SELECT bool_or(pg_terminate_backend(pid, 10000)) {CONNECTIONS}")
     for type in ("write_invoice", "ship"):
         await yard.wait(await enqueue(type, placed["order"]), "completed")
 

@@ -15,6 +15,14 @@ DATABASES = {
         "CONN_HEALTH_CHECKS": True,
     }
 }
+TASKS = {
+    "default": {
+        "BACKEND": "jobyard.django.tasks.Backend",
+        # Both are optional: tasks share the app of shop/jobs.py, and join this database's transactions.
+        "OPTIONS": {"app": "shop.jobs.app", "database": "default"},
+    }
+}
+EMAIL_BACKEND = "django.core.mail.backends.console.EmailBackend"
 INSTALLED_APPS = ["shop"]
 ROOT_URLCONF = "shop.urls"
 ALLOWED_HOSTS = ["127.0.0.1", "localhost"]

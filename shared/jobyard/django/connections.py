@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
-from django.db import close_old_connections, connections  # type: ignore[import-untyped]
+from django.db import close_old_connections, connections
 
 from jobyard.context import Context
 

@@ -1,0 +1,1 @@
+"""A Django project that uses Jobyard only through the setting TASKS."""
