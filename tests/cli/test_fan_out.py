@@ -66,11 +66,11 @@ async def test_a_command_that_broke_off_resumes_in_order_without_doubles(yard, m
     command = ("enqueue", "shop", "add", "--from", write(yard, "\n".join(["a", *map(str, range(6500))])))
     process, check_arguments = yard.process(*command, probed=False), enqueue.check_arguments
 
-    def signal_halfway(job, schema):
+    def signal_halfway(job, *schemas):
         """While the command waits for this row's batch, so that it cannot have finished."""
         if json.loads(bytes(job.args)) == {"a": 3000}:
             process.signal(signum)
-        check_arguments(job, schema)
+        check_arguments(job, *schemas)
 
     monkeypatch.setattr(enqueue, "check_arguments", signal_halfway)
     assert await process.exit_code() != 0
