@@ -1,11 +1,11 @@
 import pytest
 
-from tests.browser.window import chromium
+from tests.browser.window import launched
 
 
 @pytest.fixture
 async def browser(yard):
-    async with chromium(yard) as browser:
+    async with launched(yard) as browser:
         yield browser
 
 

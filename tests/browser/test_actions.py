@@ -74,7 +74,7 @@ async def test_a_job_takes_the_actions_that_its_state_allows(yard, office, brows
     await window.press("Delete")
     await yard.act("cancel", job)
     await window.confirm()
-    await window.shows("dialog .form-error", f"job {job.id} is canceled")
+    await window.shows("dialog .form-error", f"Job {job.id} is now canceled")
     await window.page.keyboard.press("Escape")
     await expect(window.dialog).to_be_hidden()
 
@@ -184,7 +184,7 @@ async def test_settings_are_saved_whole_with_errors_at_their_field(yard, browser
     assert await overrides() == {}
     await window.fill(timeout="15m")
     await window.press("Save")
-    await window.shows("#timeout .in-force", "00:15:00")
+    await window.shows("#timeout .in-force", "15 min")
     assert await overrides() == {"attempts": 3, "timeout": "00:15:00", "cancelable": False, "slots": "auto"}
     await window.fill(attempts="", cancelable="")
     await window.press("Save")
@@ -260,7 +260,7 @@ async def test_a_token_is_shown_once_and_its_revocation_is_audited(yard, window)
     assert await window.buttons("#token-admin") == []
     await window.press("New token")
     await window.confirm(
-        name="ci", role="viewer", apps="shop, billing", tenants="Acme, Inc.", expires_at="2099-01-01T09:00"
+        name="ci", role="viewer", apps="shop, system", tenants="Acme, Inc.", expires_at="2099-01-01T09:00"
     )
     secret = await window("#secret").input_value()
     await window.press("Copy", within="dialog")
@@ -268,7 +268,7 @@ async def test_a_token_is_shown_once_and_its_revocation_is_audited(yard, window)
     await window.confirm()
     await until(lambda: window.page.evaluate("!document.getElementById('secret')"))
     [made] = [each for each in (await yard.get("/tokens"))["items"] if each["name"] == "ci"]
-    wanted = {"apps": ["shop", "billing"], "tenants": ["Acme, Inc."], "expires_at": "2099-01-01T00:00:00Z"}
+    wanted = {"apps": ["shop", "system"], "tenants": ["Acme, Inc."], "expires_at": "2099-01-01T00:00:00Z"}
     assert wanted.items() <= made.items()
     assert (await yard.call("GET", "/overview", token=secret))[0] == 200
 

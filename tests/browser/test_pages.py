@@ -7,7 +7,7 @@ from playwright.async_api import expect
 
 from jobyard.messages.leases import LogLine, Report
 from tests.browser.scene import Scene
-from tests.browser.window import NARROW
+from tests.browser.window import NARROW, WIDE
 from tests.support import shop
 
 MARKUP = """'"><img src=x onerror=alert(1)>{{7*7}}</textarea>"""
@@ -57,7 +57,7 @@ async def test_every_page_shows_its_facts_and_fits_a_phone(yard, browser):
         "/tenants": {"tr:has-text('acme')": ["87.5% of the slots"]},
         "/tenant?name=acme": {"#limits": ["The limit crm: 1/1h", "1 job"], "#types": ["send_invoice"]},
         "/tasks": {"#scheduled": ["Europe/Berlin", "Suspended"], "#maintenance": ["Purge", "Disabled"]},
-        "/apps/billing/tasks/exchange_rates": {".notice": ["2 times in a row"], "#runs": ["HTTP 503"]},
+        "/apps/billing/tasks/exchange_rates": {".notice": ["failed in a row"], "#runs": ["HTTP 503"]},
         "/apps/billing/queues/ledger": {"#lane-4100-eur": ["Error"], "#lane-1200-usd": ["Running"]},
         "/apps/billing/types/send_invoice/settings": {"#attempts [data-label=Default]": ["5"]},
         "/audit": {"tbody": ["Change settings", "attempts 8"]},
@@ -72,6 +72,21 @@ async def test_every_page_shows_its_facts_and_fits_a_phone(yard, browser):
     for plot, tip in zip(await window(".plot").all(), ("completed", "Average wait"), strict=True):
         await plot.hover()
         await window.shows("#tip", tip)
+
+
+async def test_blocked_lanes_are_all_counted_and_a_long_key_leaves_the_buttons_in_view(yard, window):
+    key = "k" * 256
+    await yard.override("queues/mail", block_on_failure=True)
+    await shop.app.enqueue_many([shop.send.prepare(), *map(shop.post.prepare, [*range(21), key])])
+    server = await yard.puppet()
+    await server.finish(*await server.claim(), kind="fail")
+    await window.open("/queues")
+    await window.shows("[id='queue-shop/mail']", "1 lane blocked")
+    await window.shows("[id='queue-shop/ledger']", "22 lanes blocked")
+    for path in ("/queues", "/", "/apps/shop/queues/ledger", f"/apps/shop/queues/ledger/lane?key={key}"):
+        await window.open(path)
+        rightmost = "all => Math.max(...all.map(each => each.getBoundingClientRect().right))"
+        assert await window("main .button").evaluate_all(rightmost) < WIDE["width"], path
 
 
 async def test_markup_in_anything_that_people_write_shows_as_text(yard, window):
@@ -138,6 +153,9 @@ async def test_a_bad_address_gets_a_page_that_says_what_is_wrong(yard, browser, 
             status = (await window.page.request.get(f"{path}?{query}")).status
             is_a_name = query.startswith("cursor=9") and path in ("/tasks", "/tokens", "/types")
             assert status == (200 if is_a_name else 400), (path, query)
+    takes_none = (f"/jobs/{job.id}", "/queues", "/apps", "/apps/shop", "/apps/shop/settings", "/sign-in")
+    for path in (*(f"{each}?odd=1" for each in takes_none), "/jobs?odd=", "/apps/shop/tasks/t?app=other"):
+        assert (await window.page.request.get(path)).status == 400, path
     for path in ("/jobs/" + "9" * 30, "/jobs/%00", "/apps/%FF", "/apps/shop/limits/x/settings", "/static/x"):
         assert (await window.page.request.get(path)).status == 404, path
 

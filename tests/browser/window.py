@@ -1,5 +1,6 @@
-"""Headless Chromium on a yard's dashboard. An error in any console fails the test."""
+"""A headless browser on a yard's dashboard. An error in any console fails the test."""
 
+import os
 import re
 import shutil
 from contextlib import asynccontextmanager
@@ -25,11 +26,16 @@ _FLAGS = [
 
 
 @asynccontextmanager
-async def chromium(yard):
-    path = shutil.which("chromium")
-    assert path, "chromium is not on PATH: `make test` installs it"
+async def launched(yard):
+    """Chromium, or the Firefox that the variable FIREFOX names."""
+    firefox = os.environ.get("FIREFOX")
+    path = shutil.which(firefox or "chromium")
+    assert path, f"{firefox or 'chromium'} is not on PATH"
     async with async_playwright() as playwright:
-        process = await playwright.chromium.launch(executable_path=path, args=_FLAGS)
+        if firefox:
+            process = await playwright.firefox.launch(executable_path=path, channel="moz-firefox")
+        else:
+            process = await playwright.chromium.launch(executable_path=path, args=_FLAGS)
         browser = Browser(yard, process)
         yield browser
         await process.close()
@@ -45,6 +51,9 @@ class Browser:
     async def window(self, **options):
         usual = {"viewport": WIDE, "timezone_id": "Asia/Tokyo", "locale": "en-GB", "reduced_motion": "reduce"}
         context = await self._process.new_context(base_url=self.url, **usual | options)
+        return await self.tab_in(context)
+
+    async def tab_in(self, context):
         page = await context.new_page()
         page.on("console", self._note)
         page.on("pageerror", lambda error: self.errors.append(str(error)))
@@ -108,6 +117,9 @@ class Window:
             field = self(f"{within} [name='{name}']").last
             is_choice = await field.evaluate("field => 'options' in field")
             await (field.select_option(value) if is_choice else field.fill(value))
+
+    async def refused_at(self, name, *texts):
+        await self.shows(f"[name='{name}'] + .field-error", *texts)
 
     async def told(self, text):
         await self.shows("#toasts", text)

@@ -91,3 +91,23 @@ async def test_a_lane_is_listed_in_the_order_in_which_it_runs(yard):
     await run("jobs", "cancel", a)
     await run("jobs", "retry", a)
     assert [job["id"] for job in await data("queues", "line", "shop", "faxes", "--key", "k")] == [b, a]
+
+
+async def test_commands_can_insist_on_what_their_user_has_seen(yard):
+    first = await shop.echo.enqueue()
+    as_of = (await attempt("jobs", "cancel", "--all", "--dry-run")).stderr.split()[-1]
+    later = await shop.echo.enqueue()
+    assert await data("jobs", "cancel", "--all", "--as-of", as_of, "--note", "Wrong month") == {"count": 1}
+    assert "Wrong month" in await run("jobs", "show", first.id)
+    assert [each["action"] for each in await data("audit", "-q", f"#{first.id}")] == ["bulk_cancel"]
+
+    seen = (await data("queues", "show", "shop", "mail"))["revision"]
+    await run("queues", "pause", "shop", "mail", "--if-revision", seen)
+    await run("queues", "rate", "shop", "mail", "5", "--key", "a", "--if-revision", 0)
+    for command, refusal in (
+        (("jobs", "delete", later.id, "--if-state", "running"), "is now waiting"),
+        (("queues", "resume", "shop", "mail", "--if-revision", seen), "is paused by admin"),
+        (("queues", "set", "shop", "mail", "rate_limit=1", "--if-revision", seen), "has changed meanwhile"),
+        (("queues", "rate", "shop", "mail", "7", "--key", "a", "--if-revision", 0), "changed to 5 an hour"),
+    ):
+        assert refusal in str((await attempt(*command)).exception)

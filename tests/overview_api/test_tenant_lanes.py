@@ -57,7 +57,7 @@ async def test_one_tenants_failure_blocks_only_its_own_lane_which_it_sees_and_cl
 
     await yard.ok("POST", f"/jobs/{failed}/skip", token=acme)
     retry = {"action": "retry", "filter": {}}
-    assert await yard.ok("POST", "/jobs/bulk", retry, token=acme) == {"count": 1}
+    assert (await yard.ok("POST", "/jobs/bulk", retry, token=acme))["count"] == 1
     assert await server.drain() == [behind, failed]
 
 
@@ -144,7 +144,7 @@ async def test_a_limited_token_cannot_hold_up_a_shared_lane_in_any_way_but_can_c
     assert (await yard.call("DELETE", f"{tasks}/theirs/settings", token=acme))[0] == 403
     for dry_run in (True, False):
         retry = {"action": "retry", "filter": {}, "dry_run": dry_run}
-        assert await yard.ok("POST", "/jobs/bulk", retry, token=acme) == {"count": 1}
+        assert (await yard.ok("POST", "/jobs/bulk", retry, token=acme))["count"] == 1
     assert await server.drain() == [blocking, waiting]
 
     await yard.override("queues/mail", per_tenant=True)

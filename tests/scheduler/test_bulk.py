@@ -2,6 +2,7 @@ import pytest
 
 from jobyard import Invalid
 from jobyard.errors import Unavailable
+from jobyard_overview import calls
 from jobyard_overview.calls import Call
 from tests.support import shop
 
@@ -112,8 +113,8 @@ async def test_a_bulk_retry_takes_one_run_of_a_deleted_task_at_a_time(yard):
 async def test_a_repeated_bulk_action_does_nothing_twice_or_to_later_jobs(yard, monkeypatch, answer_is_lost):
     ask = Call.ask
 
-    async def lose_the_answer(*arguments):
-        await ask(*arguments)
+    async def lose_the_answer(*arguments, **more):
+        await ask(*arguments, **more)
         raise Unavailable("no answer")
 
     async def repeated(action, meanwhile, **wanted):
@@ -128,14 +129,14 @@ async def test_a_repeated_bulk_action_does_nothing_twice_or_to_later_jobs(yard, 
     server = await yard.puppet()
     await shop.charge.enqueue()
     await server.run("fail")
-    assert await repeated("retry", lambda: server.run("fail")) == (not answer_is_lost)
+    assert await repeated("retry", lambda: server.run("fail")) == 1
     assert await server.claim() == []
     await shop.echo.enqueue()
-    assert await repeated("cancel", shop.charge.enqueue) == (not answer_is_lost)
+    assert await repeated("cancel", shop.charge.enqueue) == 1
     assert [lease.type for lease in await server.claim()] == ["charge"]
     lane = [await shop.post.enqueue("a") for _ in range(2)]
     await server.run("fail")
-    assert await repeated("skip", lambda: server.run("fail"), blocking=True) == (not answer_is_lost)
+    assert await repeated("skip", lambda: server.run("fail"), blocking=True) == 1
     assert await yard.facts(lane, "blocking") == [False, True]
 
 
@@ -144,13 +145,13 @@ async def test_a_job_that_was_retried_since_it_was_chosen_is_left_alone(yard, mo
     job, server, ask = await shop.post.enqueue("a"), await yard.puppet(), Call.ask
     await server.run("fail")
 
-    async def retry_it_first(*arguments):
+    async def retry_it_first(*arguments, **more):
         await job.retry()
         if action == "retry":
             await server.take()
             await server.crash()
             await yard.wait(job, "waiting", reason="unknown")
-        return await ask(*arguments)
+        return await ask(*arguments, **more)
 
     monkeypatch.setattr(Call, "ask", retry_it_first)
     assert await bulk(yard, action, **wanted) == 0
@@ -165,3 +166,43 @@ async def test_a_bulk_retry_keeps_a_lanes_order_with_its_dependents_and_counts_t
         await server.run("fail")
     assert await bulk(yard, "retry", queue="mail") == 3
     assert await server.drain() == [job.id for job in jobs]
+
+
+async def test_with_as_of_an_action_takes_only_jobs_that_the_dry_run_counted_and_that_still_match(yard):
+    async def send(**more):
+        return await yard.call(
+            "POST", "/jobs/bulk", {"action": "cancel", "filter": {"reason": "paused"}} | more
+        )
+
+    paused, resumed, paused_later = jobs = [await shop.echo.enqueue() for _ in range(3)]
+    for job in (paused, resumed):
+        await yard.act("pause", job)
+    _, counted = await send(dry_run=True)
+    assert (counted["count"], counted["states"]) == (2, {"waiting": 2})
+    jobs.append(await shop.echo.enqueue())
+    for verb, job in (("resume", resumed), ("pause", paused_later), ("pause", jobs[-1])):
+        await yard.act(verb, job)
+    assert await send(as_of=counted["as_of"]) == (200, {"count": 1})
+    assert await yard.facts(jobs, "state") == ["canceled", "waiting", "waiting", "waiting"]
+
+    await yard.sql("UPDATE jobyard.dry_runs SET as_of = as_of - interval '2 h'")
+    status, problem = await send(as_of=counted["as_of"])
+    assert (status, problem["field"]) == (409, "as_of")
+
+
+async def test_an_interrupted_bulk_action_says_how_far_it_got_and_its_repeat_counts_all(yard, monkeypatch):
+    await shop.app.enqueue_many(shop.echo.prepare() for _ in range(1_200))
+    ask, request = Call.ask, ("POST", "/jobs/bulk", {"action": "skip", "filter": {}})
+
+    async def stop_the_scheduler_afterwards(*arguments, **more):
+        answer = await ask(*arguments, **more)
+        await yard.scheduler.stop()
+        patch.setattr(calls, "_PATIENCE_SECONDS", 0.1)
+        return answer
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Call, "ask", stop_the_scheduler_afterwards)
+        status, problem = await yard.call(*request, headers={"Idempotency-Key": "k"})
+    assert (status, "broke off after 200 jobs" in problem["detail"]) == (503, True)
+    await yard.start_scheduler()
+    assert await yard.ok(*request, headers={"Idempotency-Key": "k"}) == {"count": 1_200}

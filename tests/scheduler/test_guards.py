@@ -66,7 +66,7 @@ async def test_each_tenant_has_its_own_audit_record_of_a_bulk_action(yard):
     ids = [(await shop.echo.options(tenant=each).enqueue()).id for each in ("acme", "globex", "acme")]
     await yard.ok("POST", "/jobs/bulk", {"action": "delete", "filter": {}})
     token = (await yard.ok("POST", "/tokens", {"name": "a", "role": "admin", "tenants": ["acme"]}))["token"]
-    [record] = (await yard.get("/audit", token=token))["items"]
+    [record] = (await yard.get("/audit", token=token, kind="job"))["items"]
     assert (record["action"], record["name"], record["after"]) == (
         "bulk_delete",
         "2 jobs",

@@ -258,7 +258,14 @@ async def test_a_token_for_one_tenant_sees_no_other_tenants_lanes_or_jobs_ahead(
     token = (await yard.ok("POST", "/tokens", {"name": "a", "role": "operator", "tenants": ["acme"]}))[
         "token"
     ]
-    assert await lanes(yard, MAIL, token=token) == {}
+    await shop.send.options(tenant="other", key="theirs").enqueue()
+    [lane] = (await yard.get(f"{MAIL}/lanes", token=token))["items"]
+    assert (lane["key"], lane["status"], lane["length"], lane["first_job"]) == (
+        "secret",
+        "waiting",
+        1,
+        mine.id,
+    )
     assert (await yard.get(f"/jobs/{mine.id}", token=token))["detail"].startswith("Behind another job")
     assert (await yard.call("POST", f"{MAIL}/pause", token=token))[0] == 403
     body = {"app": "shop", "type": "echo", "depends_on": [theirs.id]}

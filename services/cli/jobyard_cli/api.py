@@ -33,18 +33,20 @@ def path(*parts: object) -> str:
     return "".join(f"/{quote(str(part), safe='', errors='replace')}" for part in parts)
 
 
-def call(method: str, route: str, body: object = None, **query: Any) -> bytes:
+def call(method: str, route: str, body: object = None, revision: int | None = None, **query: Any) -> bytes:
     """Of the query, None and False are left out. An empty value is sent, for the API to refuse."""
     given = {name: value for name, value in query.items() if value is not None and value is not False}
     address = f"{route}?{urlencode(given, doseq=True, errors='replace')}".removesuffix("?")
-    return with_api(lambda api: api.call(method, address, None if body is None else encode(body))).body
+    data = None if body is None else encode(body)
+    headers = None if revision is None else {"If-Match": f'"{revision}"'}
+    return with_api(lambda api: api.call(method, address, data, headers=headers)).body
 
 
 def first_items(route: str, most: int, **query: Any) -> tuple[bytes, bool]:
     """A list's first items as one JSON array, and whether it has more."""
     items, cursor = list[Raw](), None
     while True:
-        paging = {"limit": min(most - len(items), limits.PAGE_ROWS), "cursor": cursor}
+        paging: dict[str, Any] = {"limit": min(most - len(items), limits.PAGE_ROWS), "cursor": cursor}
         page = decode(call("GET", route, **query, **paging), Page[Raw])
         items += page.items
         if not (cursor := page.next) or len(items) >= most:

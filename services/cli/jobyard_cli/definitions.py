@@ -16,6 +16,13 @@ from jobyard_cli.setting_values import assignments
 
 Reporter = Callable[[bytes, bool], None]
 
+revision_option = click.option(
+    "--if-revision",
+    "revision",
+    type=click.IntRange(min=0),
+    help="Refuse if it has changed since this revision.",
+)
+
 
 def named(command: Any) -> Any:
     return click.argument("app")(click.argument("name")(json_option(command)))
@@ -43,7 +50,7 @@ def report_pause(body: bytes, as_json: bool) -> None:
         print_json(body)
         return
     found = decode(body, Pausable)
-    facts: dict[str, object] = {"name": found.name, "state": state_of(found)}
+    facts: dict[str, object] = {"name": found.name, "state": state_of(found), "revision": found.revision}
     if found.paused and (held := found.pause):
         facts |= {"paused_by": held.by, "until": held.until or "resumed", "note": held.note}
     print_facts(facts | {"warnings": found.warnings})
@@ -58,7 +65,7 @@ def report_pausable(body: bytes, as_json: bool) -> None:
 def report_definition(body: bytes, as_json: bool) -> None:
     if not as_json:
         found = decode(body, Definition)
-        print_facts({"name": found.name, "warnings": found.warnings})
+        print_facts({"name": found.name, "revision": found.revision, "warnings": found.warnings})
     report_settings(body, as_json)
 
 
@@ -82,9 +89,10 @@ class Commands:
         )
         @self._naming
         @click.argument("fields", metavar="FIELD=VALUE...", nargs=-1, required=True)
-        def set_fields(fields: tuple[str, ...], as_json: bool, **names: str) -> None:
+        @revision_option
+        def set_fields(fields: tuple[str, ...], revision: int | None, as_json: bool, **names: str) -> None:
             values = assignments(fields, settings_class(names["app"], self.kind))
-            self.report(call("PATCH", f"{self._route(**names)}/settings", values), as_json)
+            self.report(call("PATCH", f"{self._route(**names)}/settings", values, revision), as_json)
 
         @self.group.command(help=f"Clear all of the {self.kind}'s own overrides.")
         @self._naming
@@ -96,13 +104,19 @@ class Commands:
         @named
         @click.option("--for", "span", metavar="DURATION", help="As in 15m. Without it, until resumed.")
         @click.option("--note", help="Why, for the record.")
-        def pause(span: str | None, note: str | None, as_json: bool, **names: str) -> None:
-            report_pause(call("POST", f"{self._route(**names)}/pause", {"for": span, "note": note}), as_json)
+        @revision_option
+        def pause(
+            span: str | None, note: str | None, revision: int | None, as_json: bool, **names: str
+        ) -> None:
+            report_pause(
+                call("POST", f"{self._route(**names)}/pause", {"for": span, "note": note}, revision), as_json
+            )
 
         @self.group.command(help=f"End a {self.kind}'s pause.")
         @named
-        def resume(as_json: bool, **names: str) -> None:
-            report_pause(call("POST", f"{self._route(**names)}/resume"), as_json)
+        @revision_option
+        def resume(revision: int | None, as_json: bool, **names: str) -> None:
+            report_pause(call("POST", f"{self._route(**names)}/resume", None, revision), as_json)
 
     def _naming(self, command: Any) -> Any:
         return click.argument("app")(json_option(command)) if self.kind == "app" else named(command)

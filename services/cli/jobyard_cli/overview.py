@@ -25,6 +25,8 @@ def overview(app: str | None, rows: int, system: bool, as_json: bool) -> None:
         print_json(body)
         return
     found = decode(body, Overview)
+    if found.outage:
+        click.echo(f"Warning: {found.outage}. What is said of the servers may be out of date.", err=True)
     print_table(
         "Servers",
         ["Name", "App", "Version", "State", "CPUs", "Slots in use", "CPU load", "Snapshot"],

@@ -10,7 +10,7 @@ from jobyard.messages.definitions import Lane, LaneStatus, Pausable
 from jobyard.messages.settings import QueueSettings
 from jobyard.names import quoted
 from jobyard_cli.api import call, first_items, items_of_apps, path
-from jobyard_cli.definitions import Commands, named, report_pausable, state_of
+from jobyard_cli.definitions import Commands, named, report_pausable, revision_option, state_of
 from jobyard_cli.jobs.tables import print_jobs
 from jobyard_cli.options import json_option, limit_option
 from jobyard_cli.output import print_json, print_table
@@ -78,7 +78,7 @@ def create(app: str, name: str, fields: tuple[str, ...], as_json: bool) -> None:
 @click.argument("name")
 @json_option
 def delete(app: str, name: str, as_json: bool) -> None:
-    """Delete a queue that holds no jobs and that no job type names."""
+    """Delete a queue that holds no jobs, and that no code declares and no job type names."""
     call("DELETE", path("apps", app, "queues", name))
     if as_json:
         print_json(encode({"deleted": name}))
@@ -111,7 +111,10 @@ def line(app: str, name: str, tenant: str | None, key: str | None, limit: int, a
 @click.argument("starts")
 @_tenant_option
 @click.option("--key", help="Only for this lane. An empty key is the lane of the jobs that have none.")
-def rate(app: str, name: str, starts: str, tenant: str | None, key: str | None, as_json: bool) -> None:
+@revision_option
+def rate(
+    app: str, name: str, starts: str, tenant: str | None, key: str | None, revision: int | None, as_json: bool
+) -> None:
     """Allow so many STARTS an hour in each lane, or in one. 0 starts nothing; `default` clears it."""
     if not (starts == "default" or starts.isdecimal()):
         raise Invalid(f'{quoted(starts)} is no rate: give the starts an hour, like 3600, or "default"')
@@ -119,9 +122,11 @@ def rate(app: str, name: str, starts: str, tenant: str | None, key: str | None, 
     if key is None and tenant is not None:
         raise Invalid('--tenant: give the lane\'s --key too, or --key "" for the lane of the jobs with none')
     if key is None:
-        report_pausable(call("PATCH", path("apps", app, "queues", name, "settings"), change), as_json)
+        report_pausable(
+            call("PATCH", path("apps", app, "queues", name, "settings"), change, revision), as_json
+        )
         return
-    body = call("PATCH", path("apps", app, "queues", name, "lanes"), change, tenant=tenant, key=key)
+    body = call("PATCH", path("apps", app, "queues", name, "lanes"), change, revision, tenant=tenant, key=key)
     if as_json:
         print_json(body)
     else:

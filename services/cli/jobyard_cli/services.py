@@ -179,6 +179,7 @@ def executor(
     max_child_memory: int | None,
 ) -> None:
     """Run an app's handlers. MODULE is found from the current folder."""
+    from jobyard.client.addresses import addresses
     from jobyard_executor.children.pool import ChildLimits
     from jobyard_executor.service import Executor, Options
 
@@ -187,10 +188,10 @@ def executor(
     except Invalid as error:
         raise Invalid(f"--grace: {error}") from None
     only = None if types is None else [each.strip() for each in types.split(",")]
+    # The address may come from the file of `jobyard dev`, and the heartbeat process must inherit it.
+    os.environ["JOBYARD_NATS_URL"] = url = environment.nats_url(addresses("JOBYARD_NATS_URL"))
     child_limits = ChildLimits(max_jobs_per_child, max_child_memory)
-    Executor(
-        Options(target, environment.nats_url(), probes, grace_seconds, slots, name, only, child_limits)
-    ).run_until_stopped()
+    Executor(Options(target, url, probes, grace_seconds, slots, name, only, child_limits)).run_until_stopped()
 
 
 COMMANDS = [dev, migrate, register, settings_service, scheduler, overview_api, executor]

@@ -8,7 +8,7 @@ from jobyard.messages.codec import decode, encode
 from jobyard.messages.tokens import IssuedToken, Role, Token
 from jobyard_cli.api import all_items, call, path
 from jobyard_cli.options import json_option
-from jobyard_cli.output import print_json, print_table
+from jobyard_cli.output import print_json, print_table, printable
 
 
 @click.group()
@@ -32,6 +32,8 @@ def create(as_json: bool, **fields: object) -> None:
         print_json(body)
     else:
         click.echo(decode(body, IssuedToken).token)
+    for warning in decode(body, IssuedToken).warnings:
+        click.echo(f"Warning: {printable(warning)}.", err=True)
 
 
 @tokens.command("list")

@@ -134,12 +134,16 @@ class Caller:
                 f" whose lanes all tenants share: {way_out}"
             )
 
-    def covers(self, apps: list[str] | None, tenants: list[str] | None) -> bool:
-        """Whether a token with these limits reaches no further than the caller's."""
-        return all(
-            own is None or (other is not None and set(other) <= set(own))
-            for own, other in ((self.token.apps, apps), (self.token.tenants, tenants))
-        )
+    def exceeded_by(self, apps: list[str] | None, tenants: list[str] | None) -> list[str]:
+        """In which of `apps` and `tenants` a token with these limits reaches further than the caller's."""
+        return [
+            field
+            for field, own, other in (
+                ("apps", self.token.apps, apps),
+                ("tenants", self.token.tenants, tenants),
+            )
+            if own is not None and (other is None or not set(other) <= set(own))
+        ]
 
 
 class Callers:

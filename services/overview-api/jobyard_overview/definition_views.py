@@ -14,7 +14,7 @@ from jobyard.messages.changes import Pause
 from jobyard.messages.codec import as_dict, decode
 from jobyard.messages.definitions import Definition, QueueView, TaskStatus, TaskView, TypeView
 from jobyard.messages.fields import name_in
-from jobyard.messages.settings import Settings
+from jobyard.messages.settings import RunSettings, Settings
 from jobyard_overview.access import Caller
 from jobyard_server.catalog.catalog import Catalog
 from jobyard_server.catalog.defined import Defined, Task
@@ -36,15 +36,7 @@ async def views(
         if isinstance(defined, Task):
             shaped.append(_task(caller, catalog, defined, states[defined.id]))
         elif defined.kind == "type":
-            schema = decode(defined.args_schema, dict) if defined.args_schema else None
-            shaped.append(
-                TypeView(
-                    **_layers(catalog, defined),
-                    **_pause(caller.pause_of(defined, now)),
-                    args_schema=schema,
-                    alias_of=defined.alias_of,
-                )
-            )
+            shaped.append(_type(catalog, defined, caller.pause_of(defined, now)))
         elif defined.kind == "queue":
             shaped.append(_queue(catalog, defined, caller.pause_of(defined, now)))
         else:
@@ -73,6 +65,21 @@ def _shown(catalog: Catalog, defined: Defined[Any], settings: Settings) -> dict[
 
 def _pause(pause: Pause | None) -> dict[str, Any]:
     return {"paused": pause is not None, "pause": pause}
+
+
+def _type(catalog: Catalog, type: Defined[Any], pause: Pause | None) -> TypeView:
+    """All jobs of the type of a task from code are its runs, so the task's settings are those in force."""
+    schema = decode(type.args_schema, dict) if type.args_schema else None
+    view = TypeView(**_layers(catalog, type), **_pause(pause), args_schema=schema, alias_of=type.alias_of)
+    if task := catalog.task_from_code(type.name):
+        of_runs = _shown(catalog, task, task.settings)
+        view.settings |= {field: of_runs[field] for field in RunSettings.__struct_fields__}
+        view.warnings += [
+            f"its override of {field} has no effect, because the task {task.name} sets its own"
+            for field in type.overrides
+            if field in task.given
+        ]
+    return view
 
 
 def _queue(catalog: Catalog, queue: Defined[Any], pause: Pause | None) -> QueueView:

@@ -71,5 +71,13 @@ async def begin_action(connection: Connection, caller: str, key: str) -> tuple[d
     return row["created_at"], row["count"]
 
 
-async def end_action(connection: Connection, caller: str, key: str, count: int) -> None:
+async def done_by_action(connection: Connection, caller: str, key: str) -> int:
+    """How many jobs its batches have changed, however often it was sent and whichever answers were lost."""
+    return int(await sql.done_by_action.value(connection, caller=caller, key=key))
+
+
+async def end_action(connection: Connection, caller: str, key: str) -> int:
+    """Returns its count."""
+    count = await done_by_action(connection, caller, key)
     await sql.end_action.rows(connection, caller=caller, key=key, count=count)
+    return count

@@ -25,5 +25,10 @@ VALUES ('', $caller, $key, '{}', '{}', now())
 ON CONFLICT (app, caller, key) DO UPDATE SET ids = old.ids
 RETURNING created_at, ids[1] AS count
 
+-- name: done_by_action
+-- The key of each batch is that of the action, a space and more.
+SELECT count(DISTINCT id) FROM jobyard.receipts, unnest(ids) id
+WHERE app = ANY (ARRAY(SELECT name FROM jobyard.apps)) AND caller = $caller AND key > $key || ' ' AND key < $key || '!'
+
 -- name: end_action
 UPDATE jobyard.receipts SET ids = ARRAY[$count::bigint] WHERE app = '' AND caller = $caller AND key = $key

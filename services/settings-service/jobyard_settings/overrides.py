@@ -68,12 +68,23 @@ def _new_overrides(catalog: Catalog, request: ChangeSettings) -> list[tuple[Defi
                 settings_class(catalog.app, kind),
             )
             if after != defined.overrides:
+                _check_has_effect(catalog, defined, after)
                 settings[kind, name] = catalog.settings_with(defined, after)
                 changed.append((defined, after))
         except Invalid as error:
             raise Invalid(f"{kind} {name}: {error}" if request.clear_others else str(error)) from None
     check_references(catalog, settings)
     return changed
+
+
+def _check_has_effect(catalog: Catalog, defined: Defined[Any], after: dict[str, Any]) -> None:
+    task = catalog.task_from_code(defined.name) if defined.kind == "type" else None
+    for field, value in after.items():
+        if task and field in task.given and value != defined.overrides.get(field):
+            raise Invalid(
+                f"{field}: all jobs of this type are runs of the task {task.name}, which sets its own:"
+                " override it on the task"
+            )
 
 
 def merged(old: layers.Values, new: layers.Values, kind: type[Settings]) -> dict[str, Any]:

@@ -1,7 +1,9 @@
 """Makes and deletes queues, and pauses queues and types."""
 
+from datetime import UTC, datetime
+
 from jobyard import layers
-from jobyard.errors import Conflict, NotFound
+from jobyard.errors import Conflict, NotFound, Outdated
 from jobyard.messages.changes import CreateQueue, DeleteQueue, Pause, SetPause
 from jobyard.messages.fields import name_in
 from jobyard.messages.settings import QueueSettings
@@ -15,7 +17,7 @@ sql = Statements(__file__)
 async def create_queue(save: Save, request: CreateQueue) -> None:
     catalog, name = save.catalog, request.name
     if name in catalog.queues:
-        raise Conflict(f'app {catalog.app} has a queue named "{name}" already')
+        raise Conflict(f'name: app {catalog.app} has a queue named "{name}" already')
     defaults = layers.tidied(request.settings, QueueSettings)
     await sql.create.rows(
         save.connection, app=catalog.app, name=name, defaults=defaults, revision=save.revision
@@ -31,6 +33,11 @@ async def delete_queue(save: Save, request: DeleteQueue) -> None:
         # What no running code declares any more cannot be changed, and so does not count.
         if defined.given.get("queue") == name and (defined.release in in_force or not defined.release):
             raise Conflict(f"queue {name} cannot be deleted: {defined.kind} {defined.name} names it")
+    if queue.release in in_force:
+        raise Conflict(
+            f"queue {name} cannot be deleted: the app's code declares it, and would bring it back at its next"
+            " start. Take it out of the code and deploy, then delete it"
+        )
     if await sql.holds_jobs.value(save.connection, app=catalog.app, name=name):
         raise Conflict(
             f"queue {name} cannot be deleted: it holds jobs. Let them finish, or skip or delete them"
@@ -45,6 +52,8 @@ async def set_pause(save: Save, request: SetPause) -> None:
     if not (defined := catalog.of_kind(kind).get(name)):
         raise NotFound(unknown(kind, name, catalog.of_kind(kind)))
     now = await save.connection.fetchval("SELECT clock_timestamp()")
+    if request.revision not in (None, defined.revision):
+        raise Outdated(f"the {kind} {name} has changed meanwhile, and now {_standing(defined.pause, now)}")
     until = None if request.span is None else now + request.span
     pause = Pause(by=name_in(request.by), at=now, until=until, note=request.note) if request.paused else None
     if pause or defined.pause:
@@ -52,3 +61,10 @@ async def set_pause(save: Save, request: SetPause) -> None:
             save.connection, app=catalog.app, kind=kind, name=name, pause=pause, revision=save.revision
         )
         save.record("pause" if pause else "resume", kind, name, defined.pause, pause)
+
+
+def _standing(pause: Pause | None, now: datetime) -> str:
+    if not (pause and pause.holds(now)):
+        return "is not paused"
+    until = f"{pause.until.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC" if pause.until else "someone resumes it"
+    return f"is paused by {pause.by} until {until}" + (f", with the note: {pause.note}" if pause.note else "")

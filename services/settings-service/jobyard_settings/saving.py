@@ -74,8 +74,8 @@ async def saving(connection: Connection, catalogs: Catalogs, app: str, edit: Edi
 def check_revision(defined: Defined[Any], revision: int | None) -> None:
     if revision not in (None, defined.revision):
         raise Outdated(
-            f"{defined.kind} {defined.name} has changed since revision {revision}:"
-            f" read it again, and save on revision {defined.revision}"
+            f"the {defined.kind} {defined.name} has changed meanwhile, and is now at revision"
+            f" {defined.revision}, so nothing was done"
         )
 
 

@@ -21,7 +21,7 @@ async def save_task(save: Save, request: SaveTask) -> None:
     catalog, name = save.catalog, request.name
     old = _made_through_the_api(catalog, name, request.task_id, request.revision) if request.task_id else None
     if not old and name in catalog.tasks:
-        raise Conflict(f'app {catalog.app} has a task named "{name}" already')
+        raise Conflict(f'name: app {catalog.app} has a task named "{name}" already')
     of_type = catalog.type(request.type).given
     if catalog.app == SYSTEM or catalog.task_from_code(request.type):
         raise Invalid(

@@ -26,7 +26,7 @@ async def set_first_admin(database: Database, secret: str | None) -> None:
 async def create(connection: Connection, request: CreateToken) -> Token:
     new = request.token
     if new.name == FIRST_ADMIN:
-        raise Conflict(_RESERVED)
+        raise Conflict(f"name: {_RESERVED}")
     row = await sql.create.row(
         connection,
         name=new.name,
@@ -39,7 +39,9 @@ async def create(connection: Connection, request: CreateToken) -> Token:
         by=request.by,
     )
     if not row:
-        raise Conflict(f"a token named {quoted(new.name)} exists: revoke it first, or choose another name")
+        raise Conflict(
+            f"name: a token named {quoted(new.name)} exists: revoke it first, or choose another name"
+        )
     return convert(dict(row), Token)
 
 

@@ -6,19 +6,24 @@ ON CONFLICT (name) DO UPDATE SET hash = excluded.hash
 DELETE FROM jobyard.tokens WHERE name = $name
 
 -- name: create
+-- Here and below, the record belongs to the token's app and tenant if it has only one, so their admins see it.
 WITH created AS (
     INSERT INTO jobyard.tokens (name, hash, role, apps, tenants, email, expires_at)
     VALUES ($name, $hash, $role, $apps, $tenants, $email, $expires_at)
     ON CONFLICT (name) DO NOTHING
     RETURNING *
 ), audited AS (
-    INSERT INTO jobyard.audit (by, action, kind, name, after)
-    SELECT $by, 'create_token', 'token', name, to_jsonb(created) - 'hash' FROM created
+    INSERT INTO jobyard.audit (by, action, kind, name, after, app, tenant)
+    SELECT $by, 'create_token', 'token', name, to_jsonb(created) - 'hash',
+        CASE WHEN cardinality(apps) = 1 THEN apps[1] END, CASE WHEN cardinality(tenants) = 1 THEN tenants[1] END
+    FROM created
 )
 SELECT * FROM created
 
 -- name: revoke
 -- The hash keeps a late repeat from revoking a newer token of the same name.
 WITH revoked AS (DELETE FROM jobyard.tokens WHERE name = $name AND hash = $hash RETURNING *)
-INSERT INTO jobyard.audit (by, action, kind, name, before)
-SELECT $by, 'revoke_token', 'token', name, to_jsonb(revoked) - 'hash' FROM revoked
+INSERT INTO jobyard.audit (by, action, kind, name, before, app, tenant)
+SELECT $by, 'revoke_token', 'token', name, to_jsonb(revoked) - 'hash',
+    CASE WHEN cardinality(apps) = 1 THEN apps[1] END, CASE WHEN cardinality(tenants) = 1 THEN tenants[1] END
+FROM revoked

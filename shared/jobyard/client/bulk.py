@@ -13,7 +13,7 @@ from jobyard.messages.jobs import Accepted
 async def act_in_batches(
     command: ActInBulk, ids: Sequence[int], send: Callable[[ActInBulk], Awaitable[Accepted]]
 ) -> int:
-    """Returns how many jobs it changed. Each batch is the command with a key and ids of its own.
+    """Returns how many jobs it changed. Each batch is the command with ids of its own, and a longer key.
 
     Jobs leave from the back, so that between two batches none starts, or is skipped for a dependency. They
     enter from the front, so that they keep their order.
@@ -22,7 +22,8 @@ async def act_in_batches(
     for start in starts if is_retry or command.verb == "start" else reversed(starts):
         left = list(ids[start : start + limits.PAGE_ROWS])
         while left:
-            done = set((await send(structs.replace(command, key=secrets.token_hex(12), job_ids=left))).ids)
+            key = f"{command.key} {secrets.token_hex(12)}"
+            done = set((await send(structs.replace(command, key=key, job_ids=left))).ids)
             count += len(done)
             # One turn follows a chain of dependencies only so far.
             left = [each for each in left if each not in done] if is_retry and done else []

@@ -10,7 +10,7 @@ from jobyard import limits
 from jobyard.errors import Invalid
 from jobyard.mail_addresses import MOST_RECIPIENTS, is_address
 from jobyard.messages.commands import BulkVerb, ExpectedState
-from jobyard.messages.fields import Id, Note, Priority, State, Strict, Text, priority_number
+from jobyard.messages.fields import Id, Note, Priority, State, Strict, Text, Time, check_time, priority_number
 from jobyard.messages.jobs import JobFilter, NewJob
 from jobyard.names import quoted
 
@@ -54,11 +54,21 @@ class Bulk(Strict, kw_only=True):
         dict[str, Any], Meta(description="The filters of GET /jobs. A null or empty one is refused.")
     ]
     dry_run: bool = False
+    as_of: Annotated[
+        Time | None, Meta(description="Of a dry run of the past hour: take only jobs that it counted")
+    ] = None
     note: Note | None = None
 
+    def __post_init__(self) -> None:
+        check_time("as_of", self.as_of)
 
-class BulkCount(Struct):
+
+class BulkCount(Struct, omit_defaults=True):
+    """Only a dry run has more than `count`."""
+
     count: int
+    as_of: datetime | None = None
+    states: Annotated[dict[ExpectedState, int] | None, Meta(description="The count by state")] = None
 
 
 class BacklogQuery(Strict, kw_only=True):
@@ -211,6 +221,7 @@ class JobSummary(Struct, kw_only=True):
     unique: str | None
     duplicate_of: int | None
     cancel: Cancellation | None
+    obstacle_to_retry: Annotated[str | None, Meta(description="Why a retry would be refused right now")]
     created_at: datetime
     run_at: datetime | None
     deadline: datetime | None
@@ -334,6 +345,9 @@ class EventQuery(Strict, kw_only=True):
 class AuditQuery(Strict, kw_only=True):
     app: Text | None = None
     kind: Text | None = None
-    name: Text | None = None
+    name: Annotated[Text | None, Meta(description="A whole name, or a job's id")] = None
+    q: Annotated[
+        Text | None, Meta(description="A job's id, or part of a name, a tenant or who did it, in any case")
+    ] = None
     limit: PageSize = 100
     cursor: Id | None = None

@@ -95,6 +95,7 @@ class SetPause(Edit, kw_only=True):
     kind: Literal["type", "queue"]
     name: Name
     paused: bool
+    revision: Revision = None
     span: Duration | None = None
     note: Note | None = None
 

@@ -103,7 +103,7 @@ def _explained(error: msgspec.ValidationError, kind: Any, noun: str) -> Invalid:
             each
             for info in types_at(kind, path)
             for each in getattr(info, "values", ())
-            if isinstance(each, str)
+            if each and isinstance(each, str)
         ]
     ):
         refusal, cause = WrongValue, unknown_choice("value", value[1], choices)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType, defstruct, field
 
 from jobyard.durations import Duration
+from jobyard.errors import Invalid
 from jobyard.messages.api import PageSize, Paging
 from jobyard.messages.changes import Pause
 from jobyard.messages.fields import Id, Label, Note, RateLimit, Strict, Text, Time
@@ -124,6 +125,10 @@ class PauseBody(Strict, kw_only=True):
     span: Duration | None = field(default=None, name="for")
     note: Note | None = None
 
+    def __post_init__(self) -> None:
+        if self.span is not None and not self.span:
+            raise Invalid('for: give a duration above 0, like "30m", or none to pause until it is resumed')
+
 
 class Lane(Struct):
     """`key` is null for the lane of the jobs that have none. `rate_limit` is the one in force."""
@@ -200,5 +205,6 @@ class AuditRecord(Struct, kw_only=True):
     app: str | None
     kind: str
     name: str
+    tenant: str | None = None
     before: Any
     after: Any

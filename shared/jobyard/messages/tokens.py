@@ -40,6 +40,10 @@ class NewToken(Strict, kw_only=True):
             check_address("email", self.email)
 
 
+class NewTokenQuery(Strict, kw_only=True):
+    known_apps: Annotated[bool, Meta(description="Refuse any app that has not been declared yet")] = False
+
+
 class Token(Struct, kw_only=True):
     name: str
     role: Role

@@ -14,6 +14,12 @@ _WAITS_FOR = {
     "unknown": "a person: nobody knows how far it got on its lost server",
     "concurrency_limit": "other jobs of its type to end",
 }
+_OBSTACLES_TO_RETRY = {
+    "handler": "it was deleted while it ran, and its handler is still at work",
+    "twin": "another job with its unique key is not finished",
+    "run": "its task has an unfinished run",
+    "dependency": "it comes back by itself when the job that it depends on is retried",
+}
 _QUEUE_STATES = {"completed": 2000, "failed": 1200, "timed_out": 1300, "canceled": 1150, "skipped": 1800}
 
 
@@ -56,6 +62,17 @@ def error(job: Record, hidden: set[int]) -> str | None:
     if stored and job["reason"] == "dependency" and hidden.intersection(job["depends_on"]):
         return "a job that it depends on did not complete"
     return stored
+
+
+def obstacle_to_retry(job: Record, situation: Situation) -> str | None:
+    """Why the scheduler would refuse to retry this job, although it has ended without completing."""
+    catalog, has_ended_badly = (
+        situation.catalogs.get(job["app"]),
+        job["finished_at"] and job["state"] != "completed",
+    )
+    if has_ended_badly and job["queue"] and catalog and job["queue"] not in catalog.queues:
+        return "its queue has been deleted"
+    return _OBSTACLES_TO_RETRY.get(job["obstacle_to_retry"])
 
 
 def detail(job: Record, reason: str | None, situation: Situation, hidden: set[int]) -> str:

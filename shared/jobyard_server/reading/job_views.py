@@ -179,6 +179,7 @@ class JobReader:
             if row["progress"] is None
             else Progress(row["progress"], row["progress_message"]),
             "slots": row["slots"] if row["slots"] >= 0 else row["slots_taken"],
+            "obstacle_to_retry": details.obstacle_to_retry(row, self.situation),
             "queue_state": details.queue_state(row),
             "started_by": name_in(row["started_by"]),
             "unique": row["unique_key"],

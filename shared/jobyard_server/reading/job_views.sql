@@ -4,12 +4,24 @@ SELECT id FROM jobyard.all_jobs WHERE {where}
 -- name: summaries
 SELECT j.*, j.first_in_lane ->> 'lane_role' = 'blocking' AS in_blocked_lane,
     a.queue_seconds AS average_queue_seconds, a.run_seconds AS average_run_seconds,
-    (SELECT suspended FROM jobyard.task_states WHERE task_id = j.task_id) AS task_is_suspended
+    (SELECT suspended FROM jobyard.task_states WHERE task_id = j.task_id) AS task_is_suspended,
+    CASE
+        WHEN j.state IN ('waiting', 'running', 'completed') THEN NULL
+        WHEN j.token IS NOT NULL THEN 'handler'
+        WHEN j.unique_key IS NOT NULL AND EXISTS (
+            SELECT FROM jobyard.live_jobs
+            WHERE app = j.app AND type = j.type AND coalesce(tenant, '') = coalesce(j.tenant, '') AND unique_key = j.unique_key
+            OFFSET 0
+        ) THEN 'twin'
+        WHEN j.task_id IS NOT NULL AND EXISTS (SELECT FROM jobyard.live_jobs WHERE task_id = j.task_id OFFSET 0) THEN 'run'
+        WHEN j.lane_role IS NOT NULL AND j.reason = 'dependency'
+            OR EXISTS (SELECT FROM jobyard.dependencies WHERE job_id = j.id AND standing = 'broken' OFFSET 0) THEN 'dependency'
+    END AS obstacle_to_retry
 FROM unnest($ids::bigint[]) WITH ORDINALITY wanted (id, number)
 CROSS JOIN LATERAL (
     SELECT id, uuid, app, type, task, task_id, queue, key, tenant, unique_key, started_by, owner, parent, description, labels,
         content, slots, attempts, deadline, state, reason, priority, created_at, run_at, due_at, newest_only, attempt,
-        server, started_at, finished_at, progress, progress_message, stop, cancel, duplicate_of, error,
+        token, server, started_at, finished_at, progress, progress_message, stop, cancel, duplicate_of, error,
         slots_taken, claiming, paused, removed, lane_tenant, lane_role, first_in_lane, depends_on, waits_for
     FROM jobyard.all_jobs WHERE id = wanted.id LIMIT 1
 ) j

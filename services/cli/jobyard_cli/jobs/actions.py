@@ -1,7 +1,7 @@
 """The commands that act on jobs, by id or by filter."""
 
 from contextlib import suppress
-from typing import Any
+from typing import Any, get_args
 
 import click
 from msgspec import Raw
@@ -9,6 +9,7 @@ from msgspec import Raw
 from jobyard.errors import Conflict, JobyardError, NotFound
 from jobyard.messages.api import BulkCount, JobSummary
 from jobyard.messages.codec import decode, encode
+from jobyard.messages.fields import State
 from jobyard.names import counted
 from jobyard_cli.api import call, path
 from jobyard_cli.jobs.filters import FILTERS, job_filter
@@ -16,11 +17,16 @@ from jobyard_cli.jobs.tables import print_jobs
 from jobyard_cli.options import json_option, taking
 from jobyard_cli.output import print_json
 
+_EXPECTED_STATES = (*get_args(State), "unknown")
 _SELECTION = [
     click.argument("ids", metavar="[ID]...", nargs=-1),
     *FILTERS,
     click.option("--all", "everything", is_flag=True, help="Every job that allows it, with no filter."),
     click.option("--dry-run", is_flag=True, help="Only count the jobs that the filters select."),
+    click.option("--as-of", metavar="TIME", help="From a dry run: take only the jobs that it counted."),
+    click.option(
+        "--if-state", type=click.Choice(_EXPECTED_STATES), help="With ids: refuse a job in any other state."
+    ),
     json_option,
 ]
 _DONE = {
@@ -115,6 +121,8 @@ def _act(
     ids: tuple[str, ...],
     everything: bool,
     dry_run: bool,
+    as_of: str | None,
+    if_state: str | None,
     as_json: bool,
     note: str | None = None,
     notify: list[str] | None = None,
@@ -123,8 +131,10 @@ def _act(
 ) -> None:
     wanted = job_filter(filters)
     noted: dict[str, object] = {"note": note} if note else {}
-    if ids and (wanted or everything or dry_run):
-        raise click.UsageError("ids go without filters, --all and --dry-run")
+    if ids and (wanted or everything or dry_run or as_of is not None):
+        raise click.UsageError("ids go without filters, --all, --dry-run and --as-of")
+    if if_state and not ids:
+        raise click.UsageError("--if-state goes with job ids: a filter has --state")
     # --system widens a selection, so alone it is no filter.
     if not (ids or everything or wanted.keys() - {"system"}):
         raise click.UsageError("give job ids, a filter such as --app or --state, or --all")
@@ -137,14 +147,17 @@ def _act(
             if not (yes or dry_run):
                 click.confirm("Retry all the same (--yes does not ask)?", abort=True, err=True)
     if ids:
-        _on_each(ids, action, noted | ({"notify": notify} if notify else {}), as_json)
+        _on_each(ids, action, noted | ({"notify": notify} if notify else {}), as_json, if_state)
         return
-    body = call("POST", "/jobs/bulk", {"action": action, "filter": wanted, "dry_run": dry_run, **noted})
+    bulk = {"action": action, "filter": wanted, "dry_run": dry_run, "as_of": as_of, **noted}
+    body = call("POST", "/jobs/bulk", bulk)
     if as_json:
         print_json(body)
     else:
-        jobs = counted(decode(body, BulkCount).count, "job")
-        click.echo(f"{jobs} {'would be ' if dry_run else ''}{_DONE[action]}.")
+        answer = decode(body, BulkCount)
+        click.echo(f"{counted(answer.count, 'job')} {'would be ' if dry_run else ''}{_DONE[action]}.")
+        if answer.as_of and answer.count:
+            click.echo(f"To take no others, add --as-of {answer.as_of.isoformat()}", err=True)
 
 
 def _count_unknown(ids: tuple[str, ...], wanted: dict[str, Any]) -> int:
@@ -159,15 +172,17 @@ def _count_unknown(ids: tuple[str, ...], wanted: dict[str, Any]) -> int:
     return decode(call("POST", "/jobs/bulk", asked), BulkCount).count
 
 
-def _on_each(ids: tuple[str, ...], action: str, body: object, as_json: bool) -> None:
+def _on_each(
+    ids: tuple[str, ...], action: str, body: object, as_json: bool, if_state: str | None = None
+) -> None:
     """One job's refusal does not keep the action from the others."""
     done, refusals = [], []
     for job_id in ids:
         try:
             if action == "delete":
-                done.append(Raw(call("DELETE", path("jobs", job_id))))
+                done.append(Raw(call("DELETE", path("jobs", job_id), if_state=if_state)))
             else:
-                done.append(Raw(call("POST", path("jobs", job_id, action), body or None)))
+                done.append(Raw(call("POST", path("jobs", job_id, action), body or None, if_state=if_state)))
         except (Conflict, NotFound) as refusal:
             refusals.append(str(refusal))
     if done or as_json:

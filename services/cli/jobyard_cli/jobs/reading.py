@@ -15,7 +15,7 @@ from jobyard_cli.output import print_facts, print_json, print_table, printable, 
 _FACTS = (
     "id", "uuid", "app", "type", "task", "description", "content", "state", "reason", "detail", "queue",
     "key", "depends_on", "waits_for", "parent", "tenant", "labels", "priority", "started_by", "owner",
-    "created_at", "run_at", "deadline", "error",
+    "created_at", "run_at", "deadline", "error", "obstacle_to_retry",
 )  # fmt: skip
 
 
@@ -65,8 +65,16 @@ def show(job_id: str, as_json: bool) -> None:
     print_table(
         "Attempts",
         ["Attempt", "Server", "Started", "Finished", "Outcome", "Error"],
-        [[a.attempt, a.server, a.started_at, a.finished_at, a.outcome, a.error] for a in job.history],
+        [[a.number, a.server, a.started_at, a.finished_at, a.outcome, a.error] for a in job.history],
     )
+    if job.actions:
+        print_table(
+            "Actions", ["Time", "Action", "By", "Note"], [[a.at, a.action, a.by, a.note] for a in job.actions]
+        )
+    if job.mail:
+        print_table(
+            "Mail", ["State", "To", "Job", "Error"], [[m.state, m.to, m.job, m.error] for m in job.mail]
+        )
     if traceback := next((each.traceback for each in reversed(job.history) if each.traceback), None):
         click.echo("\n".join(map(printable, traceback.splitlines())))
 

@@ -28,7 +28,6 @@ class Button(Struct, kw_only=True, omit_defaults=True):
     confirm: str = ""
     fields: str = ""
     values: dict[str, Any] = {}
-    placeholders: dict[str, str] = {}
     guard: dict[str, Any] = {}
     revision: int | None = None
     then: str = ""

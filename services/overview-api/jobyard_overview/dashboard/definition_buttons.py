@@ -51,6 +51,7 @@ def delete_task_button(visit: Visit, task: TaskView) -> list[Button]:
         question=f"Delete the task {task.title}?",
         advice="It makes no more runs. Its jobs stay, without the link to it or its content.",
         confirm="Delete task",
+        revision=task.revision,
         then="/tasks",
         danger=True,
     )
@@ -64,7 +65,13 @@ def pause_button(visit: Visit, kind: str, defined: Pausable, *, named: bool = Fa
     visit, name = visit.at(app=defined.app, name=defined.name), f"the {kind} {defined.name}"
     if defined.paused:
         handler = queues.resume_queue if kind == "queue" else queues.resume_type
-        return button(visit, handler, f"Resume {name}" if named else "Resume", f"Resumed {name}")
+        return button(
+            visit,
+            handler,
+            f"Resume {name}" if named else "Resume",
+            f"Resumed {name}",
+            revision=defined.revision,
+        )
     return button(
         visit,
         queues.pause_queue if kind == "queue" else queues.pause_type,
@@ -74,6 +81,7 @@ def pause_button(visit: Visit, kind: str, defined: Pausable, *, named: bool = Fa
         advice="Its jobs are still accepted, and wait. Those that run now go on.",
         confirm=f"Pause {kind}",
         fields="pause",
+        revision=defined.revision,
     )
 
 
@@ -84,7 +92,7 @@ def queue_buttons(visit: Visit, queue: Pausable) -> list[Button]:
         "Delete",
         f"Deleted the queue {queue.name}",
         question=f"Delete the queue {queue.name}?",
-        advice="This works only when no job type names it and it holds no jobs.",
+        advice="This works only if no code declares it, no job type names it, and it holds no jobs.",
         confirm="Delete queue",
         then="/queues",
         danger=True,
@@ -110,6 +118,15 @@ def lane_rate_button(visit: Visit, lane: Lane, label: str) -> list[Button]:
         + (f" of {lane.tenant}" if of_tenant else ""),
         confirm="Save",
         fields="rate",
-        values={"rate_limit": lane.rate_limit},
+        advice=_rate_in_force(lane),
+        values={"rate_limit": lane.own_rate_limit},
+        revision=lane.revision,
     )
     return found if lane.tenant or visit.caller.sees_all_tenants else []
+
+
+def _rate_in_force(lane: Lane) -> str:
+    if lane.rate_limit is None:
+        return "Neither the lane nor its queue has a limit now."
+    whose = "its queue's limit" if lane.own_rate_limit is None else "a limit of its own"
+    return f"It now has {whose}: {lane.rate_limit:,} an hour."

@@ -2,15 +2,20 @@
 
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from typing import Any
 from urllib.parse import urlencode
 
 import msgspec
 from markupsafe import Markup
 
-from jobyard.durations import in_words
+from jobyard.durations import Duration, in_words
+from jobyard.errors import Invalid
 from jobyard.messages.codec import encode
+from jobyard.messages.field_types import field_types
+from jobyard.messages.settings import SystemSettings, TaskSettings
 from jobyard.names import as_percent, counted
 
 DASH = Markup('<span class="none dash">\N{EN DASH}</span>')
@@ -20,6 +25,12 @@ _WEB_ADDRESS = re.compile(r"https?://", re.IGNORECASE | re.ASCII)
 _UNITS = ((1_000_000, "M"), (1_000, "k"))
 _RATES = ((3600, "a second"), (60, "a minute"), (1, "an hour"))
 _MOST_INDENTED_BYTES = 1_000_000
+_DURATIONS = {
+    name
+    for kind in (SystemSettings, TaskSettings)
+    for name, types in field_types(kind).items()
+    if types == [msgspec.inspect.CustomType(Duration)]
+}
 
 
 def url(path: str, **query: object) -> str:
@@ -57,8 +68,12 @@ def indented(value: msgspec.Raw) -> str:
     return (text if len(text) <= _MOST_INDENTED_BYTES else bytes(value)).decode(errors="replace")
 
 
-def setting(value: object) -> str:
+def setting(value: object, name: str = "") -> str:
     """As someone would type it into a form."""
+    if name in _DURATIONS and value is not None:
+        # A stored setting may be invalid.
+        with suppress(Invalid):
+            return _exactly(Duration.parse(value))
     if isinstance(value, bool):
         return "on" if value else "off"
     if isinstance(value, list) and all(isinstance(each, str) for each in value):
@@ -66,6 +81,18 @@ def setting(value: object) -> str:
     if value is None:
         return ""
     return value if isinstance(value, str) else encode(value).decode()
+
+
+def _exactly(span: timedelta) -> str:
+    """Like "30 days" or "1 h 30 min", which `Duration.parse` reads back unchanged."""
+    minutes, seconds = divmod(span.seconds, 60)
+    parts = {
+        "day" if span.days == 1 else "days": span.days,
+        "h": minutes // 60,
+        "min": minutes % 60,
+        "s": seconds + Decimal(span.microseconds) / 1_000_000,
+    }
+    return " ".join(f"{count} {unit}" for unit, count in parts.items() if count) or "0"
 
 
 def compact(count: int) -> str:

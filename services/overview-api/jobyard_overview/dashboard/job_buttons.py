@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from jobyard.messages.api import JobSummary
-from jobyard.messages.commands import BulkVerb, Verb
+from jobyard.messages.commands import BulkVerb, Verb, expected_state
 from jobyard_overview.dashboard.buttons import Button, button
 from jobyard_overview.dashboard.visit import Visit
 from jobyard_overview.routes import actions, bulk
@@ -27,7 +27,14 @@ _ADVICE: dict[BulkVerb, str] = {
 }
 
 
-def allowed(job: JobSummary, catalogs: dict[str, Catalog]) -> list[Verb]:
+def allowed(visit: Visit, job: JobSummary, catalogs: dict[str, Catalog]) -> list[Verb]:
+    verbs = [verb for verb in _by_state(job, catalogs) if not (verb == "retry" and job.obstacle_to_retry)]
+    if job.app in catalogs and not visit.caller.may_hold_up(catalogs[job.app], job.queue):
+        return [verb for verb in verbs if not actions.holds_up_lane(job, verb)]
+    return verbs
+
+
+def _by_state(job: JobSummary, catalogs: dict[str, Catalog]) -> list[Verb]:
     """As the scheduler decides it. If the job has moved on meanwhile, the scheduler says so."""
     if job.state == "waiting":
         if job.reason == "unknown":
@@ -39,16 +46,16 @@ def allowed(job: JobSummary, catalogs: dict[str, Catalog]) -> list[Verb]:
         defined = catalog and (catalog.tasks.get(job.task or "") or catalog.types.get(job.type))
         return ["cancel", "delete"] if defined and defined.settings.cancelable else ["delete"]
     if job.blocking:
-        # What brings back a job that was skipped for a dependency is the retry of that one.
-        return ["skip", "delete"] if job.reason == "dependency" else ["retry", "skip", "delete"]
+        return ["retry", "skip", "delete"]
     return [] if job.state == "completed" else ["retry"]
 
 
 def job_buttons(visit: Visit, job: JobSummary, catalogs: dict[str, Catalog], *only: Verb) -> list[Button]:
-    verbs = [verb for verb in allowed(job, catalogs) if not only or verb in only]
-    if job.app in catalogs and not visit.caller.may_hold_up(catalogs[job.app], job.queue):
-        verbs = [verb for verb in verbs if not actions.holds_up_lane(job, verb)]
-    return [each for verb in verbs for each in _button(visit.at(id=job.id), job, verb)]
+    verbs = [verb for verb in allowed(visit, job, catalogs) if not only or verb in only]
+    found = [each for verb in verbs for each in _button(visit.at(id=job.id), job, verb)]
+    for each in found:
+        each.guard = {"if_state": expected_state(job.state, job.reason), **each.guard}
+    return found
 
 
 def to_the_front(visit: Visit, job: JobSummary) -> list[Button]:
@@ -79,6 +86,8 @@ def bulk_buttons(visit: Visit, wanted: dict[str, Any], *only: BulkVerb) -> list[
 def _button(visit: Visit, job: JobSummary, verb: Verb) -> list[Button]:
     name, is_running = f"job {job.id}", job.state == "running"
     lane_goes_on = " Its lane goes on." if job.queue else ""
+    has_run = job.attempt or job.reason == "unknown"
+    not_run = "It does not run again, and what it has done is not undone." if has_run else "It does not run."
 
     def asking(label: str, advice: str, **how: Any) -> dict[str, Any]:
         return {"question": f"{label} {name}?", "advice": advice, "confirm": f"{label} job"} | how
@@ -93,18 +102,13 @@ def _button(visit: Visit, job: JobSummary, verb: Verb) -> list[Button]:
             return button(visit, actions.resume_job, "Resume", f"Resumed {name}")
         case "set_priority":
             how = {"question": f"Change the priority of {name}", "values": {"priority": job.priority}}
-            done = f"Changed the priority of {name}"
+            how["guard"], done = {"if_priority": job.priority}, f"Changed the priority of {name}"
             return button(visit, actions.change_job, "Change priority", done, fields="priority", **how)
         case "skip":
-            advice = f"It does not run, and stays in the history.{lane_goes_on}"
-            how = asking("Skip", advice, fields="note" if job.state == "waiting" else "")
+            how = asking("Skip", f"{not_run} It stays in the history.{lane_goes_on}", fields="note")
             return button(visit, actions.skip_job, "Skip", f"Skipped {name}", **how)
         case "cancel":
-            advice = (
-                "Its handler is stopped. What it has done is not undone."
-                if is_running
-                else "It never starts."
-            )
+            advice = "Its handler is stopped. What it has done is not undone." if is_running else not_run
             how = asking("Cancel", advice, fields="cancel", danger=True)
             return button(visit, actions.cancel_job, "Cancel", f"Canceled {name}", **how)
         case "start":
@@ -112,10 +116,6 @@ def _button(visit: Visit, job: JobSummary, verb: Verb) -> list[Button]:
         case "set_args":
             return []
         case "delete":
-            advice = (
-                "Its handler is not stopped: to stop it, cancel the job."
-                if is_running
-                else "It does not run."
-            )
+            advice = "Its handler is not stopped: to stop it, cancel the job." if is_running else not_run
             how = asking("Delete", f"{advice} It stays in the history.{lane_goes_on}", danger=True)
             return button(visit, actions.delete_job, "Delete", f"Deleted {name}", **how)

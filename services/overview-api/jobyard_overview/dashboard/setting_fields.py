@@ -90,6 +90,11 @@ def fields_of(kind: type[Settings]) -> dict[str, list[Field]]:
     return {title: fields for title, fields in groups.items() if fields}
 
 
+def without(groups: dict[str, list[Field]], names: set[str]) -> dict[str, list[Field]]:
+    kept = {title: [each for each in fields if each.name not in names] for title, fields in groups.items()}
+    return {title: fields for title, fields in kept.items() if fields}
+
+
 def _field(name: str, help: str, types: list[inspect.Type]) -> Field:
     match types:
         case [inspect.BoolType()]:

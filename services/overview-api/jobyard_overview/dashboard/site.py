@@ -36,7 +36,9 @@ def add_dashboard(app: web.Application, backend: Backend, callers: Callers) -> N
             if screen.live and request.headers.get("Accept") == "text/event-stream":
                 return await feeds.stream(visit, _audience(visit), partial(content, visit))
             try:
-                return rendering.whole_page(visit, screen, await screen.show(visit))
+                view = await screen.show(visit)
+                visit.check_query_was_read()
+                return rendering.whole_page(visit, screen, view)
             except Refused as refusal:
                 return rendering.refusal_page(visit, screen, refusal)
 

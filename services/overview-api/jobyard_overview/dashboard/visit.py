@@ -5,13 +5,16 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Concatenate, ParamSpec, TypeVar
 from urllib.parse import urlencode
 
+from aiohttp import web
 from msgspec import Struct
 
+from jobyard.errors import Malformed
 from jobyard.messages.api import Page, Paging
 from jobyard.messages.codec import convert
+from jobyard.names import quoted
 from jobyard_overview.calls import Call
 from jobyard_overview.inputs import read_query
-from jobyard_overview.routes import ROUTES, jobs
+from jobyard_overview.routes import ROUTES, jobs, lanes
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -20,6 +23,9 @@ Handler = Callable[..., Awaitable[object]]
 
 ROUTE_OF = {route.handler: route for route in ROUTES}
 ROUTE_OF[jobs.list_summaries] = ROUTE_OF[jobs.list_and_count] = ROUTE_OF[jobs.list_jobs]
+ROUTE_OF[lanes.get_lane] = ROUTE_OF[lanes.count_blocked_lanes] = ROUTE_OF[lanes.list_lanes]
+
+_QUERY_WAS_READ = web.RequestKey("query_was_read", bool)
 
 
 @dataclass
@@ -52,9 +58,20 @@ class Visit(Call):
 
     def query(self, kind: type[Q], *ignored: str, **defaults: object) -> Q:
         """The address's parameters, checked as the API checks its own. A form's empty field is none."""
-        given = [(name, value) for name, value in self.request.query.items() if value and name not in ignored]
+        self.request[_QUERY_WAS_READ] = True
+        given = [
+            (name, value)
+            for name, value in self.request.query.items()
+            if name not in ignored and (value or name not in kind.__struct_fields__)
+        ]
         usual = [(name, str(value)) for name, value in defaults.items() if name not in dict(given)]
         return read_query([*usual, *given], kind)
+
+    def check_query_was_read(self) -> None:
+        if self.request.query and _QUERY_WAS_READ not in self.request:
+            raise Malformed(
+                f"unknown parameter {quoted(next(iter(self.request.query)))}: this page takes none"
+            )
 
     def link(self, **changes: object) -> str:
         """This page's first rows, with some parameters changed. None takes one out."""

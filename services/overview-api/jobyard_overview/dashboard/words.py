@@ -45,10 +45,22 @@ QUEUE_STATES = {
     2000: "Done",
 }
 
+_DONE = {
+    "cancel": "Canceled",
+    "retry": "Retried",
+    "skip": "Skipped",
+    "delete": "Deleted",
+    "pause": "Paused",
+    "resume": "Resumed",
+    "start": "Made due at once",
+    "set_priority": "Given another priority",
+    "set_args": "Given other arguments",
+}
+
 _TONES = {
     state: tone
     for tone, states in {
-        "good": "completed active open",
+        "good": "completed active open sent",
         "busy": "running",
         "calm": "waiting",
         "warn": "paused draining snooze snoozed",
@@ -60,6 +72,11 @@ _TONES = {
 
 def label(name: str) -> str:
     return name.replace("_", " ").capitalize()
+
+
+def done(action: str) -> str:
+    """What an action did to a job."""
+    return _DONE.get(action, label(action))
 
 
 def tone(state: str) -> str:

@@ -1,6 +1,7 @@
 """A queue's lanes, and the jobs in one."""
 
 import re
+from collections import Counter
 
 from asyncpg import Record
 
@@ -81,8 +82,23 @@ async def change_lane(call: Call, query: LaneQuery, body: LanePatch) -> Lane:
         revision=call.revision,
     )
     await call.ask(subjects.scheduler(catalog.app, "command"), command, Accepted)
+    return await get_lane(call, query)
+
+
+async def get_lane(call: Call, query: LaneQuery) -> Lane:
+    """Also one that has neither jobs nor a rate limit of its own."""
+    catalog, queue = await find(call, "queue")
+    tenant = tenant_of_lane(call.caller, queue, query.tenant)
     found = await _lanes(call, catalog, queue, [tenant or ""], LanesQuery(key=query.key))
     return found[0] if found else Lane(tenant, query.key or None, "empty", 0, None, queue.settings.rate_limit)
+
+
+async def count_blocked_lanes(call: Call) -> Counter[tuple[str, str]]:
+    """By app and queue, as far as the caller sees the jobs that block them."""
+    scope = call.caller.jobs()
+    async with call.backend.database.connection() as connection:
+        rows = await sql.blocked.filled(where=str(scope)).rows(connection, **scope.values)
+    return Counter({(app, queue): count for app, queue, count in rows})
 
 
 def tenant_of_lane(caller: Caller, queue: Defined[QueueSettings], named: str | None) -> str | None:

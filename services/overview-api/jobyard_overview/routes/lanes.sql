@@ -1,4 +1,5 @@
 -- name: lanes
+-- A lane's status and first job are those of the first job that the caller sees.
 -- `$tenants` lists those whose lanes to show, in order. A null in it stands for all.
 WITH in_lanes AS NOT MATERIALIZED (
     SELECT *, coalesce(lane_tenant, '') AS of_tenant, coalesce(key, '') AS of_key FROM jobyard.jobs
@@ -19,8 +20,9 @@ WITH in_lanes AS NOT MATERIALIZED (
             WHEN paused OR $is_paused OR type = ANY ($paused_types) THEN 'paused'
             ELSE 'waiting'
         END AS status
-        FROM (SELECT * FROM in_lanes WHERE of_tenant = l.tenant AND of_key = l.key ORDER BY lane_position LIMIT 1) job
-        WHERE {where}
+        FROM (
+            SELECT * FROM in_lanes WHERE of_tenant = l.tenant AND of_key = l.key AND {where} ORDER BY lane_position LIMIT 1
+        ) job
     ) first
     WHERE $status::text IS NULL OR first.status = $status
     LIMIT $most
@@ -38,6 +40,9 @@ FROM (
     SELECT tenant COLLATE "C", key COLLATE "C", first_job, status FROM held UNION ALL SELECT * FROM empty
     ORDER BY tenant, key LIMIT $most
 ) page
+
+-- name: blocked
+SELECT app, queue, count(*) FROM jobyard.jobs WHERE lane_role = 'blocking' AND {where} GROUP BY app, queue
 
 -- name: lane_jobs
 SELECT id, lane_position FROM jobyard.jobs

@@ -44,7 +44,7 @@ async def create_queue(call: Call, body: NewQueue) -> QueueView:
 
 @routes.add("DELETE", "/apps/{app}/queues/{name}", OPERATORS, 204)
 async def delete_queue(call: Call) -> None:
-    """Only when no job type names it and it holds no jobs."""
+    """Only when no code declares it, no job type names it and it holds no jobs."""
     catalog, queue = await find(call, "queue")
     call.caller.check_may_change(queue)
     await call.ask(
@@ -90,7 +90,13 @@ async def _set_pause(call: Call, kind: Literal["type", "queue"], shape: type[D],
     call.caller.check_may_change(defined)
     span, note = (body.span, body.note) if body else (None, None)
     request = SetPause(
-        **call.edit, kind=kind, name=defined.name, paused=body is not None, span=span, note=note
+        **call.edit,
+        kind=kind,
+        name=defined.name,
+        paused=body is not None,
+        span=span,
+        note=note,
+        revision=call.revision,
     )
     await call.ask(subjects.settings(catalog.app, "set_pause"), request, bool)
     return await show(call, kind, shape)

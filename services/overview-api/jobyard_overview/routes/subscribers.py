@@ -46,5 +46,5 @@ async def forget_subscriber(call: Call) -> None:
 
 
 def _check_unlimited(call: Call) -> None:
-    if not call.caller.covers(None, None):
+    if call.caller.exceeded_by(None, None):
         raise Forbidden("subscribers may read any app and tenant: this needs a token that is limited to none")

@@ -1,5 +1,7 @@
 """The audit log."""
 
+from datetime import datetime
+from functools import partial
 from typing import Any
 
 from jobyard.messages.api import AuditQuery
@@ -8,6 +10,8 @@ from jobyard_overview.dashboard.visit import Screens, View, Visit
 from jobyard_overview.routes import audit
 
 screens = Screens()
+
+_JOBS_LISTED = 20
 
 
 @screens.add("/audit", "audit")
@@ -19,6 +23,8 @@ async def show_audit_log(visit: Visit) -> View:
         "apps": sorted(await visit.catalogs()),
         "changes": _changes,
         "link_to": _link_to,
+        "listed": partial(_listed, (query.q or query.name or "").strip("# ")),
+        "time_in": datetime.fromisoformat,
     }
     return View("audit.html", "Audit log", values)
 
@@ -38,6 +44,11 @@ def _fields(side: Any) -> dict[str, Any]:
     """Without who and when, which the record itself says."""
     fields = side if isinstance(side, dict) else {"value": side}
     return {name: value for name, value in fields.items() if name not in ("by", "at", "created_at")}
+
+
+def _listed(searched: str, ids: list[int]) -> list[int]:
+    """A few of a bulk action's jobs, beginning with the one that was searched for."""
+    return sorted(ids, key=lambda each: str(each) != searched)[:_JOBS_LISTED]
 
 
 def _link_to(record: AuditRecord) -> str | None:

@@ -1,12 +1,14 @@
 """The list of jobs, with its filters in the address."""
 
+import re
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, get_args
 
 from msgspec import Meta
 
-from jobyard.messages.api import JobQuery
+from jobyard.messages.api import JobQuery, JobSummary, Page
 from jobyard.messages.codec import as_dict
+from jobyard.messages.commands import expected_state
 from jobyard.messages.fields import State
 from jobyard.messages.jobs import JobFilter
 from jobyard_overview.dashboard.job_buttons import allowed, bulk_buttons
@@ -44,7 +46,9 @@ async def show_jobs(visit: Visit) -> View:
         "apps": sorted(catalogs),
         "types": type_names(visit, catalogs, query.app),
         "bulk": bulk_buttons(visit, wanted),
-        "allowed": lambda job: allowed(job, catalogs),
+        "allowed": lambda job: allowed(visit, job, catalogs),
+        "expected_state": expected_state,
+        "numbered": await _numbered(visit, query, page),
     }
     return View("jobs.html", "Jobs", values)
 
@@ -58,3 +62,11 @@ def type_names(visit: Visit, catalogs: dict[str, Catalog], only_app: str | None)
             if only_app in (None, app) and visit.caller.sees(defined)
         }
     )
+
+
+async def _numbered(visit: Visit, query: Filters, page: Page[JobSummary]) -> list[JobSummary]:
+    """The job whose number was searched for. It is shown apart, since no filter and no bulk action has it."""
+    number = re.fullmatch(r" *#?([0-9]{1,15}) *", query.q or "")
+    if not number or any(job.id == int(number[1]) for job in page.items):
+        return []
+    return await jobs.summaries_of(visit, [int(number[1])])

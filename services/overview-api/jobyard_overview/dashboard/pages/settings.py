@@ -4,12 +4,13 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from jobyard.messages.definitions import Definition, Pausable
-from jobyard.messages.settings import Kind, settings_class
+from jobyard.messages.settings import Kind, RunSettings, settings_class
 from jobyard_overview.calls import Call
 from jobyard_overview.dashboard.buttons import button
 from jobyard_overview.dashboard.definition_buttons import may_override, pause_button, settings_handlers
-from jobyard_overview.dashboard.setting_fields import fields_of
+from jobyard_overview.dashboard.setting_fields import fields_of, without
 from jobyard_overview.dashboard.visit import Screens, View, Visit
+from jobyard_overview.definitions import catalog_of
 from jobyard_overview.routes import apps, queues, tasks
 
 screens = Screens()
@@ -53,11 +54,17 @@ async def _show_settings(kind: Kind, handler: Callable[[Call], Awaitable[Definit
         danger=True,
     )
     may_change = may_override(visit, kind)
+    groups = fields_of(settings_class(defined.app, kind))
+    is_a_task = kind == "type" and bool((await catalog_of(visit)).task_from_code(defined.name))
+    if is_a_task:
+        # The task's own form has the rest. What is overridden here all the same can still be cleared.
+        groups = without(groups, set(RunSettings.__struct_fields__) - set(defined.overrides))
     values = {
         "kind": kind,
+        "is_a_task": is_a_task,
         "defined": defined,
         "pause": defined.pause if isinstance(defined, Pausable) else None,
-        "groups": fields_of(settings_class(defined.app, kind)),
+        "groups": groups,
         "save": save[0] if may_change else None,
         "restore": restoring if may_change and defined.overrides else [],
     }

@@ -3,9 +3,12 @@
 from datetime import UTC, datetime, timedelta
 from typing import get_args
 
+from msgspec import structs
+
 from jobyard.errors import Conflict
-from jobyard.messages.api import JobQuery
+from jobyard.messages.api import JobQuery, PageSize
 from jobyard.messages.definitions import TasksQuery, TaskStatus, TaskView
+from jobyard.messages.fields import Id, Strict
 from jobyard.messages.settings import SYSTEM, TaskGroup
 from jobyard_overview.dashboard.buttons import button
 from jobyard_overview.dashboard.definition_buttons import delete_task_button, run_buttons, switch_button
@@ -15,6 +18,11 @@ from jobyard_overview.routes import jobs, task_search, tasks
 from jobyard_server.catalog.catalog import Catalog
 
 screens = Screens()
+
+
+class _Runs(Strict, kw_only=True):
+    limit: PageSize = 30
+    cursor: Id | None = None
 
 
 @screens.add("/tasks", "tasks")
@@ -39,9 +47,9 @@ async def show_tasks(visit: Visit) -> View:
 
 @screens.add("/apps/{app}/tasks/{name}", "tasks")
 async def show_task(visit: Visit) -> View:
-    task, runs = await visit.read(tasks.get_task), visit.query(JobQuery, limit=30)
-    runs.app, runs.task, runs.system = task.app, task.name, True
-    runs.since = datetime.now(UTC) - timedelta(days=30)
+    task, page = await visit.read(tasks.get_task), visit.query(_Runs)
+    since = datetime.now(UTC) - timedelta(days=30)
+    runs = JobQuery(app=task.app, task=task.name, system=True, since=since, **structs.asdict(page))
     values = {
         "task": task,
         "runs": await visit.read(jobs.list_summaries, runs),

@@ -28,7 +28,9 @@ async def show_tokens(visit: Visit) -> View:
     how = {"question": "New token", "confirm": "Create token", "fields": "token"}
     values = {
         "page": await visit.read(tokens.list_tokens, visit.query(Paging)),
-        "create": button(visit, tokens.create_token, "New token", "Created the token", **how),
+        "create": button(
+            visit, tokens.create_token, "New token", "Created the token", query={"known_apps": "true"}, **how
+        ),
         "revoke": revoke,
         "first_admin": FIRST_ADMIN,
         "has_expired": lambda token: token.expires_at and token.expires_at <= datetime.now(UTC),

@@ -2,11 +2,17 @@
 
 import { call } from "./api.js";
 import { ask } from "./dialog.js";
+import { hasUnappliedFilters } from "./filters.js";
 import { refresh } from "./live.js";
+import { short } from "./times.js";
 import { toast } from "./toasts.js";
 
+const STATES = { timed_out: "timed out", unknown: "held after a lost server" };
+const TIMES = ["since", "until", "after", "before"];
+
 const boxes = (state = "") => [...document.querySelectorAll(`[data-pick]${state}`)];
-const jobs = (count) => `${count.toLocaleString("en")} ${count === 1 ? "job" : "jobs"}`;
+const number = (count) => count.toLocaleString("en");
+const jobs = (count) => `${number(count)} ${count === 1 ? "job" : "jobs"}`;
 
 function showSelection() {
   const count = boxes(":checked").length;
@@ -21,45 +27,84 @@ document.addEventListener("change", ({ target }) => {
   if (target.matches("[data-pick-all]")) for (const box of boxes()) box.checked = target.checked;
   showSelection();
 });
-// Going back in the history brings ticks back too.
-addEventListener("pageshow", showSelection);
 
-document.addEventListener("click", ({ target }) => {
-  const described = target.closest("[data-bulk]")?.dataset.bulk;
-  if (!described) return;
+document.addEventListener("click", async ({ target }) => {
+  const button = target.closest("[data-bulk]");
+  if (!button || button.hasAttribute("aria-busy")) return;
+  button.setAttribute("aria-busy", "true");
   const act = boxes(":checked").length ? onSelected : onMatching;
-  act(JSON.parse(described)).catch((error) => toast(error.message, true));
+  await act(JSON.parse(button.dataset.bulk)).catch((error) => toast(error.message, true));
+  button.removeAttribute("aria-busy");
 });
 
-function askFirst(action, count, which, carryOut) {
+// What the dialog says of so many jobs in each state.
+function asking(action, which, states, scope) {
+  const count = Object.values(states).reduce((sum, each) => sum + each, 0);
   if (!count) throw new Error(`No ${which} job is in a state that allows this.`);
-  const question = `${action.label} ${jobs(count).replace(" ", ` ${which} `)}?`;
-  ask({ ...action, question, confirm: `${action.label} ${jobs(count)}` }, async (given) => {
-    toast(`${action.done} ${jobs(await carryOut(given))}`);
-    for (const box of boxes()) box.checked = false;
-    showSelection();
-    await refresh();
-  });
+  const byState = Object.entries(states).map(([state, each]) => `${number(each)} ${STATES[state] ?? state}`);
+  return {
+    ...action,
+    count,
+    question: `${action.label} ${jobs(count).replace(" ", ` ${which} `)}?`,
+    advice: [scope, `States: ${byState.join(", ")}.`, action.advice].filter(Boolean).join("\n"),
+    confirm: `${action.label} ${jobs(count)}`,
+  };
 }
 
+async function finish(how, done, why) {
+  toast(`${how.done} ${jobs(done)}`);
+  if (done < how.count) toast(`${jobs(how.count - done)} could not be changed: ${why}`, true);
+  for (const box of boxes()) box.checked = false;
+  showSelection();
+  await refresh();
+}
+
+function inWords(filter) {
+  const value = (name, given) => (TIMES.includes(name) ? short(new Date(given)) : [given].flat().join(" or "));
+  const named = { q: (text) => `text "${text}"`, system: () => "system jobs too", label: (all) => `label ${[all].flat().join(" and ")}` };
+  const parts = Object.entries(filter).map(([name, given]) => named[name]?.(given) ?? `${name.replace("_", " ")} ${value(name, given)}`);
+  return parts.length ? `Filter: ${parts.join(", ")}.` : "No filter is set, so these are of all apps and types.";
+}
+
+// The action takes the jobs that the dry run counted, as long as they are in a state that the dialog names.
 async function onMatching(action) {
-  const send = async (more) => (await call({ ...action, body: { ...action.body, ...more } })).count;
-  askFirst(action, await send({ dry_run: true }), "matching", send);
+  if (hasUnappliedFilters()) throw new Error("The filter that you typed is not applied yet. Apply it or take it out first.");
+  async function count() {
+    const { as_of, states } = await call({ ...action, body: { ...action.body, dry_run: true } });
+    const state = [...new Set(Object.keys(states).map((each) => (each === "unknown" ? "waiting" : each)))];
+    const body = { ...action.body, as_of, filter: { ...action.body.filter, state } };
+    return { ...asking(action, "matching", states, inWords(action.body.filter)), body };
+  }
+  const how = await count();
+  ask(how, async (given) => {
+    const answer = await call({ ...how, body: { ...how.body, ...given } }, how).catch(async (error) => {
+      if (error.field !== "as_of") throw error;
+      Object.assign(how, await count());
+      throw Object.assign(new Error("Nothing was done, because that count was too old. This is the new one."), { isConflict: true });
+    });
+    await finish(how, answer.count, "their state has changed, or does not allow it.");
+  });
 }
 
 async function onSelected(action) {
   const verb = action.body.action;
-  // Oldest first, so that retried jobs keep their order. Others leave from the back, so that none starts meanwhile.
-  const ids = boxes(`:checked[data-allows~="${verb}"]`).map((box) => box.dataset.pick);
-  if (verb === "retry") ids.reverse();
-  askFirst(action, ids.length, "selected", async (body) => {
-    const refusals = [];
-    for (const id of ids) {
-      const job = action.url.replace(/bulk$/, id);
-      const request = verb === "delete" ? { method: "DELETE", url: job } : { method: "POST", url: `${job}/${verb}`, body };
-      await call(request).catch((error) => refusals.push(error.message));
+  // Jobs join the line oldest first, and so keep their order. They leave from the back, so that none starts meanwhile.
+  const left = boxes(`:checked[data-allows~="${verb}"]`).map(({ dataset }) => ({ id: dataset.pick, state: dataset.state }));
+  if (["retry", "start"].includes(verb)) left.reverse();
+  const states = Object.fromEntries([...Map.groupBy(left, (job) => job.state)].map(([state, all]) => [state, all.length]));
+  const others = boxes(":checked").length - left.length;
+  const how = asking(action, "selected", states, others ? `This leaves out ${jobs(others)} whose state does not allow it.` : "");
+  const refusals = [];
+  ask(how, async (body) => {
+    // An outage stops this, and the next press goes on where it stopped.
+    for (; left.length; left.shift()) {
+      const url = action.url.replace(/bulk$/, left[0].id);
+      const request = verb === "delete" ? { method: "DELETE", url } : { method: "POST", url: `${url}/${verb}`, body };
+      await call({ ...request, guard: { if_state: left[0].state } }, left[0]).catch((error) => {
+        if (![403, 404, 409].includes(error.status)) throw error;
+        refusals.push(error.message);
+      });
     }
-    if (refusals.length) toast(`${jobs(refusals.length)} could not be changed: ${refusals[0]}`, true);
-    return ids.length - refusals.length;
+    await finish(how, how.count - refusals.length, refusals[0]);
   });
 }

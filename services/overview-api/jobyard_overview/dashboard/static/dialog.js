@@ -18,7 +18,6 @@ function describe(how) {
   submit.textContent = how.confirm ?? how.label;
   submit.classList.toggle("danger", Boolean(how.danger));
   for (const [name, value] of Object.entries(how.values ?? {})) form.elements.namedItem(name).defaultValue = value ?? "";
-  for (const [name, text] of Object.entries(how.placeholders ?? {})) form.elements.namedItem(name).placeholder = text;
 }
 
 // `carryOut` gets the fields' values. If it throws, the dialog stays and says why, and shows `how` again,

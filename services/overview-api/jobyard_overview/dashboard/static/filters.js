@@ -6,6 +6,8 @@ const form = document.querySelector("[data-filters]");
 const notApplied = Object.assign(document.createElement("p"), { className: "warning", role: "status", hidden: true });
 notApplied.textContent = "What you typed is not applied yet. Press Enter.";
 form?.append(notApplied);
+// Or on Back, the browser would fill the boxes with the filter that the reader went on to.
+form?.setAttribute("autocomplete", "off");
 
 // Whether the boxes show another filter than the one in force.
 export const hasUnappliedFilters = () => Boolean(form) && hasChanges(form);
