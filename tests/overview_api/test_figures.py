@@ -171,3 +171,18 @@ async def test_a_release_is_marked_when_it_begins_to_run_and_again_after_a_rollb
         "1.0",
     ]
     assert (await yard.get("/figures", type="echo"))["releases"] == []
+
+
+async def test_a_renamed_type_keeps_the_figures_of_its_old_name(yard):
+    old, new = App("mill", version="1"), App("mill", version="2")
+    grind = old.job(name="grind")(shop.echo.handler)
+    new.job(name="crush", aliases=["grind"])(shop.echo.handler)
+    await yard.register(old)
+    await old.enqueue_many(grind.prepare() for _ in range(3))
+    await (await yard.puppet(old)).run()
+    await yard.register(new)
+    await yard.count()
+    [row] = (await yard.get("/figures/types", app="mill"))["items"]
+    whole = await yard.get("/figures", type="crush")
+    assert (row["type"], row["completed"], row["waiting"]) == ("crush", 1, 2)
+    assert (whole["completed"], whole["waiting"]) == (1, 2)

@@ -68,7 +68,7 @@ async def count(
     async with avoiding(connection, "seqscan") if wanted.error_group else nullcontext():
         finished = await read(_by_end(wanted), most_finished and most_finished + 1)
     if most_finished and finished > most_finished:
-        return Count(unfinished + most_finished, is_all=False)
+        return Count(unfinished // 1000 * 1000 + most_finished, is_all=False)
     return Count(unfinished + finished)
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import groupby
 
 from jobyard.durations import in_words
@@ -42,6 +42,10 @@ class Axis:
     @property
     def seconds(self) -> int:
         return len(self.starts) * self.period_seconds
+
+    @property
+    def quarters(self) -> list[datetime]:
+        return [self.starts[0] + timedelta(seconds=self.seconds * quarter / 4) for quarter in range(4)]
 
     @property
     def marks(self) -> list[Mark]:

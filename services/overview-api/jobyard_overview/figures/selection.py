@@ -25,9 +25,9 @@ class Selection:
     now: datetime
     hours: int
     apps: list[str]
-    types: list[tuple[str, str]]
-    """Each with its app first, in order."""
-    only_type: str | None
+    types: dict[tuple[str, str], list[str]]
+    """By app and name, in order: each type's own name and its aliases, under which jobs are stored."""
+    is_one_type: bool
     tenants: list[str] | None
     """None stands for all jobs, with a tenant or not."""
     system: bool
@@ -39,20 +39,22 @@ class Selection:
         if query.app and query.app not in catalogs:
             raise NotFound(unknown("app", query.app, catalogs))
         apps, system = [query.app] if query.app else sorted(catalogs), query.system and caller.is_admin
-        types = [
-            (app, name)
+        types = {
+            (app, name): [name, *catalogs[app].aliases_of(name)]
             for app in apps
             for name, each in sorted(catalogs[app].types.items())
-            if system or not each.settings.system
-        ]
-        if query.type and query.type not in (names := {name for _, name in types}):
-            raise NotFound(unknown("type", query.type, names))
-        types = [each for each in types if query.type in (None, each[1])]
+            if (system or not each.settings.system) and (not each.alias_of or name == query.type)
+        }
+        if query.type:
+            if query.type not in (names := {name for _, name in types}):
+                raise NotFound(unknown("type", query.type, names))
+            types = {each: types[each] for each in types if each[1] == query.type}
+            apps = [app for app, _ in types]
         if query.tenant:
             caller.tenant_meant(query.tenant)
         tenants = [query.tenant] if query.tenant else caller.token.tenants
         now = await connection.fetchval("SELECT now()")
-        return cls(connection, now, query.hours, apps, types, query.type, tenants, system)
+        return cls(connection, now, query.hours, apps, types, bool(query.type), tenants, system)
 
     @property
     def period(self) -> timedelta:
@@ -69,6 +71,10 @@ class Selection:
         since, period = self.since, self.period
         return [since + period * number for number in range((self.now - since) // period + 1)]
 
+    @property
+    def names(self) -> list[str]:
+        return [name for names in self.types.values() for name in names]
+
     def of_apps(self) -> Where:
         """For any table with the columns `app` and `system`."""
         where = Where().one_of("app", self.apps)
@@ -76,8 +82,8 @@ class Selection:
 
     def jobs(self) -> Where:
         where = self.of_apps()
-        if self.only_type:
-            where.one_of("type", [self.only_type])
+        if self.is_one_type:
+            where.one_of("type", self.names)
         return where if self.tenants is None else where.one_of("tenant", self.tenants)
 
     async def rollouts(self, apps: list[str]) -> list[Rollout]:

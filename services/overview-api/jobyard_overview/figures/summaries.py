@@ -1,5 +1,6 @@
 """Puts what has ended together with what waits and runs now, for types and for tenants."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any, NamedTuple
@@ -23,34 +24,28 @@ class _Unfinished(NamedTuple):
 
 
 async def in_all(selection: Selection, limits: list[LimitInForce]) -> Figures:
-    by_start, whole = await sums_by(selection, "start", _names(selection)), Sums()
-    for each in by_start.values():
-        whole.add(each)
-    by_type = (await _unfinished_by_type(selection)).values()
-    unfinished = _Unfinished(*map(sum, zip(*by_type, strict=True)))
-    apps = sorted({app for app, _ in selection.types})
-    slots = await _slots_by_app(selection)
+    by_start = await sums_by(selection, "start", selection.names)
+    unfinished, slots = (await _unfinished_by_type(selection)).values(), await _slots_by_app(selection)
     return Figures(
-        **_summary(selection, whole, unfinished, sum(slots.get(app, 0) for app in apps)),
+        **_summary(selection, by_start.values(), unfinished, sum(slots.values())),
         period_seconds=int(selection.period.total_seconds()),
         periods=[EndedInPeriod(start=start, **by_start[start,].as_ended()) for start in selection.starts],
-        releases=await selection.rollouts(apps),
+        releases=await selection.rollouts(selection.apps),
         limits=limits,
     )
 
 
 async def of_types(selection: Selection) -> list[TypeFigures]:
-    sums = await sums_by(selection, "app, name", _names(selection))
+    sums = await sums_by(selection, "app, name", selection.names)
     unfinished, slots = await _unfinished_by_type(selection), await _slots_by_app(selection)
+
+    def summary(app: str, names: list[str]) -> dict[str, Any]:
+        now = [unfinished.get((app, name), _Unfinished()) for name in names]
+        return _summary(selection, [sums[app, name] for name in names], now, slots.get(app))
+
     return [
-        TypeFigures(
-            app=app,
-            type=name,
-            **_summary(
-                selection, sums[app, name], unfinished.get((app, name), _Unfinished()), slots.get(app)
-            ),
-        )
-        for app, name in selection.types
+        TypeFigures(app=app, type=type, **summary(app, names))
+        for (app, type), names in selection.types.items()
     ]
 
 
@@ -65,15 +60,13 @@ async def of_tenants(
         selection.connection, jobs=after[0], name=after[1], most=most, **where.values
     )
     listed = replace(selection, tenants=[row["tenant"] for row in rows])
-    sums, slots = await sums_by(listed, "tenant", _names(selection)), await _slots_by_app(selection)
+    sums, slots = await sums_by(listed, "tenant", selection.names), await _slots_by_app(selection)
     return [
-        TenantFigures(tenant=name, **_summary(selection, sums[name,], _Unfinished(*now), sum(slots.values())))
+        TenantFigures(
+            tenant=name, **_summary(selection, [sums[name,]], [_Unfinished(*now)], sum(slots.values()))
+        )
         for name, *now in rows
     ]
-
-
-def _names(selection: Selection) -> list[str]:
-    return [name for _, name in selection.types]
 
 
 async def _unfinished_by_type(selection: Selection) -> dict[tuple[str, str], _Unfinished]:
@@ -86,9 +79,12 @@ async def _slots_by_app(selection: Selection) -> dict[str, int]:
     return dict(map(tuple, await sql.slots.rows(selection.connection, apps=selection.apps)))
 
 
-def _summary(selection: Selection, sums: Sums, now: _Unfinished, all_slots: int | None) -> dict[str, Any]:
-    """The fields of `Summary`."""
-    ended, hours = sums.as_ended(), (selection.now - selection.since) / timedelta(hours=1)
+def _summary(
+    selection: Selection, sums: Iterable[Sums], unfinished: Iterable[_Unfinished], all_slots: int | None
+) -> dict[str, Any]:
+    """The fields of `Summary`, for all of these parts together."""
+    ended, hours = Sums.of(sums).as_ended(), (selection.now - selection.since) / timedelta(hours=1)
+    now = _Unfinished(*map(sum, zip(*unfinished, strict=True)))
     return {
         **ended,
         **now._asdict(),

@@ -1,6 +1,7 @@
 """Adds up stored counts, and reads percentiles from them."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from math import ceil
 from typing import Any, Literal
@@ -21,9 +22,13 @@ class Sums:
     bins: defaultdict[str, Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
     """For each measure of the table `figures`, the count in each bin."""
 
-    def add(self, other: "Sums") -> None:
-        for measure, counts in other.bins.items():
-            self.bins[measure].update(counts)
+    @classmethod
+    def of(cls, parts: Iterable["Sums"]) -> "Sums":
+        whole = cls()
+        for part in parts:
+            for measure, counts in part.bins.items():
+                whole.bins[measure].update(counts)
+        return whole
 
     def count(self, measure: str) -> int:
         return self.bins[measure].total()

@@ -45,9 +45,9 @@ async def list_type_figures(call: Call, query: TypeFiguresQuery) -> Page[TypeFig
     after, text = tuple((query.cursor or "").split("/", 1)), (query.q or "").lower()
     async with selecting(call, asked) as selection:
         found = [each for each in selection.types if each > after and text in each[1].lower()]
-        selection.types = found[: query.limit]
+        selection.types = {each: selection.types[each] for each in found[: query.limit]}
         items = await summaries.of_types(selection)
-    return Page(items, "/".join(selection.types[-1]) if len(found) > query.limit else None)
+    return Page(items, "/".join(found[query.limit - 1]) if len(found) > query.limit else None)
 
 
 @routes.add("GET", "/figures/tenants", READERS)
