@@ -49,3 +49,24 @@ async def test_a_cause_is_retried_and_each_tile_equals_its_list_or_says_why_not(
     await expect(window("#count")).to_have_text("307 jobs match")
     await window.open("/jobs?hours=1&type=add")
     await window.shows("#list", "Made two days ago")
+
+
+async def test_arguments_are_corrected_digit_for_digit_and_never_over_a_colleagues_change(
+    yard, browser, window
+):
+    browser.expected_failures |= {"409", "422"}
+    job, big = await shop.add.enqueue(2**70 + 1, 0), 2**70 + 3
+    await (await yard.puppet()).run("fail")
+    await window.open(f"/jobs/{job.id}")
+    await window.press("Edit", within="#args")
+    await expect(window("dialog textarea")).to_have_value(f'{{\n  "a": {2**70 + 1},\n  "b": 0\n}}')
+    await window.confirm(args='{"a": "one"}')
+    await window.shows("dialog .field-error", "integer")
+    await yard.ok("PATCH", f"/jobs/{job.id}", {"args": {"a": 5}})
+    await window.confirm(args=f'{{"a": {big}}}')
+    await window.shows("dialog .form-error", "have meanwhile been changed")
+    assert (await yard.job(job))["args"] == {"a": 5}
+    await window.confirm()
+    await window.told("Changed the arguments")
+    await window.shows("#args", str(big))
+    await window.shows("#actions", "Given other arguments")

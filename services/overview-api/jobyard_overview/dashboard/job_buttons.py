@@ -3,9 +3,10 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from jobyard.messages.api import JobSummary
+from jobyard.messages.api import Job, JobSummary
 from jobyard.messages.commands import BulkVerb, Verb, expected_state
 from jobyard_overview.dashboard.buttons import Button, button
+from jobyard_overview.dashboard.formats import indented
 from jobyard_overview.dashboard.visit import Visit
 from jobyard_overview.routes import actions, bulk
 from jobyard_server.catalog.catalog import Catalog
@@ -64,6 +65,25 @@ def to_the_front(visit: Visit, job: JobSummary) -> list[Button]:
     return found if job.priority else []
 
 
+def edit_arguments(visit: Visit, job: Job) -> list[Button]:
+    state = expected_state(job.state, job.reason)
+    if state not in ("waiting", "failed", "timed_out"):
+        return []
+    advice = "Its next attempt gets them." if state == "waiting" else "It runs again only when you retry it."
+    return button(
+        visit.at(id=job.id),
+        actions.change_job,
+        "Edit",
+        f"Changed the arguments of job {job.id}",
+        question=f"Correct the arguments of job {job.id}",
+        advice=advice + (" It stays in its lane, whatever they are." if job.queue else ""),
+        confirm="Save",
+        fields="args",
+        values={"args": indented(job.args)},
+        guard={"if_state": state, "if_args": job.args_checksum},
+    )
+
+
 def bulk_buttons(visit: Visit, wanted: dict[str, Any], *only: BulkVerb) -> list[Button]:
     """For all that match. The dialog's question gets its count from a dry run."""
     return [
@@ -114,6 +134,7 @@ def _button(visit: Visit, job: JobSummary, verb: Verb) -> list[Button]:
         case "start":
             return button(visit, actions.start_job, "Start now", f"Ended the wait of {name}")
         case "set_args":
+            # Only a job's own page has its arguments: see `edit_arguments`.
             return []
         case "delete":
             advice = "Its handler is not stopped: to stop it, cancel the job." if is_running else not_run

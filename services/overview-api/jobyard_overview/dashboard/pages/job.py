@@ -6,7 +6,7 @@ from jobyard.errors import NotFound
 from jobyard.messages.api import Job, Paging
 from jobyard.messages.definitions import TaskView
 from jobyard_overview.dashboard.definition_buttons import run_buttons
-from jobyard_overview.dashboard.job_buttons import job_buttons
+from jobyard_overview.dashboard.job_buttons import edit_arguments, job_buttons
 from jobyard_overview.dashboard.timeline import timeline
 from jobyard_overview.dashboard.visit import Screens, View, Visit
 from jobyard_overview.dashboard.why import chain_from
@@ -25,6 +25,7 @@ async def show_job(visit: Visit) -> View:
     values = {
         "job": job,
         "buttons": job_buttons(visit, job, catalogs),
+        "edit_arguments": edit_arguments(visit, job),
         "chain": await chain_from(visit, job, catalogs) if job.state == "waiting" else [],
         "timeline": timeline(job),
         "dependencies": await jobs.summaries_of(visit, (job.waits_for + job.depends_on)[:_DEPENDENCIES]),
