@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import os
 from collections.abc import Callable, Coroutine
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, TypeVar
 
 from msgspec import structs
 
@@ -14,7 +14,7 @@ from jobyard.client.addresses import addresses
 from jobyard.client.background import run_in_background
 from jobyard.client.batches import Prepared
 from jobyard.client.recorders import check_not_recording, is_recording, record
-from jobyard.client.window import Window
+from jobyard.client.route import Route, Settled
 from jobyard.context import Running
 from jobyard.errors import Unavailable
 from jobyard.messages.api import Job, JobQuery, Page
@@ -24,27 +24,8 @@ from jobyard.messages.jobs import Accepted, JobFilter, Origin, Standing
 
 T = TypeVar("T")
 
-Settled = Callable[[Standing | None], bool]
-"""Whether a caller need wait no longer for a job that stands so. None stands for an unknown job."""
-
 # What a request about one job counts as. Services carry these out one by one, and enqueues in batches.
 _COMMAND_BYTES = 64 * limits.KIB
-
-
-class Route(Protocol):
-    window: Window
-
-    async def enqueue(self, origin: Origin, jobs: list[Prepared]) -> Accepted: ...
-    async def cancel(self, origin: Origin, job_id: int, note: str | None) -> None: ...
-    async def put_in_line(self, origin: Origin, job_id: int, verb: Literal["retry", "start"]) -> None: ...
-    async def cancel_all(self, origin: Origin, wanted: JobFilter) -> int: ...
-    async def retry_all(self, origin: Origin, wanted: JobFilter) -> int: ...
-    async def job(self, job_id: int) -> Job | None: ...
-    async def jobs(self, query: JobQuery) -> Page[Job]: ...
-    async def count(self, wanted: JobFilter) -> int: ...
-    async def standing(self, job_id: int) -> Standing | None: ...
-    async def watch(self, job_id: int, until: Settled) -> Standing | None: ...
-    async def close(self) -> None: ...
 
 
 class Client:

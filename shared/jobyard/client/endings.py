@@ -9,7 +9,7 @@ from nats.aio.msg import Msg
 
 from jobyard import limits
 from jobyard.bus import Bus
-from jobyard.client.client import Settled
+from jobyard.client.route import Settled
 from jobyard.errors import Invalid, Refused, Unavailable
 from jobyard.loops import wait_for
 from jobyard.messages import subjects

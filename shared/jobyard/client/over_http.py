@@ -7,8 +7,8 @@ from typing import Literal, TypeVar
 from urllib.parse import urlencode
 
 from jobyard.client.batches import Prepared
-from jobyard.client.client import Settled
 from jobyard.client.http import Api
+from jobyard.client.route import Settled
 from jobyard.client.window import Window
 from jobyard.errors import NotFound, Unavailable
 from jobyard.messages.api import BatchIds, Bulk, BulkCount, Job, JobQuery, NoteBody, Page

@@ -11,8 +11,8 @@ from msgspec import Raw
 from jobyard.bus import Bus
 from jobyard.client.batches import Prepared
 from jobyard.client.bulk import act_in_batches
-from jobyard.client.client import Settled
 from jobyard.client.endings import Endings
+from jobyard.client.route import Settled
 from jobyard.client.window import Window
 from jobyard.errors import NotFound
 from jobyard.messages import subjects
