@@ -14,10 +14,7 @@ Schema = dict[str, Any]
 
 
 class Misfit(Exception):
-    """A value or an annotation that is refused. Each form that it passes on its way out adds to the path.
-
-    The cause does not quote the value, since errors go into events and logs.
-    """
+    """A value or an annotation that is refused. Each form that it passes on its way out adds to the path."""
 
     def __init__(self, cause: str, kind: type[Invalid] = Invalid) -> None:
         self.cause, self.kind, self.path = cause, kind, ""

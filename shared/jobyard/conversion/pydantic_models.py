@@ -1,19 +1,23 @@
 """Types that pydantic 2 validates. This is imported only for an annotation that names one."""
 
-import dataclasses
-import re
 from collections import deque
 from collections.abc import Iterator, Mapping
 from datetime import datetime
-from typing import Any, Literal, get_origin
+from typing import Any
 
-from pydantic import BaseModel, PydanticUserError, RootModel, TypeAdapter, ValidationError
+from pydantic import PydanticUserError, RootModel, TypeAdapter, ValidationError
 from pydantic.errors import PydanticUndefinedAnnotation
-from pydantic.fields import FieldInfo
-from pydantic.json_schema import GenerateJsonSchema
 
 from jobyard.conversion.containers import ANYTHING
 from jobyard.conversion.form import Definitions, Form, Json, Misfit, Schema, guarded
+from jobyard.conversion.pydantic_fields import (
+    Schemas,
+    fields_of,
+    is_unset,
+    keys_of,
+    origin_of,
+    refuses_unknown,
+)
 from jobyard.conversion.scalars import PLAIN, as_plain, is_same_time
 from jobyard.names import quoted, unknown
 from jobyard.values import ROUNDED, is_exact_as_float
@@ -25,7 +29,7 @@ _LISTS = (list, tuple, deque)
 class Validated(Form):
     def __init__(self, annotation: Any, writes_defaults: bool, ignores_unknown: bool) -> None:
         self._writes_defaults, self._ignores_unknown = writes_defaults, ignores_unknown
-        if isinstance(annotation, type) and _fields_of(annotation) and not issubclass(annotation, RootModel):
+        if isinstance(annotation, type) and fields_of(annotation) and not issubclass(annotation, RootModel):
             self.cls, self.json_type = annotation, "object"
         try:
             self._adapter: TypeAdapter[Any] = TypeAdapter(annotation)
@@ -48,7 +52,7 @@ class Validated(Form):
         )
         written = ANYTHING.write(self._as_input(valid, dumped))
         _check_same(
-            value if _fields_of(type(value)) or type(value) is type(valid) else valid, self.read_back(written)
+            value if fields_of(type(value)) or type(value) is type(valid) else valid, self.read_back(written)
         )
         return written
 
@@ -62,11 +66,11 @@ class Validated(Form):
                 if (suffix := guarded(zone_suffix, value.tzinfo))
                 else dumped
             )
-        if (fields := _fields_of(type(value))) and isinstance(dumped, dict):
+        if (fields := fields_of(type(value))) and isinstance(dumped, dict):
             return {
-                _keys_of(name, fields.get(name))[0]: self._as_input(getattr(value, name, None), member)
+                keys_of(name, fields.get(name))[0]: self._as_input(getattr(value, name, None), member)
                 for name, member in dumped.items()
-                if self._writes_defaults or not _is_unset(value, name, fields.get(name))
+                if self._writes_defaults or not is_unset(value, name, fields.get(name))
             }
         if isinstance(value, Mapping) and isinstance(dumped, dict) and len(value) == len(dumped):
             return dict(zip(dumped, map(self._as_input, value.values(), dumped.values()), strict=True))
@@ -108,9 +112,9 @@ class Validated(Form):
         parts: Iterator[tuple[str, Any, Any]] = iter(())
         if isinstance(value, RootModel):
             self._check_known(value.root, given)
-        elif (fields := _fields_of(type(value))) and isinstance(given, dict):
-            names = {key: name for name, info in fields.items() for key in _keys_of(name, info, type(value))}
-            for key in given if _refuses_unknown(type(value)) else ():
+        elif (fields := fields_of(type(value))) and isinstance(given, dict):
+            names = {key: name for name, info in fields.items() for key in keys_of(name, info, type(value))}
+            for key in given if refuses_unknown(type(value)) else ():
                 if key not in names:
                     raise Misfit(unknown("field", str(key), names))
             parts = (
@@ -131,84 +135,13 @@ class Validated(Form):
         prefix = ""
         while True:
             schema = self._adapter.json_schema(
-                ref_template=f"#/$defs/{prefix}{{model}}", schema_generator=_Schemas
+                ref_template=f"#/$defs/{prefix}{{model}}", schema_generator=Schemas
             )
             own = {prefix + name: each for name, each in schema.pop("$defs", {}).items()}
             if all(definitions.schemas.get(name, each) == each for name, each in own.items()):
                 definitions.schemas |= own
                 return schema
             prefix += "_"
-
-
-class _Schemas(GenerateJsonSchema):
-    ignored_warning_kinds = {"skipped-choice", "non-serializable-default", "skipped-discriminator"}
-
-    def model_schema(self, schema: Any) -> Schema:
-        return _closed(super().model_schema(schema), schema["cls"])
-
-    def dataclass_schema(self, schema: Any) -> Schema:
-        return _closed(super().dataclass_schema(schema), schema["cls"])
-
-    def str_schema(self, schema: Any) -> Schema:
-        described = super().str_schema(schema)
-        try:
-            re.compile(described.get("pattern", ""))
-        except re.error:
-            # pydantic's patterns are Rust's, and the API checks with Python's.
-            del described["pattern"]
-        return described
-
-
-def _closed(schema: Schema, cls: type) -> Schema:
-    return (
-        {"additionalProperties": False} | schema
-        if "properties" in schema and _refuses_unknown(cls)
-        else schema
-    )
-
-
-def _fields_of(cls: type) -> dict[str, FieldInfo | None]:
-    if issubclass(cls, BaseModel):
-        return dict(cls.model_fields)
-    if dataclasses.is_dataclass(cls):
-        return {
-            each.name: getattr(cls, "__pydantic_fields__", {}).get(each.name)
-            for each in dataclasses.fields(cls)
-        }
-    return {}
-
-
-def _origin_of(cls: type) -> type:
-    """`Page` for `Page[int]`, whose instances pydantic takes for the same."""
-    return getattr(cls, "__pydantic_generic_metadata__", {}).get("origin") or cls
-
-
-def _config_of(cls: type | None) -> Mapping[str, Any]:
-    return getattr(cls, "model_config", None) or getattr(cls, "__pydantic_config__", {})
-
-
-def _refuses_unknown(cls: type) -> bool:
-    """Unless the model says what to do with other fields, or has a validator that may want them."""
-    validators = getattr(getattr(cls, "__pydantic_decorators__", None), "model_validators", {})
-    return not _config_of(cls).get("extra") and all(each.info.mode == "after" for each in validators.values())
-
-
-def _keys_of(name: str, info: FieldInfo | None, cls: type | None = None) -> list[str]:
-    """Those under which a field is read, the usual one first."""
-    alias = info and (info.validation_alias or info.alias)
-    keys = [
-        each if isinstance(each, str) else each.path[0] for each in getattr(alias, "choices", [alias]) if each
-    ]
-    by_name = not keys or any(_config_of(cls).get(each) for each in ("populate_by_name", "validate_by_name"))
-    return keys + [name] * by_name
-
-
-def _is_unset(model: Any, name: str, info: FieldInfo | None) -> bool:
-    """Such a field is left out, so that `exclude_unset` still works. A `Literal` may tell models apart."""
-    if not (info and isinstance(model, BaseModel)) or name in model.model_fields_set:
-        return False
-    is_fixed = not info.default_factory and get_origin(info.annotation) is not Literal
-    return is_fixed and (getattr(model, name) == info.default) is True
 
 
 def _side_by_side(one: Any, other: Any) -> Iterator[tuple[str, Any, Any]]:
@@ -221,8 +154,8 @@ def _side_by_side(one: Any, other: Any) -> Iterator[tuple[str, Any, Any]]:
 def _check_same(sent: Any, arrives: Any) -> None:
     """A secret is dumped as stars, a field may be excluded, and a validator may change its value again."""
     parts = _side_by_side(sent, arrives)
-    if fields := _fields_of(type(sent)):
-        is_same = _origin_of(type(sent)) is _origin_of(type(arrives))
+    if fields := fields_of(type(sent)):
+        is_same = origin_of(type(sent)) is origin_of(type(arrives))
         names = [*fields, *(getattr(sent, "model_extra", None) or ())]
         parts = ((f".{name}", getattr(sent, name, None), getattr(arrives, name, None)) for name in names)
     elif isinstance(sent, Mapping):
