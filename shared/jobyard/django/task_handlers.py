@@ -59,7 +59,7 @@ def handler_of(task: Task) -> Callable[..., Any]:
             value = normalize_json(task.func(*attempt.args, **attempt.result.kwargs))
         except Snooze:
             raise
-        except Exception as error:
+        except BaseException as error:
             attempt.fail(error)
             raise
         attempt.succeed(value)
@@ -73,7 +73,7 @@ def handler_of(task: Task) -> Callable[..., Any]:
             value = normalize_json(await task.func(*attempt.args, **attempt.result.kwargs))
         except Snooze:
             raise
-        except Exception as error:
+        except BaseException as error:
             await sync_to_async(attempt.fail)(error)
             raise
         await sync_to_async(attempt.succeed)(value)
