@@ -36,7 +36,7 @@ async def test_a_cause_is_retried_and_each_tile_equals_its_list_or_says_why_not(
     await expect(window("#failures tbody tr").first).to_contain_text("Made two days ago")
     await window("#failures").get_by_text("By cause").click()
     await window.press("Retry", within="tr:has-text('ConnectionError')")
-    await window.shows("dialog", "Retry 300")
+    await window.shows("dialog", "Retry 300", "Error: ConnectionError.")
     await window.confirm()
     await window.told("Retried 300 jobs")
     await server.drain()

@@ -5,6 +5,7 @@ import os
 import shutil
 import ssl
 import subprocess
+from collections.abc import Callable
 from typing import NamedTuple
 
 import aiohttp
@@ -44,7 +45,7 @@ class Ingress(NamedTuple):
     url: str
     http: aiohttp.ClientSession
     replicas: list[Running]
-    replicas_used: object
+    replicas_used: Callable[[], set[str]]
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ from jobyard_overview.waiting.forecast import Forecast
 from jobyard_server.catalog.catalog import Catalog
 
 _ADVICE = {
-    "scheduled": "It will start by itself; cancel it if it is not wanted",
-    "retry": "Mend the cause meanwhile, or cancel it",
+    "scheduled": "It will start by itself, unless someone starts it sooner or cancels it",
+    "retry": "Mend the cause meanwhile. You can then start it at once, or else cancel it",
     "dependency": "It will start by itself once all that it depends on have ended",
     "queue": "A lane runs one job at a time; to move it up, skip or delete those before it",
     "blocked": "The lane goes on when someone retries, skips or deletes that job",

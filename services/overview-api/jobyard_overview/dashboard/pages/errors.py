@@ -15,7 +15,7 @@ from jobyard_overview.routes import errors
 
 screens = Screens()
 
-_FAILED = "failed,timed_out"
+_FAILED = ["failed", "timed_out"]
 
 
 @dataclass
@@ -65,7 +65,14 @@ def _row(visit: Visit, group: ErrorGroup, tenant: str | None) -> Row:
     jobs = {name: value for name, value in given.items() if value}
     buttons = bulk_buttons(visit, jobs | {"state": _FAILED}, "retry") if group.failed_jobs else []
     buttons += bulk_buttons(visit, jobs | {"state": "waiting"}, "start") if group.waiting_jobs else []
+    for each in buttons:
+        place = f", at {group.place}" if group.place else ""
+        each.advice = f"Error: {group.exception}{place}.\n{each.advice}"
     chart = charts.bars({"failed": group.trend})
     return Row(
-        group, chart, buttons, url("/jobs", state=_FAILED, **jobs), url("/jobs", state="waiting", **jobs)
+        group,
+        chart,
+        buttons,
+        url("/jobs", state=",".join(_FAILED), **jobs),
+        url("/jobs", state="waiting", **jobs),
     )
