@@ -30,7 +30,7 @@ async def test_a_form_never_undoes_what_someone_else_has_saved(yard, browser, wi
     await yard.ok("PATCH", TASK, {"description": "Theirs"})
     await window.fill(cron="")
     await window.press("Save")
-    await window.shows("main .form-error", "Description is now Theirs")
+    await window.shows("main .form-error", '"Description" is now Theirs')
     await window.button("Save").dblclick()
     await window.told("Saved the task")
     task = await yard.get(TASK)
@@ -47,7 +47,7 @@ async def test_a_dialog_acts_only_on_what_it_has_described(yard, browser, window
     queue, lane = "/apps/shop/queues/mail", "/apps/shop/queues/mail/lanes"
     await yard.override("queues/mail", rate_limit=60)
     await window.open(f"{queue}?key=new")
-    await window.shows("#lane-new", "60 an hour, as its queue")
+    await window.shows("#lane-new", "60 an hour from the queue")
     await window.press("Change rate limit")
     await window.confirm()
     await window.told("Nothing was changed")
@@ -132,7 +132,8 @@ async def test_a_wrong_value_gets_plain_words_beside_its_field(yard, browser, wi
     for path, label, cases in (
         ("/apps/shop/new-task", None, [
             ({"name": "sum"}, "type", "This is required"),
-            ({"type": "add", "args": '{"a": 1}'}, "name", 'has a task named "sum"'),
+            ({"type": "add", "args": '{"a": null}'}, "args", "give an integer, not null"),
+            ({"args": '{"a": 1}'}, "name", 'has a task named "sum"'),
         ]),
         ("/queues", "New queue", [
             ({"name": "mail"}, "name", 'has a queue named "mail"'),

@@ -1,9 +1,11 @@
 import json
+import os
 
 import pytest
 
 from jobyard_cli.main import jobyard
 from tests.support import shop
+from tests.support.processes import ROOT, Process
 
 
 async def test_enqueue_prints_the_id_or_waits_for_the_result(yard):
@@ -88,3 +90,15 @@ def test_every_operators_command_takes_json():
         each for group in jobyard.commands.values() for each in getattr(group, "commands", {}).values()
     ]
     assert [each.name for each in commands if "as_json" not in [option.name for option in each.params]] == []
+
+
+async def test_an_executor_finds_nats_in_the_file_that_jobyard_dev_writes(yard):
+    (yard.folder / ".jobyard").mkdir()
+    (yard.folder / ".jobyard/env").write_text(f"JOBYARD_NATS_URL={yard.nats.url}\n")
+    bare = {name: value for name, value in os.environ.items() if not name.startswith("JOBYARD_")}
+    arguments, variables = ["executor", "tests.support.shop:app"], bare | {"PYTHONPATH": str(ROOT)}
+    executor = Process(arguments, variables, yard.folder, probed=True, cwd=yard.folder)
+    yard.callback(executor.destroy)
+    await executor.ready()
+    assert await (await shop.add.enqueue(1, 2)).result() == 3
+    assert "JOBYARD_NATS_URL" not in executor.output

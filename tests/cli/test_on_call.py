@@ -18,7 +18,7 @@ async def test_an_error_is_found_its_jobs_are_corrected_and_retried_and_the_figu
     assert "jobs retry" in await run("jobs", "edit", jobs[0].id, "--args", '{"b": 2}')
     await run("jobs", "edit", jobs[1].id, "--remove", "b")
     assert await yard.facts(jobs[:2], "args") == [{"a": big, "b": 2}, {"a": big}]
-    assert "'a' is a required property" in str(await attempt("jobs", "edit", jobs[1].id, "--remove", "a"))
+    assert '"a" is required' in str(await attempt("jobs", "edit", jobs[1].id, "--remove", "a"))
     assert await run("errors", "retry", group["id"], "--dry-run") == "3 jobs would be retried.\n"
     assert await run("errors", "retry", group["id"], "--tenant", "acme") == "2 jobs retried.\n"
     assert (

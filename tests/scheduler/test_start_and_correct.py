@@ -62,7 +62,7 @@ async def test_corrected_arguments_reach_the_handler_and_no_record_holds_them(ya
     await server.run("fail")
     path, shown = f"/jobs/{failed.id}", await yard.job(failed)
     for body, cause in (
-        ({"args": {"a": "one"}}, "a: 'one' is not of type 'integer'"),
+        ({"args": {"a": "one"}}, 'a: give an integer, not "one"'),
         ({"args": {"a": 1, "bb": 2}}, 'unknown argument "bb"'),
         ({"args": [1]}, "give an object"),
         ({"args": None}, "give an object"),

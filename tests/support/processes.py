@@ -41,7 +41,7 @@ def is_alive(pid):
 
 
 class Process:
-    def __init__(self, arguments, environment, folder, probed, program=JOBYARD):
+    def __init__(self, arguments, environment, folder, probed, program=JOBYARD, cwd=ROOT):
         self.port = free_port()
         self._log = folder / f"{Path(arguments[0]).name}-{secrets.token_hex(3)}.log"
         probes = ["--probe-host", "127.0.0.1", "--probe-port", str(self.port)] if probed else []
@@ -49,7 +49,7 @@ class Process:
             self.popen = subprocess.Popen(
                 [*program, *map(str, arguments), *probes],
                 env=environment,
-                cwd=ROOT,
+                cwd=cwd,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -17,9 +17,9 @@ from referencing import Registry
 from jobyard.errors import Invalid
 from jobyard.messages.codec import decode
 from jobyard.messages.jobs import NewJob
-from jobyard.names import unknown
 from jobyard.values import ROUNDED, is_exact_as_float
 from jobyard.zones import read_with_zone
+from jobyard_overview.argument_errors import WordedError, in_words
 
 _READ_AS = {
     "date-time": datetime,
@@ -42,12 +42,12 @@ def _readable(_: Validator, spelling: str, value: object, __: object) -> Iterato
             if not (spelling == "date-time" and read_with_zone(value)):
                 msgspec.convert(value, _READ_AS[spelling])
         except (msgspec.ValidationError, Invalid) as error:
-            yield ValidationError(str(error))
+            yield WordedError(str(error))
 
 
 def _of_type(validator: Validator, wanted: object, value: object, schema: Any) -> Iterator[ValidationError]:
     if wanted == "number" and type(value) is int and not is_exact_as_float(value):
-        yield ValidationError(ROUNDED)
+        yield WordedError(ROUNDED)
     # A Decimal is written as text, and is also read from a number.
     yield from _check_type(
         validator, ["string", "number"] if schema.get("format") == "decimal" else wanted, value, schema
@@ -78,9 +78,6 @@ def check_arguments(job: NewJob, schema: bytes | None, earlier_schemas: Sequence
     error = next((each for each in errors if each.validator == "additionalProperties"), None) or best_match(
         errors
     )
-    cause = error.message if len(error.message) < 300 else f"…{error.message[-200:]}"
-    if error.validator == "additionalProperties":
-        known = error.schema.get("properties", {})
-        cause = unknown("argument", next(name for name in error.instance if name not in known), known)
+    cause = in_words(error)
     where = ".".join(map(str, error.absolute_path))
     raise Invalid(f"the arguments of {job.type}: " + (f"{where}: {cause}" if where else cause))

@@ -54,9 +54,10 @@ _LINK_ERRORS = (
 
 def trouble_in_use(error: Exception) -> Trouble:
     """The error's own text stays out, because it may quote a job's arguments."""
-    has_answered = isinstance(error, asyncpg.PostgresError) and not isinstance(error, _LINK_ERRORS)
-    what = "failed a statement" if has_answered else "cannot be reached"
-    return _BY_ERROR.get(type(error)) or Trouble(f"PostgreSQL {what}: {type(error).__name__}")
+    if isinstance(error, asyncpg.PostgresError) and not isinstance(error, _LINK_ERRORS):
+        return _BY_ERROR.get(type(error)) or Trouble(f"PostgreSQL failed a statement: {type(error).__name__}")
+    cause = "it does not answer" if isinstance(error, TimeoutError) else "the connection was lost"
+    return _BY_ERROR.get(type(error)) or Trouble(f"PostgreSQL cannot be reached: {cause}")
 
 
 def trouble_connecting(error: Exception) -> Trouble:

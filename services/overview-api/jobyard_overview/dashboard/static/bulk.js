@@ -8,7 +8,7 @@ import { short } from "./times.js";
 import { toast } from "./toasts.js";
 
 const STATES = { timed_out: "timed out", unknown: "held after a lost server" };
-const TIMES = ["since", "until", "after", "before"];
+const TIMES = { since: "created from", until: "created before", after: "ended or created from", before: "ended or created before" };
 
 const boxes = (state = "") => [...document.querySelectorAll(`[data-pick]${state}`)];
 const number = (count) => count.toLocaleString("en");
@@ -59,10 +59,15 @@ async function finish(how, done, why) {
   await refresh();
 }
 
+function condition([name, given]) {
+  if (name in TIMES) return `${TIMES[name]} ${short(new Date(given))}`;
+  if (name === "q") return `text "${given}"`;
+  if (name === "system") return "system jobs too";
+  return `${name.replace("_", " ")} ${[given].flat().join(name === "label" ? " and " : " or ")}`;
+}
+
 function inWords(filter) {
-  const value = (name, given) => (TIMES.includes(name) ? short(new Date(given)) : [given].flat().join(" or "));
-  const named = { q: (text) => `text "${text}"`, system: () => "system jobs too", label: (all) => `label ${[all].flat().join(" and ")}` };
-  const parts = Object.entries(filter).map(([name, given]) => named[name]?.(given) ?? `${name.replace("_", " ")} ${value(name, given)}`);
+  const parts = Object.entries(filter).map(condition);
   return parts.length ? `Filter: ${parts.join(", ")}.` : "No filter is set, so these are of all apps and types.";
 }
 

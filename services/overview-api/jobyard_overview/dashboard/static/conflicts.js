@@ -7,7 +7,7 @@ import { refresh } from "./live.js";
 const LONGEST_TOLD = 120;
 
 function nowHolds(field) {
-  const label = field.labels[0].firstChild.textContent;
+  const label = `"${field.labels[0].firstChild.textContent}"`;
   const text = initialValue(field).replace(/\s+/g, " ");
   if (!text) return `${label} is now empty`;
   return `${label} is now ${text.length > LONGEST_TOLD ? `${text.slice(0, LONGEST_TOLD)}…` : text}`;
