@@ -24,6 +24,9 @@ async def everything(site):
     }
     for kind in ("types", "tasks", "queues", "limits"):
         shown |= {f"/apps/depot/{kind}/{each['name']}": each for each in await items(f"/apps/depot/{kind}")}
+    for path in [path for path in shown if "/tasks/" in path]:
+        # For the type of a task from code, 0.1.0 showed settings that were not the ones in force.
+        shown.get(path.replace("/tasks/", "/types/"), {}).pop("settings", None)
     for path in [f"{path}/lanes" for path in shown if "/queues/" in path]:
         shown[path] = await items(path)
     jobs = {f"/jobs/{job['id']}": job for job in await items("/jobs", app="depot")}

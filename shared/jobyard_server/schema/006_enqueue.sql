@@ -118,7 +118,7 @@ BEGIN
     );
 END $$;
 
-DROP FUNCTION jobyard.check_args;
+-- It replaces `check_args`, which only a later release can drop: an enqueue that is under way now may yet call it.
 CREATE FUNCTION jobyard.checked_args(args json) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     spelled text := args::text;
