@@ -6,10 +6,14 @@ from typing import Literal
 
 from asyncpg import Connection
 
+Step = Literal["seqscan", "bitmapscan", "sort"]
+
 
 @asynccontextmanager
-async def avoiding(connection: Connection, step: Literal["seqscan", "sort"]) -> AsyncIterator[None]:
+async def avoiding(connection: Connection, *steps: Step) -> AsyncIterator[None]:
     """For some statements within `Database.snapshot`."""
-    await connection.execute(f"SET LOCAL enable_{step} = off")
+    for step in steps:
+        await connection.execute(f"SET LOCAL enable_{step} = off")
     yield
-    await connection.execute(f"SET LOCAL enable_{step} TO DEFAULT")
+    for step in steps:
+        await connection.execute(f"SET LOCAL enable_{step} TO DEFAULT")

@@ -1,13 +1,12 @@
 """Finds the newest jobs that match a filter, and counts them, without walking through the history."""
 
-from contextlib import nullcontext
 from typing import NamedTuple
 
 from asyncpg import Connection
 
 from jobyard.messages.api import JobQuery
 from jobyard.messages.jobs import JobFilter
-from jobyard_server.database.planner import avoiding
+from jobyard_server.database.planner import Step, avoiding
 from jobyard_server.database.statements import Statements
 from jobyard_server.filters import Where
 
@@ -28,8 +27,8 @@ class Count(NamedTuple):
 async def newest(connection: Connection, where: Where, query: JobQuery, most: int) -> list[int]:
     """`where` must hold all of the query but its cursor."""
 
-    async def read(part: str, lowest: int, highest: int, order: str = "id") -> list[int]:
-        statement = sql.newest.filled(where=f"{where} AND {part}", order=order)
+    async def read(part: str, lowest: int, highest: int, order: str = "id", id: str = "id") -> list[int]:
+        statement = sql.newest.filled(where=f"{where} AND {part}", order=order, id=id)
         rows = await statement.rows(connection, lowest=lowest, highest=highest, most=most, **where.values)
         return [row["id"] for row in rows]
 
@@ -47,10 +46,10 @@ async def newest(connection: Connection, where: Where, query: JobQuery, most: in
         recent = max(highest - _RECENT_JOBS, lowest)
         found = await read(_finished(query), recent, highest)
         if len(found) < most and recent > lowest:
-            # Jobs that ended together lie together, but PostgreSQL does not know that.
-            is_together = query.after or query.before or query.error_group
-            async with avoiding(connection, "seqscan") if is_together else nullcontext():
-                found += await read(_by_end(query), lowest, recent - 1, "id + 0")
+            steps = _poor_steps(query, stops_early=False)
+            async with avoiding(connection, *steps):
+                # Without the second sum, PostgreSQL would walk all the ids in place of the table.
+                found += await read(_by_end(query), lowest, recent - 1, "id + 0", "id + 0" if steps else "id")
     found += await read(_UNFINISHED, found[-1] if len(found) >= most else 0, below_cursor)
     return sorted(found, reverse=True)[:most]
 
@@ -65,7 +64,7 @@ async def count(
         return int(await statement.value(connection, most=most, **where.values))
 
     unfinished = await read(_UNFINISHED, None)
-    async with avoiding(connection, "seqscan") if wanted.error_group else nullcontext():
+    async with avoiding(connection, *_poor_steps(wanted, stops_early=bool(most_finished))):
         finished = await read(_by_end(wanted), most_finished and most_finished + 1)
     if most_finished and finished > most_finished:
         return Count(unfinished // 1000 * 1000 + most_finished, is_all=False)
@@ -82,3 +81,11 @@ def _by_end(wanted: JobFilter) -> str:
     """The index of jobs' ends leads with the app and the type, so this names them all."""
     of_any_type = " AND (app, type) IN (SELECT app, name FROM jobyard.definitions WHERE kind = 'type')"
     return _finished(wanted) + (of_any_type if wanted.after or wanted.before else "")
+
+
+def _poor_steps(wanted: JobFilter, *, stops_early: bool) -> list[Step]:
+    """Jobs that ended together lie together. PostgreSQL would expect to meet them all over the table."""
+    if not (wanted.after or wanted.before or wanted.error_group):
+        return []
+    # A bitmap holds all of a long span before its first job is counted. Labels have no other kind of index.
+    return ["seqscan", "bitmapscan"] if stops_early and not wanted.labels else ["seqscan"]

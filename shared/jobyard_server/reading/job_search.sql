@@ -1,5 +1,5 @@
 -- name: newest
-SELECT id FROM jobyard.all_jobs WHERE id BETWEEN $lowest AND $highest AND {where} ORDER BY {order} DESC LIMIT $most
+SELECT id FROM jobyard.all_jobs WHERE {id} BETWEEN $lowest AND $highest AND {where} ORDER BY {order} DESC LIMIT $most
 
 -- name: finished_ids
 -- A job draws its id within moments of its creation, so an hour at each end of the span holds the outermost ids.
