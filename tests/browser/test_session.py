@@ -128,6 +128,8 @@ async def test_a_cookie_is_no_token_and_signing_out_ends_it_on_every_replica(yar
         await sign_out(leaving)
         assert (await status(leaving), await status(staying)) == (401, 200)
         assert b"event: signed-out" in await asyncio.wait_for(stream.read(), 30)
+    late = await ask(yard, "GET", "/jobs", leaving | {"Accept": "text/event-stream"})
+    assert "event: signed-out" in await late.text()
 
     await yard.settings.stop()
     monkeypatch.setattr(calls, "_PATIENCE_SECONDS", 0.1)

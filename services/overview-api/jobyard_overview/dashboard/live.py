@@ -92,6 +92,11 @@ class Feeds:
         del self._feeds[audience]
 
 
+def signed_out() -> web.Response:
+    """For a page whose session ended before its stream began."""
+    return web.Response(body=_event("signed-out"), content_type="text/event-stream")
+
+
 async def _relay(feed: Feed, news: asyncio.Event, stream: Stream) -> None:
     sent, told_gap, joined_at = b"", 0, time.monotonic()
     while await stream.is_open():

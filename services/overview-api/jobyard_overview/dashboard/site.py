@@ -11,7 +11,7 @@ from jobyard_overview.access import Callers
 from jobyard_overview.calls import Backend
 from jobyard_overview.dashboard import rendering, session
 from jobyard_overview.dashboard.assets import serve_asset
-from jobyard_overview.dashboard.live import Feeds
+from jobyard_overview.dashboard.live import Feeds, signed_out
 from jobyard_overview.dashboard.pages import SCREENS
 from jobyard_overview.dashboard.sign_in import redirect, sign_in_routes
 from jobyard_overview.dashboard.visit import Screen, Visit
@@ -26,14 +26,17 @@ def add_dashboard(app: web.Application, backend: Backend, callers: Callers) -> N
             return rendering.content(visit, await screen.show(visit))
 
         async def handle(request: web.Request) -> web.StreamResponse:
+            is_stream = screen.live and request.headers.get("Accept") == "text/event-stream"
             try:
                 caller = await callers.identify_session(session.secret_in_cookie(request))
             except Unauthorized:
+                if is_stream:
+                    return signed_out()
                 return redirect(f"/sign-in?{urlencode({'next': request.rel_url.raw_path_qs})}")
             visit = Visit(request, caller, backend, 200)
             if screen.path == "/" and not visit.may(get_overview):
                 return redirect("/jobs")
-            if screen.live and request.headers.get("Accept") == "text/event-stream":
+            if is_stream:
                 return await feeds.stream(visit, _audience(visit), partial(content, visit))
             try:
                 view = await screen.show(visit)
