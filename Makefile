@@ -22,6 +22,24 @@ chaos: servers
 fuzz: servers
 	$(RUN) pytest tests/fuzz --hypothesis-profile=long --timeout=0 $(ARGS)
 
+.PHONY: test-pythons test-floors
+PYTHONS = 3.11 3.12 3.13 3.14
+USERS_SIDE = tests/shared tests/executor
+# Between them, these use what the services and the commands need of each dependency.
+SERVICES_SIDE = tests/telemetry tests/cli/test_commands.py tests/cli/test_dev.py tests/cli/test_fan_out.py \
+	tests/cli/test_jobs_and_queues.py tests/cli/test_operating.py tests/cli/test_settings_file.py \
+	tests/overview_api/test_enqueue.py tests/overview_api/test_events.py tests/overview_api/test_fields.py \
+	tests/browser/test_pages.py tests/scheduler/test_smtp.py tests/security/test_nats_connections.py \
+	tests/deploy/test_database_trouble.py tests/deploy/test_pgbouncer.py tests/deploy/test_postgres_tls.py \
+	tests/upgrade/test_old_stream.py
+
+# For one version: make test-pythons PYTHONS=3.14
+test-pythons: test-tools
+	for python in $(PYTHONS); do scripts/test-with $$python locked $(USERS_SIDE) $(ARGS) || exit; done
+
+test-floors: test-tools
+	scripts/test-with $(firstword $(PYTHONS)) floors $(USERS_SIDE) $(SERVICES_SIDE) $(ARGS)
+
 bench: servers
 	"$(UV)" sync --locked --inexact --group bench
 	@scripts/install-bench-tools

@@ -14,7 +14,10 @@ from tests.support import shop
 
 async def attempt(*arguments, typed=None):
     """In a thread, which spares each command the start of a process."""
-    return await asyncio.to_thread(CliRunner().invoke, jobyard, list(map(str, arguments)), input=typed)
+    runner = CliRunner()
+    # What click does by itself from 8.2.
+    runner.mix_stderr = False
+    return await asyncio.to_thread(runner.invoke, jobyard, list(map(str, arguments)), input=typed)
 
 
 async def run(*arguments, typed=None):

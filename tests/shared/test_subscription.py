@@ -444,10 +444,12 @@ async def test_closing_ends_a_waiting_loop(stream):
 async def test_it_leaves_no_task_or_connection_behind(stream, leave):
     def links():
         port = stream.server.access.port
-        return [link for link in psutil.Process().net_connections() if link.raddr and link.raddr.port == port]
+        own = [link for link in psutil.net_connections() if link.pid == psutil.Process().pid]
+        return [link for link in own if link.raddr and link.raddr.port == port]
 
     def subscribers_tasks():
-        names = [task.get_coro().__qualname__ for task in asyncio.all_tasks()]
+        # The task that closes an abandoned generator has no name.
+        names = [getattr(task.get_coro(), "__qualname__", "") for task in asyncio.all_tasks()]
         return sum(name.startswith(("Reader.", "Bus._keep_connected")) for name in names)
 
     async def loop():

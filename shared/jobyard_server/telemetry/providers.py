@@ -8,6 +8,7 @@ from importlib.metadata import entry_points, version
 from typing import Any
 
 from opentelemetry import trace
+from opentelemetry.metrics import Observation
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
 from opentelemetry.sdk.resources import Resource
@@ -36,12 +37,13 @@ def start_meter_provider(service: str, names: list[str], read: Callable[[], list
     deltas = otlp_variable("metrics", "TEMPORALITY_PREFERENCE")[1].lower() in ("delta", "lowmemory")
     with _naming_the_cause():
         readers = [
-            PeriodicExportingMetricReader(
-                _exporter("metrics", name), metric_producers=[Producer(read, deltas=deltas)]
-            )
+            PeriodicExportingMetricReader(Producer(_exporter("metrics", name), read, deltas=deltas))
             for name in names
         ]
-        return MeterProvider(readers, _resource(service), shutdown_on_exit=False)
+        provider = MeterProvider(readers, _resource(service), shutdown_on_exit=False)
+    # The SDK calls an exporter only if it has collected something. This is never sent.
+    provider.get_meter("jobyard").create_observable_gauge("placeholder", [lambda _: [Observation(0)]])
+    return provider
 
 
 @contextmanager

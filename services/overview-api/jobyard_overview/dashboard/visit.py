@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Concatenate, ParamSpec, TypeVar
 from urllib.parse import urlencode
 
-from aiohttp import web
 from msgspec import Struct
 
 from jobyard.errors import Malformed
@@ -25,13 +24,13 @@ ROUTE_OF = {route.handler: route for route in ROUTES}
 ROUTE_OF[jobs.list_summaries] = ROUTE_OF[jobs.list_and_count] = ROUTE_OF[jobs.list_jobs]
 ROUTE_OF[lanes.get_lane] = ROUTE_OF[lanes.count_blocked_lanes] = ROUTE_OF[lanes.list_lanes]
 
-_QUERY_WAS_READ = web.RequestKey("query_was_read", bool)
-
 
 @dataclass
 class Visit(Call):
     parts: dict[str, str] = field(default_factory=dict)
     """What the API's handlers find in their path, in place of the page's own."""
+    queries_read: set[type] = field(default_factory=set)
+    """Shared with the copies that `at` makes."""
 
     def path(self, name: str) -> str:
         return self.parts.get(name) or super().path(name)
@@ -58,7 +57,7 @@ class Visit(Call):
 
     def query(self, kind: type[Q], *ignored: str, **defaults: object) -> Q:
         """The address's parameters, checked as the API checks its own. A form's empty field is none."""
-        self.request[_QUERY_WAS_READ] = True
+        self.queries_read.add(kind)
         given = [
             (name, value)
             for name, value in self.request.query.items()
@@ -68,7 +67,7 @@ class Visit(Call):
         return read_query([*usual, *given], kind)
 
     def check_query_was_read(self) -> None:
-        if self.request.query and _QUERY_WAS_READ not in self.request:
+        if self.request.query and not self.queries_read:
             raise Malformed(
                 f"unknown parameter {quoted(next(iter(self.request.query)))}: this page takes none"
             )
