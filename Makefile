@@ -6,13 +6,17 @@ RUN = "$(UV)" run --no-sync
 # The tests of installation run uv themselves.
 export UV
 
-.PHONY: demo test chaos fuzz bench lint proto uv packages servers test-tools
+.PHONY: demo test simulate chaos fuzz bench lint proto uv packages servers test-tools
 
 demo: servers
 	$(RUN) python examples/demo.py
 
 test: test-tools
 	$(RUN) pytest -n 3
+
+# For options: make simulate ARGS=--help
+simulate: servers
+	$(RUN) python -m tests.simulation $(ARGS)
 
 # For options: make chaos ARGS=--help
 chaos: servers

@@ -12,7 +12,8 @@ from jobyard.messages.settings import SYSTEM
 from jobyard_server.catalog.catalog import Catalog
 from jobyard_server.database.statements import Statements
 from jobyard_server.filters import IN_BLOCKED_LANE, PASSING_REASONS, Where
-from jobyard_server.gates import OPEN, SLACK, Gates, Passage, Start, Starts, rate_of
+from jobyard_server.limits.gates import OPEN, SLACK, Gates, Passage, Start
+from jobyard_server.limits.kinds import has_gates, rate_of
 
 sql = Statements(__file__)
 
@@ -29,34 +30,33 @@ class Situation:
     catalogs: dict[str, Catalog]
     servers: list[Record]
     gates: dict[str, Gates]
-    starts: dict[str, Starts]
-    """Both only for the apps that have gates."""
+    """Only for the apps that have gates."""
 
     @classmethod
     async def read(cls, connection: Connection, catalogs: dict[str, Catalog]) -> "Situation":
         servers = await sql.servers.rows(connection)
-        situation = cls(await connection.fetchval("SELECT clock_timestamp()"), catalogs, servers, {}, {})
+        situation = cls(await connection.fetchval("SELECT clock_timestamp()"), catalogs, servers, {})
         for catalog in catalogs.values():
-            if catalog.has_gates:
+            if has_gates(catalog):
                 await situation._read_gates(connection, catalog)
         return situation
 
     async def _read_gates(self, connection: Connection, catalog: Catalog) -> None:
-        app, starts = catalog.app, Starts()
+        app = catalog.app
+        gates = self.gates[app] = Gates(catalog, self.now)
         since = {
             name: self.now - rate.period - SLACK
             for name in catalog.limits
             if (rate := rate_of(catalog, name))
         }
         for row in await sql.starts.rows(connection, app=app, names=list(since), since=list(since.values())):
-            starts.add(Start(*row))
-        self.gates[app], self.starts[app] = Gates(catalog, self.now, starts, ()), starts
+            gates.add_start(Start(*row))
         for row in await sql.running.rows(connection, app=app):
-            self.gates[app].note_running(*row)
+            gates.add_running(row["type"], "", row["tenant"], row["jobs"])
 
     def passage(self, job: Any) -> Passage:
         gates = self.gates.get(job["app"])
-        return gates.for_tenant(job["type"], job["queue"], job["tenant"] or "") if gates else OPEN
+        return gates.passage(job["type"], job["queue"], job["tenant"] or "") if gates else OPEN
 
     def reason(self, job: Record) -> str | None:
         stored: str | None = job["reason"]

@@ -16,7 +16,7 @@ WHERE app = $app AND token IS NOT NULL GROUP BY 1, 2
 SELECT l.name, s.tenant, min(s.at), sum(s.jobs)
 FROM unnest($names::text[], $since::timestamptz[]) l (name, since)
 JOIN jobyard.starts s ON s.app = $app AND s.limit_name = l.name AND s.at > l.since
-GROUP BY 1, 2 ORDER BY 3
+GROUP BY 1, 2 HAVING sum(s.jobs) > 0 ORDER BY 3
 
 -- name: matching
 SELECT id FROM jobyard.all_jobs WHERE {where} ORDER BY {order} LIMIT $most

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from itertools import pairwise
 
-from jobyard_scheduler.rules.transitions import MOST_LOSSES
+from jobyard_scheduler.jobs.transitions import MOST_LOSSES
 from tests.chaos import app
 from tests.chaos.record import ENDINGS, seconds
 
@@ -131,11 +131,17 @@ def limits_hold(record):
         running += step
         if running > app.CONCURRENCY and step > 0:
             yield f"job {job} made {running} at once, with a limit of {app.CONCURRENCY}"
-    # By the events, because a handler begins some unknown time after its start is granted.
-    starts = sorted((at, job) for job in record.of_type("metered") for at in record.times(job, "started"))
-    for (first, _), (last, job) in zip(starts, starts[app.RATE_STARTS :], strict=False):
-        if last - first < app.RATE_SECONDS - _ROUNDING:
-            yield f"job {job} made {app.RATE_STARTS + 1} starts in {last - first:.3f} s"
+    # A start is granted at its event or, if the lease was sent again, later but before its handler began.
+    starts = sorted(
+        (max(granted), run.began, job)
+        for job in record.of_type("metered")
+        for run in record.leased_runs(job)
+        if (granted := [at for at in record.times(job, "started") if at <= run.began + _ROUNDING])
+    )
+    for index, (first, _, job) in enumerate(starts):
+        ends = sorted(began for _, began, _ in starts[index : index + 4 * app.RATE_STARTS])[app.RATE_STARTS :]
+        if ends and ends[0] - first < app.RATE_SECONDS - _ROUNDING:
+            yield f"from job {job} on, there were {app.RATE_STARTS + 1} starts in {ends[0] - first:.3f} s"
 
 
 def no_tick_is_doubled(record):

@@ -79,6 +79,10 @@ class Draft:
         run = next(run for run in reversed(self.record.runs) if run.job == job_id)
         run.began, run.ended = began, began + 0.3
 
+    def start_at(self, job_id, at):
+        self.named(f"{job_id}-2").at = at
+        self.move(job_id, at)
+
     def tell(self, job_id, state, result=None):
         self.record.told[job_id] = Told(state, result)
 
@@ -150,7 +154,7 @@ DOCTORED = {
     ],
     checks.limits_hold: [
         ("job 14 made 3 at once", lambda d: d.move(14, 2.2)),
-        ("starts in 0.990 s", lambda d: setattr(d.named(f"{15 + app.RATE_STARTS}-2"), "at", 2.99)),
+        ("starts in 0.990 s", lambda d: d.start_at(15 + app.RATE_STARTS, 2.99)),
     ],
     checks.no_tick_is_doubled: [
         ("2 runs for 1", lambda d: d.named("due-102").data.update(scheduled_at="1")),

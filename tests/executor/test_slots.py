@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from jobyard import JobFailed
-from jobyard_scheduler.rules import board, offers
+from jobyard_scheduler.dispatch import handout, offers
 from tests.support import shop
 from tests.support.waiting import until
 
@@ -40,8 +40,8 @@ async def test_a_job_that_still_claims_its_slots_never_begins_after_a_cancel_its
 
 
 async def test_a_job_too_big_for_every_server_holds_nobody_up_and_goes_where_it_can_begin(yard, monkeypatch):
-    monkeypatch.setattr(offers, "_OTHERS_GO_FIRST_FOR", timedelta(minutes=1))
-    monkeypatch.setattr(board, "_OFFERS_LAPSE_AFTER", timedelta(minutes=1))
+    monkeypatch.setattr(handout, "OTHERS_GO_FIRST_FOR", timedelta(minutes=1))
+    monkeypatch.setattr(offers, "OFFERS_LAPSE_AFTER", timedelta(minutes=1))
     large, small = await shop.export.enqueue(), await shop.echo.enqueue()
     assert await (await yard.puppet(slots=2)).claim_ids(2) == [small.id]
     await yard.wait(large, "waiting", reason="no_server")

@@ -1,5 +1,6 @@
-from jobyard import App
 from jobyard_scheduler.builtin.retention import Retention
+
+from jobyard import App
 from tests.support import shop
 
 

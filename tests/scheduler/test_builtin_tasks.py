@@ -6,8 +6,8 @@ from msgspec import Raw
 from jobyard.messages import subjects
 from jobyard.messages.codec import decode, encode
 from jobyard.messages.leases import Assignment, Lease, LogLine, Offer, Report
-from jobyard_scheduler.builtin.retention import Retention
-from jobyard_scheduler.builtin.server import BuiltInServer
+from jobyard_scheduler.maintenance.retention import Retention
+from jobyard_scheduler.maintenance.server import BuiltInServer
 from jobyard_server.database.pool import Database, Lock, also_lock
 from tests.support import shop
 from tests.support.waiting import until
@@ -95,7 +95,9 @@ async def test_a_job_that_comes_to_be_needed_while_it_is_being_deleted_stays_unt
         await turn.execute(
             "INSERT INTO jobyard.dependencies VALUES ($1, $2, 'met', false)", dependent.id, parent.id
         )
-        await turn.execute("UPDATE jobyard.jobs SET state = 'waiting' WHERE id = $1", failed.id)
+        await turn.execute(
+            "UPDATE jobyard.jobs SET state = 'waiting', finished_at = NULL WHERE id = $1", failed.id
+        )
     assert await deleting == 1
     assert [job["id"] for job in (await yard.get("/jobs"))["items"]] == [dependent.id, failed.id, parent.id]
     await yard.sql("DELETE FROM jobyard.dependencies")

@@ -1,7 +1,7 @@
 """What the scheduler leaves for the figures and the error groups."""
 
 from jobyard import App
-from jobyard_scheduler.builtin.retention import Retention
+from jobyard_scheduler.maintenance.retention import Retention
 from jobyard_server.database.pool import Database
 from tests.support import shop
 

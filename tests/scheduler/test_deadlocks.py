@@ -21,7 +21,7 @@ def job(job_id, state, type="free", after=()):
 
 
 def to_give_up(jobs, waits, most=1):
-    types = {"limited": SimpleNamespace(settings=TypeSettings(concurrency=most))}
+    types = {"limited": SimpleNamespace(settings=TypeSettings(concurrency=most), alias_of=None)}
     graph = Graph(waits, {"a": SimpleNamespace(types=types)})
     graph.add(jobs)
     return {wait for wait, _ in deadlocks(graph, [wait.job_id for wait in waits])}

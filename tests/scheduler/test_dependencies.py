@@ -4,7 +4,7 @@ import asyncpg
 import pytest
 
 from jobyard import Conflict, Invalid, TooLarge
-from jobyard_scheduler.builtin.retention import Retention
+from jobyard_scheduler.maintenance.retention import Retention
 from jobyard_server.database.pool import Database
 from tests.scheduler.test_builtin_tasks import run
 from tests.support import shop
@@ -144,7 +144,7 @@ async def test_dependents_come_back_to_their_lane_in_their_former_order(yard):
 
 async def test_a_quick_retry_does_not_put_a_job_behind_its_own_dependent(yard, monkeypatch):
     """The cancel takes many turns to reach the last dependent."""
-    monkeypatch.setattr("jobyard_scheduler.steps.consequences.MOST_JOBS", 20)
+    monkeypatch.setattr("jobyard_scheduler.dependencies.following.MOST_JOBS", 20)
     first = await after(queue="mail")
     await shop.app.enqueue_many(shop.echo.options(depends_on=[first]).prepare() for _ in range(600))
     await after(first, queue="mail")

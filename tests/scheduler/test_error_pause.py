@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from jobyard.durations import Duration
 from jobyard.messages.settings import TaskSettings
-from jobyard_scheduler.rules.error_pause import Tally, after_run, window_start
-from jobyard_scheduler.rules.task_state import TaskState
+from jobyard_scheduler.tasks.error_pause import Tally, after_run, window_start
+from jobyard_scheduler.tasks.state import TaskState
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 

@@ -34,7 +34,7 @@ async def test_concurrency_holds_across_servers_and_schedulers_and_delays_no_oth
 
 
 async def test_jobs_start_when_their_limit_is_raised_or_removed(yard, monkeypatch):
-    monkeypatch.setattr("jobyard_scheduler.rules.board._OFFERS_LAPSE_AFTER", timedelta(minutes=1))
+    monkeypatch.setattr("jobyard_scheduler.dispatch.offers.OFFERS_LAPSE_AFTER", timedelta(minutes=1))
     await yard.override("types/echo", concurrency=0)
     await shop.app.enqueue_many(shop.echo.prepare() for _ in range(5))
     server = await yard.puppet()
@@ -157,7 +157,7 @@ async def test_a_job_that_claims_its_slots_keeps_its_start_under_a_limit_until_i
     await yard.ok("PATCH", "/apps/partner/types/push/settings", {"slots": 2})
     large, small = await push.enqueue(), await pull.enqueue()
     [lease] = await server.claim(1)
-    await until(lambda: yard.sql("SELECT now() - max(at) > '300 ms' FROM jobyard.starts"))
+    await until(lambda: yard.sql("SELECT now() - max(started_at) > '300 ms' FROM jobyard.jobs"))
     assert await server.claim() == []
     await server.offer(reports=[Report(lease.job_id, lease.token, active=True)])
     await server.take()

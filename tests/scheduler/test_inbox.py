@@ -2,7 +2,7 @@
 
 import asyncio
 
-from jobyard_scheduler.duties.inbox_poll import poll_inbox
+from jobyard_scheduler.jobs.inbox_poll import poll_inbox
 from jobyard_server.database.pool import Database
 from tests.support import shop
 from tests.support.waiting import until
@@ -28,7 +28,8 @@ async def test_each_commit_wakes_its_own_app_once_however_long_its_transaction_w
     slow, undone, database = await yard.connect(), await yard.connect(), Database(yard.database_url, "test")
     yard.callback(database.close)
     yard.callback(asyncio.create_task(poll_inbox(database, woken.append)).cancel)
-    await until(lambda: not database.health.complaint)
+    await until(lambda: woken)
+    assert woken.pop() is None
     for connection in (slow, undone):
         await connection.execute("BEGIN")
         await connection.execute(ENQUEUE, "shop", "echo")

@@ -8,7 +8,7 @@ from jobyard import App, Conflict, Unavailable
 from jobyard.messages import subjects
 from jobyard.messages.codec import encode
 from jobyard.messages.leases import Offer, Outcome, Server
-from jobyard_scheduler.rules import board
+from jobyard_scheduler.dispatch import offers
 from jobyard_server.database.pool import Database, Lock
 from tests.support import shop
 from tests.support.waiting import until
@@ -51,7 +51,7 @@ async def test_after_an_outage_every_server_gets_a_full_lease(yard, outage):
     elif outage == "nats":
         yard.nats.kill()
     else:
-        await outsider.execute("BEGIN; LOCK jobyard.apps")
+        await outsider.execute("BEGIN; LOCK jobyard.servers IN EXCLUSIVE MODE")
     await until(lambda: yard.sql("SELECT seen_at < now() - interval '3 s' FROM jobyard.servers"))
     back = await yard.sql("SELECT now()")
     if outage == "scheduler":
@@ -104,7 +104,8 @@ async def test_a_lease_that_never_arrived_is_handed_out_again_at_no_cost(yard):
     job = await shop.charge.enqueue()
     server = await yard.puppet()
     [missed] = await server.offer(1, keep=False)
-    assert await server.offer(1, keep=False) == [missed]
+    [again] = await server.offer(1, keep=False)
+    assert (again.job_id, again.attempt) == (missed.job_id, 1)
     assert await server.offer(0) == []
     lease = await (await yard.puppet()).take()
     assert (lease.job_id, lease.attempt) == (job.id, 1)
@@ -122,6 +123,7 @@ async def test_a_job_whose_lease_never_arrived_has_not_begun_for_its_lane_or_its
     await yard.ok("PATCH", "/apps/office/tasks/sync/settings", {"enabled": False})
     assert [(run["state"], run["reason"]) for run in await yard.runs()] == [("skipped", "disabled")]
     await yard.sql("UPDATE jobyard.jobs SET deadline = now() WHERE id = $1", overdue.id)
+    await yard.restart_scheduler()
     assert (await server.take()).job_id == behind.id
     assert await yard.facts([overdue], "state", "queue_state") == [("timed_out", 1800)]
 
@@ -133,7 +135,7 @@ async def test_a_lease_for_a_server_that_has_vanished_comes_back_at_once(yard):
     await yard.bus.publish(
         subjects.scheduler("shop", "offer"), encode(Offer(server=ghost, sequence=1, free=1))
     )
-    await yard.wait(job, "waiting", server="ghost")
+    await until(lambda: yard.sql("SELECT sequence = 3 AND server IS NULL FROM jobyard.jobs"))
     assert (await (await yard.puppet()).take()).job_id == job.id
 
 
@@ -150,7 +152,7 @@ async def test_only_a_servers_newest_offer_is_served_and_only_once(yard):
 
 
 async def test_an_open_offer_is_served_when_a_job_comes_by_any_scheduler(yard, monkeypatch):
-    monkeypatch.setattr(board, "_OFFERS_LAPSE_AFTER", timedelta(minutes=1))
+    monkeypatch.setattr(offers, "OFFERS_LAPSE_AFTER", timedelta(minutes=1))
     await yard.start_scheduler()
     server = await yard.puppet()
     for _ in range(10):

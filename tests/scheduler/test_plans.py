@@ -9,20 +9,23 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import jobyard_scheduler
-from jobyard_scheduler.store import journal
+from jobyard_scheduler.engine import closing
 from jobyard_server.database.pool import Database, Lock
 from tests.benchmarks.history import add_history
 
-GROWING = r"(live|finished)_jobs|dependencies|attempts|log_lines|receipts|inbox|outbox|journal|task_states"
+GROWING = r"(live|finished)_jobs|dependencies|attempts|log_lines|receipts|inbox|outbox|task_states"
 GROWING += "|event_log|new_failures"
-# These want all of an app's rows in that index, or its last.
-BY_APP_ALONE = {"jobs.leased", "tasks.of_app", "journal.open journal_pkey"}
+# These want all of an app's rows in that index.
+BY_APP_ALONE = {"rows.leased", "runs.states"}
+REOPEN = "UPDATE jobyard.jobs SET finished_at = NULL, task_id = NULL, reason = NULL, due_at = now(),"
 LEAD = "SELECT attname FROM pg_attribute WHERE attrelid = $1::text::regclass AND attnum = 1"
 
 
 def statements():
     for module in pkgutil.walk_packages(jobyard_scheduler.__path__, "jobyard_scheduler."):
-        if re.search(r"\.store\.|retention|relay|recorder", module.name):
+        if re.search(
+            r"\.(engine|dispatch|lanes|dependencies|tasks)\.|rows|inbox|retention|relay|recorder", module.name
+        ):
             held = getattr(importlib.import_module(module.name), "sql", None)
             for name, statement in vars(held).items() if held else ():
                 yield f"{module.name.rpartition('.')[2]}.{name}", statement
@@ -40,11 +43,9 @@ def scans(plan):
 @pytest.mark.parametrize(
     "change",
     [
-        "UPDATE jobyard.jobs SET state = 'waiting', task_id = NULL;"
-        " UPDATE jobyard.jobs SET state = 'completed'",
-        "UPDATE jobyard.jobs SET state = 'waiting', task_id = NULL",
-        "UPDATE jobyard.jobs SET state = 'running', token = 1, task_id = NULL;"
-        " DELETE FROM jobyard.jobs WHERE id > 9",
+        f"{REOPEN} state = 'waiting'; UPDATE jobyard.jobs SET state = 'completed', finished_at = now()",
+        f"{REOPEN} state = 'waiting'",
+        f"{REOPEN} state = 'running', token = 1, server_id = ''; DELETE FROM jobyard.jobs WHERE id > 9",
     ],
     ids=["all finished", "all waiting", "a few running"],
 )
@@ -58,8 +59,8 @@ async def test_no_statement_walks_an_index_of_a_table_that_was_empty_when_it_was
     async with database.locked(Lock.APP, "shop") as turn:
         for count, (name, statement) in enumerate(statements(), 1):
             await turn.execute(f"PREPARE statement_{count} AS {statement.sql}")
-            nulls = ", ".join(["NULL"] * len(statement.names))
-            plan = await turn.fetchval(f"EXPLAIN (FORMAT json) EXECUTE statement_{count}({nulls})")
+            nulls = f"({', '.join(['NULL'] * len(statement.names))})" if statement.names else ""
+            plan = await turn.fetchval(f"EXPLAIN (FORMAT json) EXECUTE statement_{count}{nulls}")
             for index, condition in scans(json.loads(plan)[0]["Plan"]):
                 lead = condition and await turn.fetchval(LEAD, f"jobyard.{index}")
                 is_by_app = (
@@ -75,7 +76,7 @@ async def test_no_statement_walks_an_index_of_a_table_that_was_empty_when_it_was
 async def test_an_average_is_updated_without_reading_the_versions_that_an_old_snapshot_keeps(bare_yard):
     database = Database(bare_yard.database_url, "test")
     bare_yard.callback(database.close)
-    add, began = journal.sql.add_averages, datetime.now(UTC)
+    add, began = closing.sql.add_averages, datetime.now(UTC)
     pages_read = "SELECT pg_stat_get_xact_blocks_fetched('jobyard.averages'::regclass)"
     # Each adds one to the run time. Like a snapshot, the open transaction keeps every version.
     *earlier, last = (

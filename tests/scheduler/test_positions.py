@@ -9,10 +9,8 @@ import pytest
 from jobyard_cli.dev.nats import LocalNats
 from jobyard_cli.dev.postgres import LocalPostgres
 from jobyard_cli.dev.programs import find_postgres
-from jobyard_scheduler.store import inbox, journal
-from jobyard_server.database.pool import Database
+from jobyard_scheduler.jobs.inbox import InboxCursor
 from jobyard_server.schema.migrate import migrate_when_reachable
-from tests.support import shop
 from tests.support.yard import Yard
 
 ECHO = "/apps/shop/types/echo"
@@ -36,14 +34,14 @@ def psql(url, *commands):
 async def test_a_transaction_that_commits_within_a_turn_keeps_its_order_and_its_dependencies(
     yard, monkeypatch, is_the_older
 ):
-    late, early, take = await yard.connect(), await yard.connect(), inbox.take
+    late, early, take = await yard.connect(), await yard.connect(), InboxCursor.read
 
     async def commit_and_take(*arguments):
         if late.is_in_transaction():
             await late.execute("COMMIT")
         return await take(*arguments)
 
-    monkeypatch.setattr(inbox, "take", commit_and_take)
+    monkeypatch.setattr(InboxCursor, "read", commit_and_take)
     for connection in (late, early) if is_the_older else (early, late):
         await connection.execute("BEGIN; SELECT pg_current_xact_id()")
     first = await enqueue(late, queue="mail")
@@ -53,23 +51,6 @@ async def test_a_transaction_that_commits_within_a_turn_keeps_its_order_and_its_
     await early.execute("COMMIT")
     server = await yard.puppet()
     assert [(await server.run()).job_id for _ in range(3)] == [first, second, dependent]
-
-
-async def test_a_board_is_read_anew_if_the_journal_has_a_gap(yard):
-    database = Database(yard.database_url, "test")
-    yard.callback(database.close)
-
-    async def brought_up_to_date(board):
-        async with database.snapshot() as connection:
-            opening = await journal.open_turn(connection, "shop", inbox.InboxCursor(), 0, [])
-            return await journal.current_board(connection, "shop", board, opening, fair=True)
-
-    await shop.echo.options(tenant="a").enqueue()
-    stale = await brought_up_to_date(None)
-    for tenant in "bc":
-        await shop.echo.options(tenant=tenant).enqueue()
-    await yard.sql("DELETE FROM jobyard.journal WHERE app = 'shop' AND serial = $1", stale.mark[0] + 1)
-    assert sorted(bucket.tenant for bucket in (await brought_up_to_date(stale)).line.heads) == ["a", "b", "c"]
 
 
 async def test_a_failover_that_loses_commits_hides_no_later_job_event_or_save(tmp_path, monkeypatch):

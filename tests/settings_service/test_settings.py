@@ -245,11 +245,11 @@ async def test_a_key_is_used_up_for_a_day_by_any_save_but_a_refusal_or_a_dry_run
     for dry_run in ("true", "false", "false"):
         assert (await yard.ok(*put, headers=key, dry_run=dry_run))["count"] == 1
     assert (await yard.get("/apps/shop/types/add"))["overrides"] == {"queue": "new"}
-    await yard.sql("UPDATE jobyard.replies SET created_at = created_at - interval '1 h'")
+    await yard.sql("UPDATE jobyard.receipts SET created_at = created_at - interval '1 h'")
     await yard.ok("POST", f"{echo}/resume", headers=key)
     await yard.ok("POST", f"{echo}/pause")
     await yard.settings.stop()
-    await yard.sql("UPDATE jobyard.replies SET created_at = created_at - interval '23 h'")
+    await yard.sql("UPDATE jobyard.receipts SET created_at = created_at - interval '23 h'")
     await yard.start_settings()
-    await until(lambda: yard.sql("SELECT count(*) = 2 FROM jobyard.replies"))
+    await until(lambda: yard.sql("SELECT count(*) = 2 FROM jobyard.receipts WHERE reply IS NOT NULL"))
     assert (await yard.ok("POST", f"{echo}/resume", headers=key))["paused"]

@@ -33,7 +33,7 @@ class Stream:
             "INSERT INTO jobyard.outbox (app, at, events) VALUES ($1, now(), $2)", app, events
         )
         # Any turn with events wakes the recorder, and else it looks once a second.
-        next(iter(self.yard.scheduler.service._desks))._has_events.set()
+        self.yard.scheduler.service.has_events.set()
         await until(lambda: self.yard.sql(ALL_PUBLISHED))
         return numbers
 

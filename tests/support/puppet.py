@@ -13,13 +13,18 @@ class Puppet:
         self._bus, self._app = bus, app.name
         facts = {"id": secrets.token_hex(4), "name": "puppet", "cpus": 2, "slots": 1000} | server
         self.server = Server(release=app.declaration().release, **facts)
-        self.sequence = 0
+        self.sequence, self._refusals = 0, f"_INBOX.{secrets.token_hex(8)}"
         self.held = {}
         self.stops, self.timed_out = set(), set()
         self.assignments = asyncio.Queue()
 
     async def open(self):
         await self._bus.listen(subjects.server(self._app, self.server.id), self._assigned)
+        await self._bus.listen(self._refusals, self._offer_again)
+
+    async def _offer_again(self, _):
+        await asyncio.sleep(0.05)
+        await self._bus.publish(subjects.scheduler(self._app, "offer"), self._offer, self._refusals)
 
     async def _assigned(self, message):
         assignment = decode(message.data, Assignment)
@@ -40,7 +45,8 @@ class Puppet:
             reports=list(reports),
             **restrictions,
         )
-        await self._bus.publish(subjects.scheduler(self._app, "offer"), encode(offer))
+        self._offer = encode(offer)
+        await self._bus.publish(subjects.scheduler(self._app, "offer"), self._offer, self._refusals)
 
     async def answer(self, keep=True):
         """The leases of the next assignment for the newest offer."""

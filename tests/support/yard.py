@@ -43,6 +43,8 @@ class Running:
         return self
 
     async def stop(self):
+        if isinstance(self.service, Scheduler) and not self._task.done():
+            await self.service.drain()
         self._task.cancel()
         await asyncio.wait([self._task], timeout=10)
         assert self._task.cancelled()
@@ -93,6 +95,9 @@ class Yard(ApiUser, AsyncExitStack):
 
     async def shorten_lease(self, seconds):
         self.lease = timedelta(seconds=seconds)
+        await self.restart_scheduler()
+
+    async def restart_scheduler(self):
         await self.scheduler.stop()
         self.scheduler = await self.start_scheduler()
 

@@ -11,7 +11,7 @@ from jobyard import App
 from jobyard.bus import Bus
 from jobyard.errors import Unavailable
 from jobyard.messages import subjects
-from jobyard_scheduler.duties.inbox_poll import poll_inbox
+from jobyard_scheduler.jobs.inbox_poll import poll_inbox
 from jobyard_server.database.pool import Database
 from jobyard_server.database.sentinel import stand_guard
 from tests.support import shop

@@ -151,4 +151,6 @@ class Offers:
             self.undeclared = b'"unknown app' in message.data
             if b'"invalid"' in message.data and not self.undeclared:
                 log.warning("a scheduler refused an offer: %s", message.data[:500].decode(errors="replace"))
+            # If the offer was open, it no longer is.
+            self._resources.changed.set()
             self._answered.set()

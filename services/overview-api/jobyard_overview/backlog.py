@@ -7,7 +7,7 @@ from asyncpg import Connection
 from jobyard.messages.api import Backlog
 from jobyard_server.database.statements import Statements
 from jobyard_server.filters import Where
-from jobyard_server.gates import Start
+from jobyard_server.limits.gates import Start
 from jobyard_server.situation import Situation
 
 sql = Statements(__file__)
@@ -35,9 +35,9 @@ async def backlogs(
             waited = max((situation.now - bucket["ready_since"]).total_seconds(), 0)
             backlog.oldest_ready_seconds = max(backlog.oldest_ready_seconds, waited)
             if app in situation.gates:
-                situation.gates[app].note_running(type, tenant, jobs)
+                situation.gates[app].add_running(type, "", tenant, jobs)
                 if limit := situation.catalogs[app].types[type].settings.limit:
-                    situation.starts[app].add(Start(limit, tenant, situation.now, jobs))
+                    situation.gates[app].add_start(Start(limit, tenant, situation.now, jobs))
     return found
 
 

@@ -13,12 +13,9 @@ from asyncpg import Connection
 from jobyard.errors import Refused, Unavailable
 from jobyard.messages.codec import decode, encode
 from jobyard.messages.replies import Reply
-from jobyard_server.database.pool import Database
-from jobyard_server.database.statements import Statements
+from jobyard_server import receipts
 
-sql = Statements(__file__)
-
-_BATCH = 5_000
+_CALLER = "settings-service"
 
 
 async def once(
@@ -31,10 +28,10 @@ async def once(
     if not identity:
         return await carry_out()
     # A refusal holds only for the copies with this deadline: the caller may try the same key again.
-    done, refused = (hashlib.sha256(encode(each)).digest() for each in (identity, (identity, deadline)))
-    if earlier := await sql.find.value(connection, done=done, refused=refused):
+    done, refused = (hashlib.sha256(encode(each)).hexdigest() for each in (identity, (identity, deadline)))
+    if earlier := await receipts.reply(connection, _CALLER, [done, refused]):
         return decode(earlier, Reply[Any]).unwrap()
-    if deadline and await sql.has_passed.value(connection, deadline=deadline):
+    if deadline and await connection.fetchval("SELECT clock_timestamp()") > deadline:
         raise Unavailable("the request came after its deadline")
     await connection.execute("SAVEPOINT untouched")
     try:
@@ -44,11 +41,5 @@ async def once(
             raise
         await connection.execute("ROLLBACK TO untouched")
         digest, answer = refused, refusal
-    await sql.keep.rows(connection, digest=digest, reply=encode(Reply.of(answer)))
+    await receipts.keep_reply(connection, _CALLER, digest, encode(Reply.of(answer)))
     return answer
-
-
-async def delete_old(database: Database) -> None:
-    async with database.connection() as connection:
-        while len(await sql.delete_old.rows(connection, most=_BATCH)) == _BATCH:
-            pass

@@ -73,7 +73,6 @@ class SettingsService(StoringService):
             subjects.settings(SYSTEM, "end_session"): self._end_session,
         }
         tasks.create_task(repeat("following deploys", self._round, 0.5))
-        tasks.create_task(repeat("deleting old replies", partial(replies.delete_old, self.database), 60))
         listeners = {subject: answering(bus, handle) for subject, handle in handlers.items()}
         await Replicas(bus, self.name, listeners, tasks).join()
 

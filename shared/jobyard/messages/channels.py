@@ -9,7 +9,7 @@ from jobyard.messages.declarations import Declaration
 from jobyard.messages.events import STREAM, ConsumerRequest, Event, event_subject
 from jobyard.messages.jobs import Accepted, Enqueue, JobFilter, Lookup, Select, Standings
 from jobyard.messages.leases import Advice, Assignment, Offer, Server, Waits
-from jobyard.messages.presence import Presence
+from jobyard.messages.presence import Owner, Presence
 from jobyard.messages.reading import ReadJob, Retriable, SelectRetriable
 from jobyard.messages.settings import SYSTEM
 from jobyard.messages.subscribers import Fetch, Fetched
@@ -125,9 +125,8 @@ CHANNELS = {
     "command": Channel(
         subjects.scheduler(_APP, "command"), "A service acts in a caller's name.", AnyCommand, Accepted
     ),
-    "wake": Channel(
-        subjects.wake(_APP), "A hint that the app may have work. A scheduler sends its own id.", bytes
-    ),
+    "wake": Channel(subjects.wake(_APP), "A hint that the app's settings have changed.", bytes),
+    "owners": Channel(subjects.owners(), "A scheduler says which apps it owns.", Owner),
     "presence": Channel(
         subjects.replicas("{service}"), "A replica says that it is there, and in which queue group.", Presence
     ),

@@ -13,3 +13,13 @@ class Presence(Struct):
     group: Annotated[
         tuple[Count, Name], Meta(description="The generation of its queue group, and who began that")
     ]
+
+
+class Owner(Struct):
+    """A scheduler that reaches PostgreSQL, and the apps that it owns."""
+
+    id: str
+    apps: list[str]
+    has_handed_over: list[str]
+    """The apps that it has just given up."""
+    is_leaving: bool

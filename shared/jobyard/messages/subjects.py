@@ -21,12 +21,12 @@ SettingsVerb = Literal[
 
 
 def scheduler(app: str, verb: SchedulerVerb) -> str:
-    """Requests to any one scheduler. Only services may `enqueue` and `command`: their origin is believed."""
+    """Requests to the scheduler. Only services may `enqueue` and `command`: their origin is believed."""
     return f"jobyard.scheduler.{app}.{verb}"
 
 
 def client(app: str, verb: ClientVerb | Literal["*"]) -> str:
-    """Requests to any one scheduler from an app's clients, which speak as the app whatever they claim."""
+    """Requests to the schedulers from an app's clients, which speak as the app whatever they claim."""
     return f"jobyard.scheduler.{app}.client.{verb}"
 
 
@@ -63,6 +63,11 @@ def cannot_write() -> str:
 def replicas(service: str) -> str:
     """From each replica of a shared service to the others of its kind."""
     return f"jobyard.replicas.{service}"
+
+
+def owners() -> str:
+    """From each scheduler to all of them, four times a second."""
+    return "jobyard.owners.all"
 
 
 def ended(app: str) -> str:

@@ -46,8 +46,8 @@ class Catalog:
         self.types: dict[str, Defined[TypeSettings]] = {}
         self.queues: dict[str, Defined[QueueSettings]] = {}
         self.limits: dict[str, Defined[LimitSettings]] = {}
-        self.has_gates = False
-        """Whether any type has a limit, or any type or queue a pause."""
+        self.gates_revision = 0
+        """Rises with each change to more than tasks, since that may change which jobs can start where."""
         self.has_pollers = False
         self.tasks: dict[str, Task] = {}
         self.tasks_by_id: dict[int, Task] = {}
@@ -158,9 +158,7 @@ class Catalog:
                 self.of_kind(row["kind"]).pop(row["name"], None)
             else:
                 self.of_kind(row["kind"])[row["name"]] = self._resolved(self._defined(row))
-        if any(row["kind"] in ("type", "queue") for row in rows):
-            pausable: list[Defined[Any]] = [*self.types.values(), *self.queues.values()]
-            self.has_gates = any(map(_is_gate, pausable))
+        self.gates_revision += any(row["kind"] != "task" for row in rows)
         if types := {row["name"] for row in rows if row["kind"] == "type"}:
             affected.update(task.id for task in self.tasks.values() if task.type in types)
         if self.settings.cycle != cycle:
@@ -229,10 +227,3 @@ class Catalog:
     def _note_problem(self, defined: Defined[Any], error: Invalid) -> None:
         defined.problem = f"its stored settings are invalid: {error}"
         log.warning("%s %s of %s: %s", defined.kind, defined.name, self.app, defined.problem)
-
-
-def _is_gate(defined: Defined[Any]) -> bool:
-    limits = (
-        getattr(defined.settings, name, None) for name in ("concurrency", "tenant_concurrency", "limit")
-    )
-    return defined.pause is not None or any(limit is not None for limit in limits)

@@ -21,7 +21,7 @@ async def catch_up(connection: Connection, catalog: Catalog, stamp: Stamp) -> se
     releases = await sql.other_releases.rows(connection, app=catalog.app, known=list(catalog.releases))
     forgotten = set() if since else catalog.forget_all()
     catalog.releases.update((release, frozenset(types)) for release, types in releases)
-    catalog.stamp = stamp
+    catalog.stamp, catalog.gates_revision = stamp, catalog.gates_revision + bool(releases)
     return forgotten | catalog.apply([dict(row) for row in rows])
 
 

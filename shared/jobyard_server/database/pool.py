@@ -6,6 +6,7 @@ import time
 import zlib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from datetime import timedelta
 from enum import IntEnum
 from typing import Any
 
@@ -28,17 +29,20 @@ from jobyard_server.schema.version import MIGRATIONS, mismatch, schema_version
 
 log = logging.getLogger(__name__)
 
-# Every statement under a lock reaches its rows through an index, whatever the statistics say: a plan made
-# while a table was empty must still suit it with millions of rows. The timeouts end the session of a
-# holder that has frozen.
-_BEGIN_LOCKED = """
-    BEGIN ISOLATION LEVEL READ COMMITTED;
-    SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_hashjoin = off;
-    SET LOCAL enable_mergejoin = off; SET LOCAL enable_material = off; SET LOCAL jit = off;
-    SET LOCAL plan_cache_mode = force_generic_plan;
-    SET LOCAL idle_in_transaction_session_timeout = '5s'; SET LOCAL tcp_user_timeout = '5s';
-    SET LOCAL lock_timeout = '1s';
-"""
+# With these, a statement reaches its rows through an index, whatever the statistics say: a plan made while a
+# table was empty must still suit it with millions of rows.
+_PLANNERS_CHOICES = ("seqscan", "bitmapscan", "hashjoin", "mergejoin", "material")
+_BY_INDEX = (
+    *(f"enable_{each} = off" for each in _PLANNERS_CHOICES),
+    "jit = off",
+    "plan_cache_mode = force_generic_plan",
+)
+# The timeouts end the session of a client that has frozen.
+_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED;" + "".join(
+    f"SET LOCAL {each};"
+    for each in (*_BY_INDEX, "idle_in_transaction_session_timeout = '5s'", "tcp_user_timeout = '5s'")
+)
+_FREE_PLANNER = "".join(f"SET LOCAL enable_{each} = on;" for each in _PLANNERS_CHOICES)
 # It takes the lock only on the right schema. A migration waits for all who have read this table, so no
 # change of an older Jobyard commits after it.
 _IF_SCHEMA_FITS = f"FROM jobyard.migrations HAVING count(*) = {len(MIGRATIONS)}"
@@ -57,7 +61,7 @@ _END_SILENT_HOLDER = """
     SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
     WHERE locktype = 'advisory' AND (classid, objid, objsubid) = ($1, $2, 2) AND granted
         AND datname = current_database() AND usename = session_user
-        AND wait_event_type = 'Client' AND state_change < clock_timestamp() - interval '5 s'
+        AND wait_event_type = 'Client' AND state_change < clock_timestamp() - $3::interval
 """
 
 
@@ -75,23 +79,27 @@ class Lock(IntEnum):
 
 async def also_lock(connection: Connection, lock: Lock, name: str) -> None:
     """Waits for a second lock, within `Database.locked`."""
-    await connection.execute("SELECT pg_advisory_xact_lock($1, $2)", lock, _key_of(name))
+    await connection.execute("SELECT pg_advisory_xact_lock($1, $2)", lock, lock_key(name))
 
 
-def _key_of(name: str) -> int:
+def lock_key(name: str) -> int:
     return zlib.crc32(name.encode()) >> 1
 
 
 class Database:
     """A small pool. asyncpg's own closes idle connections politely, which hangs on a silent link."""
 
-    def __init__(self, url: str, name: str, *, size: int = 10, patience: float | None = 8) -> None:
+    def __init__(
+        self, url: str, name: str, *, size: int = 10, patience: float | None = 8, by_index: bool = False
+    ) -> None:
+        """With `by_index`, sessions keep the settings of `by_index()`, which saves two round trips."""
+        self._is_by_index = by_index
         self._urls, self._name, self._patience = url_for_each_host(url), name, patience
         self._last_url: str | None = None
         self._places = asyncio.Semaphore(size)
         self._idle: list[Connection] = []
         self._in_use: set[Connection] = set()
-        self._begin = _BEGIN_LOCKED
+        self._begin = _BEGIN
         self.health = Health()
         self.pooled = False
         """Whether the latest connection went through a pooler."""
@@ -152,10 +160,24 @@ class Database:
                     connection.terminate()
 
     @asynccontextmanager
-    async def locked(self, lock: Lock, name: str) -> AsyncIterator[Connection]:
-        """A transaction that has waited for the lock. It commits unless the body raises."""
+    async def by_index(self) -> AsyncIterator[Connection]:
+        """For statements that must not depend on statistics. They need not share a transaction."""
         async with self.connection() as connection:
-            taken = await self._take(connection, lock, _key_of(name))
+            is_set_up = self._is_by_index and not self.pooled
+            if not is_set_up:
+                await connection.execute(self._begin)
+            yield connection
+            if not is_set_up:
+                await connection.execute("COMMIT")
+
+    @asynccontextmanager
+    async def locked(self, lock: Lock, name: str, *, is_urgent: bool = False) -> AsyncIterator[Connection]:
+        """A transaction that has waited for the lock. It commits unless the body raises.
+
+        A holder whose client is silent is ended after five seconds or, if this is urgent, within one.
+        """
+        async with self.connection() as connection:
+            taken = await self._take(connection, lock, lock_key(name), is_urgent)
             try:
                 if taken != "SELECT 1":
                     await self._check_schema(connection)
@@ -174,7 +196,7 @@ class Database:
             connection.transaction(isolation="repeatable_read", readonly=True),
         ):
             await connection.execute(
-                "SET LOCAL jit = off; SET LOCAL plan_cache_mode = force_custom_plan;"
+                f"{_FREE_PLANNER} SET LOCAL jit = off; SET LOCAL plan_cache_mode = force_custom_plan;"
                 " SET LOCAL work_mem = '32MB'"
             )
             yield connection
@@ -190,16 +212,18 @@ class Database:
         for connection in self._in_use:
             connection.terminate()
 
-    async def _take(self, connection: Connection, lock: Lock, key: int) -> str:
-        """Waits a second at a time, so that no session goes on waiting for a client that has given up."""
-        began = time.monotonic()
+    async def _take(self, connection: Connection, lock: Lock, key: int, is_urgent: bool) -> str:
+        """Waits a little at a time, so that no session goes on waiting for a client that has given up."""
+        began, wait, silence = time.monotonic(), "250ms" if is_urgent else "1s", 0.5 if is_urgent else 5
         take = f"pg_advisory_xact_lock({lock:d}, {key}), set_config('lock_timeout', '0', true)"
         while True:
             try:
-                return await connection.execute(f"{self._begin} SELECT {take} {_IF_SCHEMA_FITS}")
+                return await connection.execute(
+                    f"{self._begin} SET LOCAL lock_timeout = '{wait}'; SELECT {take} {_IF_SCHEMA_FITS}"
+                )
             except asyncpg.LockNotAvailableError:
                 await connection.execute("ROLLBACK")
-                await connection.execute(_END_SILENT_HOLDER, lock, key)
+                await connection.execute(_END_SILENT_HOLDER, lock, key, timedelta(seconds=silence))
             if self._patience and time.monotonic() - began > self._patience:
                 raise TimeoutError
 
@@ -234,7 +258,11 @@ class Database:
 
     async def _prepare(self, connection: Connection) -> None:
         if await connection.fetchval("SHOW synchronous_commit") == "off":
-            self._begin = f"{_BEGIN_LOCKED} SET LOCAL synchronous_commit = on;"
+            self._begin = f"{_BEGIN} SET LOCAL synchronous_commit = on;"
+        if self._is_by_index and not self.pooled:
+            # Outside a transaction too, a turn must be durable, and see the present once it has its lock.
+            settings = self._begin.partition(";")[2].replace("SET LOCAL", "SET")
+            await connection.execute(f"{settings} SET default_transaction_isolation = 'read committed'")
         # json passes through as bytes; jsonb holds Jobyard's own small documents.
         await connection.set_type_codec(
             "json", schema="pg_catalog", encoder=bytes, decoder=bytes, format="binary"

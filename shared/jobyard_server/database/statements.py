@@ -20,12 +20,13 @@ _ITEMS = re.compile(r"\bITEMS\((.*?)\)", re.DOTALL)
 _NUMBERS = re.compile(r"\$([a-z_]+)::(?:bigint|integer|smallint)\[\]")
 # But not those that rows are compared with: PostgreSQL would parse the text again for each row that it scans.
 _COMPARED = re.compile(r"\b(?:ANY|ALL) \(\$([a-z_]+)")
+_GIVES_ROWS = re.compile(r"\A(--.*\n)*SELECT|\nRETURNING ")
 
 
 class Statement:
     def __init__(self, source: str) -> None:
         self.source, self._expanded = source, _ITEMS.sub(_table_of, source)
-        self._columns = [each.split()[0] for items in _ITEMS.findall(source) for each in items.split(",")]
+        self.columns = [each.split()[0] for items in _ITEMS.findall(source) for each in items.split(",")]
         self._numbers = set(_NUMBERS.findall(self._expanded)) - set(_COMPARED.findall(source))
         self.names = list(dict.fromkeys(_PARAMETER.findall(self._expanded)))
         self.sql = self.numbered_from(0)
@@ -61,7 +62,7 @@ class Statement:
     def arguments(self, values: dict[str, Any], items: Sequence[object] = ()) -> list[object]:
         """A column of ITEMS is that attribute of the items, unless `values` has it."""
         values = dict(values)
-        for number, name in enumerate(self._columns):
+        for number, name in enumerate(self.columns):
             column = values[name] if name in values else list(map(attrgetter(name), items))
             is_uniform = number > 0 and _is_uniform(column)
             values[name], values[f"{name}_of_all"] = (None, column[0]) if is_uniform else (column, None)
@@ -86,7 +87,7 @@ def _table_of(items: re.Match[str]) -> str:
 class Writes:
     """Statements that go to PostgreSQL as one, which saves a round trip for each.
 
-    None sees what another writes. Those with RETURNING run first, in their order. They have the same columns,
+    None sees what another writes. Those that give rows run first, in their order. They have the same columns,
     and only the rows in which none is null come back.
     """
 
@@ -97,6 +98,14 @@ class Writes:
     def add(self, statement: Statement, items: Sequence[object] = (), /, **values: object) -> None:
         self._statements.append(statement)
         self._arguments += statement.arguments(values, items)
+
+    def add_any(self, statement: Statement, items: Sequence[object], /, **values: object) -> None:
+        """Unless there are no items."""
+        if items:
+            self.add(statement, items, **values)
+
+    def __len__(self) -> int:
+        return len(self._statements)
 
     async def run(self, connection: Connection) -> list[Record]:
         return (
@@ -110,7 +119,9 @@ def _joined(*statements: Statement) -> str:
     for number, statement in enumerate(statements):
         parts.append(f"part_{number} AS (\n{statement.numbered_from(offset)}\n)")
         offset += len(statement.names)
-    results = [f"TABLE part_{number}" for number, each in enumerate(statements) if "\nRETURNING " in each.sql]
+    results = [
+        f"TABLE part_{number}" for number, each in enumerate(statements) if _GIVES_ROWS.search(each.sql)
+    ]
     rows = (
         f"SELECT * FROM ({' UNION ALL '.join(results)}) result WHERE result IS NOT NULL"
         if results

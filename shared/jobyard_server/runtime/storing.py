@@ -12,8 +12,10 @@ from jobyard_server.runtime.process import Service
 
 
 class StoringService(Service, ABC):
-    def __init__(self, database_url: str, nats_url: str, patience: float = 8) -> None:
-        self.database = Database(database_url, f"jobyard {self.name}", patience=patience)
+    def __init__(
+        self, database_url: str, nats_url: str, patience: float = 8, *, by_index: bool = False
+    ) -> None:
+        self.database = Database(database_url, f"jobyard {self.name}", patience=patience, by_index=by_index)
         self._nats_url = nats_url
         self._bus: Bus | None = None
 

@@ -1,5 +1,5 @@
 """On a scheduler's PYTHONPATH, this makes it take a report for any attempt of a job as the current one's."""
 
-from jobyard_scheduler.rules.board import Board
+from jobyard_scheduler.engine.state import AppState
 
-Board.attempt = lambda board, job_id, token: board.leased.get(job_id)
+AppState.attempt = lambda state, job_id, token: state.leased.get(job_id)

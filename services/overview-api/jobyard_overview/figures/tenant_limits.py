@@ -32,13 +32,13 @@ def _limits(situation: Situation, tenant: str, jobs: Record) -> Iterator[tuple[s
     catalog, type, queue = situation.catalogs[jobs["app"]], jobs["type"], jobs["queue"]
     gates, is_paused = situation.gates.get(catalog.app), False
     if gates and type in catalog.types:
-        settings, passage = catalog.types[type].settings, gates.for_tenant(type, queue, tenant)
+        settings, passage = catalog.types[type].settings, gates.passage(type, queue, tenant)
         reason = None if passage.room else passage.reason
         if is_paused := reason == "paused":
             paused = f"Its queue {queue}" if gates.pause(type, None).room else "The type"
             yield "paused", f"{paused} is paused", jobs["waiting"]
         at_limit = jobs["due"] if reason == "concurrency_limit" else 0
-        is_own = settings.tenant_concurrency == 0 or gates.for_all(type, queue).room > 0
+        is_own = settings.tenant_concurrency == 0 or gates.passage(type, queue, None).room > 0
         if (most := settings.concurrency) is not None:
             yield "concurrency", f"{counted(most, 'job')} at once, of all tenants", 0 if is_own else at_limit
         if (most := settings.tenant_concurrency) is not None:

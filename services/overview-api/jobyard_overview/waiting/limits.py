@@ -10,7 +10,7 @@ from asyncpg import Record
 from jobyard_overview.waiting.crowds import Crowd, Facts, Outlook, count_visible, seconds_until
 from jobyard_overview.waiting.openings import Flow, places_free_at, time_of_room
 from jobyard_overview.waiting.workload import Workload
-from jobyard_server.gates import rate_of
+from jobyard_server.limits.kinds import Gate, rate_of
 from jobyard_server.situation import Situation
 
 # In jobs a second. Not infinity, which is multiplied by times that may be zero.
@@ -37,7 +37,7 @@ class Limits:
         if not (gates := self._situation.gates.get(self._catalog.app)):
             return inf, _UNLIMITED
         settings, seconds = self._catalog.types[type].settings, self._workload.seconds(type)
-        for_all = gates.for_all(type, None)
+        for_all = gates.passage(type, None, None)
         at_once, rates = inf if for_all.reason == "paused" else for_all.room, [_UNLIMITED]
         if settings.concurrency is not None:
             rates.append(settings.concurrency / seconds)
@@ -102,7 +102,8 @@ class Limits:
         if not rate.starts:
             return Outlook(inf, count_visible(sharing))
         tenant = (job["tenant"] or "") if per_tenant else None
-        passage = self._situation.starts[job["app"]].passage(limit, tenant, rate, self._situation.now)
+        gate = Gate(("rate", limit, tenant), "rate_limit", rate.starts, rate.period)
+        passage = self._situation.gates[job["app"]].through(gate)
         beyond, period = round(sum(each.jobs for each in sharing)) - passage.room, rate.period.total_seconds()
         opens = seconds_until(passage.until, self._situation.now)
         seconds = (period if isinf(opens) else opens) + beyond // rate.starts * period if beyond >= 0 else 0

@@ -68,6 +68,8 @@ class Line:
         """
         catalogs, closed = self.situation.catalogs, []
         for app, gates in self.situation.gates.items():
-            closed += [f"{app}.{type}" for type in catalogs[app].types if not gates.for_all(type, None).room]
+            closed += [
+                f"{app}.{type}" for type in catalogs[app].types if not gates.passage(type, None, None).room
+            ]
             closed += [f"{app}..{queue}" for queue in catalogs[app].queues if not gates.pause("", queue).room]
         return {"fair": [app for app, each in catalogs.items() if each.settings.fair], "closed": closed}

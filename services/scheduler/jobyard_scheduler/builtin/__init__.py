@@ -1,1 +1,0 @@
-"""Jobyard's own tasks, and the small server in each scheduler that runs them."""

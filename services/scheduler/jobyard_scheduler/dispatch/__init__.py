@@ -1,0 +1,1 @@
+"""Which job starts next, on which server, and what happens when that server is lost."""

@@ -1,0 +1,102 @@
+"""What servers say in their offers, and what follows when one is gone or a lease has not reached it."""
+
+from datetime import timedelta
+
+from jobyard.messages.leases import Offer
+from jobyard_scheduler.engine.effects import change, change_through
+from jobyard_scheduler.engine.pending import Request, RollCall
+from jobyard_scheduler.engine.state import AppState, LatestOffer
+from jobyard_scheduler.engine.turn import Turn
+from jobyard_scheduler.jobs.outcomes import after_outcome, after_report
+from jobyard_scheduler.jobs.phases import Lost
+from jobyard_scheduler.jobs.transitions import interrupted, stop_of, taken_back
+
+# A live server renews its offer every second.
+OFFERS_LAPSE_AFTER = timedelta(seconds=3)
+_REMEMBERED_FOR = timedelta(minutes=1)
+
+
+async def hear_servers(turn: Turn) -> None:
+    state, work = turn.state, turn.work
+    for server_id, sequence in work.undelivered:
+        for job in list(state.by_server.get(server_id, {}).values()):
+            if job.lease and job.lease.offer == sequence and not isinstance(job.phase, Lost):
+                change(turn, job, taken_back(job, turn))
+    for request in work.offers:
+        _hear(turn, request)
+    if work.roll_call:
+        _recover(turn, work.roll_call)
+    for server_id in list(state.open_offers):
+        if turn.now - state.latest_offers[server_id].at >= OFFERS_LAPSE_AFTER:
+            del state.open_offers[server_id]
+    if not state.tidied_at or turn.now - state.tidied_at > _REMEMBERED_FOR:
+        state.tidied_at, latest = turn.now, state.latest_offers.items()
+        state.latest_offers = {
+            server_id: each
+            for server_id, each in latest
+            if turn.now - each.at < _REMEMBERED_FOR
+            or server_id in state.by_server
+            or server_id in state.open_offers
+        }
+        state.gates.forget_old_starts()
+
+
+def _hear(turn: Turn, request: Request[Offer]) -> None:
+    """Tokens make it safe to record even an outdated offer's reports. Only the newest gets jobs, once."""
+    state, offer, server = turn.state, request.message, request.message.server
+    turn.assignments[server.id] = offer.sequence, server, []
+    for report in offer.reports:
+        if job := state.attempt(report.job_id, report.token):
+            reported, lines = after_report(job, report, turn.now)
+            change(turn, job, reported)
+            turn.log_lines += lines
+    for outcome in offer.outcomes:
+        if job := state.attempt(outcome.job_id, outcome.token):
+            change_through(
+                turn, job, after_outcome(job, outcome, turn, server.release, state.random.random())
+            )
+    latest = state.latest_offers.get(server.id)
+    if not latest or latest.sequence < offer.sequence:
+        state.latest_offers[server.id] = LatestOffer(offer.sequence, turn.now)
+        state.open_offers.pop(server.id, None)
+        if not server.draining:
+            state.open_offers[server.id] = request
+        _reconcile(turn, offer)
+
+
+def _reconcile(turn: Turn, offer: Offer) -> None:
+    """Settles what the server holds with what it should hold."""
+    unwanted = set(offer.held)
+    for job in list(turn.state.by_server.get(offer.server.id, {}).values()):
+        assert job.lease
+        if job.lease.token in unwanted:
+            if not stop_of(job):
+                unwanted.remove(job.lease.token)
+        elif not isinstance(job.phase, Lost):
+            # The lease was lost on its way, or crossed this offer.
+            change(turn, job, taken_back(job, turn))
+    turn.stops[offer.server.id] += unwanted
+
+
+def concerns(roll: RollCall, state: AppState) -> bool:
+    """Whether the app needs a turn for this."""
+    return any(
+        server_id in state.open_offers
+        or any(job.state != "waiting" for job in state.by_server[server_id].values())
+        for server_id in {*state.by_server, *state.open_offers}
+        if roll.gone_before(server_id)
+    )
+
+
+def _recover(turn: Turn, roll: RollCall) -> None:
+    state = turn.state
+    for server_id in sorted({*state.by_server, *state.open_offers}):
+        if not (before := roll.gone_before(server_id)):
+            continue
+        if server_id in state.open_offers and state.latest_offers[server_id].at < before:
+            del state.open_offers[server_id]
+        for job in list(state.by_server.get(server_id, {}).values()):
+            if job.started_at and job.started_at < before:
+                change_through(
+                    turn, job, interrupted(job, turn, lost=roll.states.get(server_id) != "stopped")
+                )

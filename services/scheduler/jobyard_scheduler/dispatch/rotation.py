@@ -1,0 +1,147 @@
+"""Buckets of ready jobs, and the order in which they are served."""
+
+import heapq
+from collections import deque
+from collections.abc import Hashable, Iterator
+from functools import lru_cache
+from itertools import count, islice
+from typing import Any, NamedTuple
+
+from jobyard_scheduler.jobs.job import Job, Position
+from jobyard_scheduler.jobs.phases import Ready
+
+_serials = count()
+
+
+class Group(NamedTuple):
+    """What decides whether a server may take a job."""
+
+    type: str
+    slots: int
+    newest_only: bool
+
+
+Refusers = frozenset[Hashable]
+"""The kinds of server that are known not to take a group's jobs."""
+
+
+class BucketKey(NamedTuple):
+    """The columns of the index `live_jobs_line`. No queue and no tenant are empty text."""
+
+    type: str
+    queue: str
+    slots: int
+    priority: int
+    newest_only: bool
+    tenant: str
+
+
+# Finding one again takes a fifth of the time of making it.
+_bucket_key = lru_cache(10_000)(BucketKey)
+
+
+def bucket_key_of(job: Job) -> BucketKey:
+    return _bucket_key(job.type, job.queue or "", job.slots, job.priority, job.newest_only, job.tenant or "")
+
+
+def position_of(job: Job) -> Position:
+    assert isinstance(job.phase, Ready)
+    return job.phase.due_at, job.id
+
+
+class Bucket:
+    """Ready jobs that start strictly in order of position. Only its first few are in memory."""
+
+    __slots__ = ("came_from", "entry", "group", "jobs", "key", "rest", "served")
+
+    def __init__(self, key: BucketKey, rest: Position | None) -> None:
+        self.key, self.group = key, Group(key.type, key.slots, key.newest_only)
+        self.jobs: deque[Job] = deque()
+        self.rest = rest
+        """None of its other jobs is before this position. None if it has no others."""
+        self.entry: Entry | None = None
+        """Its entry in the one heap that it waits in. Any other entry for it is outdated."""
+        self.served = 0
+        self.came_from: Rotation | None = None
+        """The buckets that wait at a gate, of which it has been let out first."""
+
+    @property
+    def head(self) -> Position | None:
+        return position_of(self.jobs[0]) if self.jobs else self.rest
+
+    def new_entry(self) -> "Entry":
+        assert self.head
+        self.entry = self.head, next(_serials), self
+        return self.entry
+
+
+Entry = tuple[Position, int, Bucket]
+Rank = tuple[int, int, Position, str]
+"""Lowest first: a priority, when the tenant was last served, its first job's position, and the tenant."""
+
+
+class Rotation:
+    """Buckets by priority, then by the tenant served longest ago, then by position.
+
+    Each tenant has a heap of its own at each priority, so serving it moves one entry, however many types it
+    has. An entry may rank too high, and is put right when it comes to the top.
+    """
+
+    def __init__(self, refusers: Refusers, served: dict[str, int], *, fair: bool) -> None:
+        self.refusers, self.served, self._fair = refusers, served, fair
+        self.has_one_out = False
+        self._heaps: dict[tuple[int, str], list[Entry]] = {}
+        self._ranks: dict[tuple[int, str], Rank] = {}
+        self._top: list[Rank] = []
+
+    def __len__(self) -> int:
+        """How many tenants it may have buckets of, counting each priority."""
+        return len(self._heaps)
+
+    def add(self, bucket: Bucket) -> None:
+        party, entry = (bucket.key.priority, bucket.key.tenant if self._fair else ""), bucket.new_entry()
+        heapq.heappush(self._heaps.setdefault(party, []), entry)
+        if party not in self._ranks or entry[0] < self._ranks[party][2]:
+            heapq.heappush(self._top, self._rank(party, entry[0]))
+
+    def first(self) -> tuple[Rank, Entry] | None:
+        while self._top:
+            priority, served, position, tenant = rank = self._top[0]
+            if self._ranks.get(party := (priority, tenant)) is not rank:
+                heapq.heappop(self._top)
+                continue
+            heap = self._heaps[party]
+            while heap and heap[0][2].entry is not heap[0]:
+                heapq.heappop(heap)
+            if not heap:
+                del self._heaps[party], self._ranks[party]
+            elif served == self.served.get(tenant, 0) and position == heap[0][0]:
+                return rank, heap[0]
+            else:
+                heapq.heapreplace(self._top, self._rank(party, heap[0][0]))
+        return None
+
+    def has_only(self, bucket: Bucket) -> bool:
+        return len(self._heaps) == 1 and next(iter(self._heaps.values())) == [bucket.entry]
+
+    def likely_next(self, jobs: int) -> Iterator[Bucket]:
+        """The buckets that so many jobs will probably come from."""
+        first: Iterator[Rank] = islice(_in_order(self._top), jobs)
+        ranks = [rank for rank in first if self._ranks.get((rank[0], rank[3])) is rank]
+        for priority, _, _, tenant in ranks:
+            entries = islice(_in_order(self._heaps[priority, tenant]), jobs // len(ranks))
+            yield from (entry[2] for entry in entries if entry[2].entry is entry)
+
+    def _rank(self, party: tuple[int, str], position: Position) -> Rank:
+        rank = self._ranks[party] = party[0], self.served.get(party[1], 0), position, party[1]
+        return rank
+
+
+def _in_order(heap: list[Any]) -> Iterator[Any]:
+    """A heap's entries from the lowest, without changing it or looking at more than are taken."""
+    frontier = [(heap[0], 0)] if heap else []
+    while frontier:
+        entry, index = heapq.heappop(frontier)
+        yield entry
+        for child in range(2 * index + 1, min(2 * index + 3, len(heap))):
+            heapq.heappush(frontier, (heap[child], child))

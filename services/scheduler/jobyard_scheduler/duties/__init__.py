@@ -1,1 +1,0 @@
-"""What a scheduler does unasked: one loop a file."""

@@ -1,0 +1,165 @@
+"""Carries out commands. Each is done once, however often it is sent, and goes into the audit log."""
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from jobyard.errors import NotFound, Outdated, Refused
+from jobyard.messages.commands import (
+    AbortOverdue,
+    Act,
+    ActInBulk,
+    AnyCommand,
+    Command,
+    RunTask,
+    SetLaneRate,
+    Sync,
+    TaskCommand,
+    lane_revision,
+)
+from jobyard.messages.jobs import Accepted
+from jobyard.names import counted, unknown
+from jobyard_scheduler.engine.effects import change
+from jobyard_scheduler.engine.pending import MOST_JOBS
+from jobyard_scheduler.engine.turn import Turn
+from jobyard_scheduler.jobs import arguments, rows
+from jobyard_scheduler.jobs.acting import NotYet, act_in_bulk, act_on
+from jobyard_scheduler.jobs.actions import check_allowed, check_unchanged
+from jobyard_scheduler.jobs.job import Job, Lane
+from jobyard_scheduler.jobs.new_jobs import as_run, make_job
+from jobyard_scheduler.jobs.phases import Finished
+from jobyard_scheduler.jobs.transitions import stop_of, stopped
+from jobyard_scheduler.lanes.settling import own_rate, set_rate
+from jobyard_scheduler.tasks import rules as tasks
+from jobyard_scheduler.tasks.runs import begin_run
+from jobyard_server import receipts
+from jobyard_server.audited import Audited
+
+
+async def apply_commands(turn: Turn, settle: Callable[[Turn], Awaitable[None]]) -> None:
+    """Each command finds the jobs as the one before has left them, with all that follows from that."""
+    if not (requests := turn.work.commands):
+        return
+    keys = [(request.message.origin.caller, request.message.key) for request in requests]
+    answers = await receipts.accepted(await turn.connection(), turn.app, keys)
+    for request, key in zip(requests, keys, strict=True):
+        try:
+            if key not in answers:
+                answers[key] = await _carry_out(turn, request.message)
+                if not isinstance(request.message, Sync):
+                    turn.receipts[key] = answers[key]
+                await settle(turn)
+            turn.answers.append((request.reply_to, answers[key]))
+        except NotYet:
+            turn.deferred.commands.append(request)
+        except Refused as refusal:
+            if isinstance(refusal, NotFound) and turn.state.inbox.ids:
+                turn.deferred.commands.append(request)
+            else:
+                turn.answers.append((request.reply_to, refusal))
+
+
+async def _carry_out(turn: Turn, command: AnyCommand) -> Accepted:
+    match command:
+        case Act():
+            return await _on_job(turn, command)
+        case ActInBulk():
+            return await _in_bulk(turn, command)
+        case TaskCommand():
+            return await _on_task(turn, command)
+        case SetLaneRate():
+            await _set_lane_rate(turn, command)
+        case AbortOverdue():
+            found = await rows.sql.overdue.rows(
+                await turn.connection(), app=turn.app, now=turn.now, most=MOST_JOBS
+            )
+            overdue = [
+                job
+                for job in await turn.load(row["id"] for row in found)
+                if not isinstance(job.phase, Finished)
+            ]
+            return Accepted([change(turn, job, stopped(job, turn, "deadline")).id for job in overdue], [])
+    return Accepted([], [])
+
+
+async def _on_job(turn: Turn, command: Act) -> Accepted:
+    if not (found := await turn.load([command.job_id])):
+        raise NotFound(f"app {turn.app} has no job {command.job_id}")
+    check_unchanged(found[0], command)
+    details = dict[str, object](_note(command))
+    if command.verb == "set_args":
+        check_allowed(found[0], "set_args" if command.priority is None else "set_priority", turn.catalog)
+        details["changed_args"] = await arguments.correct(turn, found[0], command)
+    job = await act_on(turn, found[0], command)
+    after = _audited_facts(job) | ({"notify": command.notice.to} if command.notice else {}) | details
+    _audit(turn, command, command.verb, "job", str(job.id), _audited_facts(found[0]), after, job.tenant)
+    return Accepted([job.id], [])
+
+
+async def _in_bulk(turn: Turn, command: ActInBulk) -> Accepted:
+    """Each tenant's jobs get an audit record of their own, which that tenant's admins can read."""
+    done, by_tenant = await act_in_bulk(turn, command), defaultdict(list)
+    for job in done:
+        by_tenant[job.tenant].append(job.id)
+    for tenant, ids in by_tenant.items():
+        after = {"jobs": ids, **_note(command)}
+        _audit(turn, command, f"bulk_{command.verb}", "job", counted(len(ids), "job"), None, after, tenant)
+    return Accepted([job.id for job in done], [])
+
+
+async def _on_task(turn: Turn, command: TaskCommand) -> Accepted:
+    if not (task := turn.catalog.tasks.get(command.name)):
+        raise NotFound(unknown("task", command.name, turn.catalog.tasks))
+    state = tasks.state_of(turn, task)
+    if not isinstance(command, RunTask):
+        before = {"state": "suspended" if state.suspended else "paused"}
+        tasks.resume(turn, task)
+        _audit(turn, command, "resume_task", "task", task.name, before, {"state": "active"}, task.tenant)
+        return Accepted([], [])
+    tasks.check_run_now(turn, task, command.origin)
+    if state.run_id:
+        return Accepted([state.run_id], [0])
+    [job_id] = await rows.sql.new_ids.value(turn.early_connection, count=1)
+    begin_run(turn, task, make_job(turn, as_run(turn, task), command.origin, job_id, task))
+    _audit(turn, command, "run_now", "task", task.name, None, {"job": job_id}, task.tenant)
+    return Accepted([job_id], [])
+
+
+async def _set_lane_rate(turn: Turn, command: SetLaneRate) -> None:
+    turn.catalog.queue(command.queue)
+    lane = Lane(command.queue, command.tenant or "", command.lane)
+    was = await own_rate(turn, lane)
+    if command.revision not in (None, lane_revision(was)):
+        now = "that of its queue" if was is None else f"{was:,} an hour"
+        raise Outdated(f"the lane's rate limit has meanwhile been changed to {now}")
+    set_rate(turn, lane, command.rate_limit)
+    named = {"key": lane.key} | ({"tenant": lane.tenant} if lane.tenant else {})
+    before, after = (named | {"rate_limit": rate} for rate in (was, command.rate_limit))
+    _audit(turn, command, "set_lane_rate", "queue", command.queue, before, after, command.tenant)
+
+
+def _note(command: Act | ActInBulk) -> dict[str, str]:
+    """The job itself keeps none from a second cancel, or from a skip that only frees its lane."""
+    return {"note": command.note} if command.note else {}
+
+
+def _audited_facts(job: Job) -> dict[str, Any]:
+    facts = {"state": job.state, "reason": job.reason, "priority": job.priority, "stop": stop_of(job)}
+    facts["removed"] = job.phase.removed if isinstance(job.phase, Finished) else None
+    return {name: value for name, value in facts.items() if value is not None}
+
+
+def _audit(
+    turn: Turn,
+    command: Command,
+    action: str,
+    kind: str,
+    name: str,
+    before: Any,
+    after: Any,
+    tenant: str | None = None,
+) -> None:
+    what = {"action": action, "kind": kind, "name": name}
+    turn.audit.append(
+        Audited(by=command.origin.started_by, app=turn.app, tenant=tenant, before=before, after=after, **what)
+    )

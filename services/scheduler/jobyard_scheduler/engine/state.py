@@ -1,0 +1,90 @@
+"""What the owner of an app keeps in memory from one turn to the next."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
+from random import Random
+from typing import NamedTuple
+
+from jobyard.messages.leases import Offer
+from jobyard_scheduler.dispatch.ready import ReadyIndex
+from jobyard_scheduler.engine.pending import Request
+from jobyard_scheduler.engine.timetable import Timetable
+from jobyard_scheduler.jobs.inbox import InboxCursor
+from jobyard_scheduler.jobs.job import Job, Lane
+from jobyard_scheduler.jobs.phases import Leased
+from jobyard_scheduler.tasks.state import TaskState
+from jobyard_server.catalog.catalog import Catalog
+from jobyard_server.limits.gates import Gates
+
+
+class LatestOffer(NamedTuple):
+    sequence: int
+    at: datetime
+
+
+@dataclass
+class AppState:
+    """A turn changes this before it commits, so after a failure it is loaded anew from the tables."""
+
+    catalog: Catalog
+    epoch: int
+    gates: Gates
+    ready: ReadyIndex
+    random: Random = field(default_factory=Random)
+    leased: dict[int, Job] = field(default_factory=dict)
+    by_server: defaultdict[str, dict[int, Job]] = field(default_factory=lambda: defaultdict(dict))
+    """Both hold the jobs that have a lease."""
+    tasks: dict[int, TaskState] = field(default_factory=dict)
+    alarms: Timetable[int] = field(default_factory=Timetable)
+    """When each task needs a look."""
+    unsettled: set[int] = field(default_factory=set)
+    """Jobs that have more dependents to tell of their new state than one turn could."""
+    inbox: InboxCursor = field(default_factory=InboxCursor)
+    lane_positions: range = range(0)
+    """Those that it may give out, which are above all earlier ones."""
+
+    # Work that is spread over several turns, and begins again with each owner.
+    tasks_to_review: set[int] = field(default_factory=set)
+    queue_rates: dict[str, int | None] = field(default_factory=dict)
+    lanes_to_review: dict[str, Lane] = field(default_factory=dict)
+    """For each queue whose rate limit has changed, the lane from which to go on."""
+
+    # What servers say again within a second.
+    latest_offers: dict[str, LatestOffer] = field(default_factory=dict)
+    open_offers: dict[str, Request[Offer]] = field(default_factory=dict)
+    """Those that have got no jobs yet, oldest first."""
+    left_to_others: tuple[int, datetime] | None = None
+    """A large job that a server did not claim because another has the slots, and since when."""
+    tidied_at: datetime | None = None
+
+    def attempt(self, job_id: int, token: int) -> Job | None:
+        """The job, unless the token is outdated."""
+        job = self.leased.get(job_id)
+        return job if job and job.phase.lease and job.phase.lease.token == token else None
+
+    def hold(self, job: Job, server_id: str) -> None:
+        self.leased[job.id] = self.by_server[server_id][job.id] = job
+        if self.gates.exist:
+            self._count(job, 1)
+
+    def release(self, job: Job, server_id: str) -> None:
+        del self.leased[job.id], self.by_server[server_id][job.id]
+        if not self.by_server[server_id]:
+            del self.by_server[server_id]
+        if self.gates.exist:
+            self._count(job, -1)
+
+    def reset_gates(self) -> None:
+        self.gates.reset()
+        self.ready.reset(fair=self.catalog.settings.fair)
+        for job in self.leased.values() if self.gates.exist else ():
+            self._count(job, 1)
+
+    def _count(self, job: Job, change: int) -> None:
+        has_begun = not isinstance(job.phase, Leased)
+        keys = self.gates.add_running(
+            job.type, job.queue or "", job.tenant or "", change, has_begun=has_begun
+        )
+        if change < 0:
+            self.ready.open(keys)

@@ -1,0 +1,112 @@
+"""What people can do to a job."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from jobyard.errors import Conflict
+from jobyard.messages.codec import as_dict
+from jobyard.messages.commands import Act, Notice, Verb, expected_state
+from jobyard.messages.fields import name_in
+from jobyard_scheduler.dependencies.rules import COMES_BACK_LATER
+from jobyard_scheduler.jobs.job import Job
+from jobyard_scheduler.jobs.phases import ON_A_SERVER, EndedAttempt, Finished, Lost
+from jobyard_scheduler.jobs.transitions import Moment, ended, stop_of, stopped, waiting, with_ending
+from jobyard_scheduler.mail import emails
+from jobyard_server.catalog.catalog import Catalog
+
+_STATE_WORDS = {"unknown": "held because its server was lost", "timed_out": "timed out"}
+
+
+def allowed_actions(job: Job, catalog: Catalog) -> list[Verb]:
+    if isinstance(job.phase, Lost):
+        return ["retry", "cancel", "skip", "delete"]
+    if isinstance(job.phase, ON_A_SERVER):
+        cancelable = (
+            catalog.tasks_by_id.get(job.task_id or 0) or catalog.types[job.type]
+        ).settings.cancelable
+        return ["cancel", "delete"] if cancelable else ["delete"]
+    if not isinstance(job.phase, Finished):
+        return [
+            "cancel",
+            "skip",
+            "delete",
+            "resume" if job.paused else "pause",
+            "set_priority",
+            "set_args",
+            "start",
+        ]
+    if job.state == "completed":
+        return []
+    removals: list[Verb] = ["skip", "delete"] if job.lane_role else []
+    return ["retry", *removals, "set_args"] if job.state in ("failed", "timed_out") else ["retry", *removals]
+
+
+def check_unchanged(job: Job, act: Act) -> None:
+    """Refuses an action whose sender saw the job otherwise than it is now."""
+    state = expected_state(job.state, job.reason)
+    if act.if_state not in (None, state):
+        now, expected = (_STATE_WORDS.get(each or "", each) for each in (state, act.if_state))
+        raise Conflict(f"job {job.id} is now {now}, and no longer {expected}, so nothing was done")
+    if act.if_priority not in (None, job.priority):
+        raise Conflict(f"the priority of job {job.id} has meanwhile been changed to {job.priority}")
+
+
+def waits_for_a_time(job: Job, at: Moment) -> bool:
+    return job.run_at is not None and job.run_at > at.now
+
+
+def check_allowed(job: Job, verb: Verb, catalog: Catalog) -> None:
+    if verb not in (allowed := allowed_actions(job, catalog)):
+        because = " and its type is not cancelable" if (verb, job.state) == ("cancel", "running") else ""
+        raise Conflict(
+            f"cannot {verb.replace('_', ' ')}: job {job.id} is {job.state}{because}."
+            f" Allowed now: {', '.join(allowed) or 'nothing'}"
+        )
+    if verb == "retry" and job.lane_role and job.reason == "dependency" and job.unmet and not job.broken:
+        raise Conflict(f"cannot retry job {job.id}: {COMES_BACK_LATER}")
+
+
+def after_action(job: Job, act: Act, at: Moment) -> Job:
+    """For any action that is allowed, except a retry."""
+    match act.verb:
+        case "cancel":
+            job = replace(job, cancel=job.cancel or _who_canceled(job, act, at))
+            if act.notice and stop_of(job) in (None, "canceled"):
+                job = _with_email(job, act.notice, at)
+            return stopped(job, at, "canceled")
+        case "skip" | "delete" if isinstance(job.phase, Finished):
+            # It keeps its state, and only leaves its lane.
+            return with_ending(replace(job, lane_role=None), removed=act.verb)
+        case "skip":
+            return ended(job, at, "skipped", "manual", error=act.note)
+        case "delete":
+            deleted = ended(job, at, "canceled", "deleted", cancel=job.cancel or _who_canceled(job, act, at))
+            if not isinstance(job.phase, ON_A_SERVER):
+                return deleted
+            # It keeps its lease, so that its server is not told to stop it.
+            return with_ending(replace(deleted, ended_attempt=EndedAttempt("deleted")), lease=job.lease)
+        case "pause" | "resume":
+            return waiting(job, at.now, paused=act.verb == "pause")
+        case "start":
+            return waiting(job, at.now, run_at=at.now) if waits_for_a_time(job, at) else job
+        case "set_args" if act.args:
+            job = replace(job, args_bytes=len(act.args))
+    return job if act.priority is None else replace(job, priority=act.priority)
+
+
+def _who_canceled(job: Job, act: Act, at: Moment) -> dict[str, Any]:
+    ran = (at.now - job.started_at).total_seconds() if job.state == "running" and job.started_at else None
+    when = at.now.isoformat().replace("+00:00", "Z")
+    return {"by": name_in(act.origin.started_by), "at": when, "run_seconds": ran, "note": act.note}
+
+
+def _with_email(job: Job, notice: Notice, at: Moment) -> Job:
+    """The email stays with the job until that has stopped, because a running one may yet complete."""
+    assert job.cancel
+    if emails.STORED_AS in job.cancel:
+        return job
+    cancel = job.cancel | {"notified": len(notice.to), "no_address": notice.no_address}
+    if notice.to:
+        cancel[emails.STORED_AS] = as_dict(emails.of_cancel(at.catalog.app, job, notice))
+    return replace(job, cancel=cancel)

@@ -1,0 +1,156 @@
+"""Makes jobs of what callers sent: first what is in the inbox, and then what came over NATS."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
+
+from msgspec.structs import replace
+
+from jobyard.errors import Conflict, Forbidden, Invalid, Refused
+from jobyard.messages.jobs import Accepted, Enqueue, NewJob, Origin, check_refs, in_entry
+from jobyard_scheduler.dependencies.following import depend
+from jobyard_scheduler.engine.effects import change
+from jobyard_scheduler.engine.turn import Turn
+from jobyard_scheduler.jobs.inbox import InboxEntry
+from jobyard_scheduler.jobs.job import Job, unique_key_of
+from jobyard_scheduler.jobs.keys import SentKey, keys_of_job, sent_key
+from jobyard_scheduler.jobs.new_jobs import as_run, make_job
+from jobyard_scheduler.jobs.retrying import in_its_lane
+from jobyard_scheduler.jobs.transitions import ended, with_ending
+from jobyard_scheduler.tasks import rules as tasks
+from jobyard_scheduler.tasks.runs import begin_run
+from jobyard_server.catalog.queueing import assign_lane
+from jobyard_server.receipts import ReceiptKey
+
+
+@dataclass
+class Admission:
+    """It alone judges what is a duplicate. The holders of the jobs' unique keys must have been loaded."""
+
+    turn: Turn
+    receipts: dict[ReceiptKey, Accepted]
+    parents: dict[int, Job]
+    """The stored jobs that may be depended on."""
+
+    def answer(self, request: Enqueue, key: SentKey) -> Accepted | Refused:
+        """Admits all of the request's jobs or none."""
+        if earlier := self.receipts.get(key.scoped):
+            return earlier
+        try:
+            check_refs(request.jobs)
+        except Refused as refusal:
+            return refusal
+        for index, new in enumerate(request.jobs):
+            if problem := self._refusal(new, request.origin, can_refuse=True):
+                return in_entry(problem, index, len(request.jobs))
+        answer, refs = Accepted([], []), dict[str, int]()
+        for new in request.jobs:
+            if job_id := self._earlier(new, request.origin):
+                answer.existing.append(len(answer.ids))
+            else:
+                job_id = self.turn.new_ids.pop()
+                self._admit(self._make(new, request.origin, job_id, refs))
+            answer.ids.append(job_id)
+            self._keep_receipt(new, request.origin, job_id)
+            if new.ref:
+                refs[new.ref] = job_id
+        self.receipts[key.scoped] = self.turn.receipts[key.scoped] = answer
+        return answer
+
+    def accept(self, entry: InboxEntry) -> None:
+        """The caller has the job's id, so what would have been refused is recorded as its end."""
+        turn, new, origin, first = self.turn, entry.job, entry.origin, entry.existing_id
+        if not first:
+            refusal = Invalid(entry.error) if entry.error else self._refusal(new, origin)
+            first = self._earlier(new, origin) or entry.completed_duplicate
+            job = self._make(new, origin, entry.id, {}, entry.uuid, entry.created_at)
+            if first:
+                change(
+                    turn,
+                    None,
+                    with_ending(ended(job, turn, "skipped", "duplicate", error=None), duplicate_of=first),
+                )
+            elif isinstance(refusal, Conflict | Forbidden):
+                change(turn, None, ended(job, turn, "skipped", "disabled", error=str(refusal)))
+            elif refusal:
+                change(turn, None, ended(job, turn, "failed", "arguments", error=str(refusal)))
+            else:
+                self._admit(job)
+        self._keep_receipt(new, origin, first or entry.id)
+        turn.admitted.append(entry.id)
+
+    def _refusal(self, new: NewJob, origin: Origin, *, can_refuse: bool = False) -> Refused | None:
+        catalog = self.turn.catalog
+        try:
+            task = catalog.task_from_code(new.type)
+            if task and can_refuse:
+                task.check_run(new, is_from_handler=bool(origin.parent))
+            assign_lane(catalog, new)
+            if task:
+                if new.run_at or new.delay is not None or new.depends_on:
+                    raise Invalid(
+                        f"to enqueue task {task.name} is to run it now:"
+                        f" leave out run_at, delay and depends_on"
+                    )
+                tasks.check_run_now(self.turn, task, origin)
+            for parent in new.depends_on or ():
+                if isinstance(parent, int) and not self._job(parent):
+                    raise Invalid(f"depends_on: app {catalog.app} has no job {parent}")
+        except Refused as refusal:
+            return refusal
+        return None
+
+    def _earlier(self, new: NewJob, origin: Origin) -> int | None:
+        for sent in keys_of_job(self.turn.catalog, new, origin) if new.idempotency_key else ():
+            if repeat := self.receipts.get(sent.scoped):
+                return repeat.ids[0]
+        if task := self.turn.catalog.task_from_code(new.type):
+            return tasks.state_of(self.turn, task).run_id
+        key = new.unique and unique_key_of(self.turn.catalog, new.type, new.tenant, new.unique)
+        return self.turn.holders[key] if key else None
+
+    def _keep_receipt(self, new: NewJob, origin: Origin, job_id: int) -> None:
+        if (
+            new.idempotency_key
+            and (key := sent_key(origin, new.idempotency_key, [new]).scoped) not in self.receipts
+        ):
+            self.receipts[key] = self.turn.receipts[key] = Accepted([job_id], [])
+
+    def _make(
+        self,
+        new: NewJob,
+        origin: Origin,
+        job_id: int,
+        refs: dict[str, int],
+        uuid: UUID | None = None,
+        created_at: datetime | None = None,
+    ) -> Job:
+        turn = self.turn
+        task = turn.catalog.task_from_code(new.type)
+        job = make_job(turn, as_run(turn, task, new) if task else new, origin, job_id, task, uuid, created_at)
+        if not new.depends_on:
+            return job
+        named = filter(
+            None, (self._job(refs.get(each, 0) if isinstance(each, str) else each) for each in new.depends_on)
+        )
+        # To depend on a duplicate is to depend on the job that does its work.
+        parents = [self._job(duplicate_of(each) or 0) or each for each in named]
+        return depend(turn, job, parents, always=bool(new.always))
+
+    def _job(self, job_id: int) -> Job | None:
+        return self.turn.jobs.get(job_id) or self.parents.get(job_id)
+
+    def _admit(self, job: Job) -> None:
+        turn = self.turn
+        if job.task_id:
+            begin_run(turn, turn.catalog.tasks_by_id[job.task_id], job)
+        elif job.broken:
+            # Even if it leaves its lane, it needs a position by which to come back with the others.
+            placed = replace(in_its_lane(turn, job), phase=job.phase)
+            change(turn, None, ended(placed, turn, "skipped", "dependency"))
+        else:
+            change(turn, None, in_its_lane(turn, job))
+
+
+def duplicate_of(job: Job) -> int | None:
+    return getattr(job.phase, "duplicate_of", None) if job.reason == "duplicate" else None

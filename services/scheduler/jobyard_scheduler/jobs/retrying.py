@@ -1,0 +1,52 @@
+"""Puts a job back with fresh attempts, by hand or because its dependency is back."""
+
+from msgspec.structs import replace
+
+from jobyard.errors import Conflict
+from jobyard_scheduler.engine.effects import change
+from jobyard_scheduler.engine.turn import Turn
+from jobyard_scheduler.jobs.job import Job
+from jobyard_scheduler.jobs.transitions import waiting
+from jobyard_scheduler.lanes.rules import at_the_back
+
+
+def retry(turn: Turn, job: Job, *, keep_paused: bool) -> Job:
+    """The holder of its unique key must have been loaded."""
+    if obstacle := _obstacle(turn, job):
+        raise Conflict(f"cannot retry job {job.id}: {obstacle}")
+    fresh = replace(
+        job,
+        # A job that never started keeps a start time that is still ahead.
+        run_at=max(job.run_at or turn.now, turn.now) if job.attempt == 0 else turn.now,
+        paused=job.paused and keep_paused,
+        newest_only=False,
+        failures=0,
+        losses=0,
+        started_at=None,
+        progress=None,
+        progress_message=None,
+        error=None,
+        cancel=None,
+    )
+    return change(turn, job, in_its_lane(turn, fresh))
+
+
+def in_its_lane(turn: Turn, job: Job) -> Job:
+    """As a waiting job. It joins at the back unless it has a position."""
+    if job.queue and not job.lane_role:
+        job = at_the_back(job, turn.catalog, turn.next_lane_position())
+    return waiting(job, turn.now)
+
+
+def _obstacle(turn: Turn, job: Job) -> str | None:
+    if (key := job.unique(turn.catalog)) and (holder := turn.holders[key]) not in (None, job.id):
+        if job.task_id:
+            return f"its task has an unfinished run, job {holder}"
+        return f"job {holder} has the same unique key and is not finished"
+    if job.broken:
+        return "a job that it depends on did not complete: retry that one"
+    if job.lease and job.state != "waiting":
+        return "it was deleted while it ran, and its handler is still at work"
+    if job.queue and job.queue not in turn.catalog.queues:
+        return f"its queue {job.queue} has been deleted"
+    return None

@@ -1,0 +1,147 @@
+"""The steps of a job's life that the other rules are made of. Each takes a job, and gives the next."""
+
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple, Protocol
+
+from msgspec.structs import replace
+
+from jobyard_scheduler.jobs.job import Job
+from jobyard_scheduler.jobs.phases import (
+    ON_A_SERVER,
+    EndedAttempt,
+    Ending,
+    Finished,
+    Held,
+    Lease,
+    Leased,
+    Lost,
+    Ready,
+    Running,
+    StopReason,
+)
+from jobyard_scheduler.lanes.rules import role_after_end
+from jobyard_server.catalog.catalog import Catalog
+
+ISOLATED_AFTER_LOSSES = 2
+MOST_LOSSES = 3
+
+_STOPPED_AS: dict[str, Ending] = {"canceled": "canceled", "deadline": "timed_out", "run_timeout": "timed_out"}
+
+
+class Moment(Protocol):
+    """The time of a change, and the settings that are in force then."""
+
+    now: datetime
+    catalog: Catalog
+
+
+class Pace(NamedTuple):
+    """A lane's rate limit, in starts an hour, and its last start."""
+
+    rate_limit: int
+    last_start_at: datetime | None
+
+
+def placement(job: Job, now: datetime, pace: Pace | None = None) -> Held | Ready:
+    """What holds a waiting job back, of the things that concern it alone. Gates concern many jobs."""
+    if job.paused:
+        return Held("paused")
+    if job.lane_role == "behind":
+        return Held("queue")
+    if job.unmet:
+        return Held("dependency")
+    due_at = job.run_at or job.created_at
+    if pace and not pace.rate_limit:
+        return Held("rate_limit")
+    if pace and pace.last_start_at:
+        spaced = pace.last_start_at + timedelta(hours=1) / pace.rate_limit
+        if spaced > max(due_at, now):
+            return Ready(spaced, "rate_limit")
+    return Ready(due_at, None if due_at <= now else "retry" if job.error else "scheduled")
+
+
+def waiting(job: Job, now: datetime, **changes: Any) -> Job:
+    """For a job that begins to wait, and for one that waits when a fact of its placement changes."""
+    job = replace(job, **changes) if changes else job
+    role = "first" if job.lane_role == "blocking" else job.lane_role
+    return replace(job, phase=placement(job, now), lane_role=role)
+
+
+def started(job: Job, now: datetime, server: str, lease: Lease, *, has_its_slots: bool) -> Job:
+    return replace(
+        job,
+        phase=Running(lease) if has_its_slots else Leased(lease),
+        attempt=job.failures + 1,
+        started_at=now,
+        server=server,
+        progress=None,
+        progress_message=None,
+    )
+
+
+def ended(job: Job, at: Moment, state: Ending, reason: str | None, **changes: Any) -> Job:
+    phase = job.phase
+    due_at = phase.lease.due_at if phase.lease else phase.due_at if isinstance(phase, Ready) else None
+    role = job.lane_role and role_after_end(job, at.catalog, state, reason)
+    return replace(job, phase=Finished(state, reason, at.now, due_at), lane_role=role, **changes)
+
+
+def with_ending(job: Job, **facts: Any) -> Job:
+    """A finished job, with more said about how it ended."""
+    assert isinstance(job.phase, Finished)
+    return replace(job, phase=replace(job.phase, **facts))
+
+
+def stopped(job: Job, at: Moment, reason: StopReason) -> Job:
+    """Ends a waiting job now. One on a server ends when its handler has stopped, or that server is lost."""
+    if isinstance(job.phase, ON_A_SERVER):
+        return replace(job, phase=replace(job.phase, stop=job.phase.stop or reason))
+    return ended(job, at, _STOPPED_AS[reason], reason)
+
+
+def stop_of(job: Job) -> StopReason | None:
+    return job.phase.stop if isinstance(job.phase, ON_A_SERVER) else None
+
+
+def ended_as_stopped(job: Job, at: Moment, reason: StopReason) -> Job:
+    state = _STOPPED_AS[reason]
+    attempt = EndedAttempt(state, job.error if state == "timed_out" else None)
+    return ended(job, at, state, reason, ended_attempt=attempt)
+
+
+def taken_back(job: Job, at: Moment) -> Job:
+    """Its handler never began, so the job is as it was before the lease."""
+    if not isinstance(phase := job.phase, ON_A_SERVER):
+        return with_ending(job, lease=None)
+    attempt, started_at, server = phase.lease.earlier or (0, None, None)
+    job = replace(job, attempt=attempt, started_at=started_at, server=server)
+    return ended(job, at, _STOPPED_AS[phase.stop], phase.stop) if phase.stop else waiting(job, at.now)
+
+
+def interrupted(job: Job, at: Moment, *, lost: bool) -> list[Job]:
+    """Its server is lost, or has handed it back while shutting down. Gives each step that it goes through."""
+    if not isinstance(phase := job.phase, ON_A_SERVER):
+        return [with_ending(job, lease=None)] if isinstance(phase, Finished) else []
+    # A run timeout that passed while the server was silent does not show that the handler has stopped.
+    is_held_anyway = job.on_lost == "hold" and phase.stop == "run_timeout" and not job.cancel
+    if phase.stop and not is_held_anyway:
+        return [ended_as_stopped(job, at, phase.stop)]
+    if lost or job.on_lost != "retry":
+        error = f"its server {job.server} " + ("was lost" if lost else "shut down") + " while it ran"
+        job = replace(job, error=error, losses=job.losses + lost)
+    attempt = EndedAttempt("lost", job.error) if lost else EndedAttempt("handed_back")
+    if job.on_lost == "hold":
+        role = "blocking" if job.lane_role else None
+        return [
+            replace(job, phase=Lost(replace(phase.lease, due_at=None)), lane_role=role, ended_attempt=attempt)
+        ]
+    again = waiting(job, at.now, ended_attempt=attempt)
+    if job.on_lost == "retry" and job.losses < MOST_LOSSES:
+        return [again]
+    if not lost:
+        return [ended(job, at, "failed", "lost", ended_attempt=attempt)]
+    return [again, ended(again, at, "failed", "lost", ended_attempt=None)]
+
+
+def is_overdue(job: Job, now: datetime) -> bool:
+    return job.deadline is not None and job.deadline <= now

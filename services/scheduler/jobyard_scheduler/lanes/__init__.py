@@ -1,0 +1,1 @@
+"""Lanes, in which jobs run one at a time and in order."""

@@ -1,0 +1,26 @@
+"""Deletes the scheduler's own records once they have served their purpose."""
+
+from jobyard_server.database.pool import Database
+from jobyard_server.database.statements import Statements
+from jobyard_server.runtime.loops import repeat
+
+sql = Statements(__file__)
+
+_BATCH = 5_000
+
+
+async def keep_house(database: Database) -> None:
+    async def tidy() -> None:
+        async with database.connection() as connection:
+            for statement in (
+                sql.receipts,
+                sql.totals,
+                sql.tallies,
+                sql.starts,
+                sql.lanes,
+                sql.servers,
+            ):
+                while len(await statement.rows(connection, most=_BATCH)) == _BATCH:
+                    pass
+
+    await repeat("housekeeping", tidy, 15)

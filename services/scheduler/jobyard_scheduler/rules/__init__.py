@@ -1,1 +1,0 @@
-"""The scheduler's decisions, as plain Python with no I/O."""

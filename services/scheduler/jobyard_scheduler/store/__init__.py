@@ -1,1 +1,0 @@
-"""The scheduler's SQL: named, set-based statements that hold no policy."""

@@ -1,5 +1,0 @@
--- name: post
-SELECT jobyard.append(ARRAY(
-    SELECT ($app::text, $type::text, args, jsonb_strip_nulls(options), NULL)::jobyard.entry
-    FROM unnest($args::json[], $options::jsonb[]) AS mail (args, options)
-), $caller) IS NULL

@@ -1,0 +1,1 @@
+"""Tasks, which make runs on a schedule."""

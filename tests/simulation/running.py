@@ -1,0 +1,34 @@
+"""Runs the state machine from a seed."""
+
+import hashlib
+from collections import Counter
+
+import hypothesis
+from hypothesis import HealthCheck, Phase, settings
+from hypothesis.stateful import run_state_machine_as_test
+
+from tests.simulation.machine import Machine
+
+STEPS_A_RUN = 80
+
+
+def simulate(database, seed, runs, shrink=True):
+    """Returns how often each kind of thing happened, and a digest of all events."""
+    seen, digest = Counter(), hashlib.sha256()
+
+    def on_end(world):
+        seen.update(world.seen)
+        digest.update(repr(world.trace).encode())
+
+    chosen = settings(
+        max_examples=runs,
+        stateful_step_count=STEPS_A_RUN,
+        phases=[Phase.generate, Phase.shrink] if shrink else [Phase.generate],
+        derandomize=False,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+        report_multiple_bugs=False,
+    )
+    run_state_machine_as_test(hypothesis.seed(seed)(lambda: Machine(database, on_end)), settings=chosen)
+    return seen, digest.hexdigest()[:16]
