@@ -1,4 +1,4 @@
-from jobyard_scheduler.builtin.retention import Retention
+from jobyard_scheduler.maintenance.retention import Retention
 
 from jobyard import App
 from tests.support import shop

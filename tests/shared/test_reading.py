@@ -71,7 +71,7 @@ async def test_jobs_are_listed_and_counted_by_the_same_filters_and_only_for_the_
 
 
 async def test_retry_jobs_puts_the_own_apps_jobs_back_in_lane_order(yard, route, monkeypatch):
-    monkeypatch.setattr("jobyard_scheduler.client_reads._MOST_RETRIABLE", 2)
+    monkeypatch.setattr("jobyard_scheduler.jobs.client_reads._MOST_RETRIABLE", 2)
     monkeypatch.setattr("jobyard.limits.PAGE_ROWS", 2)
     app, close_day, server = await office(yard)
     theirs = await shop.echo.enqueue()
