@@ -73,7 +73,10 @@ class JetStream:
 
     async def latest(self, subject):
         with suppress(*LINK_ERRORS):
-            return json.loads((await (await self.api()).get_last_msg(STREAM, subject)).data)
+            # NATS 2.9.10 crashes if it is asked for a message of a stream that it is still making.
+            if (await (api := await self.api()).stream_info(STREAM)).state.messages:
+                return json.loads((await api.get_last_msg(STREAM, subject)).data)
+        return None
 
     async def read(self):
         """Adds what any node has stored since the last call to `messages`.

@@ -21,10 +21,11 @@ from tests.system.test_install import python_for_nobody
 DEPLOYMENTS = ["jobyard-settings-service", "jobyard-scheduler", "jobyard-overview-api", "shop-executor"]
 
 COUNTED = """
+import sys
 
 @app.job(attempts=1)
 async def counted(ctx: Context, seconds: float, after_sigterm: bool = False) -> None:
-    print(f"began job {ctx.job_id}.")
+    print(f"began job {ctx.job_id}.", file=sys.__stdout__, flush=True)
     while after_sigterm and not ctx.stopping:
         await asyncio.sleep(0.05)
     await asyncio.sleep(seconds)

@@ -1,6 +1,5 @@
-from jobyard_scheduler.maintenance.retention import Retention
-
 from jobyard import App
+from jobyard_scheduler.maintenance.retention import Retention
 from tests.support import shop
 
 

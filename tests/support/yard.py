@@ -3,12 +3,13 @@
 import asyncio
 import json
 import os
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from datetime import timedelta
 
 import aiohttp
 import asyncpg
 import nats
+from nats.js.errors import ServiceUnavailableError
 
 from jobyard import App
 from jobyard.bus import Bus
@@ -174,7 +175,13 @@ class Yard(ApiUser, AsyncExitStack):
         """All that the stream holds, once all events have been published."""
         await until(lambda: self.sql(ALL_PUBLISHED), 60)
         async with await nats.connect(self.nats.url) as client:
-            reader = await client.jetstream().pull_subscribe(subject, stream=STREAM)
+
+            async def subscribe():
+                # A cluster may still be electing its leaders.
+                with suppress(ServiceUnavailableError):
+                    return await client.jetstream().pull_subscribe(subject, stream=STREAM)
+
+            reader = await until(subscribe)
             left, events = (await reader.consumer_info()).num_pending, []
             while len(events) < left:
                 batch = await reader.fetch(min(left - len(events), 500), timeout=10)
