@@ -81,3 +81,11 @@ def test_an_installation_on_windows_does_not_ask_for_uvloop():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     [marker] = [each.marker for each in map(Requirement, listed) if each.name == "uvloop"]
     assert [marker.evaluate({"sys_platform": name}) for name in ("win32", "linux")] == [False, True]
+
+
+async def test_an_executor_refuses_an_app_that_applies_the_monkey_patch(bare_yard, tmp_path):
+    (tmp_path / "patched.py").write_text(
+        "import gevent.monkey, jobyard\ngevent.monkey.patch_all()\napp = jobyard.App('shop')\n"
+    )
+    code, output = await bare_yard.command("executor", "patched:app", PYTHONPATH=str(tmp_path))
+    assert (code, "patch in your web server's entry point" in output) == (1, True)

@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 
 from jobyard.bus import Bus
+from jobyard.client.background import are_threads_greenlets
 from jobyard.errors import Invalid, Unavailable
 from jobyard.messages import subjects
 from jobyard.messages.codec import convert
@@ -74,6 +75,11 @@ class Executor(Service):
                 raise Invalid(f"--types: {unknown('type', name, app.types)}")
         self._loop = Loop()
         self._process_state = start_process(app, self._loop.run_until_complete)
+        if are_threads_greenlets():
+            raise Invalid(
+                "the app has applied gevent's monkey patch, under which an executor cannot run:"
+                " patch in your web server's entry point, and not in a module that the app imports"
+            )
         self._declaration = app.declaration()
         cgroups = Cgroups()
         server = {

@@ -54,9 +54,13 @@ class _Background:
                 self.run(asyncio.wait_for(close(), 2))
 
 
-def _start() -> Runner:
+def are_threads_greenlets() -> bool:
     monkey = sys.modules.get("gevent.monkey")
-    if monkey and monkey.is_module_patched("threading"):
+    return bool(monkey and monkey.is_module_patched("threading"))
+
+
+def _start() -> Runner:
+    if are_threads_greenlets():
         from jobyard.client.under_gevent import run_on, start_loop
 
         return partial(run_on, start_loop(_Loop))

@@ -20,7 +20,12 @@ def notice_dropped_handlers() -> None:
         attempt = calling_attempt()
         if attempt and coroutine.cr_code in _wrapped_by(attempt.app.types[attempt.lease.type].handler):
             attempt.never_awaited = coroutine.__qualname__
-        warn(coroutine)
+        if coroutine.cr_origin:
+            warn(coroutine)
+        else:
+            # Python's own warning would point at this function, and not at the line that forgot to await.
+            message = f"coroutine '{coroutine.__qualname__}' was never awaited"
+            warnings.warn(message, RuntimeWarning, stacklevel=2, source=coroutine)
 
     warnings._warn_unawaited_coroutine = note  # type: ignore[attr-defined]
 
