@@ -107,6 +107,8 @@ async def test_a_synchronous_program_enqueues_and_exits_cleanly_even_after_a_for
     program = (
         "import os; from tests.support.shop import add, app\n"
         "print(add.enqueue_sync(1).result_sync(30), flush=True)\n"
+        # From 3.12, Python warns of any fork in a program that has a thread.
+        "import warnings; warnings.filterwarnings('ignore', '.*multi-threaded')\n"
         "if os.fork(): os.wait()\n"
         "else: print(app.enqueue_many_sync(add.prepare(n) for n in range(5)), flush=True)"
     )
