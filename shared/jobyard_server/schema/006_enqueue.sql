@@ -119,19 +119,20 @@ BEGIN
 END $$;
 
 -- It replaces `check_args`, which only a later release can drop: an enqueue that is under way now may yet call it.
-CREATE FUNCTION jobyard.checked_args(args json) RETURNS json LANGUAGE plpgsql AS $$
+-- Under another `field` it checks a value that need not be an object.
+CREATE FUNCTION jobyard.checked_args(args json, field text DEFAULT 'args') RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     spelled text := args::text;
 BEGIN
-    IF json_typeof(args) <> 'object' THEN
+    IF field = 'args' AND json_typeof(args) <> 'object' THEN
         PERFORM jobyard.refuse('args: give an object that maps the handler''s parameters to values');
     ELSIF octet_length(spelled) > 262144 THEN
         PERFORM jobyard.refuse(
-            format('args: %s bytes is past the limit of 256 KiB', octet_length(spelled)), 'program_limit_exceeded');
+            format('%s: %s bytes is past the limit of 256 KiB', field, octet_length(spelled)), 'program_limit_exceeded');
     ELSIF strpos(spelled, E'\\u') > 0 AND spelled ~* E'\\\\ud[89a-f]' AND regexp_replace(
         spelled, E'\\\\\\\\|\\\\ud[89ab]..\\\\ud[c-f]..', '', 'gi') ~* E'\\\\ud[89a-f]'
     THEN
-        PERFORM jobyard.refuse('args: JSON cannot carry text with a lone surrogate');
+        PERFORM jobyard.refuse(field || ': JSON cannot carry text with a lone surrogate');
     ELSIF octet_length(spelled) - octet_length(replace(replace(spelled, '[', ''), '{', '')) <= 64 THEN
         RETURN args;
     -- Counted in the text, because jsonb would drop a member whose key comes twice.
@@ -142,7 +143,7 @@ BEGIN
                 regexp_replace(spelled, E'"([^"\\\\]|\\\\.)*"|[^]"[{}]+', '', 'g'), NULL) bracket
         ) running WHERE depth > 64)
     THEN
-        PERFORM jobyard.refuse('args: nested deeper than the limit of 64', 'program_limit_exceeded');
+        PERFORM jobyard.refuse(field || ': nested deeper than the limit of 64', 'program_limit_exceeded');
     END IF;
     RETURN args;
 END $$;
