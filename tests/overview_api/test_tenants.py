@@ -15,6 +15,22 @@ NAMES = {"types": "pay", "tasks": "ours", "queues": "ledger", "limits": "bank"}
 NOT_FOR_A_TENANT = r".*/(overrides|subscribers|events|preview)"
 
 
+def timeless(shown):
+    """Without what changes as time passes: where a span begins, the periods with no job, and rates."""
+    if isinstance(shown, list):
+        return [timeless(each) for each in shown]
+    if not isinstance(shown, dict):
+        return shown
+    kept = {
+        name: timeless(each) for name, each in shown.items() if name not in ("since", "completed_per_hour")
+    }
+    if "trend" in kept:
+        kept["trend"] = sum(kept["trend"])
+    if "periods" in kept:
+        kept["periods"] = [each for each in kept["periods"] if each["completed"] or each["failed"]]
+    return kept
+
+
 async def test_nothing_of_another_tenant_shows_on_any_route_or_page(yard):
     app = App("vault")
     app.queue("ledger")
@@ -34,19 +50,23 @@ async def test_nothing_of_another_tenant_shows_on_any_route_or_page(yard):
         named = [
             re.sub(r"(\w+)/\{name\}", lambda kind: f"{kind[1]}/{NAMES[kind[1]]}", each) for each in templates
         ]
-        return {each.format(app="vault", id=job) for each in named for job in ours}
+        return {
+            each.format(app="vault", id=id)
+            for each in named
+            for id in ([our_error] if each.startswith("/errors") else ours)
+        }
 
     async def answers():
+        await yard.count()
         reads = [each.path for each in ROUTES if each.method == "GET"]
         found = {
             path: await yard.get(path, token=token)
             for path in paths(each for each in reads if not re.fullmatch(NOT_FOR_A_TENANT, each))
         }
-        found["/activity"] = [
-            each for each in found["/activity"]["periods"] if each["completed"] or each["failed"]
-        ]
+        found["/figures of acme"] = await yard.get("/figures", tenant="acme", token=token)
+        found["jobs of our error"] = await yard.get("/jobs", error_group=our_error, token=token)
         found["/apps/vault/backlog"].pop("oldest_ready_seconds")
-        return found
+        return timeless(found)
 
     async def pause(note):
         await yard.ok("POST", "/apps/vault/types/post/pause", {"note": note})
@@ -55,15 +75,22 @@ async def test_nothing_of_another_tenant_shows_on_any_route_or_page(yard):
     await yard.ok("POST", "/apps/vault/tasks", {"name": "ours", "type": "pay"}, token=token)
     await pause("globex has not paid")
     ours = [await enqueue("acme")]
+    await server.run("fail", error="ValueError: of acme")
+    await enqueue("acme")
+    await server.run()
+    await yard.count()
+    [our_error] = [each["id"] for each in (await yard.get("/errors"))["items"]]
+    ours.append(await enqueue("acme"))
     await server.take()
     ours += [await enqueue("acme", "post"), await enqueue("acme", queue="ledger", key="9")]
     before = await answers()
 
     await yard.ok("POST", "/apps/vault/tasks", {"name": "globex", "type": "pay", "tenant": "globex"})
     await yard.ok("POST", "/tokens", {"name": "globex", "role": "user", "tenants": ["globex"]})
-    for kind in ("completed", "fail"):
+    # It meets the same error later, and one of its own.
+    for kind, error in (("completed", None), ("fail", "ValueError: of globex"), ("fail", "globexError")):
         failed = await enqueue("globex")
-        await server.run(kind)
+        await server.run(kind, error=error)
     running = [await enqueue("globex"), await enqueue("globex")]
     server.server.cpu_load = 0.9
     await server.claim()
@@ -83,6 +110,19 @@ async def test_nothing_of_another_tenant_shows_on_any_route_or_page(yard):
         for path in paths(["/jobs/{id}/explain"]):
             assert "globex" not in each[path].pop("message")
     assert list(differences(before, after)) == []
+    assert [(each["count"], each["message"]) for each in after["/errors"]["items"]] == [
+        (1, "ValueError: of acme")
+    ]
+    assert (after["/figures"]["completed"], after["/figures"]["failed"]) == (1, 1)
+    groups = {each["id"]: each["count"] for each in (await yard.get("/errors"))["items"]}
+    assert groups.pop(our_error) == 2
+    [their_error] = groups
+    assert (await yard.call("GET", f"/errors/{their_error}", token=token))[0] == 404
+    for path in ("/errors", f"/errors/{our_error}", "/figures", "/figures/types"):
+        assert (await yard.call("GET", path, token=token, tenant="globex"))[0] == 404, path
+    for group, count in ((our_error, 1), (their_error, 0)):
+        retry = {"action": "retry", "filter": {"error_group": group}, "dry_run": True}
+        assert (await yard.ok("POST", "/jobs/bulk", retry, token=token))["count"] == count
     assert [(each["active_slots"], each["cpu_load"]) for each in after["/overview"]["servers"]] == [(1, None)]
 
     # Someone who sees both tenants links their work.
@@ -105,7 +145,7 @@ async def test_nothing_of_another_tenant_shows_on_any_route_or_page(yard):
         status, shown[method, path, str(body)] = await yard.call(method, path, body, token=token)
         assert status in (404, 422)
     cookie = await session_cookie(url := f"http://127.0.0.1:{yard.port}", token)
-    for path in paths(each.path for each in SCREENS) - {"/audit"}:
+    for path in paths(each.path for each in SCREENS) - {"/audit", "/tenant"} | {"/tenant?name=acme"}:
         async with yard.http.get(url + path, headers=cookie) as page:
             assert page.status == 200, path
             shown["page", path] = await page.text()
@@ -113,4 +153,4 @@ async def test_nothing_of_another_tenant_shows_on_any_route_or_page(yard):
     assert [
         path for path, answer in shown.items() if re.search(rf"globex|[Jj]ob {failed}\b", str(answer))
     ] == []
-    assert "globex has not paid" in (await yard.get(f"/jobs/{ours[1]}/explain"))["message"]
+    assert "globex has not paid" in (await yard.get(f"/jobs/{ours[2]}/explain"))["message"]
