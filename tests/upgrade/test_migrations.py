@@ -1,6 +1,7 @@
-"""No migration after those of 0.1.0 may hold the services for long."""
+"""No migration after those of 0.1.0 may hold the services for long, or fail a user's enqueue."""
 
 import asyncio
+import json
 
 import pytest
 
@@ -31,6 +32,22 @@ USE = """
     ) AS read
     FROM pg_class c WHERE oid = ANY ($1)
 """
+DEFINE = """
+    INSERT INTO jobyard.apps (name) VALUES ('shop');
+    INSERT INTO jobyard.definitions (app, kind, name, revision, defaults) SELECT 'shop', *, 0, '{}'
+    FROM (VALUES ('type', 'add'), ('queue', 'ledger'), ('type', 'nightly'), ('task', 'nightly')) defined;
+"""
+# Each function and each composite type, with all that its callers rely on.
+SHAPES = """
+    SELECT ARRAY(
+        SELECT concat_ws(' ', proname, oid, pg_get_function_arguments(oid), pg_get_function_result(oid))
+        FROM pg_proc WHERE pronamespace = 'jobyard'::regnamespace
+        UNION ALL
+        SELECT concat_ws(' ', relname, oid, ARRAY(
+            SELECT (attname, atttypid)::text FROM pg_attribute WHERE attrelid = c.oid ORDER BY attnum))
+        FROM pg_class c WHERE relnamespace = 'jobyard'::regnamespace AND relkind = 'c'
+    )
+"""
 
 
 async def tables_gone_through(connection, change):
@@ -52,12 +69,24 @@ async def tables_gone_through(connection, change):
     }
 
 
-async def test_no_later_migration_rewrites_scans_or_indexes_a_large_table(bare_yard, monkeypatch):
+@pytest.fixture
+async def connection(bare_yard, monkeypatch):
+    """To a database with the schema of 0.1.0."""
     connection = await bare_yard.connect()
     await connection.execute("DROP SCHEMA jobyard CASCADE")
     with monkeypatch.context() as patch:
         patch.setattr("jobyard_server.schema.migrate.MIGRATIONS", MIGRATIONS[:RELEASED])
         await migrate(connection)
+    return connection
+
+
+def later_migrations():
+    """What they do while the services work on, and what they do once those have stopped."""
+    parts = [file.read_text().rpartition(SERVICES_STOP) for file in MIGRATIONS[RELEASED:]]
+    return ("".join(each[index] for each in parts) for index in (0, 2))
+
+
+async def test_no_later_migration_rewrites_scans_or_indexes_a_large_table(connection):
     await connection.execute(FILL)
     await connection.execute("BEGIN")
 
@@ -71,14 +100,53 @@ async def test_no_later_migration_rewrites_scans_or_indexes_a_large_table(bare_y
     }.items():
         assert await tables_gone_through(connection, lambda s=statement: connection.execute(s)) == tables
 
-    parts = [file.read_text().rpartition(SERVICES_STOP) for file in MIGRATIONS[RELEASED:]]
-    ahead, with_services_stopped = ("".join(each[index] for each in parts) for index in (0, 2))
+    ahead, with_services_stopped = later_migrations()
     under_a_lock = ";".join(each for each in ahead.split(";\n") if " CONCURRENTLY " not in each)
     assert (
         await tables_gone_through(connection, lambda: connection.execute(f"{under_a_lock}; SELECT")) == set()
     )
     await connection.execute(ahead.replace(" CONCURRENTLY ", " "))
     assert await tables_gone_through(connection, lambda: connection.execute(with_services_stopped)) == set()
+
+
+async def test_enqueues_that_begin_before_the_migration_commits_end_well_after_it(bare_yard, connection):
+    await connection.execute(DEFINE)
+    options = {"unique": "u", "idempotency_key": "k", "delay": "1h", "queue": "ledger", "key": "7"}
+    batch = [
+        {"app": "shop", "type": "add", "ref": "first", **options},
+        {"app": "shop", "type": "add", "depends_on": ["first"]},
+        {"app": "shop", "type": "nightly"},
+    ]
+    calls = [
+        "SELECT jobyard.enqueue('shop', 'add')",
+        "SELECT jobyard.enqueue('shop', 'nightly')",
+        f"SELECT jobyard.enqueue('shop', 'add', '{{}}', '{json.dumps(options)}')",
+        f"SELECT jobyard.enqueue_many('{json.dumps(batch)}')",
+        f"SELECT jobyard.try_enqueue('{json.dumps(batch)}', NULL)",
+    ]
+    # One connection meets the functions for the first time, and the other has its plans for them.
+    callers = [(await bare_yard.connect(), call) for call in calls * 2]
+    for caller, call in callers[len(calls) :]:
+        await caller.execute(f"BEGIN; {call}; ROLLBACK")
+    ahead, with_services_stopped = later_migrations()
+    await connection.execute(ahead.replace(" CONCURRENTLY ", " "))
+    shapes = set(await connection.fetchval(SHAPES))
+
+    await connection.execute(f"BEGIN; {with_services_stopped}")
+    under_way = asyncio.gather(*(caller.execute(call) for caller, call in callers))
+    blocked = "SELECT count(*) = $1 FROM pg_locks WHERE NOT granted AND pid = ANY ($2)"
+    processes = [caller.get_server_pid() for caller, _ in callers]
+    await until(lambda: connection.fetchval(blocked, len(callers), processes))
+    await connection.execute("COMMIT")
+    await under_way
+
+    stored = await connection.fetch("SELECT type, unique_key, options FROM jobyard.inbox")
+    assert sum(type == "nightly" for type, _, _ in stored) == 6
+    assert sum(type == "add" and not unique for type, unique, _ in stored) == 6
+    assert any(unique for _, unique, _ in stored)
+    assert not any("task_id" in options for _, _, options in stored)
+    # A call can also be at any other place in its function. No enqueue uses `lane_keys`.
+    assert [each.split()[0] for each in shapes - set(await connection.fetchval(SHAPES))] == ["lane_keys"]
 
 
 def test_the_released_migrations_are_unchanged(released):

@@ -148,11 +148,8 @@ BEGIN
     RETURN args;
 END $$;
 
--- Set if the entry's type is that of a task from code.
-ALTER TYPE jobyard.entry ADD ATTRIBUTE task_id bigint;
-
--- A statement costs far more than a condition, so here and below a job runs
--- only the statements that its options call for.
+-- A statement costs far more than a condition, so here and below a job runs only the statements that its options
+-- call for. If its type is that of a task from code, they gain `task_id`, which `append` takes out again.
 CREATE OR REPLACE FUNCTION jobyard.checked_entry(app text, type text, args json, options json) RETURNS jobyard.entry
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -200,7 +197,7 @@ BEGIN
     IF settings ? 'queue' OR checked ?| '{queue, key}' THEN
         checked := jobyard.with_lane(app, type, settings, args, checked);
     END IF;
-    RETURN (app, type, args, checked, task_id);
+    RETURN (app, type, args, CASE WHEN task_id IS NULL THEN checked ELSE checked || jsonb_build_object('task_id', task_id) END);
 END $$;
 
 -- Refuses the options that the run of a task from code would not get. A handler's client may send that handler's own
@@ -219,7 +216,7 @@ BEGIN
     FROM jobyard.definitions task JOIN jobyard.definitions type USING (app, name), LATERAL (
         SELECT (task.defaults || task.overrides) ->> 'queue', (type.defaults || type.overrides) ->> 'queue'
     ) queues (of_task, of_type)
-    WHERE task.id = entry.task_id AND type.kind = 'type';
+    WHERE task.id = (entry.options -> 'task_id')::bigint AND type.kind = 'type';
     IF wrong IS NOT NULL THEN
         PERFORM jobyard.refuse(format('%s: to enqueue %s is to run that task now, which decides this', wrong, entry.type));
     END IF;
@@ -255,8 +252,8 @@ BEGIN
             )
         LIMIT 1;
     END IF;
-    IF twin IS NULL AND entry.task_id IS NOT NULL AND sees_the_present THEN
-        SELECT s.run_id INTO twin FROM jobyard.task_states s WHERE s.task_id = entry.task_id;
+    IF twin IS NULL AND entry.options ? 'task_id' AND sees_the_present THEN
+        SELECT s.run_id INTO twin FROM jobyard.task_states s WHERE s.task_id = (entry.options -> 'task_id')::bigint;
     END IF;
     RETURN twin;
 END $$;
@@ -278,7 +275,7 @@ BEGIN
     ids := '{}';
     existing := '{}';
     FOREACH entry IN ARRAY entries LOOP
-        IF entry.task_id IS NOT NULL THEN
+        IF entry.options ? 'task_id' THEN
             PERFORM jobyard.check_run_options(entry, parent);
         END IF;
         IF entry.options ?| '{ref, depends_on}' THEN
@@ -291,14 +288,13 @@ BEGIN
         END IF;
         repeated := CASE WHEN entry.options ? 'idempotency_key' THEN jobyard.job_with_key(
             entry.app, entry.type, entry.options ->> 'tenant', caller, entry.options ->> 'idempotency_key') END;
-        twin := CASE WHEN repeated IS NULL AND (entry.options ? 'unique' OR entry.task_id IS NOT NULL)
-            THEN jobyard.twin_of(entry) END;
+        twin := CASE WHEN repeated IS NULL AND entry.options ?| '{unique, task_id}' THEN jobyard.twin_of(entry) END;
         IF repeated IS NULL AND (twin IS NULL OR entry.options ? 'idempotency_key') THEN
             new_id := nextval('jobyard.job_ids');
             INSERT INTO jobyard.inbox (
                 id, uuid, app, type, args, options, caller, started_by, parent, unique_key, idempotency_key, existing_id
             ) VALUES (
-                new_id, jobyard.uuid_for(new_id), entry.app, entry.type, entry.args, entry.options, caller,
+                new_id, jobyard.uuid_for(new_id), entry.app, entry.type, entry.args, entry.options - 'task_id', caller,
                 coalesce(started_by, caller), parent, entry.options ->> 'unique', entry.options ->> 'idempotency_key', twin
             );
         END IF;
@@ -363,7 +359,7 @@ BEGIN
         END IF;
         entries := jobyard.checked_entries(jobs::json);
         IF jobs ~ '"(tenant|owner|queue)"' THEN
-            PERFORM jobyard.check_run_options(entry, parent) FROM unnest(entries) entry WHERE entry.task_id IS NOT NULL;
+            PERFORM jobyard.check_run_options(entry, parent) FROM unnest(entries) entry WHERE entry.options ? 'task_id';
         END IF;
         IF jobs ~ '"(ref|depends_on)"' THEN
             PERFORM jobyard.checked_refs(entries);

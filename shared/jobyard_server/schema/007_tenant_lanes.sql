@@ -21,15 +21,13 @@ ALTER TABLE jobyard.lanes DROP CONSTRAINT lanes_pkey, ADD PRIMARY KEY USING INDE
 -- For a queue: the value of `per_tenant` that is in force. It follows the setting whenever the queue is empty.
 ALTER TABLE jobyard.definitions ADD lanes_per_tenant boolean NOT NULL DEFAULT false;
 
--- It returned whole rows, and so would break with each new column.
-DROP FUNCTION jobyard.task_from_code;
-CREATE FUNCTION jobyard.task_from_code(of_app text, of_type text)
-RETURNS TABLE (id bigint, app text, defaults jsonb, overrides jsonb) LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT d.id, d.app, d.defaults, d.overrides FROM jobyard.definitions d
-    WHERE d.app = of_app COLLATE "C" AND d.kind = 'task' AND d.name = of_type COLLATE "C"
-        AND d.creator IS NULL AND NOT d.retired AND NOT d.deleted;
-END;
+-- With its body as text, the * also takes in the columns that the table gains.
+CREATE OR REPLACE FUNCTION jobyard.task_from_code(app text, type text) RETURNS SETOF jobyard.definitions
+LANGUAGE sql STABLE AS $$
+    SELECT * FROM jobyard.definitions d
+    WHERE d.app = task_from_code.app COLLATE "C" AND d.kind = 'task' AND d.name = task_from_code.type COLLATE "C"
+        AND d.creator IS NULL AND NOT d.retired AND NOT d.deleted
+$$;
 
 CREATE FUNCTION jobyard.queue_holds_jobs(app text, queue text) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 #variable_conflict use_variable
@@ -109,4 +107,4 @@ LEFT JOIN LATERAL (
 ) s ON true
 WHERE i.existing_id IS NULL;
 
-REVOKE ALL ON FUNCTION jobyard.task_from_code, jobyard.queue_holds_jobs, jobyard.lanes_with_jobs FROM PUBLIC;
+REVOKE ALL ON FUNCTION jobyard.queue_holds_jobs, jobyard.lanes_with_jobs FROM PUBLIC;

@@ -3,6 +3,9 @@
 Work that takes long on a large table, such as building an index, goes above the line `-- The services stop
 here.` It is done first, one statement at a time, while the older services work on. So it must fit every
 released schema, and be safe to do again. What is below that line, in all of the files, commits together.
+
+A user's enqueue that is under way then goes on in its old function's body, so never drop a function or type
+that the last release's enqueues use, nor change its name, arguments, result or attributes.
 """
 
 import asyncio

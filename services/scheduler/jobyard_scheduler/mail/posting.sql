@@ -1,5 +1,5 @@
 -- name: post
 SELECT NULL::bigint, NULL::json FROM jobyard.append(ARRAY(
-    SELECT ($app::text, $type::text, args, jsonb_strip_nulls(options), NULL)::jobyard.entry
+    SELECT ($app::text, $type::text, args, jsonb_strip_nulls(options))::jobyard.entry
     FROM unnest($args::json[], $options::jsonb[]) AS mail (args, options)
 ), $caller)
