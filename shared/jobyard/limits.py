@@ -16,6 +16,11 @@ NOTE_CHARS = 2_000
 LABELS = 32
 ATTEMPTS = 1_000_000
 PAGE_ROWS = 1_000
+FLOW_CALLS = 10_000
+FLOW_BYTES = 32 * MIB
+CHILDREN = 1_000_000
+UNTAKEN_SIGNALS = 1_000
+AWAITED_SIGNALS = 20
 
 # What one NATS message is filled to. The server's default limit is 1 MiB, headers included,
 # and it closes a connection that goes over.

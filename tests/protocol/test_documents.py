@@ -11,7 +11,7 @@ import pytest
 from referencing import Registry
 from referencing.jsonschema import DRAFT7
 
-from jobyard.messages import asyncapi, declarations, leases, subjects, subscribers
+from jobyard.messages import asyncapi, declarations, flows, leases, subjects, subscribers
 from jobyard.messages.proto import schemas
 from jobyard_overview.proto import openapi_file
 from tests.support.node import npm_ci
@@ -64,7 +64,7 @@ def test_the_asyncapi_document_has_every_subject():
     [
         *(declarations.Declaration, declarations.Declared, leases.Server, leases.Offer),
         *(leases.Assignment, leases.Lease, leases.Report, leases.LogLine, leases.Outcome),
-        *(subscribers.Fetch, subscribers.Fetched),
+        *(flows.Call, flows.Answer, subscribers.Fetch, subscribers.Fetched),
     ],
 )
 def test_the_protocols_page_has_each_field_of_each_message(kind):

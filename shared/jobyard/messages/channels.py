@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 from jobyard.messages import changes, subjects, tokens
 from jobyard.messages.api import BulkCount, Job, JobQuery, Page
-from jobyard.messages.commands import Act, ActInBulk, AnyCommand
+from jobyard.messages.commands import Act, ActInBulk, AnyCommand, Signal
 from jobyard.messages.declarations import Declaration
 from jobyard.messages.events import STREAM, ConsumerRequest, Event, event_subject
+from jobyard.messages.flows import AnyRead, Stored
 from jobyard.messages.jobs import Accepted, Enqueue, JobFilter, Lookup, Select, Standings
 from jobyard.messages.leases import Advice, Assignment, Offer, Server, Waits
 from jobyard.messages.presence import Owner, Presence
@@ -53,7 +54,10 @@ CHANNELS = {
         subjects.client(_APP, "enqueue"), "A client stores jobs: all of them, or none.", Enqueue, Accepted
     ),
     "clientCommand": Channel(
-        subjects.client(_APP, "command"), "A client cancels or retries jobs.", Act | ActInBulk, Accepted
+        subjects.client(_APP, "command"),
+        "A client cancels, retries or signals jobs.",
+        Act | ActInBulk | Signal,
+        Accepted,
     ),
     "lookup": Channel(subjects.client(_APP, "lookup"), "A client asks how jobs stand.", Lookup, Standings),
     "select": Channel(
@@ -70,6 +74,9 @@ CHANNELS = {
     "count": Channel(subjects.client(_APP, "count"), "A client counts jobs.", JobFilter, BulkCount),
     "waits": Channel(
         subjects.client(_APP, "waits"), "An executor says which jobs its handlers await.", Waits, Advice
+    ),
+    "flow": Channel(
+        subjects.client(_APP, "flow"), "An executor reads what a flow has stored.", AnyRead, Stored
     ),
     "ended": Channel(
         subjects.ended(_APP),

@@ -109,6 +109,8 @@ def _explained(error: msgspec.ValidationError, kind: Any, noun: str) -> Invalid:
         refusal, cause = WrongValue, unknown_choice("value", value[1], choices)
     elif "matching regex" in cause and "A-Za-z0-9_-" in cause:
         cause = "a name has 1 to 64 letters, digits, _ and -"
+    elif "matching regex" in cause and "./{}" in cause:
+        cause = "give 1 to 256 characters without /, { and }, the first of which is no dot"
     elif "matching regex" in cause and "\\\\u0000" in cause:
         cause = "this text cannot hold NUL"
     elif _is_a_message(kind) and (field := _MISSING_FIELD.fullmatch(cause)):

@@ -3,17 +3,29 @@
 import zlib
 from typing import Annotated, Literal
 
-from msgspec import UNSET, Meta, Raw, UnsetType, structs
+from msgspec import UNSET, Meta, Raw, UnsetType, field, structs
 
 from jobyard import limits
 from jobyard.errors import Invalid
 from jobyard.mail_addresses import check_address
-from jobyard.messages.fields import Id, Label, Note, RateLimit, State, Strict, Text, Time, check_time
+from jobyard.messages.fields import (
+    Id,
+    Label,
+    Note,
+    RateLimit,
+    SignalName,
+    State,
+    Strict,
+    Text,
+    Time,
+    check_time,
+)
 from jobyard.messages.jobs import Content, JobFilter, Origin, check_args
 from jobyard.names import Name
+from jobyard.values import check_value
 
 BulkVerb = Literal["retry", "cancel", "skip", "delete", "start"]
-Verb = Literal[BulkVerb, "pause", "resume", "set_priority", "set_args"]
+Verb = Literal[BulkVerb, "pause", "resume", "set_priority", "set_args", "retry_children"]
 ExpectedState = Literal[State, "unknown"]
 
 
@@ -65,8 +77,11 @@ class Act(Command, kw_only=True, tag="act"):
     priority: Annotated[int, Meta(ge=0, le=100)] | None = None
     args: Raw | UnsetType = UNSET
     notice: Notice | None = None
+    from_step: Annotated[Text | None, Meta(description="A flow forgets this call, and all after it")] = None
 
     def __post_init__(self) -> None:
+        if self.from_step and self.verb != "retry":
+            raise Invalid("from_step: give it only with the verb retry")
         if (self.verb == "set_args") == (self.args is UNSET):
             raise Invalid("args: give them with the verb set_args, and with no other")
         if self.args is not UNSET:
@@ -94,6 +109,17 @@ class ActInBulk(Command, kw_only=True, tag="act_in_bulk"):
         """For jobs that were chosen by this filter, and may have changed since."""
         held = wanted.reason == "unknown"
         return structs.replace(self, states=wanted.states, blocking=wanted.blocking, held=held)
+
+
+class Signal(Command, kw_only=True, tag="signal"):
+    """Kept until the job's handler takes it with `wait_for`."""
+
+    job_id: Id
+    name: SignalName
+    value: Raw = field(default_factory=lambda: Raw(b"null"))
+
+    def __post_init__(self) -> None:
+        check_value(bytes(self.value), "value")
 
 
 class SetLaneRate(Command, kw_only=True, tag="set_lane_rate"):
@@ -124,4 +150,4 @@ class Sync(Command, kw_only=True, tag="sync"):
     """Does nothing. Its answer shows that a turn has seen all that was saved before it."""
 
 
-AnyCommand = Act | ActInBulk | SetLaneRate | RunTask | ResumeTask | AbortOverdue | Sync
+AnyCommand = Act | ActInBulk | Signal | SetLaneRate | RunTask | ResumeTask | AbortOverdue | Sync

@@ -9,8 +9,9 @@ STREAM = "JOBYARD_EVENTS"
 
 EventKind = Literal["job", "task", "queue", "settings"]
 JobEvent = Literal[
-    "queued", "started", "retrying", "lost", "completed", "failed", "timed_out", "canceled", "skipped"
-]
+    "queued", "started", "retrying", "lost", "completed", "failed", "timed_out", "canceled", "skipped",
+    "undone", "undo_failed",
+]  # fmt: skip
 EventName = Literal[JobEvent, "due", "paused", "suspended", "resumed", "blocked", "unblocked", "changed"]
 EVENT_NAMES: tuple[str, ...] = get_args(EventName)
 

@@ -14,6 +14,8 @@ _NO_NUL = Meta(pattern=r"^[^\u0000]*$")
 Text = Annotated[str, Meta(min_length=1, max_length=limits.TEXT_CHARS), _NO_NUL]
 Label = Annotated[str, Meta(max_length=limits.TEXT_CHARS), _NO_NUL]
 Note = Annotated[str, Meta(max_length=limits.NOTE_CHARS), _NO_NUL]
+# It must be able to stand in a URL's path.
+SignalName = Annotated[str, Meta(max_length=limits.TEXT_CHARS, pattern=r"^[^./{}\u0000][^/{}\u0000]*$")]
 Identity = Annotated[
     str,
     Meta(

@@ -6,6 +6,7 @@ from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
 from jobyard.durations import Duration
 from jobyard.messages.fields import Count, Id, Text, Time
+from jobyard.messages.flows import Answer, Call, Positions
 from jobyard.names import Name
 
 MOST_SLOTS = 10_000
@@ -22,6 +23,8 @@ OutcomeKind = Literal[
     "unfit",  # the arguments do not fit this server's handler
     "crashed",  # it had a process of its own because of earlier losses, and that process died
     "stopped",  # because the scheduler said so, or the server is shutting down
+    "wait",  # a flow has stored a call that it must wait for
+    "changed",  # a flow's stored calls do not fit this server's handler
 ]
 
 
@@ -53,6 +56,9 @@ class Outcome(Struct, omit_defaults=True, gc=False):
     until: Annotated[
         Annotated[Time, Meta(tz=True)] | None, Meta(description="When a snooze ends. It wins over `delay`.")
     ] = None
+    passed_over: Annotated[
+        Positions | None, Meta(description="For `changed`: the calls that are unvisited, or do not fit")
+    ] = None
 
 
 class LogLine(Struct, gc=False):
@@ -79,6 +85,7 @@ class Report(Struct, omit_defaults=True):
     message: str | None = None
     lines: list[LogLine] = []
     active: bool = False
+    call: Call | None = None
 
 
 class Offer(Struct, kw_only=True, omit_defaults=True):
@@ -128,6 +135,10 @@ class Lease(Struct, omit_defaults=True, gc=False):
     older_release: Annotated[
         bool, Meta(description="A newer release declares the type, so `unfit` does not fail the job")
     ] = False
+    flow: Annotated[bool, Meta(description="It has made durable calls: read them, and replay")] = False
+    created_at: Annotated[
+        Time | None, Meta(description="Tells the job from any other that has had its id")
+    ] = None
 
 
 class Assignment(Struct, kw_only=True, omit_defaults=True):
@@ -143,6 +154,7 @@ class Assignment(Struct, kw_only=True, omit_defaults=True):
     timed_out: Annotated[
         list[int], Meta(description="Those in `stop` whose jobs have passed their deadline or run timeout")
     ] = []
+    answers: Annotated[list[Answer], Meta(description="To the calls in that offer's reports")] = []
     undeclared: Annotated[bool, Meta(description="The server's release is unknown: declare it")] = False
     pollers: Annotated[
         bool, Meta(description="The app has jobs that take no slots: keep an offer open even with none free")

@@ -17,6 +17,7 @@ from jobyard.messages import (
     definitions,
     events,
     figures,
+    flows,
     jobs,
     leases,
     presence,
@@ -35,6 +36,7 @@ _MODULES = (
     definitions,
     events,
     figures,
+    flows,
     jobs,
     leases,
     presence,
@@ -43,7 +45,7 @@ _MODULES = (
     subscribers,
     tokens,
 )
-_BASES = (commands.Command, commands.TaskCommand, changes.Edit, settings.Settings)
+_BASES = (commands.Command, commands.TaskCommand, changes.Edit, flows.Read, settings.Settings)
 
 
 def as_file(document: object) -> str:

@@ -3,7 +3,9 @@
 from typing import Literal
 
 SchedulerVerb = Literal["enqueue", "command", "offer"]
-ClientVerb = Literal["enqueue", "command", "lookup", "select", "retriable", "job", "jobs", "count", "waits"]
+ClientVerb = Literal[
+    "enqueue", "command", "lookup", "select", "retriable", "job", "jobs", "count", "waits", "flow"
+]
 SettingsVerb = Literal[
     "declare",
     "register",
