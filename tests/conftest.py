@@ -77,15 +77,21 @@ async def database_url(postgres):
         yield url
 
 
-@pytest.fixture
-async def bare_yard(database_url, tmp_path, monkeypatch, caplog):
-    """A database and a NATS server of the test's own, with no service running."""
+@asynccontextmanager
+async def own_yard(database_url, tmp_path, monkeypatch, caplog):
     with LocalNats(tmp_path / "nats") as nats:
         async with Yard(database_url, nats, tmp_path, monkeypatch) as yard:
             yield yard
     faults = [r.getMessage() for r in caplog.get_records("call") if r.levelname == "ERROR"]
     # asyncpg leaves a future behind when a service is stopped in the middle of connecting.
     assert yard.expects_faults or not [each for each in faults if "unexpected connection_lost()" not in each]
+
+
+@pytest.fixture
+async def bare_yard(database_url, tmp_path, monkeypatch, caplog):
+    """A database and a NATS server of the test's own, with no service running."""
+    async with own_yard(database_url, tmp_path, monkeypatch, caplog) as yard:
+        yield yard
 
 
 @pytest.fixture
@@ -98,6 +104,10 @@ async def yard(bare_yard):
 @pytest.fixture
 async def office(yard):
     """The scheduler's mail server, which has yet to open."""
+    return await with_mail_server(yard)
+
+
+async def with_mail_server(yard):
     office = PostOffice()
     yard.callback(office.close)
     variables = {"JOBYARD_SMTP_URL": f"smtp://127.0.0.1:{office.port}", "JOBYARD_MAIL_FROM": "jobs@yard.test"}

@@ -12,6 +12,8 @@ import pytest
 from tests.browser.scene import Scene
 from tests.browser.window import NARROW, WIDE
 
+pytestmark = pytest.mark.asyncio(loop_scope="session")
+
 
 async def aged_scene(yard):
     """Its jobs were made a moment ago. This spreads their times over a few minutes."""

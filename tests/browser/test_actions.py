@@ -1,55 +1,18 @@
 import re
 
+import pytest
 from playwright.async_api import expect
 
-from tests.browser.scene import Scene
+from tests.conftest import with_mail_server
 from tests.support import shop
 from tests.support.waiting import until
 
-
-async def test_a_waiting_job_offers_the_button_that_releases_it(yard, window):
-    jobs = (await Scene(yard).build()).jobs
-
-    async def why(cause):
-        await window.open(f"/jobs/{jobs[cause]}")
-
-    await why("dependency")
-    await expect(window(".chain .name")).to_have_text(
-        [f"#{jobs[n]} post_entry" for n in ("blocked", "blocking")]
-    )
-    await window.press(f"Skip #{jobs['blocking']}")
-    await window.confirm()
-    await expect(window(".chain li")).to_have_count(1)
-    await window.press(f"Move #{jobs['blocked']} to the front")
-    await yard.wait(jobs["blocked"], "waiting", reason="no_slot", priority=0)
-
-    await why("paused")
-    await window.shows("#why", "New wording")
-    await window.press("Resume the type send_reminder")
-    await window.shows("#why h2", "free slot")
-
-    await why("unknown")
-    await window.press("Retry", within="#why")
-    await window.shows("dialog", "may happen twice")
-    await window.confirm()
-    await window.shows("#why h2", "free slot")
-
-    for cause, field, value in (("concurrency_limit", "concurrency", "2"), ("rate_limit", "rate", "9/1m")):
-        await why(cause)
-        await window.page.get_by_role("link", name="Raise the limit").click()
-        await window.fill(**{field: value})
-        await window.press("Save")
-        await yard.wait(jobs[cause], "waiting", reason="no_slot")
-
-    await window.open("/")
-    await window.press("Resume", within="#attention")
-    await expect(window("#attention")).not_to_contain_text("suspended")
-    await window.press("Retry", within=f"#failure-{jobs['failed']}")
-    await yard.wait(jobs["failed"], "waiting")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
-async def test_a_job_takes_the_actions_that_its_state_allows(yard, office, browser, window):
+async def test_a_job_takes_the_actions_that_its_state_allows(yard, browser, window):
     browser.expected_failures |= {"409", "422"}
+    await with_mail_server(yard)
     job = await shop.echo.enqueue()
     await window.open(f"/jobs/{job.id}")
     await window.press("Pause")

@@ -2,11 +2,14 @@
 
 import re
 
+import pytest
 from playwright.async_api import expect
 
 from jobyard import App
 from tests.support import shop
 from tests.support.yard import ADMIN_TOKEN
+
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 TASK = "/apps/shop/tasks/sum"
 

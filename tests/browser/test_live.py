@@ -4,6 +4,7 @@ import socket
 import time
 from datetime import UTC, datetime
 
+import pytest
 from playwright.async_api import expect
 
 from jobyard.messages.leases import LogLine, Report
@@ -13,6 +14,8 @@ from tests.support import shop
 from tests.support.signing_in import session_cookie
 from tests.support.waiting import until
 from tests.support.yard import ADMIN_TOKEN
+
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
 async def stream_headers(yard, token=ADMIN_TOKEN):

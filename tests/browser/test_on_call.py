@@ -2,10 +2,13 @@
 
 from datetime import timedelta
 
+import pytest
 from playwright.async_api import expect
 
 from tests.overview_api.test_totals import AGE
 from tests.support import shop
+
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
 async def test_a_cause_is_retried_and_each_tile_equals_its_list_or_says_why_not(yard, window, monkeypatch):

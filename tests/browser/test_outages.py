@@ -1,9 +1,12 @@
+import pytest
 from playwright.async_api import expect
 
 from jobyard_overview import calls, outages
 from jobyard_overview.service import OverviewApi
 from tests.support import shop
 from tests.support.proxy import Proxy
+
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
 async def test_a_page_says_which_service_is_down_and_recovers_by_itself(yard, postgres, browser, monkeypatch):

@@ -3,6 +3,7 @@ from datetime import UTC, datetime
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
+import pytest
 from playwright.async_api import expect
 
 from jobyard.messages.leases import LogLine, Report
@@ -10,10 +11,12 @@ from tests.browser.scene import Scene
 from tests.browser.window import NARROW, WIDE
 from tests.support import shop
 
+pytestmark = pytest.mark.asyncio(loop_scope="session")
+
 MARKUP = """'"><img src=x onerror=alert(1)>{{7*7}}</textarea>"""
 
 
-async def test_every_page_shows_its_facts_and_fits_a_phone(yard, browser):
+async def test_every_page_shows_its_facts_fits_a_phone_and_releases_its_waiting_job(yard, browser):
     scene = await Scene(yard).build()
     jobs, window = scene.jobs, await browser.signed_in(viewport=NARROW)
     due = datetime.fromisoformat((await yard.job(jobs["scheduled"]))["run_at"])
@@ -72,6 +75,47 @@ async def test_every_page_shows_its_facts_and_fits_a_phone(yard, browser):
     for plot, tip in zip(await window(".plot").all(), ("completed", "Average wait"), strict=True):
         await plot.hover()
         await window.shows("#tip", tip)
+    await window.page.set_viewport_size(WIDE)
+    await release_the_waiting_jobs(yard, window, jobs)
+
+
+async def release_the_waiting_jobs(yard, window, jobs):
+    async def why(cause):
+        await window.open(f"/jobs/{jobs[cause]}")
+
+    await why("dependency")
+    await expect(window(".chain .name")).to_have_text(
+        [f"#{jobs[n]} post_entry" for n in ("blocked", "blocking")]
+    )
+    await window.press(f"Skip #{jobs['blocking']}")
+    await window.confirm()
+    await expect(window(".chain li")).to_have_count(1)
+    await window.press(f"Move #{jobs['blocked']} to the front")
+    await yard.wait(jobs["blocked"], "waiting", reason="no_slot", priority=0)
+
+    await why("paused")
+    await window.shows("#why", "New wording")
+    await window.press("Resume the type send_reminder")
+    await window.shows("#why h2", "free slot")
+
+    await why("unknown")
+    await window.press("Retry", within="#why")
+    await window.shows("dialog", "may happen twice")
+    await window.confirm()
+    await window.shows("#why h2", "free slot")
+
+    for cause, field, value in (("concurrency_limit", "concurrency", "2"), ("rate_limit", "rate", "9/1m")):
+        await why(cause)
+        await window.page.get_by_role("link", name="Raise the limit").click()
+        await window.fill(**{field: value})
+        await window.press("Save")
+        await yard.wait(jobs[cause], "waiting", reason="no_slot")
+
+    await window.open("/")
+    await window.press("Resume", within="#attention")
+    await expect(window("#attention")).not_to_contain_text("suspended")
+    await window.press("Retry", within=f"#failure-{jobs['failed']}")
+    await yard.wait(jobs["failed"], "waiting")
 
 
 async def test_blocked_lanes_are_all_counted_and_a_long_key_leaves_the_buttons_in_view(yard, window):

@@ -1,5 +1,6 @@
 import asyncio
 
+import pytest
 from aiohttp import web
 from playwright.async_api import expect
 
@@ -10,6 +11,8 @@ from tests.support import shop
 from tests.support.signing_in import session_cookie
 from tests.support.waiting import until
 from tests.support.yard import ADMIN_TOKEN, Running
+
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
 async def ask(yard, method, path, headers=None, **options):

@@ -26,19 +26,28 @@ _FLAGS = [
 
 
 @asynccontextmanager
-async def launched(yard):
+async def launched():
     """Chromium, or the Firefox that the variable FIREFOX names."""
     firefox = os.environ.get("FIREFOX")
-    path = shutil.which(firefox or "chromium")
-    assert path, f"{firefox or 'chromium'} is not on PATH"
+    # The headless shell is Chromium without its windows, and takes far less CPU.
+    names = [firefox] if firefox else ["chromium-headless-shell", "chromium"]
+    path = next(filter(None, map(shutil.which, names)), None)
+    assert path, f"{names[-1]} is not on PATH"
     async with async_playwright() as playwright:
         if firefox:
             process = await playwright.firefox.launch(executable_path=path, channel="moz-firefox")
         else:
             process = await playwright.chromium.launch(executable_path=path, args=_FLAGS)
-        browser = Browser(yard, process)
-        yield browser
+        yield process
         await process.close()
+
+
+@asynccontextmanager
+async def on_dashboard(yard, process):
+    browser = Browser(yard, process)
+    yield browser
+    for context in process.contexts:
+        await context.close()
     assert not browser.errors, browser.errors
 
 

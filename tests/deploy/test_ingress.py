@@ -15,7 +15,7 @@ from playwright.async_api import expect
 
 from jobyard_overview.service import OverviewApi
 from jobyard_server.figures.counting import count_all
-from tests.browser.window import launched
+from tests.browser.window import launched, on_dashboard
 from tests.deploy.test_pgbouncer import is_listening
 from tests.support import shop
 from tests.support.processes import free_port
@@ -71,7 +71,7 @@ async def ingress(yard, tmp_path):
 
 
 async def test_a_browser_signs_in_acts_and_stays_live_through_tls_when_a_replica_stops(yard, ingress):
-    async with launched(yard) as browser:
+    async with launched() as process, on_dashboard(yard, process) as browser:
         # The page's stream is cut when its replica stops.
         browser.expected_failures |= {"net::", "502"}
         browser.url = ingress.url
