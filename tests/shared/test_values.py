@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
+from enum import Flag, IntEnum
 from itertools import count
 from pathlib import Path
-from typing import Annotated, Any, Unpack
+from typing import Annotated, Any, Literal, Unpack
 from uuid import UUID
 
 import msgspec
@@ -166,6 +167,29 @@ def test_what_stands_for_a_value_arrives_as_that_value(kind, sent, arrives):
     assert (value, type(value)) == (arrives, type(arrives))
 
 
+Rights, Size = Flag("Rights", "read write"), IntEnum("Size", "small")
+
+
+def model_of(kind):
+    return pydantic.create_model("Model", field=kind)
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        (timedelta, timedelta(days=400)),
+        (Rights, Rights.read | Rights.write),
+        (dict[Size, int], {Size.small: 1}),
+        (Annotated[float, pydantic.Field(multiple_of=0.01)], 19.99),
+    ],
+)
+def test_the_api_takes_what_the_python_client_writes(kind, value):
+    for annotation, sent in [(kind, value), (model := model_of(kind), model(field=value))]:
+        signature = signature_for(annotation)
+        check_at_the_api(signature, args := signature.encode_args((sent,), {}))
+        assert signature.decode_args(args)["value"] == sent
+
+
 def test_a_named_zone_arrives_so_that_a_day_later_is_the_same_hour():
     signature = signature_for(datetime)
     args = signature.encode_args((NOON,), {})
@@ -238,6 +262,9 @@ class Staff(Login):
         (Login, Login(password="x"), "value.password: this `SecretStr` would arrive as another value"),
         (Login, Login(extra={1: 2}), "value.extra: this `dict` would arrive as another value"),
         (Login, Staff(), "value: this `Staff` would arrive as another value"),
+        (model_of(dict[datetime, int]), {"field": {NOON: 1}}, "value.field: this `datetime` would arrive as"),
+        (pydantic.PositiveFloat, Decimal("0.12345678901234567890"), "value: a float cannot hold all"),
+        (Literal[Colour.RED], Colour.BLUE, "value: .*blue"),
     ],
     ids=lambda value: "" if isinstance(value, int) else ascii(value).partition(" at 0x")[0][:25],
 )
@@ -260,6 +287,7 @@ def test_a_value_that_would_change_is_refused_as_an_argument_and_as_a_result(kin
         (Paid | Refunded, '{"paidAt": "2030-01-01T00:00:00Z"}'),
         (Line, '{"unitPrice": 1, "deu": []}'),
         (pydantic.PositiveFloat, str(2**53 + 1)),
+        (pydantic.confloat(multiple_of=0.01), "19.995"),
     ],
 )
 def test_json_that_would_change_is_refused_by_the_api_and_by_the_executor(kind, json):
@@ -273,6 +301,13 @@ def test_a_number_reaches_a_decimal_with_all_its_digits():
     assert str(signature_for(Decimal).decode_args(b'{"value": 0.12345678901234567890}')["value"]).endswith(
         "7890"
     )
+
+
+def test_a_number_that_pydantic_would_round_for_a_decimal_is_refused():
+    read = signature_for(Line).decode_args
+    assert read(b'{"value": {"unitPrice": 19.90}}')["value"].unit_price == Decimal("19.9")
+    with pytest.raises(Invalid, match=r"value.unitPrice: pydantic would round this number: send it as text"):
+        read(b'{"value": {"unitPrice": 12345678901234567.89}}')
 
 
 def test_a_result_is_kept_under_a_wrong_annotation_and_read_by_an_older_release():

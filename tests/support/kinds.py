@@ -137,6 +137,7 @@ KINDS = {
         ),
     ),
     "choices": (Iterable[Colour | Literal["auto", 0]], few(st.sampled_from([*Colour, "auto", 0]))),
+    "members": (list[Literal[Colour.RED, 1]], few(st.sampled_from([Colour.RED, 1]))),
     "texts": (
         tuple[Path, ZoneInfo, ipaddress.IPv4Address | ipaddress.IPv6Address],
         st.tuples(TEXT.map(Path), st.just(BERLIN), st.ip_addresses()),

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from fractions import Fraction
 from functools import lru_cache
 from itertools import islice
 from typing import Any
@@ -54,9 +55,15 @@ def _of_type(validator: Validator, wanted: object, value: object, schema: Any) -
     )
 
 
+def _multiple_of(_: Validator, step: float, value: object, __: object) -> Iterator[ValidationError]:
+    """By the digits, since as floats 19.99 is no multiple of 0.01."""
+    if type(value) in (int, float) and Fraction(str(value)) % Fraction(str(step)):
+        yield ValidationError("not a multiple")
+
+
 _Arguments: Any = validators.extend(  # type: ignore[no-untyped-call]
     Draft202012Validator,
-    {"format": _readable, "contentEncoding": _readable, "type": _of_type},
+    {"format": _readable, "contentEncoding": _readable, "type": _of_type, "multipleOf": _multiple_of},
     type_checker=Draft202012Validator.TYPE_CHECKER.redefine("integer", lambda _, value: type(value) is int),
 )
 

@@ -23,7 +23,7 @@ from jobyard.conversion.codecs import Codecs, Coded
 from jobyard.conversion.containers import ANYTHING, Entries, Items, Unparsed
 from jobyard.conversion.form import Form, Misfit
 from jobyard.conversion.records import Field, Record
-from jobyard.conversion.scalars import PLAIN, SPELLINGS, Constructed, Scalar
+from jobyard.conversion.scalars import PLAIN, SPELLINGS, Constructed, Members, Scalar
 from jobyard.conversion.scope import Scope, annotations_of
 from jobyard.conversion.unions import Alias, Union
 from jobyard.errors import Invalid
@@ -107,7 +107,7 @@ class Forms:
             by_class = {
                 type(each): [one for one in arguments if type(one) is type(each)] for each in arguments
             }
-            return self._union([Scalar(cls, Literal[*values]) for cls, values in by_class.items()])
+            return self._union([_literal(cls, values) for cls, values in by_class.items()])
         if isinstance(origin, TypeVar):
             limit = origin.__bound__ or (
                 typing.Union[*origin.__constraints__] if origin.__constraints__ else Any
@@ -228,6 +228,10 @@ class Forms:
             ):
                 found |= self._field_annotations(parent, [self._form(each, scope) for each in get_args(base)])
         return found | {name: (annotation, scope) for name, annotation in annotations_of(cls).items()}
+
+
+def _literal(cls: type, values: list[Any]) -> Form:
+    return Members(cls, values) if issubclass(cls, Enum) else Scalar(cls, Literal[*values])
 
 
 def _scalar(cls: type, constraints: Sequence[msgspec.Meta]) -> Form | None:

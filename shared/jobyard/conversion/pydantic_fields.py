@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Mapping
+from enum import Flag
 from typing import Any, Literal, get_origin
 
 from pydantic import BaseModel
@@ -20,6 +21,17 @@ class Schemas(GenerateJsonSchema):
 
     def dataclass_schema(self, schema: Any) -> Schema:
         return _closed(super().dataclass_schema(schema), schema["cls"])
+
+    def enum_schema(self, schema: Any) -> Schema:
+        # Flags combine into values that no member has.
+        return {"type": "integer"} if issubclass(schema["cls"], Flag) else super().enum_schema(schema)
+
+    def dict_schema(self, schema: Any) -> Schema:
+        described = super().dict_schema(schema)
+        # The keys of an enum of integers are described as numbers, though JSON's keys are text.
+        if "enum" in (keys := self.resolve_ref_schema(described.get("propertyNames", {}))):
+            described["propertyNames"] = {"enum": list(map(str, keys["enum"]))}
+        return described
 
     def str_schema(self, schema: Any) -> Schema:
         described = super().str_schema(schema)

@@ -1,15 +1,19 @@
 """Types that pydantic 2 validates. This is imported only for an annotation that names one."""
 
+import math
 from collections import deque
 from collections.abc import Iterator, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
+from decimal import Decimal
+from itertools import chain
 from typing import Any
 
+import msgspec
 from pydantic import PydanticUserError, RootModel, TypeAdapter, ValidationError
 from pydantic.errors import PydanticUndefinedAnnotation
 
 from jobyard.conversion.containers import ANYTHING
-from jobyard.conversion.form import Definitions, Form, Json, Misfit, Schema, guarded
+from jobyard.conversion.form import Definitions, Form, Json, Misfit, Schema, decoded, guarded
 from jobyard.conversion.pydantic_fields import (
     Schemas,
     fields_of,
@@ -18,12 +22,27 @@ from jobyard.conversion.pydantic_fields import (
     origin_of,
     refuses_unknown,
 )
-from jobyard.conversion.scalars import PLAIN, as_plain, is_same_time
+from jobyard.conversion.scalars import PLAIN, SPELLINGS, as_plain, is_same_time
 from jobyard.names import quoted, unknown
 from jobyard.values import ROUNDED, is_exact_as_float
 from jobyard.zones import read_with_zone, zone_suffix
 
 _LISTS = (list, tuple, deque)
+
+
+class _Rounded(float):
+    """A number whose JSON has more digits than this. pydantic reads it as a float, even for a `Decimal`."""
+
+
+def _number(text: str) -> float:
+    if math.isinf(number := float(text)):
+        raise ValueError("Number out of range")
+    # The exponent of a number that is all but zero may be too long for a Decimal.
+    digits = text if number else text.lower().partition("e")[0]
+    return number if text == repr(number) or Decimal(digits) == Decimal(repr(number)) else _Rounded(number)
+
+
+_GIVEN = msgspec.json.Decoder(float_hook=_number)
 
 
 class Validated(Form):
@@ -66,6 +85,9 @@ class Validated(Form):
                 if (suffix := guarded(zone_suffix, value.tzinfo))
                 else dumped
             )
+        if isinstance(value, timedelta) and isinstance(dumped, str):
+            # pydantic would write 365 days as a year, which the API refuses: not all are that long.
+            return SPELLINGS[timedelta](value)
         if (fields := fields_of(type(value))) and isinstance(dumped, dict):
             return {
                 keys_of(name, fields.get(name))[0]: self._as_input(getattr(value, name, None), member)
@@ -83,7 +105,7 @@ class Validated(Form):
         return dumped
 
     def read(self, json: Json) -> Any:
-        given = ANYTHING.read(json)
+        given = decoded(_GIVEN, json)
         try:
             value = self._adapter.validate_json(bytes(json))
         except ValidationError as error:
@@ -108,7 +130,7 @@ class Validated(Form):
             raise
 
     def _check_known(self, value: Any, given: Any) -> None:
-        """By default pydantic drops a misspelt field in silence, and rounds an integer to a float."""
+        """By default pydantic drops a misspelt field in silence, and rounds numbers."""
         parts: Iterator[tuple[str, Any, Any]] = iter(())
         if isinstance(value, RootModel):
             self._check_known(value.root, given)
@@ -122,6 +144,10 @@ class Validated(Form):
             )
         elif type(value) is float and type(given) is int and not is_exact_as_float(given):
             raise Misfit(ROUNDED)
+        elif type(value) is float and isinstance(given, Decimal) and Decimal(repr(value)) != given:
+            raise Misfit("a float cannot hold all the digits of this Decimal")
+        elif isinstance(value, Decimal | int) and isinstance(given, _Rounded):
+            raise Misfit("pydantic would round this number: send it as text, in quotes")
         else:
             parts = _side_by_side(value, given)
         for step, member, given_member in parts:
@@ -160,6 +186,8 @@ def _check_same(sent: Any, arrives: Any) -> None:
         parts = ((f".{name}", getattr(sent, name, None), getattr(arrives, name, None)) for name in names)
     elif isinstance(sent, Mapping):
         is_same = isinstance(arrives, Mapping) and list(sent) == list(arrives)
+        if is_same:
+            parts = chain(parts, (("", *keys) for keys in zip(sent, arrives, strict=True)))
     elif isinstance(sent, _LISTS):
         is_same = isinstance(arrives, _LISTS) and len(sent) == len(arrives)
     elif isinstance(sent, datetime):

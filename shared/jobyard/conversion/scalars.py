@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from enum import Enum
-from typing import Annotated, Any
+from enum import Enum, Flag
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
 import msgspec
@@ -134,13 +134,32 @@ class Scalar(Form):
         return value
 
     def schema(self, definitions: Definitions) -> Schema:
-        schema = msgspec.json.schema(self._annotation)
+        # Flags combine into values that no member has.
+        schema = msgspec.json.schema(int if issubclass(self.cls, Flag) else self._annotation)
         if components := schema.pop("$defs", None):
             [enum] = components.values()
             return schema | definitions.reference(self.cls, self.cls.__name__, lambda: enum)
         # msgspec leaves the format out for times that may lack a zone, and so would let any text pass.
         formats: dict[type, Schema] = {datetime: {"format": "date-time"}, time: {"format": "time"}}
         return formats.get(self.cls, {}) | schema
+
+
+class Members(Form):
+    """Some of an enum's, as a `Literal` names them."""
+
+    def __init__(self, cls: type[Enum], members: Sequence[Enum]) -> None:
+        self.cls = cls
+        self._values = Scalar(type(members[0].value), Literal[*(each.value for each in members)])
+        self.json_type = self._values.json_type
+
+    def write(self, value: Any) -> Any:
+        return self._values.write(value.value if isinstance(value, self.cls) else value)  # type: ignore[attr-defined]
+
+    def read(self, json: Json) -> Any:
+        return self.cls(self._values.read(json))
+
+    def schema(self, definitions: Definitions) -> Schema:
+        return self._values.schema(definitions)
 
 
 class Constructed(Form):
