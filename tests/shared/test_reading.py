@@ -65,7 +65,7 @@ async def test_jobs_are_listed_and_counted_by_the_same_filters_and_only_for_the_
     assert await asyncio.to_thread(lambda: [job.id for job in shop.app.jobs_sync()]) == ids
     assert await asyncio.to_thread(shop.app.count_jobs_sync, state="failed") == 0
     await asyncio.to_thread(shop.app.client.run_sync, shop.app.close())
-    for wanted in ({"tenant": None}, {"tennant": "acme"}, {"app": "office"}):
+    for wanted in ({"tenant": None}, {"tennant": "acme"}, {"app": "office"}, {"state": "faild"}):
         with pytest.raises(Invalid, match=next(iter(wanted))):
             await shop.app.count_jobs(**wanted)
 

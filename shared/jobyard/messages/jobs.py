@@ -145,7 +145,7 @@ class JobFilter(Strict, kw_only=True):
         for name in ("since", "until", "after", "before"):
             check_time(name, getattr(self, name))
         if isinstance(self.state, str):
-            self.state = convert(self.state.split(","), list[State])
+            self.state = convert({"state": self.state.split(",")}, JobFilter).state
 
     @classmethod
     def for_action(cls, given: Mapping[str, Any]) -> Self:
