@@ -6,7 +6,7 @@ from typing import Any, Literal, TypedDict
 from jobyard.durations import DurationLike
 from jobyard.job_type import JobType
 from jobyard.messages.fields import PriorityLike, State
-from jobyard.messages.settings import OnLost, TaskGroup
+from jobyard.messages.settings import Events, OnLost, TaskGroup
 from jobyard.names import Named
 
 
@@ -47,6 +47,7 @@ class TypeKeywords(TypedDict, total=False):
     limit: str | Named
     queue: str | Named
     key_field: str
+    events: Events
 
 
 class QueueKeywords(TypedDict, total=False):

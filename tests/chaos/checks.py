@@ -54,7 +54,7 @@ def only_the_last_attempt_gives_the_result(record):
         run = record.deciding_run(job)
         if not run or run.how != "returned":
             yield f"job {job} has a result that none of its runs returned"
-        elif run.began < max(record.times(job, "started"), default=0) - _ROUNDING:
+        elif run.began < max(record.times(job, "queued", "retrying", "lost"), default=0) - _ROUNDING:
             yield f"job {job} has the result of an attempt that had been taken from {run.server}"
 
 

@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 from datetime import timedelta
 from itertools import pairwise
 
+import msgspec
+
 from jobyard.errors import Refused
 from jobyard.messages.jobs import Enqueue
 from tests.simulation import app
@@ -19,7 +21,8 @@ _STORED = """
         ARRAY(SELECT id FROM jobyard.inbox WHERE app = $1),
         ARRAY(SELECT run_id FROM jobyard.task_states WHERE run_id IS NOT NULL ORDER BY 1),
         ARRAY(SELECT ROW(limit_name, tenant, at, jobs) FROM jobyard.starts),
-        ARRAY(SELECT ROW(job_id, parent_id, always, standing) FROM jobyard.dependencies)
+        ARRAY(SELECT ROW(job_id, parent_id, always, standing) FROM jobyard.dependencies),
+        ARRAY(SELECT jobs FROM jobyard.reservations)
 """
 
 
@@ -75,8 +78,12 @@ class CheckedWorld(World):
     async def note_commit(self, decided):
         turn, before = decided.turn, self.jobs
         rows = await self.connection.fetch("SELECT * FROM jobyard.jobs WHERE app = $1 ORDER BY id", self.app)
-        [(epoch, batches, inbox, runs, starts, edges)] = await self.connection.fetch(_STORED, self.app)
+        [(epoch, batches, inbox, runs, starts, edges, reserved)] = await self.connection.fetch(
+            _STORED, self.app
+        )
         self.jobs, self._starts = {row["id"]: dict(row) for row in rows}, starts
+        for job_id, token, _ in (each for packed in reserved for each in msgspec.msgpack.decode(packed)):
+            self._lay_over_its_row(self.jobs[job_id], token, before.get(job_id))
         self._parents = defaultdict(list)
         for job_id, *dependency in edges:
             self._parents[job_id].append(dependency)
@@ -100,6 +107,15 @@ class CheckedWorld(World):
                 assert self._outcomes.get(was["token"]) == "completed", "another attempt has completed it"
             if was["token"] and job["failures"] > was["failures"]:
                 assert was["token"] in self._outcomes, "another attempt has failed it"
+            if (
+                was["token"]
+                and was["state"] == "waiting"
+                and not was["reason"]
+                and was["token"] not in self._begun
+            ):
+                assert (job["losses"], job["failures"]) == (0, was["failures"]), (
+                    "it paid for a start that it never had"
+                )
             if job["losses"]:
                 self._have_run.add(job["id"])
             if job["state"] in UNFINISHED and was["state"] == "running" and job["token"] != was["token"]:
@@ -109,6 +125,13 @@ class CheckedWorld(World):
         self._check_rates()
         if not turn.is_unfinished:
             self._check_nothing_waits_in_vain(decided, started)
+
+    def _lay_over_its_row(self, job, token, was):
+        """A reserved job's row does not have its token."""
+        assert (job["state"], job["token"]) == ("waiting", None)
+        assert not (job["queue"] or job["type"] in app.NOT_REPEATED or job["was_lost_ahead"] or job["losses"])
+        job["token"], job["due_at"] = token, None
+        self.seen["job reserved"] += not was or was["token"] != token
 
     def _check_events(self, events):
         for kind, _, name, subject, data, *_ in events:

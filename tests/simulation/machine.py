@@ -95,14 +95,17 @@ class Machine(RuleBasedStateMachine):
         has_gates=mostly(True, False),
         has_small_bounds=st.booleans(),
         has_tasks=mostly(False, True),
+        ahead=st.sampled_from([0, 1, 3]),
     )
-    def start(self, types, queues, has_gates, has_small_bounds, has_tasks):
+    def start(self, types, queues, has_gates, has_small_bounds, has_tasks, ahead):
         self.types, self.queues = types + list(app.TASKS) * has_tasks, queues
         patch = self._stack.enter_context(pytest.MonkeyPatch.context())
         for name, module in list(sys.modules.items()) if has_small_bounds else ():
             for bound in SMALL_BOUNDS.keys() & vars(module) if name.startswith("jobyard_scheduler") else ():
                 patch.setattr(module, bound, SMALL_BOUNDS[bound])
         self.runner.run(self._start(has_gates, has_tasks))
+        for server in self._servers("active"):
+            server.wants_ahead = ahead
 
     async def _start(self, has_gates, has_tasks):
         self.world = world = await self._stack.enter_async_context(CheckedWorld(self._database, has_gates))
@@ -352,6 +355,8 @@ class Machine(RuleBasedStateMachine):
     @step
     async def pass_time(self, seconds, servers_offer):
         await self.world.pass_time(timedelta(seconds=seconds))
+        for server in self._servers("active", "lost"):
+            server.linger()
         for server in self._servers("active") if servers_offer else ():
             await self._send(server.offer(), "is answered")
 
@@ -437,7 +442,7 @@ class Machine(RuleBasedStateMachine):
     async def _lose(self, server, state):
         world, server.state = self.world, state
         if state == "crashed":
-            world.add_server(server.facts.slots, server.facts.types)
+            world.add_server(server.facts.slots, server.facts.types).wants_ahead = server.wants_ahead
         await world.pass_time(LEASE + timedelta(seconds=1) if state == "lost" else timedelta())
         world.call_the_roll()
 

@@ -17,6 +17,7 @@ async def check_memory(connection, state):
     fresh = await load_state(connection, state.catalog.app, state.epoch)
     assert state.leased == fresh.leased
     assert state.by_server == fresh.by_server
+    assert state.reservation_rows == fresh.reservation_rows
     assert state.unsettled == fresh.unsettled
     assert _tasks(state) == _tasks(fresh)
     if state.catalog.version == fresh.catalog.version:
@@ -26,9 +27,9 @@ async def check_memory(connection, state):
 
     stored = defaultdict(list)
     for job in rows.jobs_of(await connection.fetch(_WAITING, state.catalog.app)):
-        if isinstance(job.phase, Ready):
+        if isinstance(job.phase, Ready) and job.id not in fresh.leased:
             stored[bucket_key_of(job)].append(job)
-    assert set(stored) == set(fresh.ready.buckets)
+    assert set(stored) <= set(fresh.ready.buckets)
     assert set(stored) <= set(state.ready.buckets)
     for key, bucket in state.ready.buckets.items():
         first = [job for job in stored[key] if not bucket.rest or position_of(job) < bucket.rest]

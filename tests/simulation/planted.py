@@ -31,8 +31,8 @@ PLANTED = {
     "a job that claims slots takes no start": (gates.Gates.add_running, "and has_begun", ""),
     "a job is read twice into its bucket": (
         claims._Claims._take_in,
-        "if not turn.changed(job.id)",
-        "if job.id not in turn.jobs",
+        "if not (turn.changed(job.id) or",
+        "if not (job.id in turn.jobs or",
     ),
     "an early job goes to the back of its bucket": (
         ready.ReadyIndex.add,

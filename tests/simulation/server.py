@@ -14,6 +14,10 @@ class Server:
         """Its leases, by token."""
         self.claiming = {}
         """Those that wait for their slots."""
+        self.wants_ahead = 0
+        self.ahead = []
+        """Leases that it starts as slots come free."""
+        self._from_ahead = set()
         self._sequence, self._is_open = 0, False
         self._outcomes, self._reports = {}, {}
         """By token, each with the first offer that had it, if any."""
@@ -26,16 +30,28 @@ class Server:
     def is_gone(self):
         return self.state == "crashed"
 
+    @property
+    def _free(self):
+        return self.facts.slots - sum(lease.slots for lease in self.held.values())
+
+    def linger(self):
+        """What it does when time passes: it hands back what has not begun, and reports what has."""
+        self.ahead = []
+        for lease in (self.held[token] for token in self.held if token in self._from_ahead):
+            self._reports[lease.token] = [Report(lease.job_id, lease.token, active=True, seconds=0.1), None]
+        self._from_ahead.clear()
+
     def offer(self, most=None):
         self._sequence, self._is_open = self._sequence + 1, True
         for news in (*self._outcomes.values(), *self._reports.values()):
             news[1] = news[1] or self._sequence
-        free = max(self.facts.slots - sum(lease.slots for lease in self.held.values()), 0)
+        free = max(self._free, 0)
         return Offer(
             server=self.facts,
             sequence=self._sequence,
             free=free if most is None else min(free, most),
-            held=list(self.held),
+            ahead=max(self.wants_ahead - len(self.ahead), 0),
+            held=[*self.held, *(lease.token for lease in self.ahead)],
             outcomes=[outcome for outcome, _ in self._outcomes.values()],
             reports=[report for report, _ in self._reports.values()],
         )
@@ -45,7 +61,11 @@ class Server:
             for token, (_, sequence) in list(news.items()):
                 if sequence and sequence <= (assignment.sequence or 0):
                     del news[token]
-        if assignment.leases and assignment.sequence == self._sequence and self._is_open:
+        if (
+            (assignment.leases or assignment.ahead)
+            and assignment.sequence == self._sequence
+            and self._is_open
+        ):
             self._is_open = False
             for lease in assignment.leases:
                 self.held[lease.token] = lease
@@ -53,6 +73,9 @@ class Server:
                     self.claiming[lease.token] = lease
                 else:
                     self._world.note_beginning(self, lease)
+            self.ahead += assignment.ahead
+        self.ahead = [lease for lease in self.ahead if lease.token not in assignment.stop]
+        self._fill_slots()
         for token in assignment.stop:
             if token in self.held:
                 self.end(self.held[token], "stopped")
@@ -67,3 +90,11 @@ class Server:
                 del self.claiming[token]
                 self._reports[token] = [Report(waiting.job_id, token, active=True), None]
                 self._world.note_beginning(self, waiting)
+        self._fill_slots()
+
+    def _fill_slots(self):
+        while self.ahead and self._free > 0:
+            lease = self.ahead.pop(0)
+            self.held[lease.token] = lease
+            self._from_ahead.add(lease.token)
+            self._world.note_beginning(self, lease)

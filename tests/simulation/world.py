@@ -129,7 +129,7 @@ class World:
         for server_id, assignment in assignments(turn, LEASE):
             if not self.servers[server_id].is_gone:
                 self.in_flight.append((server_id, assignment))
-            elif assignment.leases:
+            elif assignment.leases or assignment.ahead:
                 self.owner.pending.undelivered.append(Undelivered(server_id, assignment.sequence))
         for key, answer in turn.answers:
             self.note_answer(key, answer)

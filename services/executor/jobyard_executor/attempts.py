@@ -30,14 +30,14 @@ class Listener(Protocol):
     """Whatever holds attempts, and reports on them to the schedulers."""
 
     def note_news(self, attempt: "Attempt") -> None: ...
-    def note_outcome(self, attempt: "Attempt") -> None: ...
+    def note_outcome(self, attempt: "Attempt", slot_seconds: float) -> None: ...
     def note_given_up(self, attempt: "Attempt") -> None: ...
 
 
 class Attempt(SlotHolder):
     progress: tuple[float, str | None] | None = None
     buffer: LogBuffer | None = None
-    _is_given_up = False
+    is_from_ahead = _is_given_up = False
     _child: Child | None = None
     _ending: Outcome | None = None
     """Its outcome, while the app's `on_failure` or the exit of its child is still awaited."""
@@ -46,6 +46,12 @@ class Attempt(SlotHolder):
     def __init__(self, resources: Resources, listener: Listener, lease: Lease) -> None:
         self._resources, self._listener, self.lease, self.app = resources, listener, lease, resources.app
         self._ticket = resources.slots.request(lease.slots)
+        self._held_at = time.monotonic()
+
+    @property
+    def seconds(self) -> float:
+        """Since it was given its slots, or began to wait for them."""
+        return time.monotonic() - self._held_at
 
     @property
     def state(self) -> Any:
@@ -111,15 +117,17 @@ class Attempt(SlotHolder):
             self._timer.cancel()
         if self.clean_ups:
             self.clean_up()
-        self.outcome = outcome
-        self._listener.note_outcome(self)
+        self.outcome, now = outcome, time.monotonic()
+        if self.is_from_ahead:
+            outcome.seconds = round(now - began, 6)
         # Its slots are free only now, when the handler has really stopped.
         if not resources.lenders.forget(lease):
             resources.slots.release(lease.slots, self._ticket)
+        self._listener.note_outcome(self, now - self._held_at)
         resources.changed.set()
         # The task's context refers back here, and that cycle would wait for the garbage collector.
         del self.task
-        ATTEMPTS.record((app.name, lease.type, outcome.kind), time.monotonic() - began)
+        ATTEMPTS.record((app.name, lease.type, outcome.kind), now - began)
         if span or outcome.kind in FAILURES:
             # From here on, records are the executor's own again, such as the SDK's when it drops spans.
             Running.in_task.set(None)

@@ -7,7 +7,7 @@ from jobyard_executor.attempts import Attempt
 from jobyard_executor.roster import Roster
 
 # As JSON: a token with its comma, and an outcome apart from its result.
-_TOKEN_BYTES, _OUTCOME_BYTES = 17, 120
+_TOKEN_BYTES, _OUTCOME_BYTES = 17, 145
 
 
 class OfferContents:
@@ -15,7 +15,9 @@ class OfferContents:
 
     def __init__(self, roster: Roster) -> None:
         self._roster = roster
-        self._room = limits.MESSAGE_BYTES - _TOKEN_BYTES * (len(roster.running) + len(roster.finished))
+        self._room = limits.MESSAGE_BYTES - _TOKEN_BYTES * (
+            len(roster.running) + len(roster.finished) + len(roster.ahead)
+        )
         self._reported: list[tuple[Attempt, object, int]] = []
         """Each attempt in `reports`, with the progress and the number of lines that went out."""
         self.reports: list[Report] = []
@@ -32,6 +34,12 @@ class OfferContents:
                 self._add_report(attempt)
         self.is_partial = self._room < 0
         """Something was left out, so another offer should follow at once."""
+        # Work that ends faster than its outcomes and logs are stored would pile up here.
+        if self.is_partial or roster.resources.lenders.is_at_cap:
+            roster.ahead.hand_back()
+        self.held += roster.ahead.tokens
+        self.free = 0 if self.is_partial else roster.resources.free_slots
+        self.ahead = 0 if self.is_partial or roster.resources.lenders else roster.ahead.wanted
 
     def stored(self) -> None:
         roster = self._roster
@@ -63,6 +71,11 @@ class OfferContents:
         progress = attempt.progress
         report = Report(attempt.lease.job_id, attempt.lease.token, *(progress or ()))
         report.active = attempt.lease.claiming
+        if attempt.is_from_ahead:
+            report.active, report.seconds = (
+                True,
+                attempt.outcome.seconds if attempt.outcome else attempt.seconds,
+            )
         if not self._fits(len(encode(report)) + 20):
             return False
         for line in list(attempt.buffer.lines) if attempt.buffer else ():

@@ -37,7 +37,7 @@ class Offers:
         self._open = False
         """Whether the newest offer may still bring leases."""
         self._answered = asyncio.Event()
-        self._gather_until = 0.0
+        self._offered_at = self._gather_until = 0.0
         self.latest: Assignment | None = None
         """The answer to the last offer, if it had one."""
         self.undeclared = False
@@ -72,14 +72,17 @@ class Offers:
         roster = self._roster
         self._resources.changed.clear()
         self._answered.clear()
-        self._sequence += 1
+        self._sequence, self._offered_at = self._sequence + 1, time.monotonic()
+        roster.ahead.hand_back_if_late()
+        roster.fill_slots()
+        roster.announce_slow_starts()
         self._unanswered = contents = OfferContents(roster)
         self._open = True
         offer = Offer(
             server=self._snapshot(),
             sequence=self._sequence,
-            # Work that ends faster than its outcomes and logs are stored would pile up here.
-            free=0 if contents.is_partial else self._resources.free_slots,
+            free=contents.free,
+            ahead=contents.ahead,
             held=contents.held,
             reports=contents.reports,
             outcomes=contents.outcomes,
@@ -104,7 +107,8 @@ class Offers:
         roster, renew_at = self._roster, time.monotonic() + _RENEW_SECONDS
         while not self._resources.changed.is_set() and (left := renew_at - time.monotonic()) > 0:
             await wait_for(self._resources.changed, min(left, _REPORT_SECONDS))
-            if roster.with_news:
+            roster.announce_slow_starts()
+            if roster.with_news or roster.ahead.hand_back_if_late():
                 return
 
     async def _let_quick_jobs_end(self) -> None:
@@ -129,17 +133,20 @@ class Offers:
             self.has_drained = self._unanswered.while_stopping
             self._unanswered.stored()
             self._unanswered = None
-        if assignment.leases and self._open:
+            self._roster.ahead.note_answer(time.monotonic() - self._offered_at + _GATHER_SECONDS)
+        if (assignment.leases or assignment.ahead) and self._open:
             self._open = False
             # Leases that come too late are not held, so the next offer gives them back.
             if not self._resources.stopping:
                 self._roster.hold(assignment.leases)
-            if len(assignment.leases) < _LARGE_LOT:
+                self._roster.ahead.add(assignment.ahead)
+            if len(assignment.leases) + len(assignment.ahead) < _LARGE_LOT:
                 self._gather_until = time.monotonic() + _GATHER_SECONDS
             # If there is more to say, that goes out first, so the scheduler works while a large lot runs.
             has_more_to_say = self._resources.free_slots or self._roster.finished
             if len(assignment.leases) < _LARGE_LOT or not has_more_to_say:
                 self._roster.launch()
+            self._roster.fill_slots()
             # The offer is used up. A full server needs no other until something ends.
             if self._resources.free_slots or assignment.pollers or self._resources.stopping:
                 self._resources.changed.set()

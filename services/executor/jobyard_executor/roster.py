@@ -3,9 +3,12 @@
 from collections.abc import Iterable
 
 from jobyard.messages.leases import Lease
+from jobyard_executor.ahead import Ahead
 from jobyard_executor.attempts import Attempt
 from jobyard_executor.resources import Resources
 from jobyard_executor.slot_holder import Verdict
+
+_ANNOUNCE_SECONDS = 0.05
 
 
 class Roster:
@@ -17,6 +20,9 @@ class Roster:
         self.finished: dict[int, Attempt] = {}
         self.with_news: dict[int, Attempt] = {}
         """Those with progress or log lines to report. All three are by token."""
+        self.ahead = Ahead(resources.slots.free)
+        self.unannounced: dict[int, Attempt] = {}
+        """Those that were held ahead and are now running, of which no scheduler knows."""
         self._unlaunched: list[Attempt] = []
 
     def hold(self, leases: Iterable[Lease]) -> None:
@@ -30,12 +36,32 @@ class Roster:
             attempt.launch()
         self._unlaunched = []
 
-    def stop(self, tokens: Iterable[int], verdict: Verdict = "stopped") -> None:
+    def fill_slots(self) -> None:
+        """With the jobs that it holds ahead."""
+        resources = self.resources
+        while resources.free_slots and not resources.stopping and (lease := self.ahead.next()):
+            self.running[lease.token] = self.unannounced[lease.token] = attempt = Attempt(
+                resources, self, lease
+            )
+            attempt.is_from_ahead = True
+            attempt.launch()
+
+    def announce_slow_starts(self) -> None:
+        """A quick job's outcome says that it has begun, which saves writing its row twice."""
+        for token, attempt in list(self.unannounced.items()):
+            if attempt.seconds > _ANNOUNCE_SECONDS:
+                self.with_news[token] = self.unannounced.pop(token)
+
+    def stop(self, tokens: list[int], verdict: Verdict = "stopped") -> None:
+        if tokens and self.ahead:
+            self.ahead.hand_back(set(tokens))
+            self.resources.changed.set()
         for token in tokens:
             if attempt := self.running.get(token):
                 attempt.stop(verdict)
 
     def give_up_claims(self) -> None:
+        self.ahead.hand_back()
         for attempt in list(self.running.values()):
             if attempt.is_claiming:
                 attempt.give_up()
@@ -45,9 +71,14 @@ class Roster:
     def note_news(self, attempt: Attempt) -> None:
         self.with_news[attempt.lease.token] = attempt
 
-    def note_outcome(self, attempt: Attempt) -> None:
+    def note_outcome(self, attempt: Attempt, slot_seconds: float) -> None:
         token = attempt.lease.token
         self.finished[token] = self.running.pop(token)
+        self.unannounced.pop(token, None)
+        if attempt.lease.slots and (outcome := attempt.outcome):
+            logged = attempt.buffer.size if attempt.buffer else 0
+            self.ahead.note_attempt(slot_seconds, len(outcome.result or b"") + logged)
+            self.fill_slots()
 
     def note_given_up(self, attempt: Attempt) -> None:
         del self.running[attempt.lease.token]

@@ -10,6 +10,7 @@ from jobyard.messages.flows import Answer, Call, Positions
 from jobyard.names import Name
 
 MOST_SLOTS = 10_000
+MOST_AHEAD = 4_000
 MOST_WAITS = 5_000
 MOST_AWAITED = 1_000
 
@@ -25,6 +26,11 @@ OutcomeKind = Literal[
     "stopped",  # because the scheduler said so, or the server is shutting down
     "wait",  # a flow has stored a call that it must wait for
     "changed",  # a flow's stored calls do not fit this server's handler
+]
+
+
+_RunSeconds = Annotated[
+    float, Meta(ge=0, le=1e9, description="For a lease that came `ahead`: how long it has run")
 ]
 
 
@@ -59,6 +65,7 @@ class Outcome(Struct, omit_defaults=True, gc=False):
     passed_over: Annotated[
         Positions | None, Meta(description="For `changed`: the calls that are unvisited, or do not fit")
     ] = None
+    seconds: _RunSeconds = 0
 
 
 class LogLine(Struct, gc=False):
@@ -86,6 +93,7 @@ class Report(Struct, omit_defaults=True):
     lines: list[LogLine] = []
     active: bool = False
     call: Call | None = None
+    seconds: _RunSeconds = 0
 
 
 class Offer(Struct, kw_only=True, omit_defaults=True):
@@ -98,6 +106,7 @@ class Offer(Struct, kw_only=True, omit_defaults=True):
     server: Server
     sequence: Id
     free: Annotated[int, Meta(ge=0, le=MOST_SLOTS)]
+    ahead: Annotated[int, Meta(ge=0, le=MOST_AHEAD, description="How many more it takes, to start soon")] = 0
     held: list[Id] = []
     reports: list[Report] = []
     outcomes: list[Outcome] = []
@@ -159,6 +168,9 @@ class Assignment(Struct, kw_only=True, omit_defaults=True):
     pollers: Annotated[
         bool, Meta(description="The app has jobs that take no slots: keep an offer open even with none free")
     ] = False
+    ahead: Annotated[
+        list[Lease], Meta(description="Start these as slots come free, or stop holding them")
+    ] = []
     lease_seconds: Annotated[float, Meta(description="How long a server may be silent")]
 
 

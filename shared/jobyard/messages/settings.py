@@ -13,6 +13,7 @@ from jobyard.names import Name
 from jobyard.rates import parse_rate
 
 OnLost = Literal["retry", "fail", "hold"]
+Events = Literal["all", "outcomes", "failures"]
 TaskGroup = Literal["scheduled", "maintenance"]
 
 SYSTEM = "system"
@@ -81,6 +82,7 @@ class TypeSettings(RunSettings, kw_only=True):
     concurrency: Count | None = None
     tenant_concurrency: Count | None = None
     limit: Name | None = None
+    events: Events = "all"
 
 
 class QueueSettings(Settings, kw_only=True):
@@ -150,6 +152,7 @@ ALLOWED = {
     "priority": '0 to 100, or "high", "medium" or "low", like 50',
     "attempts": "a whole number from 1 to 1000000, like 10",
     "on_lost": '"retry", "fail" or "hold"',
+    "events": '"all", "outcomes" or "failures"',
     "slots": 'a whole number up to 10000, like 2, or 0 for a poller, or "auto"',
     "max_slots": "a whole number from 1 to 10000, like 4",
     "concurrency": "a whole number, like 10",

@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 
 HOW_TO_DECLARE = "To declare it, start its executor or run `jobyard register`"
 
+_LEFT_OUT = {"all": (), "outcomes": ("queued", "started"), "failures": ("queued", "started", "completed")}
+
 
 class Stamp(NamedTuple):
     """An app's version. Within one epoch of the server, the same number means the same definitions."""
@@ -49,6 +51,8 @@ class Catalog:
         self.gates_revision = 0
         """Rises with each change to more than tasks, since that may change which jobs can start where."""
         self.has_pollers = False
+        self.events_left_out: dict[str, tuple[str, ...]] = {}
+        """By type."""
         self.tasks: dict[str, Task] = {}
         self.tasks_by_id: dict[int, Task] = {}
         self.followers: dict[str, set[str]] = {}
@@ -169,6 +173,7 @@ class Catalog:
         self._resolve_tasks([self.tasks_by_id[each] for each in affected if each in self.tasks_by_id])
         runnable: list[Defined[Any]] = [*self.types.values(), *self.tasks.values()]
         self.has_pollers = any(not each.settings.slots for each in runnable)
+        self.events_left_out = {name: _LEFT_OUT[each.settings.events] for name, each in self.types.items()}
         return affected
 
     def _resolve_tasks(self, tasks: list[Task]) -> None:

@@ -37,6 +37,19 @@ UPDATE jobyard.live_jobs SET before_lease = jsonb_build_array(attempt, started_a
 WHERE id = ANY (ARRAY(SELECT j.id FROM jobyard.apps a, jobyard.live_jobs j WHERE j.app = a.name AND j.token IS NOT NULL))
     AND sequence > 2;
 
+-- The waiting jobs that a server holds ahead of its slots: the id, token and offer of each, as MessagePack.
+CREATE TABLE jobyard.reservations (
+    app text COLLATE "C",
+    server_id text COLLATE "C",
+    at timestamptz,
+    server text NOT NULL,
+    jobs bytea NOT NULL,
+    PRIMARY KEY (app, server_id, at)
+);
+-- Random tokens do not compress.
+ALTER TABLE jobyard.reservations ALTER jobs SET STORAGE EXTERNAL;
+ALTER TABLE jobyard.jobs ADD was_lost_ahead boolean NOT NULL DEFAULT false;
+
 -- Each row is in one of the phases of the scheduler's `phases.py`. Rows that exist are checked when they next change.
 ALTER TABLE jobyard.live_jobs ADD CONSTRAINT is_in_a_phase CHECK (finished_at IS NULL AND CASE
     WHEN state = 'running' THEN reason IS NULL AND server_id IS NOT NULL AND coalesce(lane_role, 'first') = 'first'

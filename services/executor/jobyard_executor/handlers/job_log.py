@@ -105,18 +105,18 @@ def _message(record: logging.LogRecord) -> str:
 class LogBuffer:
     """The lines of one attempt that the scheduler has yet to store."""
 
-    __slots__ = ("_size", "lines")
+    __slots__ = ("lines", "size")
 
     def __init__(self, size: int) -> None:
-        self._size = size
+        self.size = size
         self.lines: list[LogLine] = []
 
     def add(self, line: LogLine) -> None:
-        if self._size > limits.LOG_BYTES:
+        if self.size > limits.LOG_BYTES:
             return
-        line.offset = self._size
-        self._size += line.size
-        if self._size > limits.LOG_BYTES:
+        line.offset = self.size
+        self.size += line.size
+        if self.size > limits.LOG_BYTES:
             # It stands at the limit, so that later attempts know that the log is closed.
             note = "The log is cut here: a job's log holds 1 MiB."
             line = LogLine(max(line.offset, limits.LOG_BYTES), line.at, "WARNING", "jobyard", note)

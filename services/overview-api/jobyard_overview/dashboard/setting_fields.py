@@ -62,6 +62,7 @@ _GROUPS = {
     },
     "History": {
         "retention": "How long a finished job is kept.",
+        "events": "Which events it has: outcomes leaves out queued and started, and failures also completed.",
         "system": "On, only admins see its jobs.",
     },
 }

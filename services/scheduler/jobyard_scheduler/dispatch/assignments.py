@@ -8,7 +8,7 @@ from msgspec import Raw
 from jobyard.messages.leases import Assignment, Lease, Server
 from jobyard_scheduler.engine.turn import Turn
 from jobyard_scheduler.jobs.job import Job
-from jobyard_scheduler.jobs.phases import Leased
+from jobyard_scheduler.jobs.phases import Leased, Reserved
 from jobyard_scheduler.jobs.transitions import ISOLATED_AFTER_LOSSES, stop_of
 
 
@@ -23,7 +23,10 @@ def assignments(turn: Turn, lease: timedelta) -> Iterator[tuple[str, Assignment]
         }
         assignment = Assignment(
             sequence=sequence,
-            leases=[_lease_of(turn, job, server) for job in jobs if server],
+            leases=[
+                _lease_of(turn, job, server) for job in jobs if server and type(job.phase) is not Reserved
+            ],
+            ahead=[_lease_of(turn, job, server) for job in jobs if server and type(job.phase) is Reserved],
             stop=sorted(stops),
             timed_out=sorted(stops & timed_out),
             undeclared=server is not None and server.release not in turn.catalog.releases,
@@ -38,7 +41,7 @@ def _lease_of(turn: Turn, job: Job, server: Server) -> Lease:
     assert held
     args = Raw(turn.args[job.id]) if job.id in turn.args else turn.payloads[job.id].args
     lease = Lease(
-        job.id, held.token, job.type, args, job.attempt, job.attempts, job.started_by, job.tenant,
+        job.id, held.token, job.type, args, job.failures + 1, job.attempts, job.started_by, job.tenant,
         job.owner, job.traceparent, job.timeout_seconds, job.losses >= ISOLATED_AFTER_LOSSES, job.log_bytes,
         labels=job.labels, older_release=server.release != turn.catalog.types[job.type].release,
     )  # fmt: skip

@@ -12,7 +12,7 @@ from jobyard_scheduler.engine.pending import MOST_JOBS
 from jobyard_scheduler.engine.turn import Turn
 from jobyard_scheduler.jobs.job import Job
 from jobyard_scheduler.jobs.phases import Ready
-from jobyard_scheduler.jobs.rows import JOB_COLUMNS, jobs_of
+from jobyard_scheduler.jobs.rows import JOB_COLUMNS, by_column, jobs_of
 from jobyard_server.database.statements import Statements
 
 sql = Statements(__file__, job=JOB_COLUMNS)
@@ -37,7 +37,7 @@ async def serve_offers(turn: Turn) -> None:
     if not (state.open_offers and ready.may_have_due_jobs):
         return
     handouts = [Handout(turn, request.message) for request in state.open_offers.values()]
-    claims = _Claims(turn, sum(handout.room(for_pollers=False) for handout in handouts))
+    claims = _Claims(turn, sum(handout.room(for_pollers=False) + handout.offer.ahead for handout in handouts))
     for handout in handouts:
         if handout.offer.awaited and handout.free > 0:
             await _give_awaited(turn, handout)
@@ -48,6 +48,10 @@ async def serve_offers(turn: Turn) -> None:
         if ready.pollers:
             await claims.fill(handout, for_pollers=True)
         await claims.fill(handout, for_pollers=False)
+    for handout in handouts:
+        if handout.offer.ahead:
+            handout.go_ahead()
+            await claims.fill(handout, for_pollers=False)
         if handout.jobs:
             del state.open_offers[handout.server.id]
             turn.assignments[handout.server.id] = handout.offer.sequence, handout.server, handout.jobs
@@ -113,8 +117,9 @@ class _Claims:
         likely = [each for each in ready.likely_next(kind, needed, wanted) if each.rest and not each.jobs]
         buckets = list(dict.fromkeys([needed, *likely]))
         most = wanted // len(buckets) + 1
-        columns = zip(*((*each.key, *(each.rest or ())) for each in buckets), strict=True)
-        values = dict(zip((*BucketKey._fields, "due_at", "id"), columns, strict=True))
+        values = by_column(
+            (*BucketKey._fields, "due_at", "id"), ((*each.key, *(each.rest or ())) for each in buckets)
+        )
         rows = await sql.first_jobs.rows(turn.early_connection, app=turn.app, most=most, **values)
         read: list[list[Job]] = [[] for _ in buckets]
         for row, job in zip(rows, jobs_of(rows), strict=True):
@@ -127,7 +132,7 @@ class _Claims:
         rest = None if are_all else (position_of(stored[-1])[0], stored[-1].id + 1)
         unwritten = [*turn.became_ready.get(bucket.key, ())]
         unwritten += turn.earlier.became_ready.get(bucket.key, ()) if turn.earlier else ()
-        jobs = [job for job in stored if not turn.changed(job.id)]
+        jobs = [job for job in stored if not (turn.changed(job.id) or job.id in turn.state.leased)]
         if unwritten and start:
             current = [job for job in unwritten if id(turn.changed(job.id)) == id(job)]
             jobs += (

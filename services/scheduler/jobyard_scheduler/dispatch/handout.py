@@ -2,15 +2,18 @@
 
 from datetime import timedelta
 
+from msgspec.structs import replace
+
 from jobyard import limits
 from jobyard.messages.codec import encode
 from jobyard.messages.leases import Offer
+from jobyard_scheduler.dispatch.reservations import may_reserve
 from jobyard_scheduler.dispatch.rotation import Group
 from jobyard_scheduler.engine.effects import change
 from jobyard_scheduler.engine.turn import Turn
 from jobyard_scheduler.jobs.job import Job
-from jobyard_scheduler.jobs.phases import Lease, Ready
-from jobyard_scheduler.jobs.transitions import is_overdue, started, stopped
+from jobyard_scheduler.jobs.phases import Lease, Ready, Reserved
+from jobyard_scheduler.jobs.transitions import before_lease, is_overdue, started, stopped
 
 # Pollers take no slots, so this is all that keeps a flood of them from drowning a server.
 MOST_POLLERS = 256
@@ -22,6 +25,8 @@ class Handout:
         self._turn, self.offer, self.server = turn, offer, offer.server
         self.jobs: list[Job] = []
         self.free = offer.free
+        self.is_ahead = False
+        """Once set, `free` counts the jobs that it may still reserve."""
         self.bytes_left = limits.MESSAGE_BYTES - 40 * len(offer.held)
         self.is_full = False
 
@@ -32,6 +37,10 @@ class Handout:
         held = self._turn.state.by_server.get(self.server.id, {})
         return max(MOST_POLLERS - sum(not job.slots for job in held.values()), 0)
 
+    def go_ahead(self) -> None:
+        """For when every server's slots have been filled."""
+        self.is_ahead, self.free = True, self.offer.ahead if self.free == 0 else 0
+
     def may_run(self, group: Group) -> bool:
         server, catalog = self.server, self._turn.catalog
         may_run = catalog.may_run(group.type, server.release, server.types, newest_only=group.newest_only)
@@ -40,7 +49,7 @@ class Handout:
     def give(self, job: Job) -> bool:
         """False if it is full. It takes a job that needs more slots than are free, and then no other."""
         turn = self._turn
-        if self.is_full or (job.slots and self.free <= 0):
+        if self.is_full or (job.slots and self.free <= 0) or (self.is_ahead and not may_reserve(turn, job)):
             return False
         if is_overdue(job, turn.now):
             change(turn, job, stopped(job, turn, "deadline"))
@@ -57,17 +66,16 @@ class Handout:
         if self.is_full:
             return False
         self.free -= slots
-        assert isinstance(job.phase, Ready)
-        lease = Lease(
-            # Random, so a failover to a database that is behind cannot repeat one. It fits a double, for
-            # executors in languages that have no other integers.
-            turn.state.random.getrandbits(53) or 1,
-            self.server.id,
-            self.offer.sequence,
-            job.phase.due_at,
-            None if job.slots == 1 else slots,
-            (job.attempt, job.started_at, job.server) if job.attempt else None,
-        )
+        # Random, so a failover to a database that is behind cannot repeat one. It fits a double, for
+        # executors in languages that have no other integers.
+        token, server = turn.state.random.getrandbits(53) or 1, self.server
+        if self.is_ahead:
+            phase = Reserved.of(job.phase, token, self.offer.sequence, server.id, server.name)
+            self.jobs.append(change(turn, job, replace(job, phase=phase)))
+            return True
+        assert type(job.phase) is Ready
+        taken = None if job.slots == 1 else slots
+        lease = Lease(token, server.id, self.offer.sequence, job.phase.due_at, taken, before_lease(job))
         after = started(job, turn.now, self.server.name, lease, has_its_slots=self.free >= 0 or not slots)
         self.jobs.append(change(turn, job, after))
         return True

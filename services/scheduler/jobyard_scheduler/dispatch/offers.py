@@ -2,14 +2,14 @@
 
 from datetime import timedelta
 
-from jobyard.messages.leases import Offer
+from jobyard.messages.leases import Offer, Outcome, Report
 from jobyard_scheduler.engine.effects import change, change_through
 from jobyard_scheduler.engine.pending import Request, RollCall
 from jobyard_scheduler.engine.state import AppState, LatestOffer
 from jobyard_scheduler.engine.turn import Turn
 from jobyard_scheduler.jobs.outcomes import after_outcome, after_report
-from jobyard_scheduler.jobs.phases import Lost
-from jobyard_scheduler.jobs.transitions import interrupted, stop_of, taken_back
+from jobyard_scheduler.jobs.phases import Lost, Reserved
+from jobyard_scheduler.jobs.transitions import interrupted, stop_of, taken_back, unreserved
 
 # A live server renews its offer every second.
 OFFERS_LAPSE_AFTER = timedelta(seconds=3)
@@ -45,6 +45,11 @@ def _hear(turn: Turn, request: Request[Offer]) -> None:
     """Tokens make it safe to record even an outdated offer's reports. Only the newest gets jobs, once."""
     state, offer, server = turn.state, request.message, request.message.server
     turn.assignments[server.id] = offer.sequence, server, []
+    # All starts come first, because the relay sends at once only events that are of different jobs.
+    words: list[Report | Outcome] = [*offer.reports, *offer.outcomes]
+    for news in words if server.id in state.reservation_rows else ():
+        if (job := state.attempt(news.job_id, news.token)) and type(job.phase) is Reserved:
+            change(turn, job, unreserved(job, turn.now, seconds_run=news.seconds))
     for report in offer.reports:
         if job := state.attempt(report.job_id, report.token):
             reported, lines = after_report(job, report, turn.now)
@@ -82,7 +87,7 @@ def concerns(roll: RollCall, state: AppState) -> bool:
     """Whether the app needs a turn for this."""
     return any(
         server_id in state.open_offers
-        or any(job.state != "waiting" for job in state.by_server[server_id].values())
+        or any(type(job.phase) is not Lost for job in state.by_server[server_id].values())
         for server_id in {*state.by_server, *state.open_offers}
         if roll.gone_before(server_id)
     )
@@ -96,7 +101,8 @@ def _recover(turn: Turn, roll: RollCall) -> None:
         if server_id in state.open_offers and state.latest_offers[server_id].at < before:
             del state.open_offers[server_id]
         for job in list(state.by_server.get(server_id, {}).values()):
-            if job.started_at and job.started_at < before:
+            given_at = state.latest_offers[server_id].at if type(job.phase) is Reserved else job.started_at
+            if given_at and given_at < before:
                 change_through(
                     turn, job, interrupted(job, turn, lost=roll.states.get(server_id) != "stopped")
                 )

@@ -180,7 +180,9 @@ class AppLoop:
             # NATS answers on the reply subject if the server is not there to take its leases.
             bounce = subjects.undelivered(self._id, self.app, server_id, assignment.sequence)
             await bus.publish(
-                subjects.server(self.app, server_id), encode(assignment), bounce if assignment.leases else ""
+                subjects.server(self.app, server_id),
+                encode(assignment),
+                bounce if assignment.leases or assignment.ahead else "",
             )
         for subject, answer in turn.answers:
             await bus.publish(subject, encode(Reply.of(answer)))

@@ -28,7 +28,7 @@ from jobyard_scheduler.jobs.actions import check_allowed, check_unchanged
 from jobyard_scheduler.jobs.job import Job, Lane
 from jobyard_scheduler.jobs.new_jobs import as_run, make_job
 from jobyard_scheduler.jobs.phases import Finished
-from jobyard_scheduler.jobs.transitions import stop_of, stopped
+from jobyard_scheduler.jobs.transitions import stop_of, stopped, unreserved
 from jobyard_scheduler.lanes.settling import own_rate, set_rate
 from jobyard_scheduler.tasks import rules as tasks
 from jobyard_scheduler.tasks.runs import begin_run
@@ -88,7 +88,11 @@ async def _on_job(turn: Turn, command: Act) -> Accepted:
     check_unchanged(found[0], command)
     details = dict[str, object](_note(command))
     if command.verb == "set_args":
-        check_allowed(found[0], "set_args" if command.priority is None else "set_priority", turn.catalog)
+        check_allowed(
+            unreserved(found[0], turn.now),
+            "set_args" if command.priority is None else "set_priority",
+            turn.catalog,
+        )
         details["changed_args"] = await arguments.correct(turn, found[0], command)
     job = await act_on(turn, found[0], command)
     after = _audited_facts(job) | ({"notify": command.notice.to} if command.notice else {}) | details

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
 from jobyard.messages.codec import convert
 from jobyard.messages.events import EventName, JobEvent, JobEventData
@@ -11,15 +11,17 @@ from jobyard_scheduler.engine.figures import Failure
 from jobyard_scheduler.engine.turn import Turn
 from jobyard_scheduler.jobs.job import Job
 from jobyard_scheduler.jobs.phases import (
-    ON_A_SERVER,
     EndedAttempt,
     Finished,
     Lease,
+    Leased,
     Lost,
     Phase,
     Ready,
+    Reserved,
     Running,
 )
+from jobyard_scheduler.jobs.transitions import stop_of
 from jobyard_scheduler.mail.emails import STORED_AS, Email
 from jobyard_server.limits.gates import Start
 
@@ -29,39 +31,39 @@ _FAILURES = frozenset(("retrying", "lost", "failed", "timed_out"))
 
 def change(turn: Turn, before: Job | None, after: Job) -> Job:
     """The one way to change a job, or with None to add one. Returns it as the turn now has it."""
-    assert turn.jobs.get(after.id, before) is before, "an outdated copy of the job was changed"
-    was, now, attempt = before.phase if before else None, after.phase, after.ended_attempt
+    job_id, was, now, attempt = after.id, before.phase if before else None, after.phase, after.ended_attempt
+    assert turn.jobs.get(job_id, before) is before, "an outdated copy of the job was changed"
     event = _event_of(was, now, attempt)
-    sequence = (before.sequence if before else 0) + bool(event)
-    if event == "started" and after.id in turn.taken_back:
+    sequence = (before.sequence if before else 0) + (event is not None)
+    if turn.taken_back and event == "started" and job_id in turn.taken_back and type(was) is Ready:
         # To everyone but the server, its lease was only late.
-        turn.events.remove(turn.taken_back.pop(after.id))
+        if queued := turn.taken_back.pop(job_id):
+            turn.events.remove(queued)
         event, sequence = None, sequence - 2
-    if after.sequence != sequence or attempt:
-        after = replace(after, sequence=sequence, ended_attempt=None)
-    if after.cancel and isinstance(now, Finished) and STORED_AS in after.cancel:
+    if attempt or after.sequence != sequence:
+        # Nobody else has this value yet, and a copy would cost a tenth of the whole change.
+        force_setattr(after, "sequence", sequence)
+        force_setattr(after, "ended_attempt", None)
+    if after.cancel and type(now) is Finished and STORED_AS in after.cancel:
         cancel = dict(after.cancel)
         # Version 0.1.0 stored it without the id.
-        turn.emails.append(convert(cancel.pop(STORED_AS) | {"job_id": after.id}, Email))
+        turn.emails.append(convert(cancel.pop(STORED_AS) | {"job_id": job_id}, Email))
         after = replace(after, cancel=cancel)
 
-    turn.stored.setdefault(after.id, before)
-    turn.jobs[after.id] = after
-    if before:
-        _leave_indexes(turn, before)
-    _enter_indexes(turn, after)
-    if event:
-        _announce(turn, after, event)
-    if event in _FAILURES:
-        _note_failure(turn, before.lease if before else None, after)
-    if before and (before.phase.lease or now.lease):
+    turn.stored.setdefault(job_id, before)
+    turn.jobs[job_id] = after
+    _follow_indexes(turn, before, after)
+    announced = _announce(turn, before, after, event) if event else None
+    if before and was and (was.lease or now.lease):
         _follow_lease(turn, before, after, event, attempt)
+        if event == "queued" and not attempt and was.state == "running":
+            turn.taken_back[job_id] = announced
     if after.queue:
         _follow_lane(turn, before, after)
-    if (was is None or isinstance(was, Finished)) != isinstance(now, Finished):
+    if (was is None or type(was) is Finished) != (type(now) is Finished):
         _follow_end_or_return(turn, before, after)
     if after.task_id and (event or attempt):
-        turn.dirty_runs[after.id] = bool(attempt and attempt.more)
+        turn.dirty_runs[job_id] = bool(attempt and attempt.more)
     return after
 
 
@@ -71,25 +73,34 @@ def change_through(turn: Turn, job: Job, steps: list[Job]) -> None:
 
 
 def _event_of(was: Phase | None, now: Phase, attempt: EndedAttempt | None) -> JobEvent | None:
-    if isinstance(now, Finished):
-        return None if isinstance(was, Finished) else now.state
-    if isinstance(now, ON_A_SERVER):
-        return None if isinstance(was, ON_A_SERVER) else "started"
+    state, earlier = now.state, was.state if was else None
+    if state == "running":
+        return None if earlier == "running" else "started"
+    if state != "waiting":
+        return None if type(was) is Finished else state
     if attempt:
         return _EVENT_AFTER.get(attempt.outcome, "queued")
-    return "queued" if was is None or isinstance(was, Finished) or (was.lease and not now.lease) else None
+    return "queued" if earlier != "waiting" or (type(was) is Lost and not now.lease) else None
 
 
-def _announce(turn: Turn, job: Job, event: JobEvent) -> None:
+def _announce(turn: Turn, before: Job | None, job: Job, event: JobEvent) -> PendingEvent[object] | None:
+    """Returns the event, unless its type leaves that out."""
     phase = job.phase
+    if type(phase) is Finished:
+        turn.figures.note_end(job)
+        turn.ended.append(job.id)
+    if event in _FAILURES:
+        _note_failure(turn, before.lease if before else None, job)
+    if event in turn.catalog.events_left_out.get(job.type, ()):
+        turn.figures.events_left_out.append(("job", job.type, event))
+        return None
     data = JobEventData(
         job.id, turn.app, job.type, phase.state, job.attempt, job.sequence,
         phase.reason, job.task, job.tenant, job.queue, job.key, job.labels, job.system,
     )  # fmt: skip
-    turn.events.append(PendingEvent("job", job.type, event, str(job.id), data, job.traceparent))
-    if isinstance(phase, Finished):
-        turn.figures.note_end(job)
-        turn.ended.append(job.id)
+    pending: PendingEvent[object] = PendingEvent("job", job.type, event, str(job.id), data, job.traceparent)
+    turn.events.append(pending)
+    return pending
 
 
 def _note_failure(turn: Turn, lease: Lease | None, job: Job) -> None:
@@ -102,46 +113,48 @@ def _note_failure(turn: Turn, lease: Lease | None, job: Job) -> None:
     )
 
 
-def _leave_indexes(turn: Turn, job: Job) -> None:
-    if isinstance(job.phase, Ready):
-        turn.state.ready.remove(job)
-    elif job.phase.lease:
-        turn.state.release(job, job.phase.lease.server_id)
-
-
-def _enter_indexes(turn: Turn, job: Job) -> None:
-    if isinstance(job.phase, Ready):
-        turn.became_ready[turn.state.ready.add(job).key].append(job)
-    elif job.phase.lease:
-        turn.state.hold(job, job.phase.lease.server_id)
+def _follow_indexes(turn: Turn, before: Job | None, after: Job) -> None:
+    state, phase = turn.state, after.phase
+    if before and type(before.phase) is Ready:
+        state.ready.remove(before)
+    elif before and before.phase.lease:
+        state.release(before, before.phase.lease.server_id)
+    if type(phase) is Ready:
+        turn.became_ready[state.ready.add(after).key].append(after)
+    elif phase.lease:
+        state.hold(after, phase.lease.server_id)
 
 
 def _follow_lease(
     turn: Turn, before: Job, after: Job, event: JobEvent | None, attempt: EndedAttempt | None
 ) -> None:
-    was, now = before.phase, after.phase
-    if event == "started" and isinstance(was, Ready):
-        turn.figures.note_start(after, (turn.now - max(was.due_at, after.created_at)).total_seconds())
-    if attempt and attempt.outcome == "completed":
-        turn.figures.note_run(after, (turn.now - (after.started_at or turn.now)).total_seconds())
+    was, now, started_at = before.phase, after.phase, after.started_at or turn.now
+    if type(was) is Reserved:
+        turn.reserving_servers[was.lease.server_id] = None
+    elif type(now) is Reserved:
+        turn.reserving_servers[now.lease.server_id] = None
+        turn.newly_reserved.append(after.id)
+        return
+    if event == "started" and now.lease and now.lease.due_at:
+        turn.figures.note_start(after, (started_at - max(now.lease.due_at, after.created_at)).total_seconds())
+    elif attempt and attempt.outcome == "completed":
+        turn.figures.note_run(after, (turn.now - started_at).total_seconds())
         if attempt.result:
             turn.results[after.id] = attempt.result
     elif attempt:
         turn.attempts.append((before, attempt))
-    elif event == "queued" and isinstance(was, ON_A_SERVER):
-        turn.taken_back[after.id] = turn.events[-1]
 
-    if isinstance(now, ON_A_SERVER):
-        if now.stop and not (isinstance(was, ON_A_SERVER) and was.stop):
+    if type(now) is Running or type(now) is Leased:
+        if now.stop and not stop_of(before):
             turn.stops[now.lease.server_id].append(now.lease.token)
-    elif isinstance(was, Lost) and not (now.lease or attempt):
+    elif type(was) is Lost and not (now.lease or attempt):
         turn.stops[was.lease.server_id].append(was.lease.token)
 
     if turn.state.gates.exist:
-        has_begun = isinstance(now, Running) or (attempt is not None and isinstance(was, ON_A_SERVER))
-        if has_begun and not isinstance(was, Running):
+        has_begun = type(now) is Running or (attempt is not None and was.state == "running")
+        if has_begun and type(was) is not Running:
             _count_start(turn, after, turn.now, 1)
-        elif isinstance(was, Running) and not has_begun and before.started_at:
+        elif type(was) is Running and not has_begun and before.started_at:
             _count_start(turn, after, before.started_at, -1)
 
 
@@ -181,7 +194,7 @@ def _announce_block(turn: Turn, job: Job, event: EventName) -> None:
 
 def _follow_end_or_return(turn: Turn, before: Job | None, after: Job) -> None:
     """For a job that has become unfinished, or ceased to be."""
-    has_ended = isinstance(after.phase, Finished)
+    has_ended = type(after.phase) is Finished
     if after.unique_key or after.task_id:
         turn.holders[after.unique(turn.catalog) or 0] = None if has_ended else after.id
     if before and after.awaited:

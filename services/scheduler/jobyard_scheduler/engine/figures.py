@@ -52,6 +52,7 @@ class Figures:
         """Both by the name of the average."""
         self.failures: dict[int, Failure] = {}
         """By job, so that one which is lost and therefore fails counts once."""
+        self.events_left_out: list[tuple[str, str, str]] = []
         self._waits: defaultdict[tuple[str | None, bool], list[float]] = defaultdict(list)
         self._ends: defaultdict[tuple[str | None, bool], list[State]] = defaultdict(list)
 

@@ -29,9 +29,10 @@ class TurnMetrics:
             for type in catalog.types:
                 for event in _FROM_ZERO:
                     _EVENTS.add((app, type, event), 0)
-        if not turn.events:
+        events = [*map(_names, turn.events), *turn.figures.events_left_out]
+        if not events:
             return
-        for (kind, name, event), count in collections.Counter(map(_names, turn.events)).items():
+        for (kind, name, event), count in collections.Counter(events).items():
             if kind == "job":
                 _EVENTS.add((app, name, event), count)
         figures = turn.figures

@@ -7,6 +7,7 @@ from asyncpg import Connection
 from jobyard_scheduler.dependencies import following
 from jobyard_scheduler.dispatch.claims import load_buckets
 from jobyard_scheduler.dispatch.ready import ReadyIndex
+from jobyard_scheduler.dispatch.reservations import load_reserved
 from jobyard_scheduler.engine.pending import Pending
 from jobyard_scheduler.engine.state import AppState, LatestOffer
 from jobyard_scheduler.engine.turn import Committing, Superseded, Turn
@@ -37,7 +38,8 @@ async def load_state(connection: Connection, app: str, epoch: int) -> AppState:
     await catch_up(connection, catalog, Stamp(server_epoch, version))
     state = AppState(catalog, epoch, Gates(catalog, now), ReadyIndex(now, fair=catalog.settings.fair))
     await load_buckets(connection, app, state.ready)
-    for job in rows.jobs_of(await rows.sql.leased.rows(connection, app=app)):
+    leased = rows.jobs_of(await rows.sql.leased.rows(connection, app=app))
+    for job in (*leased, *await load_reserved(connection, state)):
         assert job.lease
         state.hold(job, job.lease.server_id)
         offer = LatestOffer(job.lease.offer, job.started_at or now)

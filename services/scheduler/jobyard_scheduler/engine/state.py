@@ -12,7 +12,7 @@ from jobyard_scheduler.engine.pending import Request
 from jobyard_scheduler.engine.timetable import Timetable
 from jobyard_scheduler.jobs.inbox import InboxCursor
 from jobyard_scheduler.jobs.job import Job, Lane
-from jobyard_scheduler.jobs.phases import Leased
+from jobyard_scheduler.jobs.phases import Leased, Reserved
 from jobyard_scheduler.tasks.state import TaskState
 from jobyard_server.catalog.catalog import Catalog
 from jobyard_server.limits.gates import Gates
@@ -35,6 +35,8 @@ class AppState:
     leased: dict[int, Job] = field(default_factory=dict)
     by_server: defaultdict[str, dict[int, Job]] = field(default_factory=lambda: defaultdict(dict))
     """Both hold the jobs that have a lease."""
+    reservation_rows: dict[str, datetime] = field(default_factory=dict)
+    """The key of each server's row of reserved jobs, if it has one."""
     tasks: dict[int, TaskState] = field(default_factory=dict)
     alarms: Timetable[int] = field(default_factory=Timetable)
     """When each task needs a look."""
@@ -82,7 +84,7 @@ class AppState:
             self._count(job, 1)
 
     def _count(self, job: Job, change: int) -> None:
-        has_begun = not isinstance(job.phase, Leased)
+        has_begun = not isinstance(job.phase, Leased | Reserved)
         keys = self.gates.add_running(
             job.type, job.queue or "", job.tenant or "", change, has_begun=has_begun
         )

@@ -83,6 +83,9 @@ class Turn:
         self.results: dict[int, Raw] = {}
         self.args: dict[int, bytes] = {}
         """Arguments that have been corrected. The commit adds those of the jobs that get a lease."""
+        self.reserving_servers: dict[str, None] = {}
+        """Those whose reserved jobs have changed."""
+        self.newly_reserved: list[int] = []
         self.attempts: list[tuple[Job, EndedAttempt]] = []
         self.log_lines: list[LogRow] = []
         self.events: list[PendingEvent[object]] = []
@@ -111,7 +114,7 @@ class Turn:
         self.holders: dict[UniqueKey, int | None] = {}
         """The unfinished job that has each key, as far as the turn has read or changed that."""
         self.became_ready: defaultdict[BucketKey, list[Job]] = defaultdict(list)
-        self.taken_back: dict[int, PendingEvent[object]] = {}
+        self.taken_back: dict[int, PendingEvent[object] | None] = {}
         self.dependencies_followed = 0
 
         # To send after the commit.

@@ -11,7 +11,7 @@ from jobyard_scheduler.jobs.actions import after_action, check_allowed, waits_fo
 from jobyard_scheduler.jobs.job import Job
 from jobyard_scheduler.jobs.phases import Finished, Lost
 from jobyard_scheduler.jobs.retrying import retry
-from jobyard_scheduler.jobs.transitions import stop_of
+from jobyard_scheduler.jobs.transitions import stop_of, unreserved
 
 
 class NotYet(Exception):
@@ -43,7 +43,10 @@ async def act_in_bulk(turn: Turn, command: ActInBulk) -> list[Job]:
 
 
 def _act(turn: Turn, job: Job, act: Act) -> Job:
-    check_allowed(job, act.verb, turn.catalog)
+    # One that is reserved may have begun.
+    check_allowed(leased := unreserved(job, turn.now), act.verb, turn.catalog)
+    if leased is not job:
+        job = change(turn, job, leased)
     if act.verb == "retry":
         return retry(turn, job, keep_paused=False)
     return change(turn, job, after_action(job, act, turn))

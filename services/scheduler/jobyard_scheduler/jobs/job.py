@@ -75,6 +75,8 @@ class Job(Struct, frozen=True, gc=False):
     attempt: int = 0
     failures: int = 0
     losses: int = 0
+    was_lost_ahead: bool = False
+    """It was reserved by a server that was then lost. If it is the cause, the next loss must count."""
     started_at: datetime | None = None
     server: str | None = None
     progress: float | None = None

@@ -57,7 +57,7 @@ def after_report(job: Job, report: Report, now: datetime) -> tuple[Job, list[Log
 def after_outcome(job: Job, outcome: Outcome, at: Moment, release: str, chance: float) -> list[Job]:
     """Each step that the job goes through. `release` is its server's, and `chance` is from 0 to 1."""
     kind = outcome.kind
-    if isinstance(job.phase, Finished):
+    if type(job.phase) is Finished:
         return [with_ending(job, lease=None)]
     if kind == "completed":
         return [_completed(job, outcome, at)]

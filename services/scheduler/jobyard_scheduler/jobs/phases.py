@@ -1,7 +1,7 @@
 """The phases of a job. Each has only the facts that belong to it, and says which state users see."""
 
 from datetime import datetime
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, final
 
 from msgspec import Raw, Struct
 
@@ -25,6 +25,7 @@ class Lease(Struct, frozen=True, gc=False):
     """The job's `attempt`, `started_at` and `server` before this, which it gets back if this never begins."""
 
 
+@final
 class Held(Struct, frozen=True, gc=False):
     """It waits for something other than time: its lane, its dependencies, or a person."""
 
@@ -33,6 +34,7 @@ class Held(Struct, frozen=True, gc=False):
     lease: ClassVar[None] = None
 
 
+@final
 class Ready(Struct, frozen=True, gc=False):
     """It may start from `due_at` on. `reason` says why that was in the future, if it was."""
 
@@ -42,6 +44,24 @@ class Ready(Struct, frozen=True, gc=False):
     lease: ClassVar[None] = None
 
 
+@final
+class Reserved(Struct, frozen=True, gc=False):
+    """A server holds it ahead of its slots. It may have begun, which that server says within a moment."""
+
+    lease: Lease
+    server: str
+    ready: Ready
+    """What it was, and what its row still says."""
+    state: ClassVar[State] = "waiting"
+    reason: ClassVar[None] = None
+
+    @classmethod
+    def of(cls, ready: "Phase", token: int, offer: int, server_id: str, server: str) -> "Reserved":
+        assert type(ready) is Ready
+        return cls(Lease(token, server_id, offer, ready.due_at), server, ready)
+
+
+@final
 class Leased(Struct, frozen=True, gc=False):
     """A server has it, and will say when it has the slots to begin."""
 
@@ -51,6 +71,7 @@ class Leased(Struct, frozen=True, gc=False):
     reason: ClassVar[None] = None
 
 
+@final
 class Running(Struct, frozen=True, gc=False):
     """`stop` says why its handler has been told to stop."""
 
@@ -60,6 +81,7 @@ class Running(Struct, frozen=True, gc=False):
     reason: ClassVar[None] = None
 
 
+@final
 class Lost(Struct, frozen=True, gc=False):
     """Its server is gone, and nobody knows how far it got. That server's outcome would still count."""
 
@@ -68,6 +90,7 @@ class Lost(Struct, frozen=True, gc=False):
     reason: ClassVar[str] = "unknown"
 
 
+@final
 class Finished(Struct, frozen=True, gc=False):
     state: Ending
     reason: str | None
@@ -80,7 +103,7 @@ class Finished(Struct, frozen=True, gc=False):
     """How it was taken out of the lane that it blocked: by `skip` or `delete`."""
 
 
-Phase = Held | Ready | Leased | Running | Lost | Finished
+Phase = Held | Ready | Reserved | Leased | Running | Lost | Finished
 ON_A_SERVER = (Leased, Running)
 
 

@@ -1,14 +1,15 @@
 """Jobs from their rows, and back."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime
+from operator import attrgetter
 from typing import Any
 
 from asyncpg import Connection, Record
 from msgspec import Raw, Struct, convert, structs
 
 from jobyard_scheduler.jobs.job import Job, Payload, UniqueKey
-from jobyard_scheduler.jobs.phases import Finished, Held, Lease, Leased, Lost, Phase, Ready, Running
+from jobyard_scheduler.jobs.phases import Finished, Held, Lease, Leased, Lost, Phase, Ready, Reserved, Running
 from jobyard_server.catalog.catalog import Catalog
 from jobyard_server.database.statements import Statement, Statements, Writes
 
@@ -32,12 +33,15 @@ for _name, _others in {
     _assignments = ", ".join(f"{each} = u.{each}" for each in _names)
     setattr(sql, _name, _statement.filled(columns=", ".join(_names), assignments=_assignments))
 
-# The changes that most jobs go through write only their own columns, at half the cost.
-_NARROW_UPDATES: dict[str, list[tuple[Statement, tuple[str, ...]]]] = {
-    "completed": [(sql.complete, ("sequence", "lane_role", "progress", "progress_message", "log_bytes"))],
-    "running": [(sql.start, ("sequence", "lane_role", "attempt", "started_at", "server"))],
-    "waiting": [(sql.place, ("lane_role",))],
-}
+
+def _all_but(narrow: Statement) -> Callable[[Job], object]:
+    return attrgetter(*(name for name in sql.update.columns if name in _OWN and name not in narrow.columns))
+
+
+# The changes that most jobs go through write only their own columns, at half the cost. By the state that each
+# leads to, with a getter of the other columns that can change.
+_NARROW = {"completed": sql.complete, "running": sql.start, "waiting": sql.place}
+_OTHER_COLUMNS = {state: _all_but(statement) for state, statement in _NARROW.items()}
 
 
 def jobs_of(rows: Iterable[Record]) -> list[Job]:
@@ -59,15 +63,16 @@ def _phase_of(*columns: Any) -> Phase:
 
 
 def _columns_of(phase: Phase) -> tuple[Any, ...]:
+    phase = _as_stored(phase)
     lease = phase.lease
     held = (lease.token, lease.server_id, lease.offer, lease.slots, lease.earlier) if lease else _NOTHING
-    if isinstance(phase, Finished):
+    if type(phase) is Finished:
         ending = None, None, phase.at, phase.duplicate_of, phase.removed
         return phase.state, phase.reason, phase.due_at, *held, *ending
-    if isinstance(phase, Leased | Running):
-        is_claiming = isinstance(phase, Leased) or None
+    if type(phase) is Running or type(phase) is Leased:
+        is_claiming = type(phase) is Leased or None
         return "running", None, phase.lease.due_at, *held, is_claiming, phase.stop, None, None, None
-    return "waiting", phase.reason, phase.due_at if isinstance(phase, Ready) else None, *held, *_NOTHING
+    return "waiting", phase.reason, phase.due_at if type(phase) is Ready else None, *held, *_NOTHING
 
 
 async def by_ids(connection: Connection, app: str, ids: list[int]) -> list[Job]:
@@ -82,7 +87,7 @@ async def holders(
         found.update((row[0], row[1]) for row in await sql.unfinished_runs.rows(connection, ids=task_ids))
     typed = [key for key in keys if not isinstance(key, int)]
     if named := [(name, *rest) for type, *rest in typed for name in (type, *catalog.other_names(type))]:
-        columns = dict(zip(("type", "tenant", "unique_key"), zip(*named, strict=True), strict=True))
+        columns = by_column(("type", "tenant", "unique_key"), named)
         for type, tenant, key, job_id in await sql.holders.rows(connection, app=catalog.app, **columns):
             found[catalog.current_name(type), tenant, key] = job_id
     return found
@@ -111,7 +116,8 @@ def add_writes(
     for job in jobs.values():
         if before := stored[job.id]:
             statement = sql.update if job.id in args else _update_for(before, job)
-            groups[statement, isinstance(job.phase, Finished)].append(job)
+            if statement:
+                groups[statement, type(job.phase) is Finished].append(job)
         else:
             new.append(job)
     for (statement, _), group in groups.items():
@@ -133,26 +139,35 @@ def _token(job: Job) -> int | None:
     return job.lease.token if job.lease else None
 
 
-def _update_for(before: Job, after: Job) -> Statement:
-    state = after.phase.state
-    is_usual = before.phase.state == ("running" if state == "completed" else "waiting")
-    if is_usual and (state == "completed" or not (before.phase.lease or isinstance(after.phase, Lost))):
-        for statement, names in _NARROW_UPDATES.get(state, ()):
-            if (
-                structs.replace(before, phase=after.phase, **{name: getattr(after, name) for name in names})
-                == after
-            ):
-                return statement
-    return sql.update
+def _update_for(before: Job, after: Job) -> Statement | None:
+    """None if its row stays as it is."""
+    was, now = before.phase, after.phase
+    state = now.state
+    is_usual = type(was) in (Held, Ready, Reserved) and type(now) is not Lost
+    if not (is_usual or (state == "completed" and was.state == "running")) or not (
+        others := _OTHER_COLUMNS.get(state)
+    ):
+        return sql.update
+    if others(before) != others(after):
+        return sql.update
+    if type(was) is Reserved or type(now) is Reserved:
+        return None if state == "waiting" and _as_stored(was) == _as_stored(now) else _NARROW[state]
+    return _NARROW[state]
+
+
+def _as_stored(phase: Phase) -> Phase:
+    return phase.ready if type(phase) is Reserved else phase
+
+
+def by_column(names: Sequence[str], items: Iterable[Sequence[object]]) -> dict[str, Any]:
+    return dict(zip(names, zip(*items, strict=True), strict=True))
 
 
 def _columns(jobs: list[Job]) -> dict[str, Any]:
     columns = _fields(jobs)
-    return columns | dict(zip(_OF_PHASE, zip(*map(_columns_of, columns["phase"]), strict=True), strict=True))
+    return columns | by_column(_OF_PHASE, map(_columns_of, columns["phase"]))
 
 
 def _fields(values: Sequence[Struct]) -> dict[str, Any]:
     """Where most fields are needed, this takes half the time of reading each by its name."""
-    return dict(
-        zip(values[0].__struct_fields__, zip(*map(structs.astuple, values), strict=True), strict=True)
-    )
+    return by_column(values[0].__struct_fields__, map(structs.astuple, values))

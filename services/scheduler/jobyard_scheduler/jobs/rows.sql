@@ -52,7 +52,7 @@ FROM ITEMS(
     id bigint, stored_state text, is_new_lease boolean, result json, args json, args_bytes integer, slots_taken integer,
     priority smallint, run_at timestamptz, paused boolean, newest_only boolean, lane_tenant text, lane_role text,
     lane_position bigint, unmet integer, broken integer, awaited boolean, sequence integer, attempt integer,
-    failures integer, losses integer, started_at timestamptz, server text, progress float8, progress_message text,
+    failures integer, losses integer, was_lost_ahead boolean, started_at timestamptz, server text, progress float8, progress_message text,
     log_bytes integer, error text, cancel jsonb, state text, reason text, due_at timestamptz, token bigint,
     server_id text, offer bigint, before_lease jsonb, claiming boolean, stop text, finished_at timestamptz,
     duplicate_of bigint, removed text
@@ -65,18 +65,19 @@ UPDATE jobyard.live_jobs j SET {assignments}, state = 'running', reason = NULL
 FROM ITEMS(
     id bigint, sequence integer, lane_role text, attempt integer, started_at timestamptz, server text,
     due_at timestamptz, token bigint, server_id text, offer bigint, slots_taken integer, before_lease jsonb,
-    claiming boolean
+    claiming boolean, stop text
 ) u
 WHERE j.id = ANY (ARRAY[u.id])
 RETURNING j.id, j.args
 
 -- name: complete
-UPDATE jobyard.jobs j SET {assignments}, state = 'completed', token = NULL, before_lease = NULL, claiming = NULL, stop = NULL
+UPDATE jobyard.jobs j SET {assignments}, state = 'completed', reason = NULL,
+    token = NULL, before_lease = NULL, claiming = NULL, stop = NULL
 FROM ITEMS(
     id bigint, sequence integer, lane_role text, progress float8, progress_message text, log_bytes integer,
-    finished_at timestamptz, result json
+    attempt integer, started_at timestamptz, server text, finished_at timestamptz, result json
 ) u
-WHERE j.id = ANY (ARRAY[u.id]) AND j.state = 'running'
+WHERE j.id = ANY (ARRAY[u.id]) AND j.state IN ('waiting', 'running')
 -- Only so that it runs in its order.
 RETURNING j.id, NULL::json AS args
 

@@ -16,6 +16,7 @@ from jobyard_scheduler.jobs.phases import (
     Leased,
     Lost,
     Ready,
+    Reserved,
     Running,
     StopReason,
 )
@@ -79,6 +80,19 @@ def started(job: Job, now: datetime, server: str, lease: Lease, *, has_its_slots
     )
 
 
+def unreserved(job: Job, now: datetime, *, seconds_run: float | None = None) -> Job:
+    """A reserved job with an ordinary lease. Without `seconds_run`, nobody knows whether it has begun."""
+    if type(phase := job.phase) is not Reserved:
+        return job
+    lease = replace(phase.lease, earlier=before_lease(job)) if job.attempt else phase.lease
+    at = max(now - timedelta(seconds=seconds_run), phase.ready.due_at, job.created_at) if seconds_run else now
+    return started(job, at, phase.server, lease, has_its_slots=seconds_run is not None)
+
+
+def before_lease(job: Job) -> tuple[int, datetime | None, str | None] | None:
+    return (job.attempt, job.started_at, job.server) if job.attempt else None
+
+
 def ended(job: Job, at: Moment, state: Ending, reason: str | None, **changes: Any) -> Job:
     phase = job.phase
     due_at = phase.lease.due_at if phase.lease else phase.due_at if isinstance(phase, Ready) else None
@@ -94,13 +108,15 @@ def with_ending(job: Job, **facts: Any) -> Job:
 
 def stopped(job: Job, at: Moment, reason: StopReason) -> Job:
     """Ends a waiting job now. One on a server ends when its handler has stopped, or that server is lost."""
+    job = unreserved(job, at.now)
     if isinstance(job.phase, ON_A_SERVER):
         return replace(job, phase=replace(job.phase, stop=job.phase.stop or reason))
     return ended(job, at, _STOPPED_AS[reason], reason)
 
 
 def stop_of(job: Job) -> StopReason | None:
-    return job.phase.stop if isinstance(job.phase, ON_A_SERVER) else None
+    phase = job.phase
+    return phase.stop if type(phase) is Running or type(phase) is Leased else None
 
 
 def ended_as_stopped(job: Job, at: Moment, reason: StopReason) -> Job:
@@ -111,6 +127,8 @@ def ended_as_stopped(job: Job, at: Moment, reason: StopReason) -> Job:
 
 def taken_back(job: Job, at: Moment) -> Job:
     """Its handler never began, so the job is as it was before the lease."""
+    if type(job.phase) is Reserved:
+        return replace(job, phase=job.phase.ready)
     if not isinstance(phase := job.phase, ON_A_SERVER):
         return with_ending(job, lease=None)
     attempt, started_at, server = phase.lease.earlier or (0, None, None)
@@ -120,6 +138,12 @@ def taken_back(job: Job, at: Moment) -> Job:
 
 def interrupted(job: Job, at: Moment, *, lost: bool) -> list[Job]:
     """Its server is lost, or has handed it back while shutting down. Gives each step that it goes through."""
+    if type(job.phase) is Reserved:
+        # Its events allow for its having begun. It probably has not, so the loss does not count against it.
+        leased = replace(unreserved(job, at.now), was_lost_ahead=lost)
+        error = f"its server {leased.server} was lost, and may have begun it" if lost else job.error
+        attempt = EndedAttempt("lost", error) if lost else EndedAttempt("handed_back")
+        return [leased, waiting(leased, at.now, error=error, ended_attempt=attempt)]
     if not isinstance(phase := job.phase, ON_A_SERVER):
         return [with_ending(job, lease=None)] if isinstance(phase, Finished) else []
     # A run timeout that passed while the server was silent does not show that the handler has stopped.

@@ -1,0 +1,70 @@
+"""Jobs that a server holds beyond its slots, so that a slot which comes free need not wait for a turn."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Collection
+
+from jobyard.messages.leases import MOST_AHEAD, Lease
+
+# It asks only for jobs that it expects to start within the first time, and hands them back after the second.
+_EXPECTED_SECONDS, HAND_BACK_SECONDS = 0.1, 0.25
+# Jobs with more than this to report could end faster than their results and logs are stored.
+_LARGE_BYTES = 16 * 1024
+
+
+class Ahead:
+    def __init__(self, slots: int) -> None:
+        self._slots = slots
+        self._waiting: deque[tuple[float, Lease]] = deque()
+        """Each with the time when it is to be handed back."""
+        self._slot_seconds = math.inf
+        """For how long an attempt has lately kept its slot, on average."""
+        self._seconds_between_answers = 0.0
+
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    @property
+    def tokens(self) -> list[int]:
+        return [lease.token for _, lease in self._waiting]
+
+    @property
+    def wanted(self) -> int:
+        """Enough to last until the answer after the next, with a margin for attempts that end together."""
+        rate = self._slots / self._slot_seconds
+        expected = rate * 2 * self._seconds_between_answers
+        most = min(math.ceil(expected + math.sqrt(expected)), int(rate * _EXPECTED_SECONDS), MOST_AHEAD)
+        return max(most - len(self._waiting), 0)
+
+    def note_attempt(self, slot_seconds: float, size: int) -> None:
+        if size > _LARGE_BYTES:
+            self._start_over()
+            return
+        average = slot_seconds if self._slot_seconds == math.inf else self._slot_seconds
+        self._slot_seconds = max(average + (slot_seconds - average) / 16, 1e-6)
+
+    def note_answer(self, seconds: float) -> None:
+        """One slow answer counts at once, and is then slowly forgotten."""
+        self._seconds_between_answers = max(seconds, 0.9 * self._seconds_between_answers)
+
+    def add(self, leases: list[Lease]) -> None:
+        until = time.monotonic() + HAND_BACK_SECONDS
+        self._waiting += [(until, lease) for lease in leases]
+
+    def next(self) -> Lease | None:
+        return None if self.hand_back_if_late() or not self._waiting else self._waiting.popleft()[1]
+
+    def hand_back_if_late(self) -> bool:
+        if is_late := bool(self._waiting) and self._waiting[0][0] < time.monotonic():
+            self._start_over()
+        return is_late
+
+    def _start_over(self) -> None:
+        """The next offer does not hold them. It asks for no more until an attempt has ended."""
+        self._waiting.clear()
+        self._slot_seconds = math.inf
+
+    def hand_back(self, tokens: Collection[int] | None = None) -> None:
+        """These, or all."""
+        self._waiting = deque(each for each in self._waiting if tokens and each[1].token not in tokens)
