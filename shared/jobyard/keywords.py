@@ -19,6 +19,8 @@ class FilterKeywords(TypedDict, total=False):
     key: str
     reason: str
     blocking: bool
+    parent: int
+    undo_failed: bool
     label: str | list[str]
     content: str
     q: str

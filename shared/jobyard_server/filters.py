@@ -28,6 +28,8 @@ PASSING_REASONS = {
     "queue": f"reason = 'queue' AND NOT {IN_BLOCKED_LANE}",
     "scheduled": "reason = 'scheduled'",
     "retry": "reason = 'retry'",
+    "sleep": "reason = 'sleep'",
+    "signal": "reason = 'signal'",
 }
 """The reasons to wait that depend on the moment, each with what its jobs' rows have in common."""
 
@@ -36,6 +38,7 @@ STILL_OF_ITS_GROUP = "(state NOT IN ('failed', 'timed_out') OR finished_at = fai
 
 _SEARCHED = "concat_ws(' ', type, description, content ->> 'name', tenant, key, error)"
 _BLOCKING = "lane_role = 'blocking'"
+_UNDO_FAILED = "id = ANY (ARRAY(SELECT id FROM jobyard.finished_jobs WHERE flow ? 'undo_failed'))"
 _MAY: dict[BulkVerb, str] = {
     "retry": (
         "state IN ('failed', 'timed_out', 'canceled', 'skipped') AND reason IS DISTINCT FROM 'duplicate'"
@@ -55,6 +58,8 @@ class Where:
     values: dict[str, object] = field(default_factory=dict)
     pinned: set[str] = field(default_factory=set)
     """The columns that can have only one value."""
+    scope: str = "true"
+    """Those of the conditions that say which jobs the reader may see."""
 
     def __str__(self) -> str:
         return " AND ".join(self.conditions) or "true"
@@ -71,7 +76,12 @@ class Where:
         return self.add(f"{column} = ANY (${name})", **{name: values})
 
     def allowing(self, verb: BulkVerb, wanted: JobFilter) -> Self:
-        """To retry a duplicate or a held job may repeat its effects, so those must be asked for by name."""
+        """To retry a duplicate or a held job may repeat its effects, so those must be asked for by name.
+
+        The same goes for ending flows' sleeps.
+        """
+        if verb == "start" and wanted.reason == "sleep":
+            return self
         by_name = verb == "retry" and wanted.reason in ("unknown", "duplicate")
         return self if by_name else self.add(_MAY[verb])
 
@@ -85,6 +95,14 @@ class Where:
 
         `aliases` are the earlier names of the filter's type.
         """
+        if wanted.parent:
+            # A job does not give away a parent that is outside the reader's scope.
+            self.add(
+                f"NOT EXISTS (SELECT FROM jobyard.all_jobs WHERE id = $parent AND ({self.scope}) IS NOT true)"
+            )
+            self.add("parent = $parent", parent=wanted.parent).pinned.add("parent")
+        if wanted.undo_failed is not None:
+            self.add(_UNDO_FAILED if wanted.undo_failed else f"NOT {_UNDO_FAILED}")
         if wanted.type:
             self.one_of("type", [wanted.type, *aliases])
         for column in ("app", "tenant", "queue", "key"):

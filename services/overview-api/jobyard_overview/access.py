@@ -96,6 +96,7 @@ class Caller:
             where.one_of("started_by", [self.origin.started_by])
         if not self.is_admin:
             where.add("NOT system")
+        where.scope = str(where)
         return where
 
     def tenants(self) -> Where:

@@ -12,6 +12,7 @@ from jobyard.mail_addresses import MOST_RECIPIENTS, is_address
 from jobyard.messages.commands import BulkVerb, ExpectedState
 from jobyard.messages.fields import Id, Note, Priority, State, Strict, Text, Time, check_time, priority_number
 from jobyard.messages.jobs import JobFilter, NewJob
+from jobyard.messages.steps import FlowSummary
 from jobyard.names import quoted
 
 T = TypeVar("T")
@@ -89,6 +90,19 @@ class IfState(Strict, kw_only=True):
     if_state: Annotated[
         ExpectedState | None,
         Meta(description="Refuse unless it is in this state. A job held after a loss is `unknown`."),
+    ] = None
+
+
+class IfAtCall(IfState, kw_only=True):
+    if_calls: Annotated[
+        int | None,
+        Meta(description="Refuse unless the flow has made so many calls, and so is in the same wait"),
+    ] = None
+
+
+class RetryQuery(IfState, kw_only=True):
+    from_step: Annotated[
+        Text | None, Meta(description="A flow forgets this call and all after it, even if it has completed")
     ] = None
 
 
@@ -231,6 +245,7 @@ class JobSummary(Struct, kw_only=True):
     run_seconds: float | None
     average_queue_seconds: float | None
     average_run_seconds: float | None
+    flow: Annotated[FlowSummary | None, Meta(description="Null until it makes a durable call")] = None
 
 
 class Job(JobSummary, kw_only=True):

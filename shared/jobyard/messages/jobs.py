@@ -127,6 +127,10 @@ class JobFilter(Strict, kw_only=True):
     key: Text | None = None
     reason: Text | None = None
     blocking: bool | None = None
+    parent: Annotated[Id | None, Meta(description="The job that enqueued it, such as its flow")] = None
+    undo_failed: Annotated[bool | None, Meta(description="Flows with an undo job that did not complete")] = (
+        None
+    )
     label: Annotated[list[Note] | Note | None, Meta(description="name=value, or a name alone")] = None
     content: Annotated[Text | None, Meta(description="The content's name")] = None
     q: Annotated[Text | None, Meta(description="Text in the type, description, content, tenant or error")] = (

@@ -23,6 +23,7 @@ from jobyard.messages import (
     presence,
     replies,
     settings,
+    steps,
     subscribers,
     tokens,
 )
@@ -42,6 +43,7 @@ _MODULES = (
     presence,
     replies,
     settings,
+    steps,
     subscribers,
     tokens,
 )

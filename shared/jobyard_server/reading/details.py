@@ -6,6 +6,7 @@ from typing import Any
 from asyncpg import Record
 
 from jobyard.durations import in_words
+from jobyard_server.reading import flow_details
 from jobyard_server.situation import Situation
 
 _WAITS_FOR = {
@@ -16,6 +17,7 @@ _WAITS_FOR = {
 }
 _OBSTACLES_TO_RETRY = {
     "handler": "it was deleted while it ran, and its handler is still at work",
+    "flow": "its children are still stopping, or its undo jobs running",
     "twin": "another job with its unique key is not finished",
     "run": "its task has an unfinished run",
     "dependency": "it comes back by itself when the job that it depends on is retried",
@@ -27,7 +29,7 @@ def queue_seconds(job: Record, now: datetime) -> float | None:
     """From when it was due until its latest start, or until now."""
     until = now if job["state"] == "waiting" else job["started_at"]
     # A job that is held has no place in the line, but its wait counts once it starts.
-    may_be_held = job["state"] == "waiting" and job["reason"] != "unknown"
+    may_be_held = job["state"] == "waiting" and job["reason"] != "unknown" and job["flow"] is None
     due = job["due_at"] or ((job["run_at"] or job["created_at"]) if may_be_held else None)
     if not (due and until) or due > until:
         return None
@@ -82,6 +84,8 @@ def detail(job: Record, reason: str | None, situation: Situation, hidden: set[in
         says_how_long = waited is None or reason in _WAITS_FOR
         return cause if says_how_long else f"{cause}. Has waited {in_words(waited or 0)}"
     status = _running_or_ended(job, reason, situation, hidden)
+    if job["finished_at"] and (aftermath := flow_details.aftermath(job["flow"] or {})):
+        status = f"{status.rstrip('.')}. {aftermath}"
     if job["task_is_suspended"] and job["state"] != "completed":
         return f"{status.rstrip('.')}. Its task is suspended"
     return status
@@ -123,6 +127,15 @@ def _waiting(job: Record, reason: str | None, situation: Situation, hidden: set[
             return f"Scheduled for {_time(job['due_at'])}"
         case "retry":
             return _sentence(f"Will be tried again at {_time(job['due_at'])}", job["error"])
+        case "sleep":
+            return f"Sleeps until {_time(job['due_at'])}"
+        case "signal":
+            timeout = f" until {_time(job['due_at'])}" if job["due_at"] else ""
+            return f"Waiting for {flow_details.awaited_signals(job['flow'])}{timeout}"
+        case "children":
+            return f"Waiting for {flow_details.awaited_children(job['flow'])}"
+        case "changed":
+            return _sentence("Held, because its code does not fit its stored calls", job["error"])
         case "queue" | "blocked":
             first = job["first_in_lane"]
             return _behind(first if first and first["id"] not in hidden else None, reason)
@@ -159,6 +172,8 @@ def _behind(first: dict[str, Any] | None, reason: str) -> str:
         return f"{ahead}, which blocks the lane"
     if not first or first["state"] == "running":
         return f"{ahead} in its lane"
+    if first["state"] != "waiting":
+        return f"{ahead} in its lane, a flow whose children or undo jobs have yet to end"
     if first["reason"] and first["due_at"]:
         due = _time(datetime.fromisoformat(first["due_at"]))
         return f"{ahead} in its lane, which is due at {due} ({first['reason']})"

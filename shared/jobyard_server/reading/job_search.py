@@ -16,7 +16,7 @@ _HIGHEST_ID = 2**53
 _RECENT_JOBS = 50_000
 _UNFINISHED = "state IN ('waiting', 'running')"
 # The likeliest to leave few jobs come first.
-_INDEXED = ("key", "content_name", "task_id", "reason", "state", "started_by", "tenant", "queue")
+_INDEXED = ("parent", "key", "content_name", "task_id", "reason", "state", "started_by", "tenant", "queue")
 
 
 class Count(NamedTuple):

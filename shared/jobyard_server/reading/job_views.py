@@ -27,7 +27,7 @@ from jobyard.messages.settings import SYSTEM
 from jobyard_server.catalog.system_app import SEND_MAIL, mail_labels
 from jobyard_server.database.statements import Statement, Statements
 from jobyard_server.filters import Where
-from jobyard_server.reading import details, job_search
+from jobyard_server.reading import details, flow_details, job_search
 from jobyard_server.situation import Situation
 
 sql = Statements(__file__)
@@ -186,6 +186,7 @@ class JobReader:
             "cancel": row["cancel"] and convert(row["cancel"], Cancellation),
             "queue_seconds": waited,
             "run_seconds": ran,
+            "flow": flow_details.flow_summary(row),
         }
 
 

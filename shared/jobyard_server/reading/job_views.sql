@@ -5,9 +5,11 @@ SELECT id FROM jobyard.all_jobs WHERE {where}
 SELECT j.*, j.first_in_lane ->> 'lane_role' = 'blocking' AS in_blocked_lane,
     a.queue_seconds AS average_queue_seconds, a.run_seconds AS average_run_seconds,
     (SELECT suspended FROM jobyard.task_states WHERE task_id = j.task_id) AS task_is_suspended,
+    f.flow, (SELECT max(position) + 1 FROM jobyard.calls WHERE job_id = j.id AND f.flow IS NOT NULL) AS calls,
     CASE
         WHEN j.state IN ('waiting', 'running', 'completed') THEN NULL
         WHEN j.token IS NOT NULL THEN 'handler'
+        WHEN f.flow ? 'winds_down' THEN 'flow'
         WHEN j.unique_key IS NOT NULL AND EXISTS (
             SELECT FROM jobyard.live_jobs
             WHERE app = j.app AND type = j.type AND coalesce(tenant, '') = coalesce(j.tenant, '') AND unique_key = j.unique_key
@@ -29,6 +31,7 @@ LEFT JOIN LATERAL (
     SELECT * FROM jobyard.averages WHERE app = j.app AND name = coalesce('#' || j.task_id, j.type)
     ORDER BY as_of DESC LIMIT 1
 ) a ON true
+LEFT JOIN LATERAL (SELECT flow FROM jobyard.jobs WHERE id = j.id LIMIT 1) f ON true
 ORDER BY wanted.number
 
 -- name: hidden

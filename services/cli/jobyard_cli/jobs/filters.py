@@ -15,6 +15,13 @@ FILTERS = [
     *(click.option(f"--{name}") for name in ("app", "type", "task", "tenant", "queue", "key", "reason")),
     click.option("--state", multiple=True, help=f"Any of {', '.join(get_args(State))}; may repeat."),
     click.option("--blocking", is_flag=True, help="Only jobs that hold up their lane."),
+    click.option(
+        "--parent",
+        metavar="ID",
+        type=click.IntRange(1),
+        help="The job that enqueued them, such as their flow.",
+    ),
+    click.option("--undo-failed", is_flag=True, help="Only flows with an undo job that did not complete."),
     click.option("--label", metavar="NAME[=VALUE]", multiple=True),
     click.option("--content", help="The content's name."),
     click.option("--search", "-q", "q", help="Text in the type, description, content, tenant or error."),

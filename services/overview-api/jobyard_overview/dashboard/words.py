@@ -18,12 +18,16 @@ CAUSES = {
     "queue": Cause("In its lane", "It is behind other jobs in its lane", "calm"),
     "blocked": Cause("Lane blocked", "An earlier job blocks its lane", "bad"),
     "unknown": Cause("Outcome unknown", "Its server was lost, and nobody knows how far it got", "bad"),
+    "sleep": Cause("Sleep", "It sleeps, and holds no slot", "calm"),
+    "signal": Cause("Signal", "It waits for a signal", "calm"),
+    "children": Cause("Children", "It waits for its children to end", "calm"),
+    "changed": Cause("Code changed", "Its code no longer fits the calls that it has made", "bad"),
     "paused": Cause("Paused", "Someone has paused it", "warn"),
     "rate_limit": Cause("Rate limit", "A rate limit holds it back", "warn"),
     "concurrency_limit": Cause("Concurrency limit", "Its type is at its concurrency limit", "warn"),
 }
 
-NEED_A_PERSON = ("unknown", "blocked", "paused", "no_server")
+NEED_A_PERSON = ("unknown", "blocked", "paused", "no_server", "changed")
 """Unless the pause is for a time."""
 
 ENDINGS = (
@@ -52,6 +56,8 @@ _DONE = {
     "delete": "Deleted",
     "pause": "Paused",
     "resume": "Resumed",
+    "signal": "Sent a signal",
+    "retry_children": "Had its failed children retried",
     "start": "Made due at once",
     "set_priority": "Given another priority",
     "set_args": "Given other arguments",
@@ -62,9 +68,10 @@ _TONES = {
     for tone, states in {
         "good": "completed active open sent",
         "busy": "running",
-        "calm": "waiting",
+        "calm": "waiting waited",
         "warn": "paused draining snooze snoozed",
-        "bad": "failed timed_out lost error unknown suspended invalid timeout fail crashed unfit arguments",
+        "bad": "failed timed_out lost error unknown suspended invalid timeout fail crashed unfit arguments"
+        " changed",
     }.items()
     for state in states.split()
 }

@@ -6,10 +6,12 @@ from math import inf
 from jobyard.messages.api import Explanation, JobSummary
 from jobyard_overview.access import Caller
 from jobyard_overview.waiting.crowds import Facts, time_in
+from jobyard_overview.waiting.flow_waits import explain_flow
 from jobyard_overview.waiting.forecast import Forecast
 from jobyard_overview.waiting.line import Line, lane_of
 from jobyard_overview.waiting.ways_out import free_held_places, way_out
 from jobyard_server.database.statements import Statements
+from jobyard_server.reading.flow_details import FLOW_REASONS
 
 sql = Statements(__file__)
 
@@ -29,6 +31,8 @@ async def explain(line: Line, caller: Caller, job: JobSummary) -> Explanation:
     """The expected start allows for all jobs. Nothing else shows one that the caller may not see."""
     if job.state != "waiting":
         return Explanation(reason=None, message=job.detail)
+    if job.flow and job.reason in FLOW_REASONS:
+        return await explain_flow(line, caller, job, job.flow)
     [facts] = await line.facts([job.id])
     forecast = await line.forecast(job.app)
     prospect = await _Inquiry(line, forecast, caller).prospect(facts, is_asked_about=True)

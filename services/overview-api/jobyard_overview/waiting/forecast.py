@@ -16,6 +16,9 @@ from jobyard_server.situation import Situation
 _Kind = tuple[str, int, bool]
 """What decides which servers take a job: its type, its slots, and whether it needs the newest release."""
 
+_HOLDS = ("unknown", "rate_limit", "signal", "children", "changed")
+"""The reasons with which a job that has no due time waits for something that cannot be foreseen."""
+
 
 class Forecast:
     """For one app."""
@@ -42,7 +45,7 @@ class Forecast:
         gates = self.situation.gates.get(job["app"])
         pause = gates.pause(job["type"], job["queue"]) if gates else None
         resumes = self.until(pause.until) if pause and not pause.room else 0
-        is_held = job["paused"] or (job["reason"] in ("unknown", "rate_limit") and not job["due_at"])
+        is_held = job["paused"] or (job["reason"] in _HOLDS and not job["due_at"])
         due = inf if is_held else self.until(job["due_at"] or job["run_at"] or job["created_at"])
         # Executors may be scaled to zero until it is due.
         line_seconds = 0 if due > 0 and not self.servers_for(job) else in_line.seconds
