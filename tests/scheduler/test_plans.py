@@ -14,7 +14,7 @@ from jobyard_server.database.pool import Database, Lock
 from tests.benchmarks.history import add_history
 
 GROWING = r"(live|finished)_jobs|dependencies|attempts|log_lines|receipts|inbox|outbox|task_states"
-GROWING += "|event_log|new_failures"
+GROWING += "|event_log|new_failures|calls|children|signals"
 # These want all of an app's rows in that index.
 BY_APP_ALONE = {"rows.leased", "runs.states"}
 REOPEN = "UPDATE jobyard.jobs SET finished_at = NULL, task_id = NULL, reason = NULL, due_at = now(),"
@@ -24,7 +24,8 @@ LEAD = "SELECT attname FROM pg_attribute WHERE attrelid = $1::text::regclass AND
 def statements():
     for module in pkgutil.walk_packages(jobyard_scheduler.__path__, "jobyard_scheduler."):
         if re.search(
-            r"\.(engine|dispatch|lanes|dependencies|tasks)\.|rows|inbox|retention|relay|recorder", module.name
+            r"\.(engine|dispatch|lanes|dependencies|tasks|flows)\.|rows|inbox|retention|relay|recorder",
+            module.name,
         ):
             held = getattr(importlib.import_module(module.name), "sql", None)
             for name, statement in vars(held).items() if held else ():

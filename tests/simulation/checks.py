@@ -43,7 +43,7 @@ class CheckedWorld(World):
         self._leases = {}
         """The row of the job of each token, from when it was first seen to run."""
         self._begun, self._outcomes, self._have_run = set(), {}, set()
-        self._parents, self._keys = {}, {}
+        self._parents, self._keys, self._have_had_a_lane = {}, {}, set()
 
     # What clients and servers see
 
@@ -154,7 +154,7 @@ class CheckedWorld(World):
             first, *others = sorted(jobs, key=lambda job: job["lane_position"])
             assert first["lane_role"] != "behind", "a lane has no first job"
             assert all(job["lane_role"] == "behind" for job in others), "a job has passed another"
-            if first["state"] not in UNFINISHED:
+            if first["state"] not in UNFINISHED and not winds_down(first):
                 assert app.QUEUES[first["queue"]].get("block_on_failure")
                 assert first["attempt"] or first["reason"] == "dependency", "it blocks without having run"
             # Those that have never ended are in the order in which they were admitted.
@@ -163,6 +163,11 @@ class CheckedWorld(World):
         for job in self.jobs.values():
             if job["state"] == "failed" and job["queue"] == "strict" and not job["removed"]:
                 assert job["lane_role"] or not job["attempt"], "a failure has not blocked its lane"
+            if winds_down(job) and job["id"] in self._have_had_a_lane:
+                assert job["lane_role"] == "first", "a lane has gone on before its flow was undone"
+        self._have_had_a_lane = {
+            job["id"] for job in self.jobs.values() if job["lane_role"] in ("first", "blocking")
+        }
 
     def _check_dependencies(self, turn):
         for job in self._unfinished() if not turn.is_unfinished else ():
@@ -192,13 +197,14 @@ class CheckedWorld(World):
         assert self._room(job, decided) >= 0, "too many run at once"
         for parent_id, always, _ in self._parents[job["id"]]:
             # One that need not complete counts as met for good, even if it is retried.
-            has_ended = any(each[2] == str(parent_id) and each[3] not in UNFINISHED for each in self.trace)
-            assert has_ended if always else self._state_of(parent_id) == "completed", "a dependency is unmet"
+            # So does a flow that has completed.
+            ends = {each[3] for each in self.trace if each[2] == str(parent_id)} - set(UNFINISHED)
+            assert ends if always else "completed" in ends, "a dependency is unmet"
 
     def _check_rates(self):
         """Of the leases that have really begun."""
         limited, paced = defaultdict(list), defaultdict(list)
-        for job in (job for token, job in self._leases.items() if token in self._begun):
+        for job in (job for token, job in self._leases.items() if token in self._begun and not _resumes(job)):
             if self.has_gates and (limit := app.LIMITS.get(job["type"])):
                 limited[limit, job["tenant"] if limit == "apart" else None].append(job["started_at"])
             if job["queue"] == "paced":
@@ -262,6 +268,14 @@ class CheckedWorld(World):
 
     def _state_of(self, job_id):
         return self._states[job_id]
+
+
+def winds_down(job):
+    return "winds_down" in (job["flow"] or {})
+
+
+def _resumes(job):
+    return "resumes" in (job["flow"] or {})
 
 
 def _lane(job):

@@ -14,12 +14,12 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from jobyard.durations import Duration
 from jobyard_scheduler.maintenance.retention import Retention
 from tests.simulation import app
-from tests.simulation.checks import UNFINISHED, CheckedWorld
+from tests.simulation.checks import UNFINISHED, CheckedWorld, winds_down
 from tests.simulation.memory import check_memory
 from tests.simulation.world import LEASE
 
 # With these, a few jobs are enough to reach every bound.
-SMALL_BOUNDS = {"MOST_JOBS": 4, "MOST_JOBS_OF_A_BUCKET": 2, "JOBS_READ_AHEAD": 1}
+SMALL_BOUNDS = {"MOST_JOBS": 4, "MOST_JOBS_OF_A_BUCKET": 2, "JOBS_READ_AHEAD": 1, "MOST_SHARES": 2}
 _SHOWN = (
     *(
         "id",
@@ -34,7 +34,7 @@ _SHOWN = (
         "unmet",
         "broken",
     ),
-    *("attempt", "server_id", "claiming", "stop", "paused"),
+    *("attempt", "server_id", "claiming", "stop", "paused", "parent", "flow"),
 )
 
 
@@ -83,6 +83,8 @@ def step(method):
 class Machine(RuleBasedStateMachine):
     """Each run keeps to a few types and queues, so that its jobs get in each other's way."""
 
+    world_class = CheckedWorld
+
     def __init__(self, database, on_end):
         super().__init__()
         self._database, self._on_end = database, on_end
@@ -108,7 +110,9 @@ class Machine(RuleBasedStateMachine):
             server.wants_ahead = ahead
 
     async def _start(self, has_gates, has_tasks):
-        self.world = world = await self._stack.enter_async_context(CheckedWorld(self._database, has_gates))
+        self.world = world = await self._stack.enter_async_context(
+            self.world_class(self._database, has_gates)
+        )
         await world.declare(app.make_app(has_gates))
         for name in app.TASKS if not has_tasks else ():
             await world.override("task", name, enabled=False)
@@ -400,21 +404,26 @@ class Machine(RuleBasedStateMachine):
         for _ in range(300):
             world.call_the_roll()
             await world.settle()
-            if not (
-                left := [job for job in world.jobs.values() if job["state"] in UNFINISHED or job["lane_role"]]
-            ):
+            left = [job for job in world.jobs.values() if job["state"] in UNFINISHED or job["lane_role"]]
+            if not (left := left or [job for job in world.jobs.values() if winds_down(job)]):
                 return
             for job in left:
-                if job["lane_role"] == "blocking" or job["reason"] == "unknown":
-                    await self._ask("act", verb="skip", job_id=job["id"])
-                elif job["paused"] and job["state"] == "waiting":
-                    await self._ask("act", verb="resume", job_id=job["id"])
+                await self._help_to_end(job)
             await world.pass_time(timedelta(seconds=6))
             for server in self._servers("active"):
                 for lease in server.running:
-                    server.end(lease)
+                    await self._end_handler(server, lease)
                 world.deliver(server.offer())
         raise AssertionError(f"these never end: {[(job['id'], job['state'], job['reason']) for job in left]}")
+
+    async def _help_to_end(self, job):
+        if job["lane_role"] == "blocking" or job["reason"] == "unknown":
+            await self._ask("act", verb="skip", job_id=job["id"])
+        elif job["paused"] and job["state"] == "waiting":
+            await self._ask("act", verb="resume", job_id=job["id"])
+
+    async def _end_handler(self, server, lease):
+        server.end(lease)
 
     def _job(self, drawn):
         job = (

@@ -18,7 +18,7 @@ async def check_memory(connection, state):
     assert state.leased == fresh.leased
     assert state.by_server == fresh.by_server
     assert state.reservation_rows == fresh.reservation_rows
-    assert state.unsettled == fresh.unsettled
+    assert state.left_over == fresh.left_over
     assert _tasks(state) == _tasks(fresh)
     if state.catalog.version == fresh.catalog.version:
         fresh.gates.now = state.gates.now

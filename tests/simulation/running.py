@@ -7,7 +7,7 @@ import hypothesis
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from tests.simulation.machine import Machine
+from tests.simulation.flow_machine import FlowMachine
 
 STEPS_A_RUN = 80
 
@@ -30,5 +30,5 @@ def simulate(database, seed, runs, shrink=True):
         suppress_health_check=list(HealthCheck),
         report_multiple_bugs=False,
     )
-    run_state_machine_as_test(hypothesis.seed(seed)(lambda: Machine(database, on_end)), settings=chosen)
+    run_state_machine_as_test(hypothesis.seed(seed)(lambda: FlowMachine(database, on_end)), settings=chosen)
     return seen, digest.hexdigest()[:16]

@@ -20,7 +20,10 @@ class Server:
         self._from_ahead = set()
         self._sequence, self._is_open = 0, False
         self._outcomes, self._reports = {}, {}
+        self.calls = {}
         """By token, each with the first offer that had it, if any."""
+        self.answers = {}
+        """To durable calls, by token."""
 
     @property
     def running(self):
@@ -43,7 +46,7 @@ class Server:
 
     def offer(self, most=None):
         self._sequence, self._is_open = self._sequence + 1, True
-        for news in (*self._outcomes.values(), *self._reports.values()):
+        for news in (*self._outcomes.values(), *self._reports.values(), *self.calls.values()):
             news[1] = news[1] or self._sequence
         free = max(self._free, 0)
         return Offer(
@@ -53,14 +56,23 @@ class Server:
             ahead=max(self.wants_ahead - len(self.ahead), 0),
             held=[*self.held, *(lease.token for lease in self.ahead)],
             outcomes=[outcome for outcome, _ in self._outcomes.values()],
-            reports=[report for report, _ in self._reports.values()],
+            reports=[report for report, _ in (*self._reports.values(), *self.calls.values())],
         )
 
+    def call(self, lease, call):
+        self.calls[lease.token] = [Report(lease.job_id, lease.token, active=True, call=call), None]
+
     def receive(self, assignment):
+        for answer in assignment.answers:
+            if (self.calls.get(answer.token, [None, None])[1] or float("inf")) <= assignment.sequence:
+                del self.calls[answer.token]
+                self.answers[answer.token] = answer
         for news in (self._outcomes, self._reports):
             for token, (_, sequence) in list(news.items()):
                 if sequence and sequence <= (assignment.sequence or 0):
                     del news[token]
+                    if news is self._outcomes:
+                        self.calls.pop(token, None)
         if (
             (assignment.leases or assignment.ahead)
             and assignment.sequence == self._sequence

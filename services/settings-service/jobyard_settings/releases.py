@@ -1,17 +1,16 @@
 """Keeps what each release of an app declares, and the definitions that follow from those in force."""
 
 import logging
-import re
-from collections.abc import Sequence
 from typing import Any
 
-from asyncpg import Connection, Record
+from asyncpg import Connection
 
 from jobyard import layers
 from jobyard.errors import Invalid
 from jobyard.messages.codec import decode, encode
 from jobyard.messages.declarations import Declaration
 from jobyard.names import check_name
+from jobyard_server.catalog.releases import oldest_first
 from jobyard_server.catalog.tenant_lanes import apply_pending_changes
 from jobyard_server.database.pool import Database, Lock
 from jobyard_server.database.statements import Statements
@@ -58,16 +57,6 @@ async def follow_servers(database: Database) -> None:
     for app in apps:
         async with database.locked(Lock.APP, app) as connection:
             await _put_in_force(connection, app)
-
-
-def oldest_first(releases: Sequence[Record]) -> list[Record]:
-    """By version where all are numbers like 1.10.2, and else by when each was first declared."""
-    numbered = all(re.fullmatch(r"v?[0-9]{1,18}(\.[0-9]{1,18})*", row["version"] or "") for row in releases)
-
-    def age(row: Record) -> tuple[list[int], int]:
-        return [int(part) for part in row["version"].lstrip("v").split(".")] if numbered else [], row["rank"]
-
-    return sorted(releases, key=age)
 
 
 async def _put_in_force(connection: Connection, app: str) -> None:

@@ -22,6 +22,7 @@ from jobyard.messages.settings import (
 )
 from jobyard.names import unknown
 from jobyard_server.catalog.defined import Defined, Task
+from jobyard_server.catalog.releases import oldest_first
 
 S = TypeVar("S", bound=Settings)
 D = TypeVar("D", bound=Defined[Any])
@@ -59,6 +60,8 @@ class Catalog:
         """For each task, those that run after it."""
         self.releases: dict[str, frozenset[str]] = {}
         """The types that each release has."""
+        self.release_ages: dict[str, Row] = {}
+        """The `version` and `rank` of each."""
 
     def __iter__(self) -> Iterator[Defined[Any]]:
         return (defined for kind in get_args(Kind) for defined in self.of_kind(kind).values())
@@ -121,6 +124,10 @@ class Catalog:
         if only is not None and type not in only and self.current_name(type) not in only:
             return False
         return not newest_only or release == self.types[type].release
+
+    def is_older(self, release: str, than: str) -> bool:
+        ages = [self.release_ages[each] for each in (than, release) if each in self.release_ages]
+        return len(ages) == 2 and oldest_first(ages)[0] is not ages[0]
 
     def settings_with(self, defined: Defined[S], overrides: layers.Values) -> S:
         """What would be in force with these overrides. Raises `Invalid`."""

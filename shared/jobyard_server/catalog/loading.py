@@ -20,7 +20,9 @@ async def catch_up(connection: Connection, catalog: Catalog, stamp: Stamp) -> se
     rows = await sql.changed_definitions.rows(connection, app=catalog.app, since=since)
     releases = await sql.other_releases.rows(connection, app=catalog.app, known=list(catalog.releases))
     forgotten = set() if since else catalog.forget_all()
-    catalog.releases.update((release, frozenset(types)) for release, types in releases)
+    for release, types, version, rank in releases:
+        catalog.releases[release] = frozenset(types)
+        catalog.release_ages[release] = {"version": version, "rank": rank}
     catalog.stamp, catalog.gates_revision = stamp, catalog.gates_revision + bool(releases)
     return forgotten | catalog.apply([dict(row) for row in rows])
 

@@ -61,7 +61,8 @@ WHERE (at BETWEEN now() - interval '31 days' AND $until) IS true
 -- Jobs that are alike are counted together first, which under load leaves few rows for the rest.
 WITH alike AS (
     SELECT date_bin('5 minutes', finished_at, 'epoch') AS at, app, system, tenant, type,
-        jobyard.bin_of(started_at - greatest(due_at, created_at)) AS wait, jobyard.bin_of(finished_at - started_at) AS run,
+        jobyard.bin_of(started_at - greatest(due_at, created_at)) AS wait,
+        jobyard.bin_of(finished_at - started_at + coalesce((flow -> 'ran_seconds')::float8, 0) * interval '1 s') AS run,
         count(*)
     FROM ({jobs}) j WHERE state = 'completed' GROUP BY 1, 2, 3, 4, 5, 6, 7
 )

@@ -21,10 +21,10 @@ ALTER TABLE jobyard.jobs ADD is_child boolean NOT NULL DEFAULT false;
 -- A flow that has ended keeps its lane until its children have stopped and its undo jobs have run.
 ALTER TABLE jobyard.finished_jobs DROP CONSTRAINT is_in_a_phase, ADD CONSTRAINT is_in_a_phase CHECK (
     stop IS NULL AND (token IS NULL OR reason IS NOT DISTINCT FROM 'deleted')
-    AND (lane_role IS DISTINCT FROM 'first' OR (flow ?| '{children, undo}') IS true)
+    AND (lane_role IS DISTINCT FROM 'first' OR (flow ? 'winds_down') IS true)
 ) NOT VALID;
 
--- Whom the job has yet to tell of its state: its 'dependents', or the 'flows' that it is a part of.
+-- Whom the job has yet to see to: its 'dependents', its 'children', or the 'flows' whose child it is.
 ALTER TABLE jobyard.unsettled ADD topic text COLLATE "C" NOT NULL DEFAULT 'dependents',
     DROP CONSTRAINT unsettled_pkey, ADD PRIMARY KEY (app, topic, job_id);
 
@@ -62,7 +62,7 @@ CREATE TABLE jobyard.children (
     number integer NOT NULL,
     -- Null until the job has been made.
     job_id bigint,
-    -- The size of `job`.
+    -- The work of starting it, in bytes of `job`.
     size integer NOT NULL,
     is_undo boolean NOT NULL,
     -- False if the job was there already, and had the same `unique` or idempotency key.
@@ -78,7 +78,8 @@ CREATE TABLE jobyard.children (
     job json,
     PRIMARY KEY (flow_id, position, number)
 );
-CREATE INDEX ON jobyard.children (job_id) WHERE job_id IS NOT NULL;
+CREATE INDEX ON jobyard.children (job_id) WHERE is_own;
+CREATE INDEX ON jobyard.children (job_id) WHERE NOT is_own AND state = 'open';
 
 CREATE TABLE jobyard.signals (
     job_id bigint NOT NULL,
@@ -131,6 +132,27 @@ BEGIN
     RETURN true;
 END $$;
 
+-- The start of the JSON Schema that the value does not fit, if the job is waiting for this very signal.
+CREATE FUNCTION jobyard.schema_against(job_id bigint, name text, value json) RETURNS text LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+DECLARE
+    schema json;
+BEGIN
+    SELECT last.schema INTO schema
+    FROM (SELECT * FROM jobyard.calls c WHERE c.job_id = job_id ORDER BY c.position DESC LIMIT 1) last
+    WHERE last.finished_at IS NULL AND last.signals ? name AND (last.until <= clock_timestamp()) IS NOT true AND NOT EXISTS (
+        SELECT FROM jobyard.signals s WHERE s.job_id = job_id AND s.state = 'untaken' AND last.signals ? s.name OFFSET 0);
+    IF schema IS NULL THEN
+        RETURN NULL;
+    END IF;
+    BEGIN
+        RETURN CASE WHEN NOT jobyard.has_shape(value::jsonb, schema::jsonb, schema::jsonb) THEN left(schema::text, 1000) END;
+    EXCEPTION WHEN data_exception THEN
+        -- jsonb cannot hold NUL, or every number. The handler judges these.
+        RETURN NULL;
+    END;
+END $$;
+
 -- The job that the signal is for. With `types`, it must be a job of that app and of one of those.
 CREATE FUNCTION jobyard.checked_signal(
     job_id bigint, name text, value json, of_app text, types text[], OUT app text, OUT type text
@@ -138,7 +160,7 @@ CREATE FUNCTION jobyard.checked_signal(
 #variable_conflict use_variable
 DECLARE
     state text;
-    schema json;
+    schema text;
 BEGIN
     IF (name ~ '^[^./{}][^/{}]*$' AND length(name) <= 256) IS NOT true THEN
         PERFORM jobyard.refuse('name: give 1 to 256 characters without /, { and }, the first of which is no dot');
@@ -156,15 +178,9 @@ BEGIN
         PERFORM jobyard.refuse(
             format('job %s has reached the limit of 1,000 signals that it has yet to take', job_id), 'program_limit_exceeded');
     END IF;
-    SELECT last.schema INTO schema
-    FROM (SELECT * FROM jobyard.calls c WHERE c.job_id = job_id ORDER BY c.position DESC LIMIT 1) last
-    WHERE last.finished_at IS NULL AND last.signals ? name;
-    -- jsonb cannot hold NUL.
-    IF strpos(value::text || schema::text, E'\\u0000') = 0 THEN
-        IF NOT jobyard.has_shape(value::jsonb, schema::jsonb, schema::jsonb) THEN
-            PERFORM jobyard.refuse(format(
-                'value: it does not fit what job %s waits for, whose JSON Schema is %s', job_id, left(schema::text, 1000)));
-        END IF;
+    schema := jobyard.schema_against(job_id, name, value);
+    IF schema IS NOT NULL THEN
+        PERFORM jobyard.refuse(format('value: it does not fit what job %s waits for, whose JSON Schema is %s', job_id, schema));
     END IF;
 END $$;
 
@@ -214,4 +230,5 @@ BEGIN
     RETURN json_build_object('value', json_build_object('ids', ARRAY[job_id], 'existing', '[]'::json));
 END $$;
 
-REVOKE ALL ON FUNCTION jobyard.has_shape, jobyard.checked_signal, jobyard.append_signal, jobyard.signal FROM PUBLIC;
+REVOKE ALL ON FUNCTION jobyard.has_shape, jobyard.schema_against, jobyard.checked_signal, jobyard.append_signal,
+    jobyard.signal FROM PUBLIC;

@@ -132,7 +132,3 @@ def add_writes(writes: Writes, turn: Turn) -> None:
     changed = [each for of_parent in turn.dependencies.values() for each in of_parent.values()]
     writes.add_any(sql.add, [each for each in changed if not each.stored])
     writes.add_any(sql.shift, [each for each in changed if each.stored not in (None, each.standing)])
-    if settled := turn.was_unsettled - turn.state.unsettled:
-        writes.add(sql.delete_unsettled, app=turn.app, ids=list(settled))
-    if left := turn.state.unsettled - turn.was_unsettled:
-        writes.add(sql.add_unsettled, app=turn.app, ids=list(left))

@@ -22,12 +22,3 @@ WHERE d.ctid = (
     SELECT ctid FROM jobyard.dependencies
     WHERE parent_id = ANY (ARRAY[u.parent_id]) AND standing = u.stored AND job_id = u.job_id ORDER BY parent_id LIMIT 1
 )
-
--- name: unsettled
-SELECT ARRAY(SELECT job_id FROM jobyard.unsettled WHERE app = $app)
-
--- name: add_unsettled
-INSERT INTO jobyard.unsettled (app, job_id) SELECT $app, unnest($ids::bigint[])
-
--- name: delete_unsettled
-DELETE FROM jobyard.unsettled WHERE app = $app AND job_id = ANY ($ids::bigint[])

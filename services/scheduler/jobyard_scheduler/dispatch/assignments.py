@@ -29,6 +29,7 @@ def assignments(turn: Turn, lease: timedelta) -> Iterator[tuple[str, Assignment]
             ahead=[_lease_of(turn, job, server) for job in jobs if server and type(job.phase) is Reserved],
             stop=sorted(stops),
             timed_out=sorted(stops & timed_out),
+            answers=turn.flows.answers.get(server_id, []),
             undeclared=server is not None and server.release not in turn.catalog.releases,
             pollers=turn.catalog.has_pollers or turn.state.ready.pollers > 0,
             lease_seconds=lease.total_seconds(),
@@ -44,7 +45,10 @@ def _lease_of(turn: Turn, job: Job, server: Server) -> Lease:
         job.id, held.token, job.type, args, job.failures + 1, job.attempts, job.started_by, job.tenant,
         job.owner, job.traceparent, job.timeout_seconds, job.losses >= ISOLATED_AFTER_LOSSES, job.log_bytes,
         labels=job.labels, older_release=server.release != turn.catalog.types[job.type].release,
+        created_at=job.created_at,
     )  # fmt: skip
+    if job.flow:
+        lease.flow = bool(job.flow.calls or job.flow.signals or job.flow.restarts)
     if held.slots is not None:
         lease.slots, lease.claiming = held.slots, isinstance(job.phase, Leased)
         if job.deadline:

@@ -11,6 +11,7 @@ from jobyard_scheduler.dispatch.reservations import may_reserve
 from jobyard_scheduler.dispatch.rotation import Group
 from jobyard_scheduler.engine.effects import change
 from jobyard_scheduler.engine.turn import Turn
+from jobyard_scheduler.flows.rules import would_go_back
 from jobyard_scheduler.jobs.job import Job
 from jobyard_scheduler.jobs.phases import Lease, Ready, Reserved
 from jobyard_scheduler.jobs.transitions import before_lease, is_overdue, started, stopped
@@ -28,6 +29,8 @@ class Handout:
         self.is_ahead = False
         """Once set, `free` counts the jobs that it may still reserve."""
         self.bytes_left = limits.MESSAGE_BYTES - 40 * len(offer.held)
+        if answers := turn.flows.answers.get(offer.server.id):
+            self.bytes_left -= len(encode(answers))
         self.is_full = False
 
     def room(self, *, for_pollers: bool) -> int:
@@ -54,9 +57,13 @@ class Handout:
         if is_overdue(job, turn.now):
             change(turn, job, stopped(job, turn, "deadline"))
             return True
+        if job.flow and would_go_back(job, self.server.release, turn.catalog):
+            change(turn, job, replace(job, newest_only=True))
+            turn.is_unfinished = True
+            return True
         # JSON writes a character in up to six bytes.
         texts = job.started_by + (job.tenant or "") + (job.owner or "") + (job.key or "")
-        self.bytes_left -= job.args_bytes + 6 * len(texts) + (575 if job.queue else 425)
+        self.bytes_left -= job.args_bytes + 6 * len(texts) + (625 if job.queue else 475)
         if job.labels:
             self.bytes_left -= len(encode(job.labels)) + 10
         slots = 1 if job.slots == 1 else self._slots_for(job)

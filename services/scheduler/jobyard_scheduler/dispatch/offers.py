@@ -7,6 +7,7 @@ from jobyard_scheduler.engine.effects import change, change_through
 from jobyard_scheduler.engine.pending import Request, RollCall
 from jobyard_scheduler.engine.state import AppState, LatestOffer
 from jobyard_scheduler.engine.turn import Turn
+from jobyard_scheduler.flows.calls import store_calls
 from jobyard_scheduler.jobs.outcomes import after_outcome, after_report
 from jobyard_scheduler.jobs.phases import Lost, Reserved
 from jobyard_scheduler.jobs.transitions import interrupted, stop_of, taken_back, unreserved
@@ -23,7 +24,7 @@ async def hear_servers(turn: Turn) -> None:
             if job.lease and job.lease.offer == sequence and not isinstance(job.phase, Lost):
                 change(turn, job, taken_back(job, turn))
     for request in work.offers:
-        _hear(turn, request)
+        await _hear(turn, request)
     if work.roll_call:
         _recover(turn, work.roll_call)
     for server_id in list(state.open_offers):
@@ -41,7 +42,7 @@ async def hear_servers(turn: Turn) -> None:
         state.gates.forget_old_starts()
 
 
-def _hear(turn: Turn, request: Request[Offer]) -> None:
+async def _hear(turn: Turn, request: Request[Offer]) -> None:
     """Tokens make it safe to record even an outdated offer's reports. Only the newest gets jobs, once."""
     state, offer, server = turn.state, request.message, request.message.server
     turn.assignments[server.id] = offer.sequence, server, []
@@ -55,12 +56,16 @@ def _hear(turn: Turn, request: Request[Offer]) -> None:
             reported, lines = after_report(job, report, turn.now)
             change(turn, job, reported)
             turn.log_lines += lines
+    answers = await store_calls(turn, offer) if offer.reports else []
     for outcome in offer.outcomes:
         if job := state.attempt(outcome.job_id, outcome.token):
             change_through(
                 turn, job, after_outcome(job, outcome, turn, server.release, state.random.random())
             )
     latest = state.latest_offers.get(server.id)
+    # Answers to an older offer could go out with the leases of a newer one, and pass for that one's.
+    if answers and (not latest or latest.sequence <= offer.sequence):
+        turn.flows.answers[server.id] = answers
     if not latest or latest.sequence < offer.sequence:
         state.latest_offers[server.id] = LatestOffer(offer.sequence, turn.now)
         state.open_offers.pop(server.id, None)
@@ -85,7 +90,7 @@ def _reconcile(turn: Turn, offer: Offer) -> None:
 
 def concerns(roll: RollCall, state: AppState) -> bool:
     """Whether the app needs a turn for this."""
-    return any(
+    return any(map(roll.gone_before, state.flows.finders)) or any(
         server_id in state.open_offers
         or any(type(job.phase) is not Lost for job in state.by_server[server_id].values())
         for server_id in {*state.by_server, *state.open_offers}

@@ -26,6 +26,8 @@ def may_reserve(turn: Turn, job: Job) -> bool:
     """Only a job that may run again at no cost, and whose start nothing counts or waits for."""
     if job.queue or job.task_id or job.unique_key or job.deadline or job.losses or job.was_lost_ahead:
         return False
+    if job.flow:
+        return False
     gates = turn.state.gates
     is_limited = gates.exist and any(gate.most for gate in gates.of(job.type, "", job.tenant or ""))
     return job.slots == 1 and job.on_lost == "retry" and not is_limited

@@ -13,6 +13,7 @@ from jobyard.messages.commands import (
     Command,
     RunTask,
     SetLaneRate,
+    Signal,
     Sync,
     TaskCommand,
     lane_revision,
@@ -22,6 +23,7 @@ from jobyard.names import counted, unknown
 from jobyard_scheduler.engine.effects import change
 from jobyard_scheduler.engine.pending import MOST_JOBS
 from jobyard_scheduler.engine.turn import Turn
+from jobyard_scheduler.flows import signals
 from jobyard_scheduler.jobs import arguments, rows
 from jobyard_scheduler.jobs.acting import NotYet, act_in_bulk, act_on
 from jobyard_scheduler.jobs.actions import check_allowed, check_unchanged
@@ -65,6 +67,8 @@ async def _carry_out(turn: Turn, command: AnyCommand) -> Accepted:
             return await _on_job(turn, command)
         case ActInBulk():
             return await _in_bulk(turn, command)
+        case Signal():
+            return await _signal(turn, command)
         case TaskCommand():
             return await _on_task(turn, command)
         case SetLaneRate():
@@ -87,6 +91,8 @@ async def _on_job(turn: Turn, command: Act) -> Accepted:
         raise NotFound(f"app {turn.app} has no job {command.job_id}")
     check_unchanged(found[0], command)
     details = dict[str, object](_note(command))
+    if command.from_step:
+        details["from_step"] = command.from_step
     if command.verb == "set_args":
         check_allowed(
             unreserved(found[0], turn.now),
@@ -97,6 +103,16 @@ async def _on_job(turn: Turn, command: Act) -> Accepted:
     job = await act_on(turn, found[0], command)
     after = _audited_facts(job) | ({"notify": command.notice.to} if command.notice else {}) | details
     _audit(turn, command, command.verb, "job", str(job.id), _audited_facts(found[0]), after, job.tenant)
+    return Accepted([job.id], [])
+
+
+async def _signal(turn: Turn, command: Signal) -> Accepted:
+    if turn.state.inbox.ids:
+        raise NotYet("it must not overtake a signal that is still in the inbox")
+    if not (found := await turn.load([command.job_id])):
+        raise NotFound(f"app {turn.app} has no job {command.job_id}")
+    await signals.send(turn, job := found[0], command)
+    _audit(turn, command, "signal", "job", str(job.id), None, {"signal": command.name}, job.tenant)
     return Accepted([job.id], [])
 
 

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from msgspec import Raw
 from msgspec.structs import force_setattr, replace
 
 from jobyard.messages.codec import convert
@@ -9,6 +10,8 @@ from jobyard.messages.events import EventName, JobEvent, JobEventData
 from jobyard.messages.outbox import PendingEvent
 from jobyard_scheduler.engine.figures import Failure
 from jobyard_scheduler.engine.turn import Turn
+from jobyard_scheduler.flows.flow import Flow
+from jobyard_scheduler.flows.rules import can_advance, is_over
 from jobyard_scheduler.jobs.job import Job
 from jobyard_scheduler.jobs.phases import (
     EndedAttempt,
@@ -34,6 +37,8 @@ def change(turn: Turn, before: Job | None, after: Job) -> Job:
     job_id, was, now, attempt = after.id, before.phase if before else None, after.phase, after.ended_attempt
     assert turn.jobs.get(job_id, before) is before, "an outdated copy of the job was changed"
     event = _event_of(was, now, attempt)
+    if after.flow and before and before.flow and type(was) is Finished:
+        event = event or _event_of_undo(before.flow, after.flow)
     sequence = (before.sequence if before else 0) + (event is not None)
     if turn.taken_back and event == "started" and job_id in turn.taken_back and type(was) is Ready:
         # To everyone but the server, its lease was only late.
@@ -62,6 +67,8 @@ def change(turn: Turn, before: Job | None, after: Job) -> Job:
         _follow_lane(turn, before, after)
     if (was is None or type(was) is Finished) != (type(now) is Finished):
         _follow_end_or_return(turn, before, after)
+    if after.flow or after.is_child:
+        _follow_flow(turn, before, after, attempt)
     if after.task_id and (event or attempt):
         turn.dirty_runs[job_id] = bool(attempt and attempt.more)
     return after
@@ -83,10 +90,16 @@ def _event_of(was: Phase | None, now: Phase, attempt: EndedAttempt | None) -> Jo
     return "queued" if earlier != "waiting" or (type(was) is Lost and not now.lease) else None
 
 
+def _event_of_undo(was: Flow, now: Flow) -> JobEvent | None:
+    if len(now.undo_failed) > len(was.undo_failed):
+        return "undo_failed"
+    return "undone" if now.is_undone and not was.is_undone else None
+
+
 def _announce(turn: Turn, before: Job | None, job: Job, event: JobEvent) -> PendingEvent[object] | None:
     """Returns the event, unless its type leaves that out."""
     phase = job.phase
-    if type(phase) is Finished:
+    if type(phase) is Finished and event == phase.state:
         turn.figures.note_end(job)
         turn.ended.append(job.id)
     if event in _FAILURES:
@@ -138,7 +151,8 @@ def _follow_lease(
     if event == "started" and now.lease and now.lease.due_at:
         turn.figures.note_start(after, (started_at - max(now.lease.due_at, after.created_at)).total_seconds())
     elif attempt and attempt.outcome == "completed":
-        turn.figures.note_run(after, (turn.now - started_at).total_seconds())
+        earlier = after.flow.ran_seconds if after.flow else 0
+        turn.figures.note_run(after, earlier + (turn.now - started_at).total_seconds())
         if attempt.result:
             turn.results[after.id] = attempt.result
     elif attempt:
@@ -150,7 +164,7 @@ def _follow_lease(
     elif type(was) is Lost and not (now.lease or attempt):
         turn.stops[was.lease.server_id].append(was.lease.token)
 
-    if turn.state.gates.exist:
+    if turn.state.gates.exist and not (before.flow and before.flow.resumes):
         has_begun = type(now) is Running or (attempt is not None and was.state == "running")
         if has_begun and type(was) is not Running:
             _count_start(turn, after, turn.now, 1)
@@ -165,6 +179,20 @@ def _count_start(turn: Turn, job: Job, at: datetime, jobs: int) -> None:
         turn.state.ready.open(keys if jobs < 0 else ())
 
 
+def _follow_flow(turn: Turn, before: Job | None, after: Job, attempt: EndedAttempt | None) -> None:
+    """For a flow, and for a flow's child."""
+    work = turn.state.flows
+    if after.is_child and before and (attempt or is_over(before) != is_over(after)):
+        work.moved_children.add(after.id)
+    if flow := after.flow:
+        turn.flows.changed[after.id] = None
+        (work.to_advance.add if can_advance(after, flow) else work.to_advance.discard)(after.id)
+        if flow.changed:
+            work.finders.setdefault(flow.changed.server_id, True)
+        if before and before.state == "completed" != after.state:
+            turn.results[after.id] = Raw(b"null")
+
+
 def _follow_lane(turn: Turn, before: Job | None, after: Job) -> None:
     was, role = before and before.lane_role, after.lane_role
     for job in (before, after):
@@ -173,7 +201,8 @@ def _follow_lane(turn: Turn, before: Job | None, after: Job) -> None:
     if before and was in ("first", "blocking"):
         lane = turn.lanes[before.lane]
         lane.unchanged_from = max(lane.unchanged_from, (before.lane_position or 0) + 1)
-        if before.state == "running" and after.state != "running" and after.started_at == before.started_at:
+        has_run = before.state == "running" != after.state and after.started_at == before.started_at
+        if has_run and not (before.flow and before.flow.resumes):
             lane.last_start_at = after.started_at
         if role != was or (after.state == "waiting" and not after.lease):
             turn.dirty_lanes[before.lane] = None

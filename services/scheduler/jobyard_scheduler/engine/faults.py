@@ -16,7 +16,7 @@ async def set_aside_what_fails(
     take_turn: Callable[[Pending], Awaitable[None]],
     refuse: Callable[[Pending, Refused], Awaitable[None]],
 ) -> None:
-    """A request is refused, an entry of the inbox fails, and a task is suspended."""
+    """A request is refused, an entry of the inbox or a flow fails, and a task is suspended."""
 
     async def search(suspects: list[Any], fault: Exception) -> None:
         if len(suspects) > 1:
@@ -32,7 +32,7 @@ async def set_aside_what_fails(
                 Invalid(f"the scheduler could not store this ({type(fault).__name__}): see its log"),
             )
         else:
-            log_fault(f"{'inbox entry' if cause[0] == 'inbox' else 'task'} {cause[1]} of {app}", fault)
+            log_fault(f"{'inbox entry' if cause[0] == 'inbox' else cause[0]} {cause[1]} of {app}", fault)
             await take_turn(Pending(only=frozenset([cause]), broken=cause))
 
     async def fault_of(part: Pending) -> Exception | None:

@@ -4,13 +4,14 @@ from datetime import timedelta
 
 from asyncpg import Connection
 
-from jobyard_scheduler.dependencies import following
 from jobyard_scheduler.dispatch.claims import load_buckets
 from jobyard_scheduler.dispatch.ready import ReadyIndex
 from jobyard_scheduler.dispatch.reservations import load_reserved
+from jobyard_scheduler.engine import unsettled
 from jobyard_scheduler.engine.pending import Pending
 from jobyard_scheduler.engine.state import AppState, LatestOffer
 from jobyard_scheduler.engine.turn import Committing, Superseded, Turn
+from jobyard_scheduler.flows.rows import with_latest_steps
 from jobyard_scheduler.jobs import rows
 from jobyard_scheduler.jobs.keys import SentKey, keys_of
 from jobyard_scheduler.tasks import runs
@@ -39,7 +40,7 @@ async def load_state(connection: Connection, app: str, epoch: int) -> AppState:
     state = AppState(catalog, epoch, Gates(catalog, now), ReadyIndex(now, fair=catalog.settings.fair))
     await load_buckets(connection, app, state.ready)
     leased = rows.jobs_of(await rows.sql.leased.rows(connection, app=app))
-    for job in (*leased, *await load_reserved(connection, state)):
+    for job in (*await with_latest_steps(connection, leased), *await load_reserved(connection, state)):
         assert job.lease
         state.hold(job, job.lease.server_id)
         offer = LatestOffer(job.lease.offer, job.started_at or now)
@@ -52,7 +53,7 @@ async def load_state(connection: Connection, app: str, epoch: int) -> AppState:
         row["task_id"]: TaskState(**row) for row in await runs.sql.states.rows(connection, app=app)
     }
     state.tasks_to_review = {*state.tasks, *catalog.tasks_by_id}
-    state.unsettled = set(await following.sql.unsettled.value(connection, app=app))
+    await unsettled.load(connection, state)
     return state
 
 

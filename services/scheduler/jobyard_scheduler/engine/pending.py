@@ -14,8 +14,8 @@ M = TypeVar("M")
 MOST_JOBS = 5_000
 """What bounds each step of a turn. What does not fit goes to the next one."""
 
-StoredWork = tuple[Literal["inbox", "task"], int]
-"""Work that a turn finds by itself: an entry of the inbox, or a task that needs a look."""
+StoredWork = tuple[Literal["inbox", "task", "flow"], int]
+"""Work that a turn finds by itself: an entry of the inbox, or a task or flow that needs a look."""
 
 
 class Request(NamedTuple, Generic[M]):

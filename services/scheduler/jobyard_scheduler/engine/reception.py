@@ -20,6 +20,7 @@ from jobyard_scheduler.engine.app_loop import AppLoop
 from jobyard_scheduler.engine.ownership import Ownership
 from jobyard_scheduler.engine.pending import Request, Undelivered
 from jobyard_scheduler.events.consumer_requests import answering_consumer_requests
+from jobyard_scheduler.flows.reads import answer_read
 from jobyard_scheduler.jobs.client_reads import ClientReads
 from jobyard_scheduler.jobs.clients import client_command, client_origin
 from jobyard_scheduler.waits.advice import advise
@@ -72,6 +73,7 @@ class Reception:
             (subjects.client("*", "jobs"), reads.jobs),
             (subjects.client("*", "count"), reads.count),
             (subjects.client("*", "waits"), self._waits),
+            (subjects.client("*", "flow"), partial(answer_read, self._database)),
         ):
             listeners[subject] = answering(bus, handle)
         await Replicas(bus, "scheduler", listeners, tasks).join()
@@ -120,7 +122,8 @@ class Reception:
     def _offer(self, loop: AppLoop, message: Msg) -> None:
         offer = decode(message.data, Offer)
         self._watch.hear(loop.app, offer.server)
-        loop.pending.offers.append(Request(offer, message.reply, len(message.data), len(offer.outcomes)))
+        weight = len(offer.outcomes) + sum(1 + len(each.call.jobs) for each in offer.reports if each.call)
+        loop.pending.offers.append(Request(offer, message.reply, len(message.data), weight))
 
     async def _wake(self, message: Msg) -> None:
         self._ownership.wake(subjects.app_of(message.subject))

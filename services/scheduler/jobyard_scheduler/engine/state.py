@@ -10,6 +10,7 @@ from jobyard.messages.leases import Offer
 from jobyard_scheduler.dispatch.ready import ReadyIndex
 from jobyard_scheduler.engine.pending import Request
 from jobyard_scheduler.engine.timetable import Timetable
+from jobyard_scheduler.flows.changes import FlowWork
 from jobyard_scheduler.jobs.inbox import InboxCursor
 from jobyard_scheduler.jobs.job import Job, Lane
 from jobyard_scheduler.jobs.phases import Leased, Reserved
@@ -42,6 +43,7 @@ class AppState:
     """When each task needs a look."""
     unsettled: set[int] = field(default_factory=set)
     """Jobs that have more dependents to tell of their new state than one turn could."""
+    flows: FlowWork = field(default_factory=FlowWork)
     inbox: InboxCursor = field(default_factory=InboxCursor)
     lane_positions: range = range(0)
     """Those that it may give out, which are above all earlier ones."""
@@ -59,6 +61,12 @@ class AppState:
     left_to_others: tuple[int, datetime] | None = None
     """A large job that a server did not claim because another has the slots, and since when."""
     tidied_at: datetime | None = None
+
+    @property
+    def left_over(self) -> dict[str, set[int]]:
+        """The jobs that need more turns, by the topic that they have in the table `unsettled`."""
+        flows = self.flows
+        return {"dependents": self.unsettled, "children": flows.to_advance, "flows": flows.moved_children}
 
     def attempt(self, job_id: int, token: int) -> Job | None:
         """The job, unless the token is outdated."""

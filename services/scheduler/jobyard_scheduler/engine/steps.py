@@ -12,6 +12,10 @@ from jobyard_scheduler.engine.opening import open_turn
 from jobyard_scheduler.engine.pending import Pending
 from jobyard_scheduler.engine.state import AppState
 from jobyard_scheduler.engine.turn import Committing, Turn
+from jobyard_scheduler.flows.advancing import advance_flows
+from jobyard_scheduler.flows.following import follow_children
+from jobyard_scheduler.flows.releases import review_changed_flows
+from jobyard_scheduler.flows.signals import admit_signals
 from jobyard_scheduler.jobs.admitting import admit
 from jobyard_scheduler.lanes.settling import review_rates, settle_lanes
 from jobyard_scheduler.tasks.runs import follow_runs, review_tasks, ring_alarms, skip_unwanted_runs
@@ -23,10 +27,13 @@ async def decide(
     """Changes the app's state, and writes nothing."""
     turn = await open_turn(connection, state, work, earlier)
     for step in (
+        advance_flows,
         hear_servers,
         review_tasks,
         review_rates,
+        review_changed_flows,
         admit,
+        admit_signals,
         partial(apply_commands, settle=settle),
         ring_alarms,
     ):
@@ -34,8 +41,9 @@ async def decide(
         await settle(turn)
     await serve_offers(turn)
     # A claim can end a job that is past its deadline, and so free others for the next turn.
-    turn.is_unfinished |= bool(turn.dirty_lanes or state.unsettled)
+    turn.is_unfinished |= bool(turn.dirty_lanes or any(state.left_over.values()))
     await settle(turn)
+    turn.is_unfinished |= any(state.left_over.values())
     return turn
 
 
@@ -46,6 +54,8 @@ async def settle(turn: Turn) -> None:
             await skip_unwanted_runs(turn)
         if turn.state.unsettled:
             await follow_dependencies(turn)
+        if turn.state.flows.moved_children:
+            await follow_children(turn)
         if turn.dirty_runs:
             await follow_runs(turn)
         if turn.dirty_lanes:

@@ -24,6 +24,7 @@ from jobyard_scheduler.dispatch.rotation import BucketKey
 from jobyard_scheduler.engine.figures import Figures
 from jobyard_scheduler.engine.pending import Pending, StoredWork
 from jobyard_scheduler.engine.state import AppState
+from jobyard_scheduler.flows.changes import FlowChanges
 from jobyard_scheduler.jobs import rows
 from jobyard_scheduler.jobs.job import Job, Lane, Payload, UniqueKey
 from jobyard_scheduler.jobs.keys import SentKey
@@ -95,7 +96,8 @@ class Turn:
         self.lanes: defaultdict[Lane, LaneChanges] = defaultdict(LaneChanges)
         self.dependencies: defaultdict[int, dict[int, Dependency]] = defaultdict(dict)
         """By the job that is depended on, and then by its dependent."""
-        self.was_unsettled = set(state.unsettled)
+        self.flows = FlowChanges()
+        self.was_left_over = {topic: set(ids) for topic, ids in state.left_over.items()}
         self.tasks: dict[int, TaskState | None] = {}
         self.tallies: list[tuple[int, int, int, datetime]] = []
         self.admitted: list[int] = []

@@ -7,6 +7,7 @@ from jobyard.messages.commands import Act, ActInBulk
 from jobyard_scheduler.dependencies.following import follow_dependencies
 from jobyard_scheduler.engine.effects import change
 from jobyard_scheduler.engine.turn import Turn
+from jobyard_scheduler.flows.retrying import rewound
 from jobyard_scheduler.jobs.actions import after_action, check_allowed, waits_for_a_time
 from jobyard_scheduler.jobs.job import Job
 from jobyard_scheduler.jobs.phases import Finished, Lost
@@ -22,6 +23,12 @@ async def act_on(turn: Turn, job: Job, act: Act) -> Job:
     """Raises `Conflict`, and changes nothing, if the job's state does not allow it."""
     if act.verb == "retry":
         await _prepare_retries(turn, [job])
+    if act.from_step:
+        if job.state != "completed" or (job.flow and job.flow.winds_down):
+            check_allowed(unreserved(job, turn.now), "retry", turn.catalog)
+        if job.id in turn.flows.changed:
+            raise NotYet("the table does not have its latest calls")
+        return retry(turn, job, keep_paused=False, rewound=await rewound(turn, job, act.from_step))
     return _act(turn, job, act)
 
 

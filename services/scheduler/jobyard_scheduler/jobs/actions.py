@@ -9,6 +9,7 @@ from jobyard.messages.codec import as_dict
 from jobyard.messages.commands import Act, Notice, Verb, expected_state
 from jobyard.messages.fields import name_in
 from jobyard_scheduler.dependencies.rules import COMES_BACK_LATER
+from jobyard_scheduler.flows import rules as flows
 from jobyard_scheduler.jobs.job import Job
 from jobyard_scheduler.jobs.phases import ON_A_SERVER, EndedAttempt, Finished, Lost
 from jobyard_scheduler.jobs.transitions import Moment, ended, stop_of, stopped, waiting, with_ending
@@ -27,16 +28,11 @@ def allowed_actions(job: Job, catalog: Catalog) -> list[Verb]:
         ).settings.cancelable
         return ["cancel", "delete"] if cancelable else ["delete"]
     if not isinstance(job.phase, Finished):
-        return [
-            "cancel",
-            "skip",
-            "delete",
-            "resume" if job.paused else "pause",
-            "set_priority",
-            "set_args",
-            "start",
-        ]
-    if job.state == "completed":
+        verbs: list[Verb] = ["cancel", "skip", "delete", "resume" if job.paused else "pause"]
+        verbs += ["resume"] if job.reason == "changed" else []
+        verbs += ["retry_children"] if flows.has_failed_children(job) else []
+        return [*verbs, "set_priority", "set_args", "start"]
+    if job.state == "completed" or (job.flow and job.flow.winds_down):
         return []
     removals: list[Verb] = ["skip", "delete"] if job.lane_role else []
     return ["retry", *removals, "set_args"] if job.state in ("failed", "timed_out") else ["retry", *removals]
@@ -53,12 +49,16 @@ def check_unchanged(job: Job, act: Act) -> None:
 
 
 def waits_for_a_time(job: Job, at: Moment) -> bool:
-    return job.run_at is not None and job.run_at > at.now
+    return (job.run_at is not None and job.run_at > at.now) or flows.sleeps(job, at.now)
 
 
 def check_allowed(job: Job, verb: Verb, catalog: Catalog) -> None:
     if verb not in (allowed := allowed_actions(job, catalog)):
         because = " and its type is not cancelable" if (verb, job.state) == ("cancel", "running") else ""
+        if job.flow and job.flow.winds_down:
+            because = f", and {flows.WINDS_DOWN}"
+        elif verb == "retry_children":
+            because = ", and is not waiting for children of which some have failed"
         raise Conflict(
             f"cannot {verb.replace('_', ' ')}: job {job.id} is {job.state}{because}."
             f" Allowed now: {', '.join(allowed) or 'nothing'}"
@@ -69,9 +69,10 @@ def check_allowed(job: Job, verb: Verb, catalog: Catalog) -> None:
 
 def after_action(job: Job, act: Act, at: Moment) -> Job:
     """For any action that is allowed, except a retry."""
+    by = name_in(act.origin.started_by)
     match act.verb:
         case "cancel":
-            job = replace(job, cancel=job.cancel or _who_canceled(job, act, at))
+            job = replace(job, cancel=job.cancel or who_canceled(job, by, act.note, at))
             if act.notice and stop_of(job) in (None, "canceled"):
                 job = _with_email(job, act.notice, at)
             return stopped(job, at, "canceled")
@@ -81,11 +82,20 @@ def after_action(job: Job, act: Act, at: Moment) -> Job:
         case "skip":
             return ended(job, at, "skipped", "manual", error=act.note)
         case "delete":
-            deleted = ended(job, at, "canceled", "deleted", cancel=job.cancel or _who_canceled(job, act, at))
+            deleted = ended(
+                job, at, "canceled", "deleted", cancel=job.cancel or who_canceled(job, by, act.note, at)
+            )
             if not isinstance(job.phase, ON_A_SERVER):
                 return deleted
             # It keeps its lease, so that its server is not told to stop it.
             return with_ending(replace(deleted, ended_attempt=EndedAttempt("deleted")), lease=job.lease)
+        case "resume" if job.flow and job.flow.changed:
+            # Whoever only ends a pause may not have seen what differs.
+            return flows.freed(replace(job, paused=False), at.now, passes_over=not job.paused)
+        case "retry_children":
+            return flows.with_children_again(job)
+        case "start" if job.flow and flows.sleeps(job, at.now):
+            return waiting(job, at.now, run_at=at.now, flow=replace(job.flow, until=at.now))
         case "pause" | "resume":
             return waiting(job, at.now, paused=act.verb == "pause")
         case "start":
@@ -95,10 +105,10 @@ def after_action(job: Job, act: Act, at: Moment) -> Job:
     return job if act.priority is None else replace(job, priority=act.priority)
 
 
-def _who_canceled(job: Job, act: Act, at: Moment) -> dict[str, Any]:
+def who_canceled(job: Job, by: str, note: str | None, at: Moment) -> dict[str, Any]:
     ran = (at.now - job.started_at).total_seconds() if job.state == "running" and job.started_at else None
     when = at.now.isoformat().replace("+00:00", "Z")
-    return {"by": name_in(act.origin.started_by), "at": when, "run_seconds": ran, "note": act.note}
+    return {"by": by, "at": when, "run_seconds": ran, "note": note}
 
 
 def _with_email(job: Job, notice: Notice, at: Moment) -> Job:

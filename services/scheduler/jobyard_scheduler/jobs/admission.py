@@ -70,14 +70,24 @@ class Admission:
                     None,
                     with_ending(ended(job, turn, "skipped", "duplicate", error=None), duplicate_of=first),
                 )
-            elif isinstance(refusal, Conflict | Forbidden):
-                change(turn, None, ended(job, turn, "skipped", "disabled", error=str(refusal)))
             elif refusal:
-                change(turn, None, ended(job, turn, "failed", "arguments", error=str(refusal)))
+                change(turn, None, _refused(job, refusal, turn))
             else:
                 self._admit(job)
         self._keep_receipt(new, origin, first or entry.id)
         turn.admitted.append(entry.id)
+
+    def adopt(self, new: NewJob, origin: Origin, job_id: int) -> int:
+        """For a flow's child. Returns the job that the flow is to wait for. A refusal is that one's end."""
+        turn, refusal = self.turn, self._refusal(new, origin)
+        if not (first := self._earlier(new, origin)):
+            job = replace(self._make(new, origin, job_id, {}), is_child=True)
+            if refusal:
+                change(turn, None, _refused(job, refusal, turn))
+            else:
+                self._admit(job)
+        self._keep_receipt(new, origin, first or job_id)
+        return first or job_id
 
     def _refusal(self, new: NewJob, origin: Origin, *, can_refuse: bool = False) -> Refused | None:
         catalog = self.turn.catalog
@@ -150,6 +160,12 @@ class Admission:
             change(turn, None, ended(placed, turn, "skipped", "dependency"))
         else:
             change(turn, None, in_its_lane(turn, job))
+
+
+def _refused(job: Job, refusal: Refused, turn: Turn) -> Job:
+    if isinstance(refusal, Conflict | Forbidden):
+        return ended(job, turn, "skipped", "disabled", error=str(refusal))
+    return ended(job, turn, "failed", "arguments", error=str(refusal))
 
 
 def duplicate_of(job: Job) -> int | None:

@@ -7,7 +7,7 @@ from jobyard_scheduler.jobs import rows
 from jobyard_scheduler.jobs.admission import Admission, duplicate_of
 from jobyard_scheduler.jobs.inbox import InboxEntry, entry_of
 from jobyard_scheduler.jobs.job import unique_key_of
-from jobyard_scheduler.jobs.keys import earlier_answers, keys_of_job
+from jobyard_scheduler.jobs.keys import SentKey, earlier_answers, keys_of_job
 from jobyard_server.catalog.catalog import Catalog
 
 
@@ -30,18 +30,24 @@ async def admit(turn: Turn) -> None:
     ]
     sent = [key for _, keys in requests for key in keys] if turn.has_repeats else []
     sent += (key for entry in entries for key in keys_of_job(turn.catalog, entry.job, entry.origin))
-    admission = Admission(
-        turn, await earlier_answers(await turn.connection(), turn.app, sent) if sent else {}, {}
-    )
+    admission = await prepare_admission(turn, arriving, sent, entries)
+    for entry in entries:
+        admission.accept(entry)
+    for request, keys in requests:
+        turn.answers.append((request.reply_to, admission.answer(request.message, keys[0])))
+
+
+async def prepare_admission(
+    turn: Turn, arriving: list[NewJob], sent: list[SentKey], entries: list[InboxEntry]
+) -> Admission:
+    receipts = await earlier_answers(await turn.connection(), turn.app, sent) if sent else {}
+    admission = Admission(turn, receipts | turn.receipts, {})
     await turn.load_holders(
         unique_key_of(turn.catalog, new.type, new.tenant, new.unique) for new in arriving if new.unique
     )
     if any(new.depends_on for new in arriving):
         await _load_parents(turn, admission, arriving, entries)
-    for entry in entries:
-        admission.accept(entry)
-    for request, keys in requests:
-        turn.answers.append((request.reply_to, admission.answer(request.message, keys[0])))
+    return admission
 
 
 async def _take_from_inbox(turn: Turn) -> list[InboxEntry]:
@@ -56,6 +62,9 @@ async def _take_from_inbox(turn: Turn) -> list[InboxEntry]:
     }
     entries = []
     for row in taken:
+        if row["existing_id"] and "signal" in row["options"]:
+            turn.flows.sent_by_sql.append(row)
+            continue
         entry = entry_of(turn.app, row, is_broken=turn.work.broken == ("inbox", row["id"]))
         just_completed = completed.get(
             unique_key_of(turn.catalog, entry.job.type, entry.job.tenant, entry.job.unique)

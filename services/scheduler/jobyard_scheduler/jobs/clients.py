@@ -3,7 +3,7 @@
 from msgspec import structs
 
 from jobyard.errors import Forbidden
-from jobyard.messages.commands import Act, ActInBulk, AnyCommand
+from jobyard.messages.commands import Act, ActInBulk, AnyCommand, Signal
 from jobyard.messages.jobs import Origin
 
 
@@ -19,15 +19,17 @@ def client_command(app: str, command: AnyCommand) -> AnyCommand:
     """The command in the app's own name, which is what the audit log then shows."""
     origin = client_origin(app, structs.replace(command.origin, parent=None))
     command = structs.replace(command, origin=origin)
-    if isinstance(command, ActInBulk) and command.verb in ("cancel", "retry"):
+    if isinstance(command, Signal) or (
+        isinstance(command, ActInBulk) and command.verb in ("cancel", "retry")
+    ):
         return command
     if isinstance(command, Act) and command.verb in ("cancel", "retry", "start"):
         # Built anew, so that no field which is added for operators opens to clients unnoticed.
         plain = Act(
             origin=origin, key=command.key, verb=command.verb, job_id=command.job_id, note=command.note
         )
-        if command == plain:
+        if command == structs.replace(plain, from_step=command.from_step):
             return command
     raise Forbidden(
-        "over NATS, a client can only cancel, retry or start a job: use the HTTP API for the rest"
+        "over NATS, a client can only cancel, retry, start or signal a job: use the HTTP API for the rest"
     )

@@ -8,6 +8,7 @@ from msgspec import Raw, Struct
 
 from jobyard.messages.fields import State
 from jobyard.messages.settings import OnLost
+from jobyard_scheduler.flows.flow import Flow
 from jobyard_scheduler.jobs.phases import EndedAttempt, Held, Lease, Phase
 from jobyard_server.catalog.catalog import Catalog
 
@@ -69,6 +70,10 @@ class Job(Struct, frozen=True, gc=False):
     """How many of its dependencies are not met, and how many of those have ended badly."""
     awaited: bool = False
     """Other jobs depend on it."""
+    is_child: bool = False
+    """A flow has made it, or waits for it."""
+    flow: Flow | None = None
+    """From its first durable call on."""
 
     # What has happened so far.
     sequence: int = 0

@@ -10,6 +10,7 @@ from jobyard.durations import LONGEST
 from jobyard.errors import Invalid
 from jobyard.messages.leases import Outcome, Report
 from jobyard.values import check_value, storable
+from jobyard_scheduler.flows.rules import after_unwinding
 from jobyard_scheduler.jobs.job import Job
 from jobyard_scheduler.jobs.phases import EndedAttempt, Finished, Leased, Running
 from jobyard_scheduler.jobs.transitions import (
@@ -67,6 +68,8 @@ def after_outcome(job: Job, outcome: Outcome, at: Moment, release: str, chance: 
         return interrupted(job, at, lost=kind == "crashed")
     if kind == "unfit" and job.state == "running" and release != at.catalog.types[job.type].release:
         return [taken_back(replace(job, newest_only=True), at)]
+    if kind in ("wait", "changed"):
+        return [after_unwinding(job, outcome, at, release)]
     if kind == "snooze":
         delay = outcome.until - at.now if outcome.until else outcome.delay or timedelta()
         run_at = at.now + min(max(delay, timedelta()), LONGEST)

@@ -5,13 +5,15 @@ from msgspec.structs import replace
 from jobyard.errors import Conflict
 from jobyard_scheduler.engine.effects import change
 from jobyard_scheduler.engine.turn import Turn
+from jobyard_scheduler.flows.flow import Flow
+from jobyard_scheduler.flows.rules import WINDS_DOWN
 from jobyard_scheduler.jobs.job import Job
 from jobyard_scheduler.jobs.transitions import waiting
 from jobyard_scheduler.lanes.rules import at_the_back
 
 
-def retry(turn: Turn, job: Job, *, keep_paused: bool) -> Job:
-    """The holder of its unique key must have been loaded."""
+def retry(turn: Turn, job: Job, *, keep_paused: bool, rewound: Flow | None = None) -> Job:
+    """The holder of its unique key must have been loaded. `rewound` is its flow without some calls."""
     if obstacle := _obstacle(turn, job):
         raise Conflict(f"cannot retry job {job.id}: {obstacle}")
     fresh = replace(
@@ -27,6 +29,7 @@ def retry(turn: Turn, job: Job, *, keep_paused: bool) -> Job:
         progress_message=None,
         error=None,
         cancel=None,
+        flow=job.flow and (rewound or job.flow).retried(),
     )
     return change(turn, job, in_its_lane(turn, fresh))
 
@@ -43,6 +46,8 @@ def _obstacle(turn: Turn, job: Job) -> str | None:
         if job.task_id:
             return f"its task has an unfinished run, job {holder}"
         return f"job {holder} has the same unique key and is not finished"
+    if job.flow and job.flow.winds_down:
+        return WINDS_DOWN
     if job.broken:
         return "a job that it depends on did not complete: retry that one"
     if job.lease and job.state != "waiting":

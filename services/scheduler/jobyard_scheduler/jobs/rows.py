@@ -8,6 +8,7 @@ from typing import Any
 from asyncpg import Connection, Record
 from msgspec import Raw, Struct, convert, structs
 
+from jobyard_scheduler.flows.flow import Flow
 from jobyard_scheduler.jobs.job import Job, Payload, UniqueKey
 from jobyard_scheduler.jobs.phases import Finished, Held, Lease, Leased, Lost, Phase, Ready, Reserved, Running
 from jobyard_server.catalog.catalog import Catalog
@@ -46,7 +47,11 @@ _OTHER_COLUMNS = {state: _all_but(statement) for state, statement in _NARROW.ite
 
 def jobs_of(rows: Iterable[Record]) -> list[Job]:
     count = len(_OWN)
-    return [Job(*row[:count], _phase_of(*row[count : count + len(_OF_PHASE)])) for row in rows]  # type: ignore[call-arg]
+    jobs = [Job(*row[:count], _phase_of(*row[count : count + len(_OF_PHASE)])) for row in rows]  # type: ignore[call-arg]
+    for job in jobs:
+        if job.flow is not None:
+            structs.force_setattr(job, "flow", convert(job.flow, Flow))
+    return jobs
 
 
 def _phase_of(*columns: Any) -> Phase:
@@ -143,6 +148,10 @@ def _update_for(before: Job, after: Job) -> Statement | None:
     """None if its row stays as it is."""
     was, now = before.phase, after.phase
     state = now.state
+    if before.flow and after.flow and was.lease:
+        # While a flow has a lease, the table `calls` says how far it has come.
+        flow = structs.replace(before.flow, calls=after.flow.calls, size=after.flow.size)
+        return None if structs.replace(before, flow=flow) == after else sql.update
     is_usual = type(was) in (Held, Ready, Reserved) and type(now) is not Lost
     if not (is_usual or (state == "completed" and was.state == "running")) or not (
         others := _OTHER_COLUMNS.get(state)

@@ -39,6 +39,7 @@ SELECT $app, coalesce(uuid, jobyard.uuid_for(id)), {columns} FROM ITEMS(
     backoff_seconds float8, max_backoff_seconds float8, timeout_seconds float8, on_lost text, deadline timestamptz,
     priority smallint, run_at timestamptz, paused boolean, lane_tenant text, lane_role text, lane_position bigint,
     unmet integer, broken integer, awaited boolean, sequence integer, attempt integer, started_at timestamptz,
+    is_child boolean,
     server text, error text, cancel jsonb, state text, reason text, due_at timestamptz, token bigint, server_id text,
     offer bigint, slots_taken integer, claiming boolean, finished_at timestamptz, duplicate_of bigint, removed text
 ) given
@@ -55,7 +56,7 @@ FROM ITEMS(
     failures integer, losses integer, was_lost_ahead boolean, started_at timestamptz, server text, progress float8, progress_message text,
     log_bytes integer, error text, cancel jsonb, state text, reason text, due_at timestamptz, token bigint,
     server_id text, offer bigint, before_lease jsonb, claiming boolean, stop text, finished_at timestamptz,
-    duplicate_of bigint, removed text
+    duplicate_of bigint, removed text, is_child boolean, flow jsonb
 ) u
 WHERE j.id = ANY (ARRAY[u.id]) AND j.state = u.stored_state
 RETURNING j.id, CASE WHEN u.is_new_lease AND u.token IS NOT NULL THEN j.args END AS args

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 from msgspec.structs import replace
 
+from jobyard_scheduler.flows.flow import Flow
 from jobyard_scheduler.jobs.job import Job
 from jobyard_scheduler.jobs.phases import (
     ON_A_SERVER,
@@ -52,20 +53,34 @@ def placement(job: Job, now: datetime, pace: Pace | None = None) -> Held | Ready
     if job.unmet:
         return Held("dependency")
     due_at = job.run_at or job.created_at
+    if flow := job.flow:
+        if flow.changed or (flow.wait and not flow.until):
+            return Held("changed" if flow.changed else str(flow.wait))
+        due_at = max(due_at, flow.until) if flow.wait and flow.until else due_at
+        pace = None if flow.resumes else pace
     if pace and not pace.rate_limit:
         return Held("rate_limit")
     if pace and pace.last_start_at:
         spaced = pace.last_start_at + timedelta(hours=1) / pace.rate_limit
         if spaced > max(due_at, now):
             return Ready(spaced, "rate_limit")
+    if flow and now < due_at == flow.until and flow.wait:
+        return Ready(due_at, flow.wait)
     return Ready(due_at, None if due_at <= now else "retry" if job.error else "scheduled")
 
 
 def waiting(job: Job, now: datetime, **changes: Any) -> Job:
     """For a job that begins to wait, and for one that waits when a fact of its placement changes."""
     job = replace(job, **changes) if changes else job
+    if job.flow and job.ended_attempt:
+        job = _after_stretch(job, job.flow, job.ended_attempt, now)
     role = "first" if job.lane_role == "blocking" else job.lane_role
     return replace(job, phase=placement(job, now), lane_role=role)
+
+
+def _after_stretch(job: Job, flow: Flow, attempt: EndedAttempt, now: datetime) -> Job:
+    ran = flow.ran_seconds + (now - (job.started_at or now)).total_seconds()
+    return replace(job, flow=replace(flow, resumes=attempt.outcome in ("waited", "changed"), ran_seconds=ran))
 
 
 def started(job: Job, now: datetime, server: str, lease: Lease, *, has_its_slots: bool) -> Job:
@@ -97,6 +112,10 @@ def ended(job: Job, at: Moment, state: Ending, reason: str | None, **changes: An
     phase = job.phase
     due_at = phase.lease.due_at if phase.lease else phase.due_at if isinstance(phase, Ready) else None
     role = job.lane_role and role_after_end(job, at.catalog, state, reason)
+    if job.flow:
+        flow = changes["flow"] = job.flow.ended(state)
+        # Its lane goes on only after its children have stopped and its undo jobs have run.
+        role = "first" if flow.winds_down and job.lane_role in ("first", "blocking") else role
     return replace(job, phase=Finished(state, reason, at.now, due_at), lane_role=role, **changes)
 
 

@@ -22,5 +22,7 @@ async def keep_house(database: Database) -> None:
             ):
                 while len(await statement.rows(connection, most=_BATCH)) == _BATCH:
                     pass
+            while await sql.flows.value(connection, most=_BATCH):
+                pass
 
     await repeat("housekeeping", tidy, 15)

@@ -32,3 +32,25 @@ DELETE FROM jobyard.lanes WHERE ctid = ANY (ARRAY(
         OR (SELECT deleted FROM jobyard.definitions WHERE app = l.app AND kind = 'queue' AND name = l.queue)
     LIMIT $most FOR UPDATE SKIP LOCKED
 )) RETURNING 1
+
+-- name: flows
+-- Deletes a batch of what deleted flows have stored, and says whether there may be more.
+WITH flows AS MATERIALIZED (
+    SELECT id FROM jobyard.deleted_flows ORDER BY id LIMIT $most::integer / 10 FOR UPDATE SKIP LOCKED
+), calls AS (
+    DELETE FROM jobyard.calls WHERE ctid = ANY (ARRAY(
+        SELECT c.ctid FROM flows, LATERAL (SELECT ctid FROM jobyard.calls WHERE job_id = flows.id LIMIT $most) c LIMIT $most
+    )) RETURNING 1
+), children AS (
+    DELETE FROM jobyard.children WHERE ctid = ANY (ARRAY(
+        SELECT c.ctid FROM flows, LATERAL (SELECT ctid FROM jobyard.children WHERE flow_id = flows.id LIMIT $most) c LIMIT $most
+    )) RETURNING 1
+), signals AS (
+    DELETE FROM jobyard.signals WHERE ctid = ANY (ARRAY(
+        SELECT s.ctid FROM flows, LATERAL (SELECT ctid FROM jobyard.signals WHERE job_id = flows.id LIMIT $most) s LIMIT $most
+    )) RETURNING 1
+), forgotten AS (
+    DELETE FROM jobyard.deleted_flows WHERE id = ANY (ARRAY(SELECT id FROM flows))
+        AND $most > ALL (SELECT count(*) FROM calls UNION SELECT count(*) FROM children UNION SELECT count(*) FROM signals)
+)
+SELECT EXISTS (SELECT FROM flows)

@@ -84,14 +84,14 @@ class Retention:
             own = await _not_kept(connection, shelf.app, own)
             if not own:
                 return rows, 0
-            # No turn changes a completed job, so those go first. Any other may yet be retried.
-            completed = await _delete(connection, [row for row in own if row["state"] == "completed"])
+            # No turn changes a completed job that is no flow, so those go first. Others may yet be retried.
+            completed = await _delete(connection, [row for row in own if row["is_final"]])
             await also_lock(connection, Lock.APP, shelf.app)
             latest = await self._in_force(connection, shelf.app)
             has_changed = latest is not retentions and latest != retentions
             if has_changed or await sql.any_needed.value(connection, ids=completed):
                 raise Conflict("a job is to be kept after all")
-            others = await _delete(connection, [row for row in own if row["state"] != "completed"])
+            others = await _delete(connection, [row for row in own if not row["is_final"]])
             return rows, len(completed) + len(others)
 
     async def _in_force(self, connection: Connection, app: str) -> dict[Shelf, timedelta | None]:

@@ -1,5 +1,7 @@
 """What happens to a task when its definition changes, when it is due, and when its runs end."""
 
+from datetime import timedelta
+
 from jobyard.errors import Conflict, Forbidden
 from jobyard.messages.events import EventName
 from jobyard.messages.jobs import Origin
@@ -81,14 +83,18 @@ def _why_it_makes_no_runs(task: Task, state: TaskState) -> str:
 
 
 def run_moved(turn: Turn, task: Task, job: Job) -> None:
-    """The job is the task's one unfinished run. Its run timeout counts from its first start that began."""
+    """The job is the task's one unfinished run. Its run timeout counts from its first start that began.
+
+    The clock stands still while a flow waits.
+    """
     state = state_of(turn, task)
     before = state.run_id, state.run_started_at
     if state.run_id != job.id:
         state.run_id, state.run_started_at, state.triggered_at = job.id, None, None
     if job.state == "running":
-        state.run_started_at = state.run_started_at or turn.now
-    elif not job.started_at:
+        ran = timedelta(seconds=job.flow.ran_seconds if job.flow else 0)
+        state.run_started_at = state.run_started_at or turn.now - ran
+    elif not job.started_at or (job.flow and (job.flow.resumes or job.reason == job.flow.wait is not None)):
         state.run_started_at = None
     if (state.run_id, state.run_started_at) != before:
         replan(turn, task, state)

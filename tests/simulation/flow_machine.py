@@ -1,0 +1,168 @@
+"""The state machine, with all that handlers, senders of signals and operators can do to flows."""
+
+from contextlib import suppress
+from datetime import timedelta
+from itertools import count
+
+import asyncpg
+from hypothesis import strategies as st
+from hypothesis.stateful import precondition, rule
+
+from jobyard_scheduler.maintenance import housekeeping
+from tests.simulation.checks import UNFINISHED
+from tests.simulation.flow_checks import FlowWorld
+from tests.simulation.flow_handler import Ends, Handler
+from tests.simulation.machine import FATES, JOBS, PICK, Machine, mostly, pick, step
+
+CHILDREN = st.fixed_dictionaries(
+    {
+        "type": st.integers(0, 2),
+        "queue": mostly(None, 0, 1),
+        "extra": mostly({}, {"unique": "u"}, {"idempotency_key": "i"}, {"delay": "3s"}),
+        "program": mostly(None, 0, 1),
+    }
+)
+CALLS = st.one_of(
+    st.tuples(st.just("step"), st.none()),
+    st.tuples(st.just("sleep"), st.sampled_from([0, 2, 20])),
+    st.tuples(st.just("wait_for"), st.sampled_from([None, 2, 20])),
+    st.tuples(st.sampled_from(["run", "undo", "undo"]), st.lists(CHILDREN, min_size=1, max_size=1)),
+    st.tuples(st.just("run_all"), st.lists(CHILDREN, max_size=5)),
+)
+ENDS = mostly("completed", "completed", "fail", "error", "changed")
+
+
+def has_flows(machine):
+    return bool(machine.programs)
+
+
+class FlowMachine(Machine):
+    world_class = FlowWorld
+
+    def __init__(self, database, on_end):
+        super().__init__(database, on_end)
+        self.programs = []
+        """A job's label says which it runs. A child can only run an earlier one."""
+        self._handlers, self._values = {}, count(1)
+
+    @rule(
+        job=JOBS, calls=st.lists(CALLS, min_size=1, max_size=5), ends=st.lists(ENDS, max_size=8), fate=FATES
+    )
+    @step
+    async def start_a_flow(self, job, calls, ends, fate):
+        program = [(kind, list(map(self._child, of)) if isinstance(of, list) else of) for kind, of in calls]
+        self.programs.append(program)
+        labels = {"program": str(len(self.programs) - 1)}
+        await self._send(self.world.new_enqueue(self._job(job) | {"labels": labels}), "is answered")
+        await self._run_handlers(ends, fate)
+
+    @precondition(has_flows)
+    @rule(ends=st.lists(ENDS, min_size=1, max_size=10), fate=FATES)
+    @step
+    async def go_on_with_flows(self, ends, fate):
+        await self._run_handlers(ends, fate)
+
+    @precondition(has_flows)
+    @rule(which=PICK, fits=mostly(True, False), fate=FATES, by_sql=mostly(False, True))
+    @step
+    async def signal(self, which, fits, fate, by_sql):
+        flows = [job for job in self._flows() if which > 9 or job["state"] in UNFINISHED]
+        if not (job := pick(flows, which)):
+            return
+        value = next(self._values) * (1 if fits else -1)
+        if not by_sql:
+            await self._send(self.world.new_command("signal", job_id=job["id"], name="go", value=value), fate)
+            return
+        with suppress(asyncpg.ObjectNotInPrerequisiteStateError, asyncpg.NoDataFoundError):
+            await self.world.connection.execute(
+                "SELECT jobyard.signal($1, 'go', $2::text::json)", job["id"], str(value)
+            )
+            self.world.signals_sent[value] = job["id"]
+
+    @precondition(has_flows)
+    @rule(
+        verb=st.sampled_from(["cancel", "retry", "from_step", "retry_children", "start", "resume", "delete"]),
+        which=PICK,
+        position=st.integers(0, 3),
+        fate=FATES,
+    )
+    @step
+    async def act_on_a_flow(self, verb, which, position, fate):
+        has_ended = verb in ("retry", "from_step")
+        if job := pick(
+            [job for job in self._flows() if (job["state"] not in UNFINISHED) == has_ended], which
+        ):
+            asked = (
+                {"verb": "retry", "from_step": f"call-{position}"} if verb == "from_step" else {"verb": verb}
+            )
+            await self._send(self.world.new_command("act", job_id=job["id"], **asked), fate)
+
+    async def _run_handlers(self, ends, fate):
+        """In each round, every handler goes on to its next call, and one that has none left ends so."""
+        world = self.world
+        for number, end in enumerate(ends, 1):
+            await world.pass_time(timedelta(seconds=0.3))
+            for server in self._servers("active", "lost"):
+                for lease in server.running:
+                    await self._go_on(server, lease, end)
+                if server.state == "active":
+                    await self._send(server.offer(), fate if number == len(ends) else "waits for a turn")
+            if number < len(ends):
+                await self._settle()
+
+    async def _go_on(self, server, lease, end="completed"):
+        if lease.token in server.calls:
+            return
+        if not (lease.labels and "program" in lease.labels):
+            server.end(lease, "completed" if end == "changed" else end)
+            return
+        program = self.programs[int(lease.labels["program"])]
+        handler = self._handlers.setdefault(lease.token, Handler(self.world, lease, program))
+        answer = server.answers.pop(lease.token, None)
+        if (answer and answer.error and not answer.deadlock) or lease.job_id in self.world.deleted:
+            assert lease.job_id in self.world.deleted or "has been deleted" in answer.error, answer.error
+            server.end(lease, "fail")
+            return
+        try:
+            server.call(lease, await handler.calls.asend(answer))
+        except Ends as ending:
+            server.end(lease, end if ending.args[0] == "completed" else ending.args[0])
+
+    async def _end_handler(self, server, lease):
+        await self._go_on(server, lease)
+
+    async def _help_to_end(self, job):
+        if job["reason"] == "signal":
+            await self._ask("signal", job_id=job["id"], name="go", value=next(self._values))
+        elif job["reason"] == "changed":
+            await self._ask("act", verb="resume", job_id=job["id"])
+        elif job["is_child"] and job["reason"] == "queue" and self._has_waited_long(job):
+            # Two flows can each have a child in the other's lane.
+            await self._ask("act", verb="cancel", job_id=job["id"])
+        else:
+            await super()._help_to_end(job)
+
+    async def _finish_all(self):
+        await super()._finish_all()
+        connection = self.world.connection
+        while await housekeeping.sql.flows.value(connection, most=10):
+            pass
+        for table, column in (("calls", "job_id"), ("children", "flow_id"), ("signals", "job_id")):
+            orphans = (
+                f"SELECT count(*) FROM jobyard.{table} WHERE {column} NOT IN (SELECT id FROM jobyard.jobs)"
+            )
+            assert not await connection.fetchval(orphans), f"deleted jobs have left {table}"
+
+    def _has_waited_long(self, job):
+        return self.world.now - job["created_at"] > timedelta(minutes=3)
+
+    def _flows(self):
+        return [job for job in self.world.jobs.values() if job["labels"]]
+
+    def _child(self, drawn):
+        job = {"type": self.types[drawn["type"]], **drawn["extra"]}
+        if drawn["queue"] is not None and self.queues[drawn["queue"]]:
+            job["queue"] = self.queues[drawn["queue"]]
+        if drawn["program"] is not None and drawn["program"] < len(self.programs):
+            job["labels"] = {"program": str(drawn["program"])}
+        return job
