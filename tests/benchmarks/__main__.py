@@ -12,20 +12,23 @@ import uvloop
 
 from jobyard_cli.dev.postgres import LocalPostgres
 from jobyard_server.runtime.process import collect_garbage_less_often
-from tests.benchmarks.alone import ALONE
-from tests.benchmarks.beside_peers import BESIDE_PEERS
+from tests.benchmarks.beside_peers import BESIDE_PEERS, DEFAULT_SLOTS
 from tests.benchmarks.chart import chart
+from tests.benchmarks.highest_rate import LEAST_RATE
 from tests.benchmarks.machine import describe_machine
 from tests.benchmarks.on_request import ON_REQUEST, requested_reports
 from tests.benchmarks.plan import Plan
 from tests.benchmarks.processes import ROOT, BrokenRun
 from tests.benchmarks.row import Saved
 from tests.benchmarks.summary import summary
+from tests.benchmarks.under_strain import SOAK, UNDER_STRAIN
 
-ROWS = (*BESIDE_PEERS, *ALONE)
+ROWS = (*BESIDE_PEERS, *UNDER_STRAIN)
 USUAL = (*(row.name for row in ROWS), "summary")
 SYSTEMS = ("jobyard", "pgqueuer", "procrastinate", "celery", "graphile")
+EVENTS = ("all", "failures")
 COUNT, SEVERAL = click.IntRange(min=1), click.IntRange(min=2)
+RATE = click.IntRange(min=LEAST_RATE)
 PATH = click.Path(path_type=Path)
 
 
@@ -34,7 +37,7 @@ async def measure(plan: Plan, url: str) -> None:
     collect_garbage_less_often(100_000)
     machine = describe_machine()
     click.echo(f"{machine}\nRuns alternate between the systems; figures are medians of {plan.repeats}.")
-    for row in ROWS if "jobyard" in plan.system else BESIDE_PEERS:
+    for row in ROWS if "jobyard" in plan.system else (*BESIDE_PEERS, SOAK):
         if row.name in plan.only:
             click.echo(f"\n{row.name}", err=True)
             began = time.monotonic()
@@ -68,30 +71,47 @@ def summarize(plan: Plan) -> None:
 @click.option("--system", type=click.Choice(SYSTEMS), multiple=True, default=SYSTEMS)
 @click.option("--figures", type=PATH, default=ROOT / "dist/bench", help="The folder for each row's JSON.")
 @click.option("--chart", type=PATH, help="Where the summary's SVG goes, if not into that folder.")
-@click.option("--repeats", type=COUNT, default=5, help="Runs behind each median. Soaks and cost run once.")
+@click.option("--repeats", type=COUNT, default=3, help="Runs behind each median. Soaks and cost run once.")
+@click.option("--distant", is_flag=True, help="Makes the drains, enqueues and latency distant too.")
+@click.option(
+    "--events", type=click.Choice(EVENTS), multiple=True, default=EVENTS, help="Jobyard's, to drain."
+)
+@click.option(
+    "--slot-seconds", type=COUNT, default=4, help="How long the jobs of slot-time would fill all slots."
+)
 @click.option("--jobs", type=COUNT, default=100_000, help="To drain, and to enqueue in batches.")
 @click.option(
     "--slow-jobs",
-    type=click.IntRange(min=4),
-    default=8000,
-    help="To drain with 8 slots. Celery always gets half of it, and Procrastinate a quarter.",
+    type=click.IntRange(min=10),
+    default=20_000,
+    help="Plain def jobs to drain. Celery always gets a quarter as many, and Procrastinate a tenth.",
 )
 @click.option("--single-jobs", type=COUNT, default=15_000, help="To enqueue singly.")
-@click.option("--latency-jobs", type=SEVERAL, default=200, help="Jobs timed one by one.")
+@click.option("--latency-jobs", type=SEVERAL, default=500, help="Jobs timed one by one.")
 @click.option(
     "--slots",
     type=COUNT,
     multiple=True,
-    default=(4000, 8000),
+    default=(4000, 8000, DEFAULT_SLOTS),
     help="Jobyard's, to drain. The first is also for deep, the soaks and cost.",
 )
-@click.option("--batch-size", type=COUNT, multiple=True, default=(1000, 2000), help="PgQueuer's, to drain.")
+@click.option(
+    "--batch-size",
+    type=COUNT,
+    multiple=True,
+    default=(1000, 2000),
+    help="PgQueuer's, to drain. The first is also for its soak.",
+)
 @click.option(
     "--pool-size", type=COUNT, multiple=True, default=(10, 50), help="PgQueuer's, to enqueue singly."
 )
 @click.option("--depth", type=SEVERAL, default=2_000_000, help="Waiting jobs, and as many finished.")
 @click.option("--depth-jobs", type=SEVERAL, default=20_000, help="The small backlog, and what both drain.")
-@click.option("--peak", type=COUNT, help="Jobs/s, of which soaks get half. By default the saved drain rate.")
+@click.option(
+    "--jobyard-rate", type=RATE, help="Jobs/s for its soak, in place of a search. Snapshot gets half."
+)
+@click.option("--pgqueuer-rate", type=RATE, help="Jobs/s for its soak, in place of a search.")
+@click.option("--first-trial-rate", type=RATE, default=8000, help="Jobs/s at which a search begins.")
 @click.option("--soak-minutes", type=SEVERAL, default=10)
 @click.option("--snapshot-minutes", type=SEVERAL, default=5)
 @click.option("--minute-seconds", type=COUNT, default=60, help="Shortens a soak's minutes, to try it out.")

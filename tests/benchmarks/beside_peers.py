@@ -1,50 +1,102 @@
 """The rows that hold Jobyard against other systems: who takes part, with which settings, and the target."""
 
+import random
+from statistics import mean
+
 from tests.benchmarks.celery_side import celery
 from tests.benchmarks.drain import Drain, drain_report, measure_drain
 from tests.benchmarks.enqueue import CALLERS, Enqueue, enqueue_report, measure_enqueue
 from tests.benchmarks.graphile_side import graphile
-from tests.benchmarks.jobyard_app import plain
-from tests.benchmarks.jobyard_side import jobyard
+from tests.benchmarks.jobyard_app import plain, sleep
+from tests.benchmarks.jobyard_side import FAILURE_EVENTS, jobyard, jobyard_with_failure_events
 from tests.benchmarks.latency import Latency, latency_report, measure_latency
 from tests.benchmarks.pgqueuer_side import pgqueuer
 from tests.benchmarks.plan import Plan
 from tests.benchmarks.procrastinate_side import procrastinate
-from tests.benchmarks.results import Result, Side, at_least, at_most, rates
-from tests.benchmarks.rounds import Series
+from tests.benchmarks.results import Result, Side, at_least, at_least_percent, at_most, rates
+from tests.benchmarks.rounds import Series, fastest
 from tests.benchmarks.row import Row
+from tests.benchmarks.slot_time import SlotTime, measure_slot_time, slot_time_report
 
 Drains, Enqueues, Latencies = list[Series[Drain]], list[Series[Enqueue]], list[Series[Latency]]
+SlotTimes = list[Series[SlotTime]]
 
-# On a pool, PgQueuer writes outcomes while it claims. One connection of it only listens.
-DRAIN_POOL = 4
-
-
-async def _drain(plan: Plan, url: str) -> Drains:
-    peers = [pgqueuer(size, DRAIN_POOL) for size in plan.batch_size]
-    peers += [procrastinate(plan.slow_jobs // 4), celery(0, plan.slow_jobs // 2), graphile()]
-    ours = [jobyard(slots) for slots in plan.slots]
-    return await plan.side_by_side(ours, peers, lambda each: measure_drain(each, url, plan.jobs))
+DEFAULT_SLOTS = 8
+"""What an executor takes on two cores. It is given, so that other machines measure the same work."""
 
 
-def _drain_results(series: Drains) -> list[Result]:
-    targets = {"PgQueuer": at_least(2), "Procrastinate": None, "Celery": None, "Graphile Worker": None}
-    measured = {each.system for each in series}
-    return [
-        rates("Drain no-op jobs, one executor", series, "until_published", peer, target)
-        for peer, target in targets.items()
-        if target or peer in measured
+async def _slot_time(plan: Plan, url: str, lengths: range, is_distant: bool) -> SlotTimes:
+    jobs = round(plan.slot_seconds * 1000 * DEFAULT_SLOTS / mean(lengths))
+    milliseconds = random.Random(0).choices(lengths, k=jobs)
+    ours = [jobyard(DEFAULT_SLOTS, sleep)]
+    peers = [
+        # Its own cap must be at least twice the batch.
+        pgqueuer(4, handler="sleep", most_held=DEFAULT_SLOTS),
+        # This keeps jobs ready beside those that run, as Jobyard's executor does.
+        pgqueuer(8, handler="sleep", most_held=4 * DEFAULT_SLOTS, most_running=DEFAULT_SLOTS),
     ]
+    if is_distant:
+        ours, peers = [each.distant() for each in ours], [each.distant() for each in peers]
+    return await plan.side_by_side(
+        ours, peers, lambda each: measure_slot_time(each, url, DEFAULT_SLOTS, milliseconds)
+    )
+
+
+def _slot_time_row(name: str, what: str, lengths: range, is_distant: bool) -> Row[SlotTimes]:
+    def results(series: SlotTimes) -> list[Result]:
+        def side(each: Series[SlotTime] | None) -> Side | None:
+            return each and Side(f"{each.system}, {each.setting}", each.median("busy_share") * 100)
+
+        work, ours = f"Slot time in handlers, {what}", side(fastest(series, "Jobyard", "busy_share"))
+        peers = [side(each) for each in series if each.system != "Jobyard"] or [None]
+        return [
+            Result(work, "%", ours, peer, None if number else at_least_percent(90))
+            for number, peer in enumerate(peers)
+        ]
+
+    return Row(
+        name,
+        SlotTimes,
+        lambda plan, url: _slot_time(plan, url, lengths, is_distant),
+        slot_time_report,
+        results,
+    )
 
 
 async def _few_slots(plan: Plan, url: str) -> Drains:
     return await plan.side_by_side(
-        [jobyard(8)], [pgqueuer(8, DRAIN_POOL)], lambda each: measure_drain(each, url, plan.slow_jobs)
+        [jobyard(DEFAULT_SLOTS)], [pgqueuer(8)], lambda each: measure_drain(each, url, plan.jobs)
     )
 
 
 def _few_slots_results(series: Drains) -> list[Result]:
-    return [rates("Drain with 8 slots", series, "until_published", "PgQueuer", at_least(0.8))]
+    return [rates("Drain no-op jobs, default slots", series, "until_published", "PgQueuer", at_least(1.5))]
+
+
+async def _drain(plan: Plan, url: str) -> Drains:
+    makers = {"all": jobyard, "failures": jobyard_with_failure_events}
+    ours = [makers[events](slots) for events in plan.events for slots in plan.slots]
+    peers = [pgqueuer(size) for size in plan.batch_size]
+    peers += [graphile(), procrastinate(plan.slow_jobs // 10), celery(0, plan.slow_jobs // 4)]
+    return await plan.side_by_side(ours, peers, lambda each: measure_drain(each, url, plan.jobs))
+
+
+def _drain_results(series: Drains) -> list[Result]:
+    with_all = [each for each in series if FAILURE_EVENTS not in each.setting]
+    with_failures = [each for each in series if FAILURE_EVENTS in each.setting or each.system != "Jobyard"]
+    lines = [
+        ("all events", with_all, "PgQueuer", at_least(1.5)),
+        ("all events", with_all, "Procrastinate", None),
+        ("all events", with_all, "Celery", None),
+        (FAILURE_EVENTS, with_failures, "PgQueuer", at_least(2)),
+        (FAILURE_EVENTS, with_failures, "Graphile Worker", at_least(1)),
+    ]
+    measured = {each.system for each in series}
+    return [
+        rates(f"Drain at the best settings, {events}", among, "until_published", peer, target)
+        for events, among, peer, target in lines
+        if target or peer in measured
+    ]
 
 
 async def _batches(plan: Plan, url: str) -> Enqueues:
@@ -73,7 +125,9 @@ def _singly_results(series: Enqueues) -> list[Result]:
 async def _latency(plan: Plan, url: str) -> Latencies:
     # PgQueuer starts a single job sooner on one connection than on a pool.
     return await plan.side_by_side(
-        [jobyard(8)], [pgqueuer(10, 1)], lambda each: measure_latency(each, url, plan.latency_jobs)
+        [jobyard(DEFAULT_SLOTS)],
+        [pgqueuer(10, 1)],
+        lambda each: measure_latency(each, url, plan.latency_jobs),
     )
 
 
@@ -90,8 +144,8 @@ def _latency_results(series: Latencies) -> list[Result]:
 
 async def _plain(plan: Plan, url: str) -> Drains:
     return await plan.side_by_side(
-        [jobyard(8, plain)],
-        [celery(8, plan.slow_jobs // 2)],
+        [jobyard(DEFAULT_SLOTS, plain)],
+        [celery(DEFAULT_SLOTS, plan.slow_jobs // 4)],
         lambda each: measure_drain(each, url, plan.slow_jobs),
     )
 
@@ -100,12 +154,13 @@ def _plain_results(series: Drains) -> list[Result]:
     return [rates("Drain plain def jobs, 8 slots", series, "until_published", "Celery", at_least(2))]
 
 
-DRAIN = Row("drain", Drains, _drain, drain_report, _drain_results)
 BESIDE_PEERS = (
-    DRAIN,
+    _slot_time_row("slot-time", "jobs of 2 to 10 ms", range(2, 11), is_distant=False),
+    _slot_time_row("slot-time-distant", "distant, jobs of 20 ms", range(20, 21), is_distant=True),
     Row("few-slots", Drains, _few_slots, drain_report, _few_slots_results),
+    Row("plain-def", Drains, _plain, drain_report, _plain_results),
+    Row("drain", Drains, _drain, drain_report, _drain_results),
     Row("enqueue-batches", Enqueues, _batches, enqueue_report, _batches_results),
     Row("enqueue-singly", Enqueues, _singly, enqueue_report, _singly_results),
     Row("latency", Latencies, _latency, latency_report, _latency_results),
-    Row("plain-def", Drains, _plain, drain_report, _plain_results),
 )

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, closing
 
 from celery import Celery
 from redis import Redis
+from redis.asyncio import Redis as AsyncRedis
 
 from jobyard_cli.dev.ports import LOOPBACK, free_port, is_free
 from tests.benchmarks.contender import Contender, Installation
@@ -30,7 +31,10 @@ def celery(children: int, largest_backlog: int | None = None) -> Contender:
             options = ("--bind", LOOPBACK, "--port", str(port), "--dir", str(site.folder), "--save", "")
             processes.start_program("redis", "redis-server", *options)
             await processes.until("Redis to listen", listens)
-            yield _Celery(processes, redis, f"redis://{LOOPBACK}:{port}", pool)
+            url = await site.distance.address("Redis", f"redis://{LOOPBACK}:{port}")
+            async with AsyncRedis.from_url(url) as client:
+                await site.distance.time_round_trip("Redis", client.ping)
+            yield _Celery(processes, redis, url, pool)
 
     setting = f"prefork {children}" if children else "solo"
     return Contender("Celery", f"{setting}, Redis, not durable", install, largest_backlog)

@@ -30,19 +30,25 @@ def chart(results: Sequence[Result]) -> str:
 
 
 def _lines(group: list[Result]) -> Iterator[str]:
-    """The first result has the target, and all have the same figure for Jobyard."""
+    """All results have the same figure for Jobyard."""
     first = group[0]
     heading = f'<text font-weight="600">{escape(first.work)}</text>'
-    if first.verdict:
-        colour = MET if first.verdict == "met" else MISSED
-        words = escape(f"ratio {first.ratio:.2f}, target {first.target}: {first.verdict.partition(':')[0]}")
-        heading += f'<text x="{WIDTH - 20}" text-anchor="end" fill="{colour}">{words}</text>'
-    yield heading
+    for result in group:
+        if result.verdict:
+            is_ratio = result.ratio and not result.target.is_percent
+            words = f"target {result.target}: {result.verdict.partition(':')[0]}"
+            words = f"ratio {result.ratio:.2f}, {words}" if is_ratio else words
+            colour = MET if result.verdict == "met" else MISSED
+            yield f'{heading}<text x="{WIDTH - 20}" text-anchor="end" fill="{colour}">{escape(words)}</text>'
+            heading = ""
+    if heading:
+        yield heading
 
     sides = [(first.ours, OURS), *((result.theirs, THEIRS) for result in group)]
     bars = [(side, colour) for side, colour in sides if side]
+    longest = 100 if first.unit == "%" else max((side.value for side, _ in bars), default=0)
     for side, colour in bars:
-        length = max(1, LONGEST_BAR * side.value / max(each.value for each, _ in bars))
+        length = max(1, LONGEST_BAR * side.value / longest)
         yield (
             f'<text x="{LABELS - 8}" text-anchor="end">{escape(side.name)}</text>'
             f'<rect x="{LABELS}" y="-12" width="{length:.0f}" height="15" rx="2" fill="{colour}"/>'

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from tests.benchmarks.contender import Contender, Installation
 from tests.benchmarks.report import spread, table
 from tests.benchmarks.rounds import Series
-from tests.benchmarks.site import Site, fresh_site
+from tests.benchmarks.site import Site
 from tests.benchmarks.usage import CpuMeter, describe_cpu
 
 
@@ -24,7 +24,7 @@ class Drain:
 
 async def measure_drain(contender: Contender, server_url: str, jobs: int) -> Drain:
     jobs = min(jobs, contender.largest_backlog or jobs)
-    async with fresh_site(server_url, jobs) as site, contender.install(site) as system:
+    async with contender.installed(server_url, jobs) as (site, system):
         await system.enqueue_many(jobs)
         await system.processes.until("the backlog's events", system.events_published)
         return await drain(site, system, jobs)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from tests.benchmarks.contender import Contender, Installation
 from tests.benchmarks.report import spread, table
 from tests.benchmarks.rounds import Series
-from tests.benchmarks.site import fresh_site
 from tests.benchmarks.usage import CpuMeter, describe_cpu
 
 CALLERS = 50
@@ -27,7 +26,7 @@ class Enqueue:
 
 
 async def measure_enqueue(contender: Contender, server_url: str, jobs: int, singly: bool) -> Enqueue:
-    async with fresh_site(server_url, 0) as site, contender.install(site) as system:
+    async with contender.installed(server_url, 0) as (_, system):
         # Opens the connections, and prepares their statements.
         await _one_by_one(system, CALLERS)
         figure = await enqueue(system, jobs, singly)

@@ -1,12 +1,12 @@
-"""A Jobyard app whose handlers do nothing."""
+"""A Jobyard app whose handlers do nothing, or only sleep."""
 
 from jobyard import App, Context
-from tests.benchmarks.soak_notes import SoakNotes
+from tests.benchmarks.spans import SpanNotes
 from tests.benchmarks.starts import StartNotes, append_start, wait_for_pool
 
 app = App("bench")
 ledger = app.queue("ledger")
-starts, soak_notes = StartNotes(), SoakNotes()
+starts, spans = StartNotes(), SpanNotes()
 
 
 @app.job()
@@ -21,13 +21,13 @@ def plain(ctx: Context, number: int = 0) -> None:
 
 
 @app.job()
-async def arrival(ctx: Context, tick: int) -> None:
-    soak_notes.note(ctx.job_id, tick)
+async def sleep(ctx: Context, milliseconds: int) -> None:
+    await spans.sleep(ctx.job_id, milliseconds)
 
 
 @app.job()
-async def end_soak(ctx: Context) -> None:
-    soak_notes.write()
+async def arrival(ctx: Context, due: float) -> None:
+    spans.note(ctx.job_id, due)
 
 
 @app.job()

@@ -1,10 +1,10 @@
-"""Jobyard as a contender: its four services and NATS, with every default and with events on."""
+"""Jobyard as a contender: its four services and NATS, with every default unless a row says otherwise."""
 
 import asyncio
 import os
 import secrets
-from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, closing
 from typing import Any, Self
 from unittest.mock import patch
 
@@ -23,13 +23,22 @@ from tests.benchmarks.site import Site
 from tests.support.yard import ALL_PUBLISHED
 
 APP = "tests.benchmarks.jobyard_app:app"
+FAILURE_EVENTS = 'events="failures"'
 
 
 def jobyard(slots: int, job_type: JobType = nothing) -> Contender:
-    def install(site: Site) -> AbstractAsyncContextManager[Installation]:
-        return Jobyard(site, slots, job_type=job_type).running()
+    setting = f"{slots:,} slots" if slots else "the Python client"
+    return Contender("Jobyard", setting, lambda site: Jobyard(site, slots, job_type=job_type).running())
 
-    return Contender("Jobyard", f"{slots:,} slots" if slots else "the Python client", install)
+
+def jobyard_with_failure_events(slots: int) -> Contender:
+    @asynccontextmanager
+    async def install(site: Site) -> AsyncIterator[Installation]:
+        async with _FailureEvents(site, slots).running() as system:
+            await system.call("PATCH", "/apps/bench/types/nothing/settings", {"events": "failures"})
+            yield system
+
+    return Contender("Jobyard", f"{slots:,} slots, {FAILURE_EVENTS}", install)
 
 
 class Jobyard(Installation):
@@ -43,18 +52,20 @@ class Jobyard(Installation):
     async def running(self, **variables: str) -> AsyncIterator[Self]:
         """With the app declared, and no executor yet."""
         with LocalNats(self.site.folder / "nats") as nats:
-            self.nats_url, self._nats_pid = nats.url, nats.pid
+            self.nats_url, self._nats_pid = await self.site.distance.address("NATS", nats.url), nats.pid
+            async with Bus(self.nats_url, "benchmark") as bus:
+                await self.site.distance.time_round_trip("NATS", (await bus.client()).flush)
             environment = {
                 "JOBYARD_DATABASE_URL": self.site.url,
-                "JOBYARD_NATS_URL": nats.url,
+                "JOBYARD_NATS_URL": self.nats_url,
                 "JOBYARD_ADMIN_TOKEN": self.token,
                 "JOBYARD_URL": self.url,
                 "JOBYARD_TOKEN": self.token,
-                **self.site.starts.environment,
+                **self.site.environment,
                 **variables,
             }
             self.processes = Processes(self.site.folder, environment)
-            with closing(self.processes), patch.dict(os.environ, JOBYARD_NATS_URL=nats.url):
+            with closing(self.processes), patch.dict(os.environ, JOBYARD_NATS_URL=self.nats_url):
                 try:
                     await self._start()
                     yield self
@@ -82,6 +93,9 @@ class Jobyard(Installation):
     async def enqueue_many(self, jobs: int) -> None:
         await app.enqueue_many(self._type.prepare(number=number) for number in range(jobs))
 
+    async def enqueue_sleeps(self, milliseconds: Sequence[int]) -> None:
+        await app.enqueue_many(self._type.prepare(milliseconds=each) for each in milliseconds)
+
     async def enqueue(self) -> int:
         return (await self._type.enqueue()).id
 
@@ -98,7 +112,8 @@ class Jobyard(Installation):
         return await self.site.database.fetchval(ALL_PUBLISHED)
 
     def metered(self) -> dict[str, int]:
-        services = {name: process.pid for name, process in self.processes.running.items()}
+        running = self.processes.running | self.site.distance.proxies.running
+        services = {name: process.pid for name, process in running.items()}
         return services | {"PostgreSQL": self.site.postgres_pid, "NATS": self._nats_pid}
 
     async def verify(self, started: set[int]) -> None:
@@ -119,7 +134,7 @@ class Jobyard(Installation):
         for event in events:
             found = counts.get(event_subject("bench", "job", self._type.name, event), 0)
             if found != jobs:
-                raise BrokenRun(f"the stream holds {found:,} {event} events for {jobs:,} jobs")
+                raise BrokenRun(f"the stream holds {found:,} {event} events, not {jobs:,}")
 
     async def ids(self, state: str) -> list[int]:
         return await self.site.database.fetchval(
@@ -146,3 +161,8 @@ class Jobyard(Installation):
 
         async with aiohttp.ClientSession() as http:
             await self.processes.until(f"{service} to be ready", ready)
+
+
+class _FailureEvents(Jobyard):
+    async def verify_events(self, jobs: int, *events: str) -> None:
+        await super().verify_events(0, *events)

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from tests.benchmarks.contender import Contender
 from tests.benchmarks.report import table
 from tests.benchmarks.rounds import Series
-from tests.benchmarks.site import fresh_site
 from tests.benchmarks.usage import CpuMeter, describe_cpu
 
 WARM_UP_JOBS = 20
@@ -29,7 +28,7 @@ class Latency:
 
 
 async def measure_latency(contender: Contender, server_url: str, jobs: int) -> Latency:
-    async with fresh_site(server_url, WARM_UP_JOBS + jobs) as site, contender.install(site) as system:
+    async with contender.installed(server_url, WARM_UP_JOBS + jobs) as (site, system):
         until = system.processes.until
         await system.start_worker()
         for _ in range(WARM_UP_JOBS):

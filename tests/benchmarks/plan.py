@@ -18,6 +18,9 @@ class Plan:
     figures: Path
     chart: Path | None
     repeats: int
+    distant: bool
+    events: Sequence[str]
+    slot_seconds: int
     jobs: int
     slow_jobs: int
     single_jobs: int
@@ -27,7 +30,9 @@ class Plan:
     pool_size: Sequence[int]
     depth: int
     depth_jobs: int
-    peak: int | None
+    jobyard_rate: int | None
+    pgqueuer_rate: int | None
+    first_trial_rate: int
     soak_minutes: int
     snapshot_minutes: int
     minute_seconds: int
@@ -48,5 +53,7 @@ class Plan:
     ) -> list[Series[Figure]]:
         turns = chain.from_iterable(zip_longest(ours, theirs))
         chosen = [each for each in turns if each and each.system.split()[0].lower() in self.system]
+        if self.distant:
+            chosen = [each.distant() for each in chosen]
         runs = await repeated(chosen, self.repeats, measure)
         return [Series(each.system, each.setting, figures) for each, figures in runs.items()]

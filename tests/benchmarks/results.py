@@ -16,15 +16,21 @@ class Side:
 
 @dataclass(frozen=True)
 class Target:
-    ratio: float
+    bound: float
     is_limit: bool
+    is_percent: bool = False
+    """It bounds Jobyard's own figure, and not its ratio to the other side's."""
 
     def __str__(self) -> str:
-        return f"{'at most' if self.is_limit else 'at least'} {self.ratio:g}"
+        return f"{'at most' if self.is_limit else 'at least'} {self.bound:g}{'%' if self.is_percent else ''}"
 
 
 def at_least(ratio: float) -> Target:
     return Target(ratio, is_limit=False)
+
+
+def at_least_percent(percent: float) -> Target:
+    return Target(percent, is_limit=False, is_percent=True)
 
 
 def at_most(ratio: float) -> Target:
@@ -49,12 +55,13 @@ class Result:
 
     @property
     def verdict(self) -> str:
-        if self.ratio is None or self.target is None:
-            return ""
         if self.fault:
             return f"{verdict(False)}: {self.fault}"
-        bound = self.target.ratio
-        return verdict(self.ratio <= bound if self.target.is_limit else self.ratio >= bound)
+        if not (self.target and self.ours):
+            return ""
+        if (value := self.ours.value if self.target.is_percent else self.ratio) is None:
+            return ""
+        return verdict(value <= self.target.bound if self.target.is_limit else value >= self.target.bound)
 
     def figure(self, side: Side) -> str:
         digits = 0 if side.value >= 100 else 1 if side.value >= 10 else 2

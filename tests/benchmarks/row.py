@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Generic
 
+import click
 import msgspec
 
 from tests.benchmarks.plan import Plan
@@ -35,4 +36,7 @@ class Row(Generic[Figure]):
 
     def load(self, folder: Path) -> Saved[Figure] | None:
         path = folder / f"{self.name}.json"
-        return msgspec.json.decode(path.read_bytes(), type=Saved[self.shape]) if path.exists() else None
+        try:
+            return msgspec.json.decode(path.read_bytes(), type=Saved[self.shape]) if path.exists() else None
+        except msgspec.DecodeError as error:
+            raise click.ClickException(f"{path} is unreadable ({error}): measure that row again") from None

@@ -3,22 +3,22 @@
 import asyncio
 import time
 from array import array
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 
-import asyncpg
 import click
 import psutil
 
-from tests.benchmarks.arrivals import TICK_SECONDS, Arrivals
-from tests.benchmarks.jobyard_app import end_soak
-from tests.benchmarks.jobyard_side import Jobyard
+from tests.benchmarks.arrivals import Arrivals
+from tests.benchmarks.contender import Contender, Soaked
 from tests.benchmarks.processes import BrokenRun
-from tests.benchmarks.site import fresh_site
-from tests.benchmarks.soak_notes import RECORD
+from tests.benchmarks.site import Site, connection_to
 from tests.benchmarks.usage import CpuMeter, describe_cpu, resident_bytes
+
+MOST_BEHIND_MINUTES = 1 / 6
+"""A run is given up once the next job to start was due so long ago."""
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,6 @@ class Sample:
     """Taken at the end of a minute."""
 
     enqueue_rate: float
-    kept: int
-    """Finished jobs that retention has not deleted, as PostgreSQL's statistics count them."""
     database_bytes: int
     memory: dict[str, int]
 
@@ -44,105 +42,105 @@ class Minute:
 
 @dataclass(frozen=True)
 class Soak:
-    peak: float
-    rate: float
-    minute_seconds: int
+    system: str
+    setting: str
+    rate: int
+    minute_seconds: float
     minutes: list[Minute]
+    """Fewer than planned if the run was given up."""
     jobs: int
     deleted: int
+    stream_bytes: int
+    fell_behind: str | None
 
 
 async def measure_soak(
-    server_url: str, peak: float, slots: int, minutes: int, minute_seconds: int, old_snapshot: bool
+    contender: Contender, server_url: str, rate: int, minutes: int, seconds: float, old_snapshot: bool = False
 ) -> Soak:
-    # Retention is at work before the first minute begins, so that the first and the last are alike.
-    retention, every, warm_up = minute_seconds / 6, minute_seconds / 12, minute_seconds / 4
-    async with fresh_site(server_url, 0) as site:
-        notes = site.folder / "soak"
-        async with Jobyard(site, slots).running(BENCH_SOAK_NOTES=str(notes)) as system:
-            await system.call(
-                "PATCH", "/apps/bench/types/arrival/settings", {"retention": f"{retention:.3f}s"}
-            )
-            await system.call(
-                "PATCH", "/apps/system/tasks/delete_old_jobs/settings", {"every": f"{every:.3f}s"}
-            )
-            await system.start_worker()
+    """`seconds` is the length of a minute, and everything else is scaled with it."""
+    retention, every, warm_up = max(1, seconds / 6), max(1, seconds / 12), seconds / 2
+    most_behind = seconds * MOST_BEHIND_MINUTES
+    async with contender.installed(server_url, 0) as (site, system):
+        await system.start_retention(retention, every)
+        await system.start_worker()
+        # The clock starts only once the worker is up.
+        await system.enqueue_arrivals(1, 0)
+        await system.processes.until("the first job", partial(site.spans.reach, 1))
 
-            arrivals = Arrivals(peak / 2, warm_up + minutes * minute_seconds)
-            load = asyncio.create_task(arrivals.run())
-            await asyncio.sleep(warm_up)
-            async with _snapshot(site.url) if old_snapshot else nullcontext():
-                ends = [arrivals.began + warm_up + minute_seconds * (n + 1) for n in range(minutes)]
-                samples = [await _watch(system, arrivals, end) for end in ends]
-            await load
-            kept = await site.database.fetchval("SELECT count(*) FROM jobyard.jobs WHERE type = 'arrival'")
-            unfinished = await site.database.fetchval("SELECT count(*) FROM jobyard.live_jobs")
-            await _finish(system, arrivals.stored)
-        waits = _waits(notes, arrivals, warm_up, minute_seconds, minutes)
+        arrivals = Arrivals(rate, warm_up + minutes * seconds, system.enqueue_arrivals)
+        bounds = [arrivals.began + warm_up + number * seconds for number in range(minutes + 1)]
+        load = asyncio.create_task(arrivals.run())
+        # The stream is full and retention at work before the first minute, so that it is like the last.
+        await asyncio.sleep(warm_up * 0.9)
+        stream_bytes = await system.limit_stream_to_its_size()
+        await asyncio.sleep(bounds[0] - time.monotonic())
+        async with _snapshot(site.url) if old_snapshot else nullcontext():
+            samples = await _watch(site, system, arrivals, bounds[1:], most_behind)
+        await load
+        ended = time.monotonic()
 
-    if kept > 3 * (retention + every) * peak / 2 + unfinished:
-        raise BrokenRun(f"retention fell behind: {kept:,} jobs were left")
-    rate = arrivals.batch / TICK_SECONDS
-    figures = [_minute(each, sample, rate) for each, sample in zip(waits, samples, strict=True)]
-    return Soak(peak, rate, minute_seconds, figures, arrivals.stored, arrivals.stored - kept)
+        jobs, kept = arrivals.stored + 1, await system.finished_jobs_kept()
+        await system.processes.until("every job to start", partial(site.spans.reach, jobs))
+        await system.processes.until("every outcome", system.outcomes_recorded)
+        lag = await system.processes.until("every event", system.events_published) - ended
+        await system.verify_totals(jobs)
+        _, dues, starts = site.spans.read(jobs)
+
+    fell_behind = None
+    if len(samples) < minutes:
+        fell_behind = f"fell {most_behind:.2g} s behind by minute {len(samples) + 1}"
+    elif lag > most_behind:
+        fell_behind = f"outcomes and events were {lag:.1f} s behind at the end"
+    elif kept > 3 * (retention + every) * arrivals.rate:
+        fell_behind = f"retention fell behind, with {kept:,} jobs left"
+    waits = _waits_by_minute(dues, starts, bounds[0], seconds, minutes)
+    figures = [_minute(waits[n], sample, arrivals.rate) for n, sample in enumerate(samples) if waits[n]]
+    names = contender.system, contender.setting
+    return Soak(*names, arrivals.rate, seconds, figures, jobs, jobs - kept, stream_bytes, fell_behind)
 
 
 @asynccontextmanager
 async def _snapshot(url: str) -> AsyncIterator[None]:
-    connection = await asyncpg.connect(url)
-    try:
-        async with connection.transaction(isolation="repeatable_read", readonly=True):
-            count = "SELECT count(*), max(id) FROM jobyard.jobs"
-            before = await connection.fetchrow(count)
-            yield
-            if await connection.fetchrow(count) != before:
-                raise BrokenRun("the snapshot was not held")
-    finally:
-        await connection.close()
+    async with connection_to(url) as connection, connection.transaction(isolation="repeatable_read"):
+        snapshot = "SELECT pg_current_snapshot()::text"
+        before = await connection.fetchval(snapshot)
+        yield
+        if await connection.fetchval(snapshot) != before:
+            raise BrokenRun("the snapshot was not held")
 
 
-async def _watch(system: Jobyard, arrivals: Arrivals, end: float) -> Sample:
-    meter, before = CpuMeter(system.metered()), arrivals.stored
-    await asyncio.sleep(end - time.monotonic())
-    jobs = arrivals.stored - before
-    rate, cpu = jobs / (time.monotonic() - meter.began), meter.per_job(jobs, "client") if jobs else {}
-    system.processes.check_alive()
-    # From the statistics, because counting rows would take time from the run.
-    kept, size = await system.site.database.fetchrow(
-        "SELECT pg_stat_get_live_tuples('jobyard.finished_jobs'::regclass),"
-        " pg_database_size(current_database())"
-    )
-    # PostgreSQL's processes would each count the buffers that they share.
-    pids = {name: pid for name, pid in system.metered().items() if name != "PostgreSQL"}
-    click.echo(f"  {rate:,.0f} jobs/s enqueued, {kept:,} finished jobs kept{describe_cpu(cpu)}", err=True)
-    return Sample(rate, kept, size, {name: resident_bytes(psutil.Process(pid)) for name, pid in pids.items()})
+async def _watch(
+    site: Site, system: Soaked, arrivals: Arrivals, ends: Sequence[float], most_behind: float
+) -> list[Sample]:
+    """A sample for each minute, until the system falls too far behind."""
+    samples: list[Sample] = []
+    for end in ends:
+        began, before, meter = time.monotonic(), arrivals.stored, CpuMeter(system.metered())
+        while (left := end - time.monotonic()) > 0:
+            await asyncio.sleep(min(left, 0.5))
+            system.processes.check_alive()
+            if arrivals.seconds_behind(site.spans.count()) > most_behind:
+                arrivals.stop()
+                return samples
+        jobs = arrivals.stored - before
+        rate, cpu = jobs / (time.monotonic() - began), meter.per_job(jobs, "client") if jobs else {}
+        click.echo(
+            f"    {rate:,.0f} jobs/s enqueued{describe_cpu(cpu if system.metered() else {})}", err=True
+        )
+        size = await site.database.fetchval("SELECT pg_database_size(current_database())")
+        # PostgreSQL's processes would each count the buffers that they share.
+        pids = {name: pid for name, pid in system.metered().items() if name != "PostgreSQL"}
+        samples.append(
+            Sample(rate, size, {name: resident_bytes(psutil.Process(pids[name])) for name in pids})
+        )
+    return samples
 
 
-async def _finish(system: Jobyard, jobs: int) -> None:
-    async def all_ended() -> bool:
-        return await system.site.is_empty("jobyard.live_jobs WHERE app = 'bench'")
-
-    await system.processes.until("every outcome", all_ended)
-    await end_soak.enqueue()
-    await system.processes.until("the executor's last notes", all_ended)
-    await system.processes.until("every event", system.events_published)
-    # By the totals and the stream's position, because the jobs are deleted and the oldest events discarded.
-    completed = await system.site.database.fetchval(
-        "SELECT sum(completed) - 1 FROM jobyard.totals WHERE app = 'bench' AND tenant = ''"
-    )
-    events = (await system.stream()).last_seq
-    if completed != jobs or events < 3 * jobs:
-        raise BrokenRun(f"{jobs:,} jobs gave {completed:,} completions and {events:,} events")
-
-
-def _waits(notes: Path, arrivals: Arrivals, warm_up: float, seconds: int, minutes: int) -> list[array]:
-    waits, ids = [array("d") for _ in range(minutes)], set()
-    for job_id, tick, at in RECORD.iter_unpack(notes.read_bytes()):
-        ids.add(job_id)
-        if 0 <= (minute := int((tick * TICK_SECONDS - warm_up) // seconds)) < minutes:
-            waits[minute].append(at - arrivals.due(tick))
-    if not len(ids) == (starts := notes.stat().st_size // RECORD.size) == arrivals.stored:
-        raise BrokenRun(f"{len(ids):,} of {arrivals.stored:,} jobs started, {starts:,} times in all")
+def _waits_by_minute(dues: array, starts: array, began: float, seconds: float, minutes: int) -> list[array]:
+    waits = [array("d") for _ in range(minutes)]
+    for due, start in zip(dues, starts, strict=True):
+        if 0 <= (minute := int((due - began) // seconds)) < minutes:
+            waits[minute].append(start - due)
     return waits
 
 

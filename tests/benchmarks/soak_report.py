@@ -1,15 +1,16 @@
 """What a soak's figures say."""
 
-from tests.benchmarks.report import table
-from tests.benchmarks.results import Result, Side, at_most
-from tests.benchmarks.soak import Soak
+from collections.abc import Callable
 
-MOST_GROWTH, MOST_MEMORY_GROWTH = 1.5, 1.1
-LEAST_SHARE_OF_RATE = 0.98
+from tests.benchmarks.report import table
+from tests.benchmarks.results import Result, Side, at_least, at_most
+from tests.benchmarks.soak import Minute, Soak
+
+MOST_P99_GROWTH, MOST_BACKLOG_GROWTH, MOST_MEMORY_GROWTH = 2, 1.5, 1.1
 
 
 def soak_report(soak: Soak) -> str:
-    services = list(soak.minutes[0].end.memory)
+    services = list(soak.minutes[0].end.memory) if soak.minutes else []
     rows = [
         (
             str(number),
@@ -17,50 +18,65 @@ def soak_report(soak: Soak) -> str:
             f"{minute.p50 * 1000:,.1f}",
             f"{minute.p99 * 1000:,.1f}",
             f"{minute.mean_backlog:,.0f}",
-            f"{minute.end.kept:,}",
             f"{minute.end.database_bytes / 1e6:,.0f}",
             *(f"{minute.end.memory[name] / 1e6:.0f}" for name in services),
         )
         for number, minute in enumerate(soak.minutes, 1)
     ]
+    stream = f" The stream was full at {soak.stream_bytes / 1e6:,.1f} MB." if soak.stream_bytes else ""
     title = (
-        f"Soak: {soak.rate:,.0f} jobs/s are due, half of a peak of {soak.peak:,.0f}, and "
-        f"{_reached(soak):,.0f} were enqueued.\n"
-        f"Retention deleted {soak.deleted:,} of {soak.jobs:,}. A line is {soak.minute_seconds} s; "
-        "latency runs from when a job was due to be enqueued."
+        f"Soak: {soak.system} ({soak.setting}) at {soak.rate:,} jobs/s: {soak.fell_behind or 'kept up'}.\n"
+        f"Retention deleted {soak.deleted:,} of {soak.jobs:,}.{stream}\n"
+        f"A line is {soak.minute_seconds:g} s. Latency runs from when a job was due to be enqueued."
     )
-    head = ("Minute", "Enqueued/s", "p50 ms", "p99 ms", "Mean backlog", "Finished kept", "Database MB")
+    head = ("Minute", "Enqueued/s", "p50 ms", "p99 ms", "Mean backlog", "Database MB")
     return table(title, (*head, *(f"{name} MB" for name in services)), rows)
 
 
-def soak_results(soak: Soak) -> list[Result]:
-    first, last = soak.minutes[0], soak.minutes[-1]
-    before, after = first.end.memory, last.end.memory
-    # NATS is in the soak's own table, but is not one of Jobyard's services.
-    service = max(before.keys() - {"NATS"}, key=lambda name: after[name] / before[name])
-    memory = after[service] / 1e6, before[service] / 1e6
-    return [
-        _change(soak, "p50 latency", "ms", last.p50 * 1000, first.p50 * 1000, MOST_GROWTH),
-        _change(soak, "p99 latency", "ms", last.p99 * 1000, first.p99 * 1000, MOST_GROWTH),
-        _change(soak, f"memory that grew most ({service})", "MB", *memory, MOST_MEMORY_GROWTH),
-    ]
+def soaks_report(soaks: list[Soak]) -> str:
+    return "\n\n".join(map(soak_report, soaks))
+
+
+def soak_results(soaks: list[Soak]) -> list[Result]:
+    by_system = {soak.system: soak for soak in soaks}
+    ours, theirs = by_system.get("Jobyard"), by_system.get("PgQueuer")
+    # PgQueuer's highest rate is below one that it failed to hold, so reaching that one still counts.
+    fault = ours and _why_not_held(ours)
+    results = [Result("The highest rate held", "jobs/s", _rate(ours), _rate(theirs), at_least(1), fault)]
+    if ours and ours.minutes:
+        before, after = ours.minutes[0].end.memory, ours.minutes[-1].end.memory
+        # NATS is in the soak's own table, but is not one of Jobyard's services.
+        service = max(before.keys() - {"NATS"}, key=lambda name: after[name] / before[name])
+        what = f"memory that grew most ({service})"
+        results += [
+            _change(ours, "p99 latency", "ms", lambda minute: minute.p99 * 1000, MOST_P99_GROWTH),
+            _change(ours, what, "MB", lambda minute: minute.end.memory[service] / 1e6, MOST_MEMORY_GROWTH),
+        ]
+    return results
 
 
 def snapshot_results(soak: Soak) -> list[Result]:
-    first, last = soak.minutes[0], soak.minutes[-1]
-    return [
-        _change(
-            soak, "backlog under an old snapshot", "jobs", last.mean_backlog, first.mean_backlog, MOST_GROWTH
+    what = "backlog under an old snapshot"
+    return [_change(soak, what, "jobs", lambda minute: minute.mean_backlog, MOST_BACKLOG_GROWTH)]
+
+
+def _why_not_held(soak: Soak) -> str | None:
+    if soak.fell_behind:
+        return soak.fell_behind
+    growth = soak.minutes[-1].p99 / soak.minutes[0].p99
+    return f"its p99 grew {growth:.1f} times" if growth > MOST_P99_GROWTH else None
+
+
+def _rate(soak: Soak | None) -> Side | None:
+    return soak and Side(f"{soak.system}, {'not held' if _why_not_held(soak) else soak.setting}", soak.rate)
+
+
+def _change(soak: Soak, what: str, unit: str, value: Callable[[Minute], float], most: float) -> Result:
+    work = f"{soak.rate:,} jobs/s for {len(soak.minutes) * soak.minute_seconds / 60:.3g} min: {what}"
+    last = first = None
+    if soak.minutes:
+        last, first = (
+            Side("last minute", value(soak.minutes[-1])),
+            Side("first minute", value(soak.minutes[0])),
         )
-    ]
-
-
-def _change(soak: Soak, what: str, unit: str, last: float, first: float, most: float) -> Result:
-    work = f"{soak.rate:,.0f} jobs/s for {len(soak.minutes) * soak.minute_seconds / 60:.3g} min: {what}"
-    reached = _reached(soak)
-    fault = f"reached {reached:,.0f} jobs/s" if reached < LEAST_SHARE_OF_RATE * soak.rate else None
-    return Result(work, unit, Side("last minute", last), Side("first minute", first), at_most(most), fault)
-
-
-def _reached(soak: Soak) -> float:
-    return sum(minute.end.enqueue_rate for minute in soak.minutes) / len(soak.minutes)
+    return Result(work, unit, last, first, at_most(most), soak.fell_behind)

@@ -13,7 +13,7 @@ def summary(results: Sequence[Result], saved: Mapping[str, Saved[Any]]) -> str:
         (
             result.work,
             _cell(result, result.ours),
-            _cell(result, result.theirs),
+            _cell(result, result.theirs) if result.theirs or not _is_absolute(result) else "",
             "" if result.ratio is None else f"{result.ratio:.2f}",
             str(result.target or ""),
             result.verdict,
@@ -23,6 +23,10 @@ def summary(results: Sequence[Result], saved: Mapping[str, Saved[Any]]) -> str:
     times = ", ".join(f"{name} {each.at:%Y-%m-%d %H:%M}" for name, each in saved.items())
     title = f"Summary of the saved rows. Measured (UTC): {times}."
     return table(title, ("Work", "Jobyard", "Against", "Ratio", "Target", "Verdict"), rows)
+
+
+def _is_absolute(result: Result) -> bool:
+    return bool(result.target and result.target.is_percent)
 
 
 def _cell(result: Result, side: Side | None) -> str:
