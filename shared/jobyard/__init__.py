@@ -15,10 +15,12 @@ from jobyard.errors import (
     NotFound,
     Skip,
     Snooze,
+    StepFailed,
     TooLarge,
     Unauthorized,
     Unavailable,
 )
+from jobyard.flows.outcomes import ChildOutcome, Outcomes
 from jobyard.job import Job
 from jobyard.job_info import JobInfo
 from jobyard.job_type import JobType
@@ -39,6 +41,7 @@ else:
 
 __all__ = [
     "App",
+    "ChildOutcome",
     "Conflict",
     "Context",
     "Deadlock",
@@ -52,8 +55,10 @@ __all__ = [
     "JobType",
     "JobyardError",
     "NotFound",
+    "Outcomes",
     "Skip",
     "Snooze",
+    "StepFailed",
     "TooLarge",
     "Unauthorized",
     "Unavailable",

@@ -4,13 +4,18 @@ import threading
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from jobyard import limits
 from jobyard.errors import Invalid
+from jobyard.flows.calls import DurableCalls
+from jobyard.flows.replay import Replay
 from jobyard.messages.leases import Lease, LogLine
 from jobyard.tracing import current_traceparent
 from jobyard.values import storable
+
+if TYPE_CHECKING:
+    from jobyard.job_type import JobType
 
 
 @dataclass(eq=False)
@@ -29,6 +34,8 @@ class Host(Protocol):
 
     lease: Lease
     wants_more: bool
+    flow: Replay | None
+    enqueued: bool
 
     @property
     def args(self) -> dict[str, Any]: ...
@@ -39,6 +46,9 @@ class Host(Protocol):
     @property
     def stopping(self) -> bool: ...
 
+    def replay(self) -> Replay:
+        """Its `flow`, which the first durable call begins."""
+
     def show_progress(self, fraction: float, message: str | None) -> None: ...
 
     def log(self, line: LogLine) -> None: ...
@@ -48,13 +58,17 @@ class Host(Protocol):
     async def reclaim_slots(self, loan: Loan) -> None: ...
 
 
-class Context:
+class Context(DurableCalls):
     """Every handler's first argument."""
 
     __slots__ = ("_host",)
 
     def __init__(self, host: Host) -> None:
         self._host = host
+
+    def _call_handler(self, job_type: "JobType[..., Any]", call: Callable[[], Any]) -> Any:
+        """For a job type that is called with this context. That of a test replays a flow here."""
+        return call()
 
     @property
     def job_id(self) -> int:
@@ -66,7 +80,10 @@ class Context:
 
     @property
     def attempt(self) -> int:
-        """From 1 to `attempts`. A snooze, a lost server or a shutdown does not raise it."""
+        """From 1 to `attempts`. A snooze, a lost server or a shutdown does not raise it.
+
+        In a flow, each stored call puts it back to 1.
+        """
         return self._host.lease.attempt
 
     @property
@@ -119,6 +136,7 @@ class Running:
     """Set in a process that runs one attempt at a time, on its main thread."""
     in_thread: ClassVar[ContextVar[Host | None]] = ContextVar("jobyard_starter", default=None)
     """In such a process, the attempt that gave this thread its work."""
+    in_test: ClassVar[ContextVar[Host | None]] = ContextVar("jobyard_test", default=None)
 
     @classmethod
     def starter(cls) -> Host | None:
@@ -136,6 +154,15 @@ class Running:
             return host
         host = cls.in_process
         return host if host and cls.starter() is host else None
+
+    @classmethod
+    def check_effect(cls, verb: str) -> None:
+        """Before an enqueue or a signal, which a flow may only make inside a step."""
+        if host := cls.host() or cls.in_test.get():
+            if host.flow:
+                host.flow.check_effect(verb)
+            else:
+                host.enqueued = True
 
     @classmethod
     def traceparent(cls) -> str | None:

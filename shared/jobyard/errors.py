@@ -118,6 +118,17 @@ class Deadlock(JobyardError):
     """A handler awaits a job that cannot end for as long as that handler waits."""
 
 
+class StepFailed(JobyardError):
+    """A step has raised. A replay has only the cause's type and text, so the first run gets the same."""
+
+    def __init__(self, step: str, error_type: str, error: str) -> None:
+        super().__init__(step, error_type, error)
+        self.step, self.error_type, self.error = step, error_type, error
+
+    def __str__(self) -> str:
+        return f'step "{self.step}" raised {self.error_type}' + (f": {self.error}" if self.error else "")
+
+
 class JobFailed(JobyardError):
     """An awaited job ended in any state but `completed`."""
 

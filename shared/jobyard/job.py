@@ -4,14 +4,18 @@ import asyncio
 import threading
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
+from jobyard.client import in_transaction
 from jobyard.client.client import Client
 from jobyard.client.lending import lending_slots
+from jobyard.client.recorders import check_not_recording
 from jobyard.context import Running
 from jobyard.errors import Deadlock, Invalid, JobFailed, NotFound
+from jobyard.flows.values import check_name, encode_signal
 from jobyard.job_info import JobInfo, info_of
 from jobyard.messages import api
+from jobyard.messages.fields import SignalName, Text
 from jobyard.messages.jobs import Standing
 from jobyard.signature import Signature
 
@@ -84,15 +88,45 @@ class Job(Generic[R]):
         await self._check()
         await self._client.cancel(self.id, note)
 
-    async def retry(self) -> None:
-        """Puts a job that did not complete back in line, with fresh attempts."""
+    async def retry(self, *, from_step: str | None = None) -> None:
+        """Puts a job that did not complete back in line, with fresh attempts. A flow goes on where it was.
+
+        With `from_step`, a flow forgets that call and all after it, even if it has completed.
+        """
+        if from_step is not None:
+            _check_name("from_step", from_step, Text)
         await self._check()
-        await self._client.put_in_line(self.id, "retry")
+        await self._client.put_in_line(self.id, "retry", from_step)
+
+    async def signal(self, name: str, value: object = None, *, conn: object = None) -> None:
+        """It is kept until the handler takes it with `wait_for`. With `conn`, it joins that transaction.
+
+        Raises `Conflict` if the job has ended, and `Invalid` if it waits for a value of another kind.
+        """
+        encoded = self._signal(name, value)
+        if conn is not None:
+            return await in_transaction.signal(self._signalling(conn, name, encoded))
+        return await self._send_signal(name, encoded)
+
+    def _signal(self, name: str, value: object) -> bytes:
+        self._check_is_real()
+        check_not_recording()
+        Running.check_effect("signal")
+        _check_name("name", name, SignalName)
+        return encode_signal(value, self._signature.codecs)
+
+    def _signalling(self, conn: object, name: str, value: bytes) -> in_transaction.Query:
+        types = [self._claimed_type, *self._signature.aliases] if self._claimed_type else []
+        return in_transaction.signalling(conn, self._client.app, types, self.id, name, value)
+
+    async def _send_signal(self, name: str, value: bytes) -> None:
+        await self._check()
+        await self._client.signal(self.id, name, value)
 
     async def start_now(self) -> None:
-        """Ends a job's wait for its start time or its next attempt. Limits, pauses and its lane still hold.
+        """Ends a job's wait for its start time, its next attempt or the end of a sleep.
 
-        Raises `Conflict` if it is not waiting.
+        Limits, pauses and its lane still hold. Raises `Conflict` if it is not waiting.
         """
         await self._check()
         await self._client.put_in_line(self.id, "start")
@@ -111,8 +145,8 @@ class Job(Generic[R]):
     def _check_is_real(self) -> None:
         if self._recorded:
             raise Invalid(
-                "this job was only recorded, so it cannot be awaited, read, canceled, retried or depended on:"
-                " use the fixture jobyard_services in place of `recording`"
+                "this job was only recorded, so it cannot be awaited, read, signalled, canceled, retried or"
+                " depended on: use the fixture jobyard_services in place of `recording`"
             )
 
     def result_sync(self, timeout: float | None = None) -> R:
@@ -127,8 +161,22 @@ class Job(Generic[R]):
     def cancel_sync(self, note: str | None = None) -> None:
         self._client.run_sync(self.cancel(note))
 
-    def retry_sync(self) -> None:
-        self._client.run_sync(self.retry())
+    def retry_sync(self, *, from_step: str | None = None) -> None:
+        self._client.run_sync(self.retry(from_step=from_step))
+
+    def signal_sync(self, name: str, value: object = None, *, conn: object = None) -> None:
+        encoded = self._signal(name, value)
+        if conn is not None:
+            # A connection belongs to its caller's thread.
+            return in_transaction.signal_sync(self._signalling(conn, name, encoded))
+        return self._client.run_sync(self._send_signal(name, encoded))
 
     def start_now_sync(self) -> None:
         self._client.run_sync(self.start_now())
+
+
+def _check_name(field: str, name: str, kind: Any) -> None:
+    try:
+        check_name(name, kind)
+    except Invalid as error:
+        raise Invalid(f"{field}: {error}") from None

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack
 
 from msgspec import Raw, structs
@@ -51,7 +52,9 @@ class JobType(Named, Generic[P, R]):
 
     def __call__(self, ctx: Context, /, *args: P.args, **kwargs: P.kwargs) -> Any:
         """Calls the handler here and now, as a test would."""
-        return self.handler(ctx, *args, **kwargs)
+        call = partial(self.handler, ctx, *args, **kwargs)
+        # A test may give a mock.
+        return ctx._call_handler(self, call) if issubclass(type(ctx), Context) else call()
 
     def options(self, **options: Unpack[JobKeywords]) -> Self:
         """A copy whose jobs have these options too. With `conn`, they join that connection's transaction."""
@@ -75,8 +78,8 @@ class JobType(Named, Generic[P, R]):
         changed._template = NewJob(app=self._client.app, type=self.name, **checked)
         return changed
 
-    def prepare(self, /, *args: P.args, **kwargs: P.kwargs) -> Prepared:
-        """A checked job for `app.enqueue_many`."""
+    def prepare(self, /, *args: P.args, **kwargs: P.kwargs) -> Prepared[R]:
+        """A checked job for `app.enqueue_many`, or for a flow's `run`, `run_all` and `undo`."""
         return self._prepare(args, kwargs, None)
 
     async def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
@@ -120,7 +123,7 @@ class JobType(Named, Generic[P, R]):
             for name in _INHERITED:
                 if name not in self._given:
                     setattr(job, name, getattr(parent.lease, name))
-        return Prepared(job.app, encode(job), self._conn, self._checks)
+        return Prepared(job.app, encode(job), self._conn, self._checks, self)
 
     def _job(self, accepted: Accepted, span: "Span | None") -> Job[R]:
         if span:

@@ -34,7 +34,7 @@ class Signature:
         aliases: Sequence[str] = (),
         upgrade: Upgrade | None = None,
     ) -> None:
-        self._name, self._handler, self._codecs = name, handler, codecs or {}
+        self._name, self._handler, self.codecs = name, handler, codecs or {}
         self.aliases, self.upgrade, self._is_of_alias = tuple(aliases), upgrade, False
         self._its_arguments = f"the arguments of {name}"
         self.parameters = parameters_for_callers(name, handler, supplied)
@@ -111,7 +111,7 @@ class Signature:
 
     @cached_property
     def _arguments(self) -> Conversion:
-        forms, scope = Forms(self._codecs), Scope.of_function(self._handler)
+        forms, scope = Forms(self.codecs), Scope.of_function(self._handler)
         record = Record(title="Arguments", noun="argument", reserved=frozenset(self._reserved))
         for each in self.parameters:
             what, annotation = f"{self._name}: parameter {each.name}", _or_any(each.annotation)
@@ -125,11 +125,11 @@ class Signature:
 
     @cached_property
     def _result(self) -> Conversion:
-        return self._result_by(Forms(self._codecs, for_readers=True))
+        return self._result_by(Forms(self.codecs, for_readers=True))
 
     @cached_property
     def _lenient_result(self) -> Conversion:
-        return self._result_by(Forms(self._codecs, ignores_unknown=True))
+        return self._result_by(Forms(self.codecs, ignores_unknown=True))
 
     def _result_by(self, forms: Forms) -> Conversion:
         annotation = _or_any(signature_of(self._handler).return_annotation)

@@ -62,5 +62,12 @@ def storable(text: str, most: int) -> str:
     return f"{text[:kept]} [… {len(text) - 2 * kept:,} characters cut …] {text[-kept:]}"
 
 
+def text_of(error: BaseException) -> str:
+    try:
+        return str(error)
+    except BaseException:
+        return "(its message cannot be shown)"
+
+
 def too_deep(what: str) -> TooLarge:
     return TooLarge(f"{what}: nested deeper than the limit of {limits.VALUE_DEPTH}")

@@ -59,7 +59,7 @@ def test_it_has_every_public_name_with_its_parameters():
     public = {("job", "id"), ("job", "existing")} | {
         (owner, name)
         for owner, kind in OWNERS.items()
-        for name in (vars(kind) if owner else kind.__all__)
+        for name in (dir(kind) if kind is Context else vars(kind) if owner else kind.__all__)
         if not name.startswith("_") and not name.endswith("_sync")
     }
     # The executor's, and the classes that head the tables.
@@ -121,6 +121,9 @@ def test_its_limits_are_the_codes():
         "An error, a traceback": [limits.ERROR_CHARS, limits.TRACEBACK_CHARS],
         "Tenant, owner, keys, each label": [limits.TEXT_CHARS, limits.LABELS],
         "Description, link, note": [limits.NOTE_CHARS],
+        "A flow": [limits.FLOW_CALLS, limits.FLOW_BYTES // limits.MIB, limits.VALUE_BYTES // limits.KIB],
+        "Children": [limits.CHILDREN],
+        "Signals": [limits.UNTAKEN_SIGNALS, limits.AWAITED_SIGNALS],
         "A page of a list": [limits.PAGE_ROWS],
         "`notify`": [MOST_RECIPIENTS],
     }.items():

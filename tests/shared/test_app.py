@@ -169,6 +169,26 @@ def fits_too(ctx: Context, order_id: int) -> str: return ""
 def other_argument(ctx: Context, order_id: str) -> str: return ""
 @app.implement(render)  # wrong
 async def other_result(ctx: Context, order_id: int) -> int: return 1
+async def weigh(word: str) -> float: return 1
+def measure(word: str) -> float: return 1
+async def flow(ctx: Context) -> None:
+    from typing import assert_type
+    assert_type(await ctx.step("a", weigh, "word"), float)
+    assert_type(await ctx.step("a", measure, word="word"), float)
+    assert_type(ctx.step_sync("a", measure, "word"), float)
+    await ctx.step("a", weigh, 7)  # wrong
+    ctx.step_sync("a", measure, wrod="word")  # wrong
+    await ctx.sleep("a", 5.5)  # wrong
+    assert_type(await ctx.wait_for("a", list[int], timeout="1h"), list[int])
+    assert_type(ctx.wait_for_sync(["a", "b"], int), tuple[str, int])
+    assert_type(await ctx.run("a", send.prepare(7)), str)
+    assert_type(ctx.run_sync("a", count.prepare("word")), int)
+    async for outcome in await ctx.run_all("a", (send.prepare(n) for n in range(3))):
+        assert_type(outcome.result, str | None)
+    assert_type([each.result for each in ctx.run_all_sync("a", [count.prepare("a")])], list[int | None])
+    await ctx.undo("a", send.prepare(7))
+    await ctx.undo("a", send)  # wrong
+    await app.enqueue_many([send.prepare(7), count.prepare("a")])
 """)
     run = subprocess.run(
         [sys.executable, "-m", "mypy", "--strict", "program.py"], cwd=tmp_path, capture_output=True

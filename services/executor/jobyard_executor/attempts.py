@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from jobyard.context import Running
 from jobyard.messages.leases import Lease, LogLine, Outcome
+from jobyard_executor.call_sender import CallSender
 from jobyard_executor.children.frames import ToChild
 from jobyard_executor.children.process import Child
 from jobyard_executor.handlers.calls import call_coroutine
@@ -17,7 +18,7 @@ from jobyard_executor.handlers.job_log import LogBuffer, outside_any_job
 from jobyard_executor.killing import kill_all, with_descendants
 from jobyard_executor.observation import ATTEMPTS, begin_span, end_span, log_failure, log_slow_hook
 from jobyard_executor.resources import Resources
-from jobyard_executor.slot_holder import SlotHolder, Verdict
+from jobyard_executor.slot_holder import Verdict
 from jobyard_executor.slots import Ticket
 
 # Long enough for a handler's clean-up to finish, before one that swallowed the cancellation gets another.
@@ -34,7 +35,7 @@ class Listener(Protocol):
     def note_given_up(self, attempt: "Attempt") -> None: ...
 
 
-class Attempt(SlotHolder):
+class Attempt(CallSender):
     progress: tuple[float, str | None] | None = None
     buffer: LogBuffer | None = None
     is_from_ahead = _is_given_up = False
@@ -73,6 +74,11 @@ class Attempt(SlotHolder):
             self.buffer = self.buffer or LogBuffer(self.lease.log_bytes)
             self.buffer.add(line)
             self._listener.note_news(self)
+
+    def note_call(self) -> None:
+        self._listener.note_news(self)
+        self._resources.changed.set()
+        self._resources.has_calls = True
 
     # Running
 
@@ -140,6 +146,7 @@ class Attempt(SlotHolder):
         """For an attempt that has not completed. Waits until all of it has stopped, and tells the hook."""
         if self._timer:
             self._timer.cancel()
+        self.give_up_call()
         while self.verdict:
             kill_all(tuple(self.subprocesses or ()))
             # A thread cannot be cancelled, so the handler has stopped only when its threads have.

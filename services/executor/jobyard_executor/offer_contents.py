@@ -2,6 +2,7 @@
 
 from jobyard import limits
 from jobyard.messages.codec import encode
+from jobyard.messages.flows import Answer, Call
 from jobyard.messages.leases import Outcome, Report
 from jobyard_executor.attempts import Attempt
 from jobyard_executor.roster import Roster
@@ -20,6 +21,7 @@ class OfferContents:
         )
         self._reported: list[tuple[Attempt, object, int]] = []
         """Each attempt in `reports`, with the progress and the number of lines that went out."""
+        self._calls: dict[int, tuple[Attempt, Call]] = {}
         self.reports: list[Report] = []
         self.outcomes: list[Outcome] = []
         self.held = list(roster.running)
@@ -41,14 +43,17 @@ class OfferContents:
         self.free = 0 if self.is_partial else roster.resources.free_slots
         self.ahead = 0 if self.is_partial or roster.resources.lenders else roster.ahead.wanted
 
-    def stored(self) -> None:
+    def stored(self, answers: list[Answer]) -> None:
         roster = self._roster
+        for answer in answers:
+            if sent := self._calls.get(answer.token):
+                sent[0].answered(sent[1], answer)
         for attempt, progress, lines in self._reported:
             # Taken off first: a handler's thread may put it back at any moment.
             roster.with_news.pop(attempt.lease.token, None)
             if attempt.buffer:
                 del attempt.buffer.lines[:lines]
-            if attempt.progress is not progress or (attempt.buffer and attempt.buffer.lines):
+            if attempt.progress is not progress or attempt.call or (attempt.buffer and attempt.buffer.lines):
                 roster.with_news[attempt.lease.token] = attempt
         for outcome in self.outcomes:
             del roster.finished[outcome.token]
@@ -70,7 +75,7 @@ class OfferContents:
         """Returns whether all of its news fitted."""
         progress = attempt.progress
         report = Report(attempt.lease.job_id, attempt.lease.token, *(progress or ()))
-        report.active = attempt.lease.claiming
+        report.active, report.call = attempt.lease.claiming, attempt.call
         if attempt.is_from_ahead:
             report.active, report.seconds = (
                 True,
@@ -78,6 +83,8 @@ class OfferContents:
             )
         if not self._fits(len(encode(report)) + 20):
             return False
+        if attempt.call:
+            self._calls[report.token] = attempt, attempt.call
         for line in list(attempt.buffer.lines) if attempt.buffer else ():
             if not self._fits(len(encode(line)) + 1):
                 break

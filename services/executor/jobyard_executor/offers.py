@@ -71,6 +71,7 @@ class Offers:
     async def _offer(self) -> OfferContents:
         roster = self._roster
         self._resources.changed.clear()
+        self._resources.has_calls = False
         self._answered.clear()
         self._sequence, self._offered_at = self._sequence + 1, time.monotonic()
         roster.ahead.hand_back_if_late()
@@ -114,7 +115,11 @@ class Offers:
     async def _let_quick_jobs_end(self) -> None:
         """A turn costs as much for one outcome as for many."""
         roster = self._roster
-        while roster.running and (left := self._gather_until - time.monotonic()) > 0:
+        while (
+            roster.running
+            and not self._resources.has_calls
+            and (left := self._gather_until - time.monotonic()) > 0
+        ):
             self._resources.changed.clear()
             await wait_for(self._resources.changed, left)
 
@@ -131,7 +136,7 @@ class Offers:
         self.latest, self.undeclared = assignment, assignment.undeclared
         if self._unanswered:
             self.has_drained = self._unanswered.while_stopping
-            self._unanswered.stored()
+            self._unanswered.stored(assignment.answers)
             self._unanswered = None
             self._roster.ahead.note_answer(time.monotonic() - self._offered_at + _GATHER_SECONDS)
         if (assignment.leases or assignment.ahead) and self._open:

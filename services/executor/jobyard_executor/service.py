@@ -138,7 +138,7 @@ class Executor(Service):
         async with AsyncExitStack() as stack:
             await start_probes(stack, self, self._options.probes)
             stack.push_async_callback(app.close)
-            bus = await stack.enter_async_context(
+            bus = self._resources.bus = await stack.enter_async_context(
                 Bus(self._options.nats_url, f"jobyard executor {self._server.name}", subjects.inbox(app.name))
             )
             # A lifespan may enqueue the app's own jobs, which needs their types to be known.

@@ -2,30 +2,40 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator
+from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from jobyard import limits
 from jobyard.context import Running
 from jobyard.errors import Invalid, Refused, Unavailable
 from jobyard.tracing import sending
 
+if TYPE_CHECKING:
+    import typing_extensions
+
+    from jobyard.job_type import JobType
+
+    R_co = typing_extensions.TypeVar("R_co", covariant=True, default=Any)
+else:
+    R_co = TypeVar("R_co", covariant=True)
+
 _MOST_JOBS = 2_000
 _JOBS_BETWEEN_PAUSES = 50
 _LONGEST_BUSY_SECONDS = 0.05
 
-Check = Callable[[], Awaitable[None]]
+Check = Callable[[], Coroutine[Any, Any, None]]
 
 
-class Prepared(NamedTuple):
-    """A checked job that has yet to be enqueued."""
+class Prepared(NamedTuple, Generic[R_co]):
+    """A checked job that has yet to be enqueued. Its type's parameter is that of its result."""
 
     app: str
     json: bytes
     conn: object
     checks: tuple[Check, ...] = ()
     """Each raises if a job in `depends_on` is not what its handle says."""
+    job_type: "JobType[..., Any] | None" = None
 
 
 class _Batcher:

@@ -40,6 +40,7 @@ class Client:
         return route is not None and route.window.is_full and not is_recording()
 
     async def enqueue(self, jobs: list[Prepared]) -> Accepted:
+        Running.check_effect("enqueue")
         if recorded := record(jobs):
             return recorded
         if jobs[0].conn is not None:
@@ -49,6 +50,7 @@ class Client:
         return await self.enqueue_in_turn(lambda: jobs)
 
     async def enqueue_in_turn(self, prepare: Callable[[], list[Prepared]]) -> Accepted:
+        Running.check_effect("enqueue")
         route, origin = self._route(), self._origin()
         async with route.window.place() as resize:
             jobs = prepare()
@@ -56,6 +58,7 @@ class Client:
             return await route.enqueue(origin, jobs)
 
     def enqueue_sync(self, jobs: list[Prepared]) -> Accepted:
+        Running.check_effect("enqueue")
         if recorded := record(jobs):
             return recorded
         if jobs[0].conn is not None:
@@ -68,10 +71,17 @@ class Client:
         async with route.window.place(_COMMAND_BYTES):
             await route.cancel(self._origin(), job_id, note)
 
-    async def put_in_line(self, job_id: int, verb: Literal["retry", "start"]) -> None:
+    async def put_in_line(
+        self, job_id: int, verb: Literal["retry", "start"], from_step: str | None = None
+    ) -> None:
         route = self._route()
         async with route.window.place(_COMMAND_BYTES):
-            await route.put_in_line(self._origin(), job_id, verb)
+            await route.put_in_line(self._origin(), job_id, verb, from_step)
+
+    async def signal(self, job_id: int, name: str, value: bytes) -> None:
+        route = self._route()
+        async with route.window.place(_COMMAND_BYTES + len(value)):
+            await route.signal(self._origin(), job_id, name, value)
 
     async def cancel_all(self, wanted: JobFilter) -> int:
         return await self._route().cancel_all(self._origin(), wanted)

@@ -4,7 +4,7 @@ import asyncio
 import secrets
 from contextlib import suppress
 from typing import Literal, TypeVar
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from jobyard.client.batches import Prepared
 from jobyard.client.http import Api
@@ -42,8 +42,15 @@ class HttpRoute:
             "POST", f"/jobs/{job_id}/cancel", encode(NoteBody(note=note)), key=secrets.token_hex(12)
         )
 
-    async def put_in_line(self, origin: Origin, job_id: int, verb: Literal["retry", "start"]) -> None:
-        await self._api.call("POST", f"/jobs/{job_id}/{verb}", key=secrets.token_hex(12))
+    async def put_in_line(
+        self, origin: Origin, job_id: int, verb: Literal["retry", "start"], from_step: str | None
+    ) -> None:
+        query = f"?{urlencode({'from_step': from_step})}" if from_step else ""
+        await self._api.call("POST", f"/jobs/{job_id}/{verb}{query}", key=secrets.token_hex(12))
+
+    async def signal(self, origin: Origin, job_id: int, name: str, value: bytes) -> None:
+        path = f"/jobs/{job_id}/signals/{quote(name, safe='')}"
+        await self._api.call("POST", path, b'{"value":%b}' % value, key=secrets.token_hex(12))
 
     async def cancel_all(self, origin: Origin, wanted: JobFilter) -> int:
         return await self._act_in_bulk("cancel", wanted)

@@ -18,7 +18,7 @@ from jobyard.errors import NotFound
 from jobyard.messages import subjects
 from jobyard.messages.api import BulkCount, Job, JobQuery, Page
 from jobyard.messages.codec import encode
-from jobyard.messages.commands import Act, ActInBulk
+from jobyard.messages.commands import Act, ActInBulk, Signal
 from jobyard.messages.jobs import Accepted, Enqueue, JobFilter, Lookup, Origin, Select, Standing, Standings
 from jobyard.messages.reading import ReadJob, Retriable, SelectRetriable
 
@@ -42,8 +42,15 @@ class NatsRoute:
             "command", Act(origin=origin, key=secrets.token_hex(12), verb="cancel", job_id=job_id, note=note)
         )
 
-    async def put_in_line(self, origin: Origin, job_id: int, verb: Literal["retry", "start"]) -> None:
-        await self._ask("command", Act(origin=origin, key=secrets.token_hex(12), verb=verb, job_id=job_id))
+    async def put_in_line(
+        self, origin: Origin, job_id: int, verb: Literal["retry", "start"], from_step: str | None
+    ) -> None:
+        key = secrets.token_hex(12)
+        await self._ask("command", Act(origin=origin, key=key, verb=verb, job_id=job_id, from_step=from_step))
+
+    async def signal(self, origin: Origin, job_id: int, name: str, value: bytes) -> None:
+        key = secrets.token_hex(12)
+        await self._ask("command", Signal(origin=origin, key=key, job_id=job_id, name=name, value=Raw(value)))
 
     async def cancel_all(self, origin: Origin, wanted: JobFilter) -> int:
         """Newest first, so that no job moves up in its lane and starts between two batches."""

@@ -1,39 +1,25 @@
 """A context for calling a handler directly."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from itertools import count
 from typing import Any
 
 from msgspec import Raw
 
-from jobyard.context import Context, Loan
-from jobyard.messages.leases import Lease, LogLine
-
-
-@dataclass
-class _Bench:
-    lease: Lease
-    args: dict[str, Any]
-    state: Any
-    stopping: bool
-    wants_more: bool = False
-    reports: list[tuple[float, str | None]] = field(default_factory=list)
-
-    def show_progress(self, fraction: float, message: str | None) -> None:
-        self.reports.append((fraction, message))
-
-    def log(self, line: LogLine) -> None:
-        """Records go where the test's own logging sends them."""
-
-    async def lend_slots(self, loan: Loan) -> None:
-        """A test has no slots."""
-
-    async def reclaim_slots(self, loan: Loan) -> None:
-        """A test has no slots."""
+from jobyard.context import Context
+from jobyard.job_type import JobType
+from jobyard.messages.leases import Lease
+from jobyard.testing.bench import Bench
+from jobyard.testing.recording import Enqueued
+from jobyard.testing.stored_flow import RecordedCall, Signals
 
 
 class TestContext(Context):
-    """`await send_invoice(TestContext(tenant="acme"), order_id=7)` runs the handler, with no services."""
+    """`await send_invoice(TestContext(tenant="acme"), order_id=7)` runs the handler, with no services.
+
+    A flow's steps and children run in place, its sleeps take no time, and it is replayed after each call.
+    `signals` are its values by name, or pairs of both where a name repeats.
+    """
 
     __test__ = False
 
@@ -50,11 +36,26 @@ class TestContext(Context):
         slots: int = 1,
         state: Any = None,
         stopping: bool = False,
+        signals: Signals = (),
     ) -> None:
         lease = Lease(job_id, 1, type, Raw(b"{}"), attempt, attempts, "nats:test", tenant, slots=slots)
         lease.labels = dict(labels or {})
-        self._bench = _Bench(lease, dict(args or {}), state, stopping)
+        untaken = dict(enumerate(signals.items() if isinstance(signals, Mapping) else signals, 1))
+        self._bench = Bench(lease, dict(args or {}), state, stopping, untaken, count(job_id + 1))
         super().__init__(self._bench)
+
+    def _call_handler(self, job_type: JobType[..., Any], call: Callable[[], Any]) -> Any:
+        return self._bench.call_handler(job_type, call)
+
+    @property
+    def calls(self) -> list[RecordedCall]:
+        """The kind and name of each durable call that is stored."""
+        return [RecordedCall(call.kind, call.name) for call in self._bench.stored.calls]
+
+    @property
+    def undo_jobs(self) -> list[Enqueued]:
+        """What `undo` was given, in that order. None of them is run."""
+        return self._bench.undo_jobs
 
     @property
     def reports(self) -> list[tuple[float, str | None]]:

@@ -15,6 +15,7 @@ from jobyard.errors import Invalid
 from jobyard.messages.codec import decode
 from jobyard.messages.jobs import JobOptions, NewJob
 from jobyard.names import unknown
+from jobyard.signature import Signature
 
 
 @dataclass
@@ -24,6 +25,12 @@ class Enqueued:
     type: str
     args: dict[str, Any]
     options: dict[str, Any]
+
+
+def as_enqueued(job: NewJob, signature: Signature) -> Enqueued:
+    given = {name: value for name, value in structs.asdict(job).items() if value is not None}
+    options = {name: given[name] for name in JobOptions.__struct_fields__ if name in given}
+    return Enqueued(job.type, signature.decode_args(job.args), options)
 
 
 @contextmanager
@@ -40,9 +47,7 @@ def recording(app: App) -> Iterator[list[Enqueued]]:
             job = decode(prepared.json, NewJob)
             if job.type not in app.types:
                 raise Invalid(unknown("type", job.type, app.types))
-            given = {name: value for name, value in structs.asdict(job).items() if value is not None}
-            options = {name: given[name] for name in JobOptions.__struct_fields__ if name in given}
-            recorded.append(Enqueued(job.type, app.types[job.type].signature.decode_args(job.args), options))
+            recorded.append(as_enqueued(job, app.types[job.type].signature))
         return [next(ids) for _ in jobs]
 
     with recorded_by(app.name, record):

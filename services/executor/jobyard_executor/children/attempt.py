@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 from jobyard import App
 from jobyard.context import Loan, Running
+from jobyard.messages.flows import Answer, AnyRead, Call, Stored
 from jobyard.messages.leases import Lease, LogLine, Outcome
 from jobyard.tracing import continuing
 from jobyard_executor.children.frames import FromChild, ToChild
@@ -165,6 +166,24 @@ class ChildAttempt(BaseAttempt):
         self._loans.discard(loan)
         if Running.in_process is self:
             await asyncio.to_thread(self._link.ask, FromChild(reclaims_from=loan.awaited))
+
+    @property
+    def may_block(self) -> bool:
+        return True
+
+    @property
+    def is_stopped(self) -> bool:
+        return self._is_warned
+
+    async def ask(self, request: Call | AnyRead) -> Answer | Stored:
+        return await asyncio.to_thread(self.ask_sync, request)
+
+    def ask_sync(self, request: Call | AnyRead) -> Answer | Stored:
+        message = FromChild(call=request) if isinstance(request, Call) else FromChild(read=request)
+        reply = self._link.ask(message) if Running.in_process is self else None
+        if answer := reply and (reply.answer or reply.stored):
+            return answer
+        raise asyncio.CancelledError
 
     def _send(self, message: FromChild) -> None:
         """A thread that outlives its attempt must not speak for the next one."""

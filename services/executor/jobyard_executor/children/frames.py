@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from jobyard.messages.codec import encode
+from jobyard.messages.flows import Answer, AnyRead, Call, Stored
 from jobyard.messages.leases import Lease, LogLine, Outcome
 
 LENGTH_BYTES = 4
@@ -19,6 +20,9 @@ class FromChild(Struct, omit_defaults=True):
     lends_for: int | None = None
     reclaims_from: int | None = None
     """The job that it awaited. The executor answers when it has its slots again."""
+    call: Call | None = None
+    read: AnyRead | None = None
+    """For a flow. The executor sends back `answer` or `stored`."""
 
 
 class ToChild(Struct, omit_defaults=True):
@@ -29,6 +33,8 @@ class ToChild(Struct, omit_defaults=True):
     """The token of an attempt whose handler is to be warned, and then killed."""
     deadlock: tuple[int, str] | None = None
     """A job that the handler awaits in vain, and why."""
+    answer: Answer | None = None
+    stored: Stored | None = None
 
 
 def frame(message: object) -> bytes:

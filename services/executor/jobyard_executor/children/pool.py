@@ -56,7 +56,8 @@ class Children:
                 if self._stopping:
                     child.process.terminate()
             outcome = await child.run(host)
-            is_sound = not child.loans and outcome.kind not in INTERRUPTIONS
+            is_waiting = child.loans or (child.asking and not child.asking.done())
+            is_sound = not is_waiting and outcome.kind not in INTERRUPTIONS
         except (asyncio.IncompleteReadError, OSError) as error:
             if not child:
                 return ended(lease, "error", f"no process could be started for it: {error}")

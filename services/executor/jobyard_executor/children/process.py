@@ -12,7 +12,9 @@ from typing import Protocol
 import psutil
 
 from jobyard.context import Host, Loan
+from jobyard.flows.replay import FlowHost
 from jobyard.messages.codec import decode
+from jobyard.messages.flows import Answer, AnyRead, Call
 from jobyard.messages.leases import Outcome
 from jobyard_executor.children.frames import LENGTH_BYTES, FromChild, ToChild, frame
 from jobyard_executor.handlers.surroundings import Surroundings
@@ -27,7 +29,7 @@ INTERRUPTIONS = ("timeout", "stopped")
 """After an outcome of these kinds, a child is killed: its handler may have been broken off anywhere."""
 
 
-class ChildsHost(Host, Protocol):
+class ChildsHost(Host, FlowHost, Protocol):
     """The executor's side of an attempt that runs in a child."""
 
     def begin_in(self, child: "Child") -> None: ...
@@ -50,6 +52,8 @@ class Child:
         self.ready = False
         self.loans: dict[int, list[Loan]] = {}
         """By the job that its handler awaits."""
+        self.asking: asyncio.Task[None] | None = None
+        """For its flow's latest request."""
         self.jobs = 0
         self.idle_since = 0.0
         self._descendants: list[psutil.Process] = []
@@ -116,9 +120,21 @@ class Child:
                     del self.loans[message.reclaims_from]
                 await host.reclaim_slots(loans.pop())
                 self.tell(ToChild())
+            elif request := message.call or message.read:
+                # In a task, so that what the child says meanwhile is heard.
+                self.asking = asyncio.create_task(self._answer(host, request))
         if message.outcome.kind not in INTERRUPTIONS:
             host.note_ending(message.outcome, awaits_hook=False)
         return message.outcome
+
+    async def _answer(self, host: ChildsHost, request: Call | AnyRead) -> None:
+        """An empty answer says that the attempt has been stopped."""
+        reply = ToChild()
+        try:
+            answer = await host.ask(request)
+            reply = ToChild(answer=answer) if isinstance(answer, Answer) else ToChild(stored=answer)
+        finally:
+            self.tell(reply)
 
     def _new_loan(self, awaited: int) -> Loan:
         loan = Loan(awaited, lambda why: self.tell(ToChild(deadlock=(awaited, why))), self.memory)

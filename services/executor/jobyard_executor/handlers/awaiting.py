@@ -9,6 +9,7 @@ from functools import partial
 from types import CodeType
 from typing import Any
 
+from jobyard.errors import Fail
 from jobyard_executor.handlers.host import calling_attempt
 
 
@@ -20,6 +21,12 @@ def notice_dropped_handlers() -> None:
         attempt = calling_attempt()
         if attempt and coroutine.cr_code in _wrapped_by(attempt.app.types[attempt.lease.type].handler):
             attempt.never_awaited = coroutine.__qualname__
+        elif attempt and coroutine.__qualname__.startswith("DurableCalls."):
+            with suppress(Fail):
+                name = coroutine.__name__
+                attempt.replay().fail(
+                    f"ctx.{name} was not awaited: await it, or in a plain def use {name}_sync"
+                )
         if coroutine.cr_origin:
             warn(coroutine)
         else:

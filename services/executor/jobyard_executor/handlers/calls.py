@@ -17,7 +17,9 @@ from msgspec import UNSET, Raw
 from jobyard import App, Context
 from jobyard.errors import Fail, Invalid
 from jobyard.messages.leases import Outcome, OutcomeKind
-from jobyard_executor.handlers.endings import ended, raised, text_of
+from jobyard.values import text_of
+from jobyard_executor.handlers.endings import ended, raised
+from jobyard_executor.handlers.flows import outcome_of_flow, within_middleware
 from jobyard_executor.handlers.host import BaseAttempt
 
 _GENERATORS = (GeneratorType, AsyncGeneratorType)
@@ -34,7 +36,8 @@ async def call_coroutine(app: App, attempt: BaseAttempt) -> Outcome:
         handler, ctx, args = _prepare(app, attempt)
         if app.middleware:
             async with await _async_middleware(app, ctx):
-                result = await awaited(handler(ctx, **args))
+                with within_middleware(attempt):
+                    result = await awaited(handler(ctx, **args))
         elif (result := await handler(ctx, **args)) is not None:
             result = await awaited(result)
     except BaseException as error:
@@ -47,7 +50,7 @@ def call_plain(app: App, attempt: BaseAttempt, run: Callable[[Coroutine[Any, Any
     result = None
     try:
         handler, ctx, args = _prepare(app, attempt)
-        with _middleware(app, ctx):
+        with _middleware(app, ctx), within_middleware(attempt):
             if inspect.isawaitable(returned := handler(ctx, **args)):
                 returned = run(awaited(returned))
             result = returned
@@ -81,6 +84,8 @@ def lifespan_of(app: App, without: object) -> AbstractAsyncContextManager[object
 
 def _prepare(app: App, attempt: BaseAttempt) -> tuple[Any, Context, dict[str, Any]]:
     job_type = app.types[attempt.lease.type]
+    if attempt.lease.flow:
+        attempt.replay()
     try:
         return job_type.handler, Context(attempt), job_type.signature.decode_args(attempt.lease.args)
     except Invalid as error:
@@ -108,6 +113,8 @@ async def _async_middleware(app: App, ctx: Context) -> AsyncExitStack:
 
 def _returned(attempt: BaseAttempt, result: object) -> Outcome:
     lease = attempt.lease
+    if attempt.flow and (ending := attempt.flow.end(None)):
+        return _raised(attempt, ending)
     try:
         if attempt.never_awaited:
             raise Fail(
@@ -126,11 +133,15 @@ def _returned(attempt: BaseAttempt, result: object) -> Outcome:
 
 
 def _raised(attempt: BaseAttempt, error: BaseException) -> Outcome:
+    if attempt.flow:
+        error = attempt.flow.end(error) or error
     if isinstance(error, _Unfit):
         return _refused(attempt, "unfit", error.refusal)
     if attempt.app.on_failure:
         attempt.error = error
-    return raised(attempt.lease, error)
+    return (
+        outcome_of_flow(attempt.lease, attempt.flow, error) if attempt.flow else raised(attempt.lease, error)
+    )
 
 
 def _refused(attempt: BaseAttempt, kind: OutcomeKind, error: Exception) -> Outcome:

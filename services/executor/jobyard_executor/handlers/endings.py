@@ -8,7 +8,7 @@ from jobyard import limits
 from jobyard.durations import Duration
 from jobyard.errors import Fail, Skip, Snooze
 from jobyard.messages.leases import Lease, Outcome, OutcomeKind
-from jobyard.values import storable
+from jobyard.values import storable, text_of
 
 FAILURES = frozenset(("error", "fail", "timeout", "unfit", "crashed"))
 
@@ -46,13 +46,6 @@ def raised(lease: Lease, error: BaseException) -> Outcome:
     if fail := next((leaf for leaf in leaves if isinstance(leaf, Fail)), None):
         return ended(lease, "fail", text_of(fail) or "Fail", trace)
     return ended(lease, "error", _described(error, leaves), trace)
-
-
-def text_of(error: BaseException) -> str:
-    try:
-        return str(error)
-    except BaseException:
-        return "(its message cannot be shown)"
 
 
 def _snoozed(lease: Lease, delays: list[datetime | Duration]) -> Outcome:

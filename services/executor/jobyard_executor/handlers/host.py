@@ -1,5 +1,6 @@
 """What an attempt has in either process: in the executor, or in a child."""
 
+from collections import ChainMap
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
 from functools import cached_property
@@ -10,6 +11,7 @@ import psutil
 from jobyard import App
 from jobyard.context import Host, Running
 from jobyard.errors import Invalid
+from jobyard.flows.replay import FlowHost, Replay
 from jobyard.messages.codec import decode
 from jobyard.messages.leases import Lease
 
@@ -17,12 +19,13 @@ WARNING_SECONDS = 0.75
 """How long a handler has to clean up before its processes are killed. A cancel must take under a second."""
 
 
-class BaseAttempt(Host):
+class BaseAttempt(Host, FlowHost):
     """The `Host` of a handler. Its defaults are the class's, so that a quick job pays for none of them."""
 
     app: App
     lease: Lease
-    wants_more = False
+    wants_more = enqueued = False
+    flow: Replay | None = None
     error: BaseException | None = None
     """What failed it, kept only if the app has an `on_failure`."""
     never_awaited: str | None = None
@@ -45,6 +48,15 @@ class BaseAttempt(Host):
     def unfinished_lines(self) -> dict[Hashable, bytes]:
         """What it has printed since the last line break, by stream and thread."""
         return {}
+
+    def replay(self) -> Replay:
+        self.flow = self.flow or Replay(self, self.app.codecs, ChainMap({}, self.app.types))
+        return self.flow
+
+    @property
+    def is_catching_up(self) -> bool:
+        """Then what its handler logs is in the job's log already."""
+        return self.flow is not None and self.flow.is_catching_up
 
     def at_end(self, key: Hashable, clean_up: Callable[[], object]) -> None:
         """Of those with the same key, only one is called."""

@@ -66,6 +66,8 @@ def capture_logs() -> None:
             return
         record = passed if isinstance(passed, logging.LogRecord) else record
         if attempt := logging_attempt():
+            if attempt.is_catching_up:
+                return
             add_line(attempt, record.levelname, record.name, _message(record))
         elif _is_own(logger):
             own_handler.handle(record)

@@ -23,6 +23,8 @@ class _Switch(io.BufferedIOBase):
         data = bytes(memoryview(data))
         # A process that a handler has forked cannot reach the job's log.
         attempt = None if passing_on.get() or os.getpid() != self._pid else logging_attempt()
+        if attempt and attempt.is_catching_up:
+            return len(data)
         if attempt:
             self._add(attempt, data)
         # Whoever runs an executor in a terminal expects to see what its handlers print.

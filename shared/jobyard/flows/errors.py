@@ -1,0 +1,50 @@
+"""An error that a handler catches is stored, so that its replays take the same branch."""
+
+from asyncio import CancelledError
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from jobyard import limits
+from jobyard.errors import Deadlock, Fail, Skip, Snooze, StepFailed
+from jobyard.flows.replay import Replay
+from jobyard.messages.flows import Call, StoredCall
+from jobyard.values import storable, text_of
+
+_KEEP_THEIR_MEANING = (Fail, Skip, Snooze)
+# A handler can go on from a cancellation only if it has set a timeout around the call.
+_AS_THEMSELVES = {"Fail": Fail, "Skip": Skip, "CancelledError": TimeoutError}
+
+
+@contextmanager
+def noting_errors(replay: Replay, call: Call) -> Iterator[None]:
+    """Around the code that a call runs for the handler: a step's function, or what gives its children."""
+    try:
+        yield
+    except BaseException as error:
+        kind, text = _stored_type(error), storable(text_of(error), limits.ERROR_CHARS)
+        failed = Call(0, call.kind, call.name, call.seconds, error_type=kind, error=text)
+        leaves = error.subgroup(_KEEP_THEIR_MEANING) if isinstance(error, BaseExceptionGroup) else None
+        is_refusal = isinstance(error, Deadlock) and call.kind != "step"
+        if not isinstance(error, Exception) or isinstance(error, _KEEP_THEIR_MEANING) or leaves or is_refusal:
+            replay.caught = failed, error
+            raise
+        replay.caught = failed, StepFailed(call.name, kind, text)
+        raise replay.caught[1] from error
+
+
+def raise_if_failed(replay: Replay, call: StoredCall) -> None:
+    if not (kind := call.error_type):
+        return
+    if kind in _AS_THEMSELVES:
+        raise replay.final(_AS_THEMSELVES[kind](call.error))
+    if kind == "Deadlock" and call.kind != "step":
+        raise replay.final(Deadlock(call.error))
+    raise replay.final(StepFailed(call.name, kind, call.error or ""))
+
+
+def _stored_type(error: BaseException) -> str:
+    """Another library's `Fail` or `Skip` gets its module's name, so that a replay can tell it from ours."""
+    if own := next((kind for kind in (Fail, Skip, CancelledError) if isinstance(error, kind)), None):
+        return own.__name__
+    name = type(error).__name__ or "Exception"
+    return storable(f"{type(error).__module__}.{name}" if name in _AS_THEMSELVES else name, limits.TEXT_CHARS)
