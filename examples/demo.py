@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from random import Random
 
-from casework import generate
+from casework import app, generate, tenants
 from casework.database import read_sync
 from casework.folders import data_folder
 from jobyard.testing.services import dev_services
@@ -51,6 +51,15 @@ def failed_jobs() -> int:
     return int(json.loads(overview)["last_24h"]["failed"])
 
 
+def show_a_flow() -> None:
+    flow = next(app.jobs_sync(type=tenants.upgrade_tenant))
+    tenants.upgrade_tenant.job(flow.id).result_sync(timeout=60)
+    print(
+        "\nA tenant's upgrade is a flow: it gives notice, waits for a signal, and runs a backup as its child."
+    )
+    show("jobs", "steps", str(flow.id))
+
+
 def demonstrate() -> bool:
     print(f"Cases come in for {SECONDS} seconds. The XML export is off, as the code has it.", flush=True)
     command = [sys.executable, "-m", "casework.generate", "--seed", "1", "--seconds", str(SECONDS)]
@@ -63,6 +72,7 @@ def demonstrate() -> bool:
     give_up = time.monotonic() + 60
     while not all((found := effects()).values()) and time.monotonic() < give_up:
         time.sleep(0.5)
+    show_a_flow()
     failed = failed_jobs()
     print("\nIn casework's own data:")
     for effect, count in found.items():

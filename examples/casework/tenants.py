@@ -1,17 +1,20 @@
 """A tenant's upgrades, its scripts, and its end."""
 
 import shutil
+from contextlib import suppress
 from typing import Literal, get_args
 
 from casework.application import app
 from casework.database import DAY, read_sync, write, write_sync
-from casework.exports import request_export
+from casework.exports import export_documents, request_export
 from casework.folders import Area, tenant_folder
 from casework.mail import notify
 from casework.patterns import due, enqueue_due, enqueue_recurring
 from jobyard import Context, Skip
 
 _LATEST = "(SELECT {} FROM packages WHERE packages.package = tenants.package)"
+# Short enough to watch.
+_NOTICE = "3s"
 
 
 @app.task(
@@ -59,8 +62,21 @@ async def tenant_upgrades(ctx: Context) -> int:
 
 @app.job
 async def upgrade_tenant(ctx: Context, tenant: str, released_at: float) -> None:
-    await write(f"UPDATE tenants SET version = {_LATEST.format('version')} WHERE tenant = :name", name=tenant)
-    await notify(tenant, "admin", "Your package has been upgraded", released_at)
+    """A flow. The tenant's admin is warned, and may send the signal `postpone` with a number of hours."""
+    await ctx.undo("apologize", announce_failed_upgrade.prepare(tenant, released_at))
+    await ctx.step("warn", notify, tenant, "admin", "Your package is about to be upgraded", released_at)
+    with suppress(TimeoutError):
+        hours = await ctx.wait_for("postpone", int, timeout=_NOTICE)
+        await ctx.sleep("postponed", f"{min(max(hours, 0), 72)}h")
+    await ctx.run("back-up", export_documents.prepare(tenant))
+    upgrade = f"UPDATE tenants SET version = {_LATEST.format('version')} WHERE tenant = :name"
+    await ctx.step("upgrade", write, upgrade, name=tenant)
+    await ctx.step("announce", notify, tenant, "admin", "Your package has been upgraded", released_at)
+
+
+@app.job
+async def announce_failed_upgrade(ctx: Context, tenant: str, released_at: float) -> None:
+    await notify(tenant, "admin", "Your upgrade was not finished", released_at)
 
 
 @app.task(

@@ -1,4 +1,5 @@
 // One attempt at a job, from its lease until its outcome is stored.
+import { Flow } from "./flow.js";
 
 const MOST_RESULT_BYTES = 256 * 1024;
 const MOST_LOG_BYTES = 1024 * 1024;
@@ -16,18 +17,22 @@ export class Attempt {
   #stopper = new AbortController();
   #progress = null;
   #lines = [];
+  /** A durable call that has yet to be answered, and who waits for that. */
+  #pending = null;
 
-  constructor(lease, onNews) {
+  constructor(lease, onNews, readCalls) {
     this.lease = lease;
     this.slots = lease.slots ?? 1;
     this.beginBy = performance.now() + (lease.begin_within_seconds ?? Infinity) * 1000;
     this.logBytes = lease.log_bytes ?? 0;
     this.onNews = onNews;
+    this.flow = new Flow((call) => this.#store(call), readCalls);
   }
 
   /** `kind` is "stopped" or "timeout". JavaScript cannot kill a handler: it must heed `ctx.signal`. */
   stop(kind) {
     this.#stopper.abort(kind);
+    this.#pending?.reject(kind);
   }
 
   async run(handler) {
@@ -48,12 +53,20 @@ export class Attempt {
     const lines = this.#lines.slice(0, MOST_LINES_AN_OFFER);
     const isWhole = lines.length === this.#lines.length;
     const active = claiming && this.begun;
-    const hasReport = this.#progress || lines.length || active;
+    const pending = this.#pending;
+    const hasReport = this.#progress || lines.length || active || pending;
     return {
-      report: hasReport ? { job_id, token, ...this.#progress, lines, active } : null,
+      report: hasReport ? { job_id, token, ...this.#progress, lines, active, call: pending?.call } : null,
       outcome: isWhole ? this.outcome : null,
       isWhole,
-      stored: () => this.#lines.splice(0, lines.length),
+      stored: (answers) => {
+        this.#lines.splice(0, lines.length);
+        const answer = pending && answers.find((each) => each.token === token);
+        if (answer) {
+          this.#pending = null;
+          pending.resolve(answer);
+        }
+      },
     };
   }
 
@@ -68,13 +81,27 @@ export class Attempt {
       signal: this.#stopper.signal,
       progress: (fraction, message = "") => this.#showProgress(fraction, message),
       log: (message) => this.#log(message),
+      step: (name, work) => this.flow.step(name, async () => checked(await work())),
+      sleep: (name, seconds) => this.flow.sleep(name, seconds),
     };
     try {
-      return { kind: "completed", result: checked(await handler(ctx, args)) };
+      if (this.lease.flow) await this.flow.load();
+      const result = await handler(ctx, args);
+      return this.flow.ending ?? { kind: "completed", result: checked(result) };
     } catch (error) {
+      if (this.flow.ending) return this.flow.ending;
       const kind = error instanceof Fail ? "fail" : "error";
       return { kind, error: text(error?.message ?? error, 4000), traceback: text(error?.stack ?? "", 16_000) };
     }
+  }
+
+  /** The call goes out even if the attempt has been stopped, so that a step which has run is stored. */
+  #store(call) {
+    return new Promise((resolve, reject) => {
+      this.#pending ??= { call, resolve, reject };
+      this.onNews();
+      this.#stopper.signal.throwIfAborted();
+    });
   }
 
   #showProgress(progress, message) {
@@ -85,7 +112,7 @@ export class Attempt {
   }
 
   #log(line) {
-    if (this.logBytes > MOST_LOG_BYTES) return;
+    if (this.logBytes > MOST_LOG_BYTES || this.flow.isCatchingUp) return;
     const message = text(line, 2000);
     this.#lines.push({ offset: this.logBytes, at: new Date(), level: "INFO", logger: "node", message });
     this.logBytes += Buffer.byteLength(message) + 32;

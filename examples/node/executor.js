@@ -112,20 +112,27 @@ class Executor {
     return (this.offer = { whenStored, answered: false, served: false, draining: this.server.draining });
   }
 
-  assigned({ sequence, leases = [], stop = [], undeclared, lease_seconds }) {
+  assigned({ sequence, leases = [], stop = [], answers = [], undeclared, lease_seconds }) {
     this.beatSeconds = Math.min(lease_seconds / 5, 1);
     for (const token of stop) this.stop(token);
     if (undeclared) this.declare().catch(exitWith);
     if (sequence !== this.sequence) return;
     const { offer } = this;
-    for (const forget of offer.whenStored.splice(0)) forget();
+    for (const forget of offer.whenStored.splice(0)) forget(answers);
     offer.answered = true;
     this.hasDrained = offer.draining;
     if (leases.length && !offer.served && !this.server.draining) {
       offer.served = this.changed = true;
-      for (const lease of leases) this.attempts.set(lease.token, new Attempt(lease, () => this.notice()));
+      for (const lease of leases) {
+        const attempt = new Attempt(lease, () => this.notice(), (position) => this.readCalls(lease.job_id, position));
+        this.attempts.set(lease.token, attempt);
+      }
     }
     this.wake();
+  }
+
+  readCalls(job_id, position) {
+    return ask(this.nats, `jobyard.scheduler.${this.app}.client.flow`, JSON.stringify({ read: "calls", job_id, position }));
   }
 
   bounced(reply) {

@@ -33,6 +33,17 @@ const types = {
       }
     },
   },
+
+  // A flow. After its sleep, the handler runs from the top, and the step gives the word that it stored.
+  quiz: {
+    async handler(ctx, { text, seconds = 60 }) {
+      const words = text.split(" ");
+      const word = await ctx.step("pick", () => words[Math.floor(Math.random() * words.length)]);
+      ctx.log(`remember ${word}`);
+      await ctx.sleep("think", seconds);
+      return word;
+    },
+  },
 };
 
 const { SLOTS = 8, GRACE_SECONDS = 25 } = process.env;

@@ -6,7 +6,7 @@ from casework import app, cases, mail, tenants, work_items, workflows
 from casework.database import write
 from casework.folders import tenant_folder
 from jobyard import Fail
-from jobyard.testing import Enqueued, TestContext
+from jobyard.testing import Enqueued, TestContext, recording
 from tests.examples.office import FUTURE, PAST, add, add_document, column, perform, poll, run, subjects
 
 pytestmark = pytest.mark.usefixtures("data")
@@ -110,7 +110,13 @@ async def test_a_tenant_follows_each_release_of_its_package():
     await write("UPDATE packages SET version = 3, released_at = :now")
     await run(tenants.tenant_upgrades)
     assert column("tenants", "version") == [3, 1]
-    assert len(subjects("admin")) == 2
+    assert subjects("admin") == 2 * ["Your package has been upgraded"] + 2 * [
+        "Your package is about to be upgraded"
+    ]
+    ctx = TestContext(signals={"postpone": 2})
+    with recording(app):
+        await tenants.upgrade_tenant(ctx, "acme", PAST)
+    assert [call.name for call in ctx.calls[2:5]] == ["postpone", "postponed", "back-up"]
 
 
 async def test_a_script_that_is_due_runs_for_its_tenant_and_comes_due_again():

@@ -120,6 +120,15 @@ async def test_a_team_without_python_enqueues_handles_and_subscribes(yard):
     await yard.wait(too_precise, "failed", reason="arguments")
     await yard.wait(slow, "timed_out")
 
+    # A flow's step keeps its value through a sleep.
+    quiz = await enqueue("quiz", text=" ".join(words), seconds=600)
+    await yard.wait(quiz, "waiting", reason="sleep")
+    await yard.act("start", quiz)
+    picked = (await yard.wait(quiz, "completed"))["result"]
+    assert [line["message"] for line in (await yard.get(f"/jobs/{quiz}/log"))["items"]] == [
+        f"remember {picked}"
+    ]
+
     # More results at once than one message holds
     large = {"app": "words", "type": "translate", "args": {"text": "ß" * 125_000}}
     for job in (await yard.ok("POST", "/jobs/batch", encode({"jobs": [large] * 4})))["ids"]:
@@ -157,6 +166,7 @@ async def test_a_team_without_python_enqueues_handles_and_subscribes(yard):
         "heartbeat",
         "clientEnqueue",
         "clientCommand",
+        "flow",
         "event",
         "fetch",
     }

@@ -16,6 +16,7 @@ def test_the_demo_runs_casework_and_its_tasks_have_their_effects():
     assert re.search(r"xml_export_forms +active", output)
     assert re.search(r"xml_export_instances +disabled", output)
     assert re.search(r"Past 24 hours: [1-9][\d,]+ completed, 0 failed", output)
+    assert re.search(r"jobs steps \d+\n(.*\n)+.*back-up", output)
     for effect in ("cases escalated", "expired tenants deleted", "forms exported"):
         assert re.search(rf"[1-9]\d* {effect}", output)
 
