@@ -212,3 +212,12 @@ async def checkout(ctx: Context, renames: bool) -> None:
         await ctx.step("screen", effect, ctx, "screen")
     await ctx.wait_for("go")
     await ctx.step("ship", effect, ctx, f"ship {VERSION}")
+
+
+@app.job
+async def count_up(ctx: Context) -> int:
+    async def add(total: int) -> int:
+        mark("counted", f"{ctx.job_id} {total}")
+        return total + 1
+
+    return await ctx.step("two", add, await ctx.step("one", add, 0))

@@ -9,6 +9,9 @@ import pytest
 import pytest_asyncio
 
 from jobyard import Conflict, Invalid, JobFailed, NotFound
+from jobyard.messages import subjects
+from jobyard.messages.codec import decode
+from jobyard.messages.leases import Assignment
 from jobyard_cli.dev.nats import LocalNats
 from tests.conftest import own_database
 from tests.flows import depot
@@ -128,6 +131,22 @@ async def test_a_child_that_is_canceled_by_hand_fails_a_run_and_is_one_outcome_o
 
 async def test_children_that_take_several_pages_come_back_in_order(yard):
     assert await (await depot.spread.enqueue(1_200)).result(60)
+
+
+async def test_a_flow_that_a_server_held_ahead_of_its_slots_makes_its_calls_like_any_other(yard):
+    held_ahead = []
+
+    async def tap(message):
+        held_ahead.extend(lease.job_id for lease in decode(message.data, Assignment).ahead)
+
+    async def some_were_held_ahead():
+        jobs = await asyncio.gather(*(depot.count_up.enqueue() for _ in range(100)))
+        assert await asyncio.gather(*(job.result(30) for job in jobs)) == [2] * 100
+        return {job.id for job in jobs} & {*held_ahead}
+
+    await yard.bus.listen(subjects.server("depot", "*"), tap)
+    await until(some_were_held_ahead)
+    assert len(set(yard.marks("counted"))) == len(yard.marks("counted"))
 
 
 async def test_a_cancel_during_a_sleep_runs_the_undo_and_one_among_children_stops_them(yard):
