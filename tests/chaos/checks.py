@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from jobyard_scheduler.jobs.transitions import MOST_LOSSES
 from tests.chaos import app
+from tests.chaos.flow_checks import FLOW_CHECKS
 from tests.chaos.record import ENDINGS, seconds
 
 # Times pass through floats and microseconds.
@@ -15,13 +16,14 @@ _MAY_FOLLOW = {
     "started": {"queued", "retrying", "lost", *ENDINGS},
     **dict.fromkeys(("queued", "retrying"), frozenset({"started", "canceled", "skipped"})),
     "lost": {"started", "canceled", "skipped", "failed"},
+    **dict.fromkeys(("failed", "canceled"), frozenset({"undone"})),
 }
 
 
 def jobs_are_stored_once(record):
     stored = defaultdict(list)
     for job, story in record.stories.items():
-        if "task" not in story[0].data:
+        if "task" not in story[0].data and "flow" not in story[0].data.get("labels", {}):
             stored[story[0].data.get("labels", {}).get("batch")].append(job)
     for number, batch in enumerate(record.batches):
         jobs = sorted(stored.pop(str(number), []))
@@ -35,9 +37,8 @@ def jobs_are_stored_once(record):
 
 def each_job_has_one_outcome(record):
     for job in {*record.accepted, *record.stories, *(run.job for run in record.runs)}:
-        endings = [
-            event.data["state"] for event in record.stories.get(job, ()) if event.data["state"] in ENDINGS
-        ]
+        states = [event.data["state"] for event in record.stories.get(job, ()) if event.name != "job.undone"]
+        endings = [state for state in states if state in ENDINGS]
         told = record.told[job].state if job in record.told else "unknown"
         if endings != [told]:
             yield f"job {job} is {told} to a client, and its events end it as {endings}"
@@ -81,9 +82,7 @@ def a_job_runs_again_only_for_a_reason(record):
         if len(runs) < 2:
             continue
         retried = min(len(record.times(job, "retrying")), sum(run.how == "raised" for run in runs))
-        queued_again = len(record.times(job, "queued")) - 1
-        handed_back = min(queued_again, sum(run.server in record.shut_down for run in runs))
-        reasons = len(record.times(job, "lost")) + retried + handed_back
+        reasons = len(record.times(job, "lost")) + retried + record.hand_backs(job) + record.waits(job)
         if len(runs) > 1 + reasons or story[0].data["type"] == "charge":
             yield f"job {job} ran {len(runs)} times, with the events {[event.name for event in story]}"
 
@@ -212,7 +211,7 @@ CHECKS = (
 
 def violations(record):
     """By the name of each check that fails."""
-    return {check.__name__: found for check in CHECKS if (found := list(check(record)))}
+    return {check.__name__: found for check in CHECKS + FLOW_CHECKS if (found := list(check(record)))}
 
 
 def _state(record, job):

@@ -6,7 +6,7 @@ import os
 import random
 import secrets
 import time
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from unittest.mock import patch
 
 import asyncpg
@@ -69,6 +69,31 @@ class Clients(AsyncExitStack):
             await self._routes[way].cancel(_ORIGIN, job, None)
             self._record.cancels[job] = time.time()
 
+    async def vote(self, way, flow):
+        """Sends a flow new votes until three are accepted, and then the signal to go on."""
+        sent = self._record.signals[flow] = {}
+        with suppress(Conflict):
+            while sum(sent.values()) < 3:
+                vote = len(sent) + 1
+                sent[vote] = False
+                sent[vote] = await self._signal(way, flow, "vote", vote)
+                await asyncio.sleep(random.uniform(0, 0.3))
+            await until(lambda: self._signal(way, flow, "close", 0), 150)
+
+    async def _signal(self, way, flow, name, value):
+        """Whether it is known to be accepted."""
+        try:
+            if way == "sql":
+                async with self._connection() as connection:
+                    await connection.execute(
+                        "SELECT jobyard.signal($1, $2, $3::text)", flow, name, str(value)
+                    )
+            else:
+                await self._routes[way].signal(_ORIGIN, flow, name, str(value).encode())
+        except Unavailable:
+            return False
+        return True
+
     async def ending(self, job):
         return await self._routes["nats"].watch(job, until=lambda found: found and found.has_ended)
 
@@ -100,23 +125,29 @@ class Clients(AsyncExitStack):
                 jobs = jobs[answer.answered :]
 
     async def _send_by_sql(self, entries):
-        """Not through the proxy: these connections are the caller's own, and not Jobyard's to look after.
-
-        A batch is two statements of one transaction, so that its ids mingle with those of others.
-        """
+        """A batch is two statements of one transaction, so that its ids mingle with those of others."""
         ids = []
-        try:
-            connection = self._idle.pop() if self._idle else await self._connect()
+        async with self._connection() as connection:
             await connection.execute("BEGIN")
             for part in filter(None, (entries[:MIDDLE_OF_THE_LANE], entries[MIDDLE_OF_THE_LANE:])):
                 ids += await connection.fetchval("SELECT jobyard.enqueue_many($1::json)", json.dumps(part))
                 await asyncio.sleep(random.uniform(0, 0.01))
             await connection.execute("COMMIT")
+        return ids
+
+    @asynccontextmanager
+    async def _connection(self):
+        """Not through the proxy: these connections are the caller's own, and not Jobyard's to look after."""
+        try:
+            connection = self._idle.pop() if self._idle else await self._connect()
+            yield connection
+        except asyncpg.ObjectNotInPrerequisiteStateError as error:
+            self._idle.append(connection)
+            raise Conflict(str(error)) from None
         except (*OUTAGES, asyncpg.InterfaceError) as error:
             self._idle.clear()
             raise Unavailable(repr(error)) from None
         self._idle.append(connection)
-        return ids
 
     async def _connect(self):
         connection = await asyncpg.connect(self._postgres.primary.url)

@@ -40,6 +40,8 @@ class Load:
             for job, entry in zip(ids, jobs, strict=True):
                 if entry.get("description") == TO_CANCEL:
                     tasks.create_task(self._cancel(job, *canceling))
+                if entry["type"] == "saga":
+                    tasks.create_task(self._clients.vote(way, job))
 
     async def _cancel(self, job, way, delay):
         await asyncio.sleep(delay)

@@ -11,6 +11,7 @@ import msgspec
 from jobyard.messages.events import Event
 
 ENDINGS = ("completed", "failed", "timed_out", "canceled", "skipped")
+_WAITS = ("sleep", "signal", "children")
 
 
 @dataclass
@@ -35,6 +36,15 @@ class Run:
     how: str | None = None
 
 
+class FlowNote(NamedTuple):
+    """That a flow's step `ran`, or what its handler `got` from a call."""
+
+    what: str
+    name: str
+    value: str
+    at: float
+
+
 class Told(NamedTuple):
     """What a client was told of a job once all had ended."""
 
@@ -56,6 +66,9 @@ class Record:
     batches: list[Batch] = field(default_factory=list)
     cancels: dict[int, float | None] = field(default_factory=dict)
     """The jobs that a client asked to cancel, and when it was told that this was done."""
+    signals: dict[int, dict[int, bool]] = field(default_factory=dict)
+    """Each flow's votes in the order sent, and whether the client was told that each was accepted."""
+    flow_notes: dict[int, list[FlowNote]] = field(default_factory=dict)
     told: dict[int, Told] = field(default_factory=dict)
     totals: dict[str, int] = field(default_factory=dict)
     runs: list[Run] = field(default_factory=list)
@@ -93,6 +106,18 @@ class Record:
 
     def times(self, job, *names):
         return [event.at for event in self.stories.get(job, ()) if event.name.removeprefix("job.") in names]
+
+    def ended_at(self, job):
+        return max(self.times(job, *ENDINGS), default=float("inf"))
+
+    def waits(self, job):
+        """How often it has ended a stretch of running to wait, as a flow."""
+        story = self.stories.get(job, ())
+        return sum(each.name == "job.queued" and each.data.get("reason") in _WAITS for each in story)
+
+    def hand_backs(self, job):
+        queued_again = len(self.times(job, "queued")) - 1 - self.waits(job)
+        return min(queued_again, sum(run.server in self.shut_down for run in self.runs_of(job)))
 
     @cached_property
     def accepted(self):
@@ -138,6 +163,14 @@ def read_diaries(folder):
             else:
                 runs[name].ended, runs[name].how = float(at), what
     return list(runs.values())
+
+
+def read_flow_notes(folder):
+    notes = defaultdict(list)
+    for path in folder.glob("*.flows"):
+        for flow, what, name, value, at in map(str.split, path.read_text().splitlines()):
+            notes[int(flow)].append(FlowNote(what, name, value, float(at)))
+    return dict(notes)
 
 
 def seconds(moment):

@@ -17,5 +17,5 @@ async def test_every_guarantee_holds_though_one_thing_after_another_crashes(tmp_
     assert [len(ids) > 9_000 for ids in record.heard.values()] == [True, True]
     assert len(record.accepted) >= 3_000
     assert {"completed", "failed", "canceled", "skipped"} <= {told.state for told in record.told.values()}
-    assert all(map(record.of_type, ("entry", "limited", "metered", "sweep")))
+    assert all(map(record.of_type, ("entry", "limited", "metered", "sweep", "saga", "part", "unpart")))
     assert all(record.times(job, "lost") for job in record.of_type("witness"))

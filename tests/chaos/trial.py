@@ -11,7 +11,7 @@ from tests.chaos.clients import Clients
 from tests.chaos.faults import FAULTS
 from tests.chaos.installation import Installation
 from tests.chaos.load import Load
-from tests.chaos.record import Record, read_diaries
+from tests.chaos.record import Record, read_diaries, read_flow_notes
 from tests.chaos.scene import Scene
 from tests.support.waiting import until
 
@@ -101,7 +101,7 @@ class Trial:
         record.heard = installation.heard()
         await clients.confine_to_the_app()
         record.totals = (await clients.ask("GET", "/overview"))["last_24h"]
-        record.runs = read_diaries(self._folder)
+        record.runs, record.flow_notes = read_diaries(self._folder), read_flow_notes(self._folder)
         await clients.look_up(sorted({*record.accepted, *record.stories}))
         await installation.ready()
         self.logged_errors = installation.logged_errors()
