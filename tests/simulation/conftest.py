@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from tests.simulation.database import SimulatedDatabase
-from tests.simulation.world import World
+from tests.simulation.scenario import Scenario
 from tests.support import shop
 
 
@@ -13,8 +13,9 @@ def simulated_database(postgres):
 
 
 @pytest.fixture
-async def world(simulated_database):
-    """A scheduler for the app `shop`, with no NATS and a clock that the test moves."""
-    async with World(simulated_database) as world:
-        await world.declare(shop.app)
+async def world(simulated_database, monkeypatch, caplog):
+    """The services and the app `shop`, with no NATS and a clock that the test moves."""
+    async with Scenario(simulated_database, monkeypatch) as world:
+        await world.register(shop.app)
         yield world
+    assert not [each.getMessage() for each in caplog.get_records("call") if each.levelname == "ERROR"]

@@ -36,8 +36,8 @@ class Decided:
 
 
 class Owner:
-    def __init__(self, world, name):
-        self.world, self.name = world, name
+    def __init__(self, world, app, name):
+        self.world, self.app, self.name = world, app, name
         self.pending, self.state, self.decided = Pending(), None, None
 
     async def decide(self):
@@ -64,12 +64,19 @@ class Owner:
         if decided and not await decided:
             self.state = None
 
+    async def take_turn(self):
+        """Returns whether it needs another."""
+        await self.decide()
+        is_unfinished = self.decided and self.decided.turn.is_unfinished
+        await self.commit()
+        return bool(is_unfinished or self.has_work)
+
     @property
     def has_work(self):
         return bool(self.pending or self.decided or not self.state)
 
     async def _load(self):
-        connection, app = self.world.connection, self.world.app
+        connection, app = self.world.connection, self.app
         if epoch := await begin_epoch(connection, app, self.name):
             self.state = await load_state(connection, app, epoch)
             self.state.random = Random(epoch)

@@ -1,4 +1,4 @@
-"""One app with its schedulers, servers and clients. Nothing happens in it but what its caller does."""
+"""Schedulers, servers and clients. Nothing happens among them but what the caller does."""
 
 from datetime import timedelta
 from itertools import count
@@ -28,13 +28,16 @@ ORIGIN = Origin(caller="token:test", started_by="token:test", admin=True)
 
 
 class World:
-    """Messages wait in `in_flight` until they are delivered. The `note_` methods are for whoever checks."""
+    """Messages wait in `in_flight` until they are delivered. The `note_` methods are for whoever checks.
+
+    `app` and `owner`, and the methods that use them, are about the app that was declared last.
+    """
 
     def __init__(self, database):
         self._simulated, self.database = database, Database(database.url, "simulation", by_index=True)
         self.now, self._numbers, self._catalogs = START, count(1), Catalogs()
         self.in_flight, self.servers, self.answers = [], {}, {}
-        self.owner = self.former_owner = None
+        self.owners, self.former_owner = {}, None
 
     async def __aenter__(self):
         self._holding = self.database.connection()
@@ -47,19 +50,25 @@ class World:
         await self._holding.__aexit__(None, None, None)
         self.database.close()
 
+    @property
+    def owner(self):
+        return self.owners.get(self.app)
+
     async def declare(self, app):
-        self.app, self.release = app.name, app.declaration().release
         await declare(self.database, app.name, app.declaration())
+        await self.speak_of(app)
+
+    async def speak_of(self, app):
+        self.app, self.release = app.name, app.declaration().release
         if not self.owner:
             await self.change_owner()
 
-    async def change_owner(self):
+    async def change_owner(self, app=None):
         """The former one is not told, as if it had frozen."""
-        self.former_owner, self.owner = self.owner, Owner(self, f"scheduler-{next(self._numbers)}")
+        app, name = app or self.app, f"scheduler-{next(self._numbers)}"
+        self.former_owner, self.owners[app] = self.owners.get(app), Owner(self, app, name)
         silent = [self.former_owner.name] if self.former_owner else []
-        await ownership.sql.take.rows(
-            self.connection, apps=[self.app], silent=silent, scheduler_id=self.owner.name
-        )
+        await ownership.sql.take.rows(self.connection, apps=[app], silent=silent, scheduler_id=name)
 
     def add_server(self, slots=1000, types=None):
         server = Server(self, f"server-{next(self._numbers)}", self.release, slots, types)
@@ -130,7 +139,7 @@ class World:
             if not self.servers[server_id].is_gone:
                 self.in_flight.append((server_id, assignment))
             elif assignment.leases or assignment.ahead:
-                self.owner.pending.undelivered.append(Undelivered(server_id, assignment.sequence))
+                self.owners[turn.app].pending.undelivered.append(Undelivered(server_id, assignment.sequence))
         for key, answer in turn.answers:
             self.note_answer(key, answer)
             self.answers[key] = answer
@@ -139,12 +148,12 @@ class World:
         """Delivers everything, and takes turns until there is nothing more to do at this time."""
         for _ in range(200):
             self.deliver_all()
-            await self.owner.decide()
-            is_unfinished = self.owner.decided and self.owner.decided.turn.is_unfinished
-            await self.owner.commit()
-            if not (is_unfinished or self.owner.has_work):
+            if not await self._take_turns():
                 return self.deliver_all()
         raise AssertionError("the scheduler never comes to rest")
+
+    async def _take_turns(self):
+        return any([await owner.take_turn() for owner in self.owners.values()])
 
     async def ask(self, request):
         """Returns the ids in its answer, or raises its refusal."""

@@ -27,7 +27,9 @@ class Puppet:
         await self._bus.publish(subjects.scheduler(self._app, "offer"), self._offer, self._refusals)
 
     async def _assigned(self, message):
-        assignment = decode(message.data, Assignment)
+        self.receive(decode(message.data, Assignment))
+
+    def receive(self, assignment):
         self.stops.update(assignment.stop)
         self.timed_out.update(assignment.timed_out)
         self.assignments.put_nowait(assignment)
@@ -50,12 +52,15 @@ class Puppet:
 
     async def answer(self, keep=True):
         """The leases of the next assignment for the newest offer."""
-        async with asyncio.timeout(20):
-            while (assignment := await self.assignments.get()).sequence != self.sequence:
-                pass
+        while (assignment := await self._next_assignment()).sequence != self.sequence:
+            pass
         if keep:
             self.held.update((lease.token, lease) for lease in assignment.leases)
         return assignment.leases
+
+    async def _next_assignment(self):
+        async with asyncio.timeout(20):
+            return await self.assignments.get()
 
     async def served(self):
         """The leases that its open offer brings. Schedulers that have yet to meet each answer it empty."""

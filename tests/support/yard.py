@@ -3,17 +3,14 @@
 import asyncio
 import json
 import os
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 from datetime import timedelta
 
 import aiohttp
-import asyncpg
 import nats
 from nats.js.errors import ServiceUnavailableError
 
-from jobyard import App
 from jobyard.bus import Bus
-from jobyard.messages import subjects
 from jobyard.messages.events import STREAM
 from jobyard_overview.figures.upkeep import note_rollouts
 from jobyard_overview.service import OverviewApi
@@ -21,7 +18,7 @@ from jobyard_scheduler.service import Scheduler
 from jobyard_server.figures.counting import count_all
 from jobyard_settings.service import SettingsService
 from tests.support import shop
-from tests.support.api_user import ApiUser
+from tests.support.driver import Driver
 from tests.support.processes import Process, free_port
 from tests.support.puppet import Puppet
 from tests.support.waiting import until
@@ -51,7 +48,7 @@ class Running:
         assert self._task.cancelled()
 
 
-class Yard(ApiUser, AsyncExitStack):
+class Yard(Driver):
     def __init__(self, database_url, nats_server, folder, monkeypatch):
         super().__init__()
         self.database_url, self.nats, self.folder = database_url, nats_server, folder
@@ -107,10 +104,6 @@ class Yard(ApiUser, AsyncExitStack):
         self.push_async_callback(running.stop)
         return await running.ready()
 
-    async def register(self, app, verb="register"):
-        self.push_async_callback(app.close)
-        await self.bus.request(subjects.settings(app.name, verb), app.declaration().pack(), bool)
-
     def process(self, *arguments, probed=True, **variables):
         """`jobyard ARGUMENTS` as a real process."""
         if arguments[0] != "executor":
@@ -134,32 +127,8 @@ class Yard(ApiUser, AsyncExitStack):
 
     # Looking in
 
-    async def connect(self):
-        connection = await asyncpg.connect(self.database_url)
-        self.callback(connection.terminate)
-        return connection
-
-    async def sql(self, query, *values):
-        connection = await asyncpg.connect(self.database_url)
-        try:
-            return await connection.fetchval(query, *values)
-        finally:
-            await connection.close()
-
     async def override(self, path, **settings):
         return await self.ok("PATCH", f"/apps/shop/{path}/settings", settings)
-
-    async def with_task(self, version=None, app_settings=None, **settings):
-        """Declares the app `office` with the task `sync`, and returns it with a server for it."""
-        app = App("office", version=version, **{"cycle": "50ms"} | (app_settings or {}))
-        app.task(name="sync", **settings)(shop.echo.handler)
-        app.job(name="report")(shop.add.handler)
-        await self.register(app)
-        return app, await self.puppet(app)
-
-    async def runs(self, task="sync", app="office"):
-        """Oldest first."""
-        return (await self.get("/jobs", app=app, task=task, system="true", limit=1000))["items"][::-1]
 
     async def while_schedulers_are_away(self, span):
         """Moves the tasks' past back, as if this much time went by with no scheduler."""
@@ -194,12 +163,6 @@ class Yard(ApiUser, AsyncExitStack):
         """Brings the figures up to date, which the API does by itself every few seconds."""
         await count_all(self.api.service.database)
         await note_rollouts(self.api.service.database)
-
-    async def event_names(self, job):
-        subject = str(getattr(job, "id", job))
-        return [
-            event["type"].rpartition(".")[2] for event in await self.events() if event["subject"] == subject
-        ]
 
     # The shop's handlers talk through files
 

@@ -2,7 +2,6 @@
 
 from jobyard import App
 from jobyard_scheduler.maintenance.retention import Retention
-from jobyard_server.database.pool import Database
 from tests.support import shop
 
 GROUPS = """
@@ -18,14 +17,14 @@ COUNTS = """
 """
 
 
-async def test_each_failure_is_noted_once_with_the_release_that_it_ran_under(yard):
+async def test_each_failure_is_noted_once_with_the_release_that_it_ran_under(world):
     servers = {}
     for version in ("1.0", "2.0"):
         app = App("mill", version=version)
         grind = app.job(name="grind", attempts=2, backoff="1ms")(shop.echo.handler)
         fragile = app.job(name="fragile", on_lost="fail")(shop.echo.handler)
-        await yard.register(app)
-        servers[version] = await yard.puppet(app)
+        await world.register(app)
+        servers[version] = await world.puppet(app)
     await grind.enqueue()
     for _ in range(2):
         await servers["1.0"].run("error", error="KeyError: 7")
@@ -36,9 +35,9 @@ async def test_each_failure_is_noted_once_with_the_release_that_it_ran_under(yar
     lost = await fragile.enqueue()
     await servers["2.0"].take()
     await servers["2.0"].crash()
-    await yard.wait(lost, "failed")
-    await yard.count()
-    assert await yard.sql(GROUPS) == [
+    await world.wait(lost, "failed")
+    await world.count()
+    assert await world.sql(GROUPS) == [
         ("Deadline passed", 1, "2.0"),
         ("KeyError", 2, "1.0"),
         ("Server lost", 1, "2.0"),
@@ -46,14 +45,12 @@ async def test_each_failure_is_noted_once_with_the_release_that_it_ran_under(yar
     ]
 
 
-async def test_retention_deletes_no_job_before_it_is_counted(yard):
-    await yard.override("types/echo", retention="1ms")
-    server = await yard.puppet()
-    await yard.api.stop()
+async def test_retention_deletes_no_job_before_it_is_counted(world):
+    await world.override("type", "echo", retention="1ms")
+    server = await world.puppet()
     for outcome in ("completed", "completed", "fail"):
         await shop.echo.options(tenant="acme").enqueue()
         await server.run(outcome)
-    database = Database(yard.database_url, "test")
-    yard.callback(database.close)
-    assert await Retention(database).delete_old_jobs() == 3
-    assert await yard.sql(COUNTS) == [("e", 1), ("f", 1), ("r", 2), ("w", 2)]
+    await world.pass_time("1s")
+    assert await Retention(world.database).delete_old_jobs() == 3
+    assert await world.sql(COUNTS) == [("e", 1), ("f", 1), ("r", 2), ("w", 2)]
