@@ -1,6 +1,8 @@
 import asyncio
+import os
 import secrets
 import signal
+import sys
 from contextlib import asynccontextmanager
 
 import asyncpg
@@ -18,6 +20,7 @@ from jobyard_server.schema.migrate import migrate_when_reachable
 from jobyard_settings.releases import declare
 from tests.support.post_office import PostOffice
 from tests.support.processes import free_port
+from tests.support.quick_postgres import make_quick
 from tests.support.yard import Yard
 
 settings.register_profile(
@@ -26,6 +29,10 @@ settings.register_profile(
 # For `make fuzz`.
 settings.register_profile("long", settings.get_profile("seeded"), derandomize=False, max_examples=20_000)
 settings.load_profile("seeded")
+
+# Many images set this, and then every process that a test starts would compile all of its imports.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 # Under nohup or in the background these are ignored, which every process that a test starts would inherit.
 for signum in (signal.SIGINT, signal.SIGHUP):
@@ -57,6 +64,7 @@ async def prepare(url):
 def postgres(tmp_path_factory):
     """A server whose database `jobyard` has the schema, and is the template for each test's own."""
     with LocalPostgres(tmp_path_factory.mktemp("postgres")) as server:
+        asyncio.run(make_quick(server))
         asyncio.run(prepare(server.url))
         yield server
 

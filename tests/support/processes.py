@@ -3,11 +3,11 @@
 import asyncio
 import itertools
 import os
-import random
 import secrets
 import socket
 import subprocess
 import sys
+import threading
 import urllib.request
 from contextlib import suppress
 from pathlib import Path
@@ -19,18 +19,35 @@ from tests.support.waiting import until
 ROOT = Path(__file__).parents[2]
 JOBYARD = (sys.executable, "-m", "jobyard_cli")
 
-# In turn, so that a port is not handed out again before the process that was given it has bound it.
-_OFFSETS = itertools.cycle(random.SystemRandom().sample(range(1_000), 1_000))
+_PORTS_A_PROCESS = 500
+
+
+def _own_ports():
+    """Below those that the system and `jobyard dev` hand out, and apart from those of any other test process.
+
+    A process claims a block by holding its first port. It gives out the others in turn, so that none is given
+    again before the server that got it has bound it.
+    """
+    for first in range(10_000, 20_000, _PORTS_A_PROCESS):
+        with socket.socket() as claim:
+            try:
+                claim.bind(("127.0.0.1", first))
+            except OSError:
+                continue
+            yield from itertools.cycle(range(first + 1, first + _PORTS_A_PROCESS))
+    raise RuntimeError("every block of ports belongs to another test process")
+
+
+_PORTS, _PORTS_LOCK = _own_ports(), threading.Lock()
 
 
 def free_port():
-    """Below those that the system and `jobyard dev` hand out, and apart for each test worker."""
-    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 10
-    while True:
-        port = 10_000 + 1_000 * worker + next(_OFFSETS)
-        with socket.socket() as probe, suppress(OSError):
-            probe.bind(("127.0.0.1", port))
-            return port
+    with _PORTS_LOCK:
+        while True:
+            port = next(_PORTS)
+            with socket.socket() as probe, suppress(OSError):
+                probe.bind(("127.0.0.1", port))
+                return port
 
 
 def is_alive(pid):
