@@ -304,13 +304,19 @@ class Machine(RuleBasedStateMachine):
                 await earlier
         await self.world.owner.decide()
 
-    @rule(jobs=st.lists(JOBS, min_size=1, max_size=4), fate=TURNS, has_committed=st.booleans())
+    @rule(
+        jobs=st.lists(JOBS, min_size=1, max_size=4),
+        fate=TURNS,
+        has_committed=st.booleans(),
+        seconds=mostly(0, 11),
+    )
     @step
-    async def overlap_two_turns(self, jobs, fate, has_committed):
+    async def overlap_two_turns(self, jobs, fate, has_committed, seconds):
         """The second has a copy of the first's request, and offers that need what the first has changed."""
         world, request = self.world, self.world.new_enqueue(*map(self._job, jobs))
         servers = self._servers("active")
         for offering in (servers[:1], servers[1:]):
+            await world.pass_time(timedelta(seconds=seconds))
             for server in offering:
                 for lease in server.running[:1]:
                     server.end(lease)

@@ -54,6 +54,7 @@ PLANTED = {
         'parent.state != "canceled"',
     ),
     "a task misses the retry of its run": (runs.follow_runs, "returned.append((task, job))", "pass"),
+    "a turn stores the next turn's state of a task": (runs.add_writes, "copy(state)", "state"),
 }
 
 

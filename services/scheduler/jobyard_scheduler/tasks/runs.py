@@ -1,5 +1,6 @@
 """Keeps tasks in step with their definitions and their runs, and makes the runs that are due."""
 
+from copy import copy
 from datetime import timedelta
 from itertools import islice
 
@@ -140,7 +141,8 @@ def begin_run(turn: Turn, task: Task, job: Job) -> None:
 
 
 def add_writes(writes: Writes, turn: Turn) -> None:
-    if kept := [state for state in turn.tasks.values() if state]:
+    # Copies, because the next turn may change the states before these are sent.
+    if kept := [copy(state) for state in turn.tasks.values() if state]:
         writes.add(sql.write, app=turn.app, states=kept)
     if turn.tallies:
         writes.add(sql.add_tallies, tallies=turn.tallies, now=turn.now)

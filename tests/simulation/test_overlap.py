@@ -1,0 +1,25 @@
+"""What a turn stores is what it decided, whatever the next turn or another writer does before it commits."""
+
+from datetime import timedelta
+
+from jobyard import App
+from tests.simulation.app import handler
+
+
+async def test_a_turn_stores_nothing_of_a_task_that_the_next_turn_has_decided(world):
+    app = App("office")
+    app.task(name="payroll", every="1h")(handler)
+    await world.declare(app)
+    await world.change_owner()
+    server = world.add_server()
+    world.deliver(server.offer())
+    await world.settle()
+    server.end(*server.running)
+    world.deliver(server.offer())
+    await world.owner.decide()
+    await world.pass_time(timedelta(minutes=61))
+    await world.owner.decide()
+    world.owner.decided.fate = "fails"
+    await world.settle()
+    runs = await world.connection.fetch("SELECT state FROM jobyard.jobs WHERE task = 'payroll' ORDER BY id")
+    assert [run["state"] for run in runs] == ["completed", "waiting"]
