@@ -19,7 +19,7 @@ _STORED = """
     SELECT (SELECT epoch FROM jobyard.owners WHERE app = $1),
         ARRAY(SELECT events FROM events ORDER BY id),
         ARRAY(SELECT id FROM jobyard.inbox WHERE app = $1),
-        ARRAY(SELECT run_id FROM jobyard.task_states WHERE run_id IS NOT NULL ORDER BY 1),
+        ARRAY(SELECT ROW(run_id, run_started_at) FROM jobyard.task_states WHERE run_id IS NOT NULL),
         ARRAY(SELECT ROW(limit_name, tenant, at, jobs) FROM jobyard.starts),
         ARRAY(SELECT ROW(job_id, parent_id, always, standing) FROM jobyard.dependencies),
         ARRAY(SELECT jobs FROM jobyard.reservations)
@@ -94,8 +94,7 @@ class CheckedWorld(World):
         self._check_events([event for batch in batches for event in json.loads(batch)])
         self._check_lanes(turn)
         self._check_dependencies(turn)
-        unfinished_runs = [job["id"] for job in self._unfinished() if job["task_id"]]
-        assert runs == unfinished_runs, "a task is wrong about its run"
+        self._check_runs(dict(runs))
         started = []
         for job in self.jobs.values():
             was = before.get(job["id"], {"token": None, "state": None})
@@ -168,6 +167,13 @@ class CheckedWorld(World):
         self._have_had_a_lane = {
             job["id"] for job in self.jobs.values() if job["lane_role"] in ("first", "blocking")
         }
+
+    def _check_runs(self, started_at):
+        runs = [job for job in self._unfinished() if job["task_id"]]
+        assert sorted(started_at) == [job["id"] for job in runs], "a task is wrong about its run"
+        for job in runs:
+            if job["state"] == "running" and not job["stop"]:
+                assert started_at[job["id"]], "a run has no run timeout"
 
     def _check_dependencies(self, turn):
         for job in self._unfinished() if not turn.is_unfinished else ():

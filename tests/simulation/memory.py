@@ -2,8 +2,6 @@
 
 from collections import defaultdict
 
-from msgspec.structs import replace
-
 from jobyard_scheduler.dispatch.rotation import bucket_key_of, position_of
 from jobyard_scheduler.engine.opening import load_state
 from jobyard_scheduler.jobs import rows
@@ -19,7 +17,7 @@ async def check_memory(connection, state):
     assert state.by_server == fresh.by_server
     assert state.reservation_rows == fresh.reservation_rows
     assert state.left_over == fresh.left_over
-    assert _tasks(state) == _tasks(fresh)
+    assert state.tasks == fresh.tasks
     if state.catalog.version == fresh.catalog.version:
         fresh.gates.now = state.gates.now
         assert state.gates.running == fresh.gates.running
@@ -34,11 +32,6 @@ async def check_memory(connection, state):
     for key, bucket in state.ready.buckets.items():
         first = [job for job in stored[key] if not bucket.rest or position_of(job) < bucket.rest]
         assert list(bucket.jobs) == sorted(first, key=position_of)
-
-
-def _tasks(state):
-    """A run's clock is stopped in memory first."""
-    return {task_id: replace(task, run_started_at=None) for task_id, task in state.tasks.items()}
 
 
 def _starts(state):

@@ -45,3 +45,23 @@ async def test_a_lease_that_is_sent_again_is_a_new_start_through_every_gate(worl
         world.deliver(server.offer())
         await world.settle()
         assert [lease.job_id for lease in server.running] == started
+
+
+async def test_a_run_whose_lease_is_sent_again_at_once_still_has_its_run_timeout(world):
+    _, server = await world.with_task(every="1d", run_timeout="1m")
+    assert await server.offer(1, keep=False)
+    [lease] = await server.offer(1)
+    await world.pass_time("61s")
+    assert server.stops == {lease.token}
+
+
+async def test_a_job_that_ends_and_comes_back_between_two_leases_of_one_turn_has_all_its_events(world):
+    [job] = await world.ask(world.new_enqueue({"type": "echo"}))
+    server = world.add_server()
+    assert await offer_and_miss_the_answer(world, server) == [job]
+    world.deliver(server.offer())
+    for verb in ("cancel", "retry"):
+        world.deliver(world.new_command("act", verb=verb, job_id=job))
+    events = [(each["type"].rpartition(".")[2], each["data"]["sequence"]) for each in await world.events()]
+    names = ["queued", "started", "queued", "canceled", "queued", "started"]
+    assert events == list(zip(names, range(1, 7), strict=True))

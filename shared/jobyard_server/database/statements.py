@@ -141,6 +141,7 @@ class Statements:
         text = Path(module_file).with_suffix(".sql").read_text(encoding="utf-8")
         _, *pieces = re.split(r"^-- name: (\w+)\n", text, flags=re.MULTILINE)
         for name, source in zip(pieces[::2], pieces[1::2], strict=True):
+            assert name not in vars(self), f"two statements are named {name}"
             setattr(self, name, Statement(source).filled(**parts))
 
     def __getattr__(self, name: str) -> Statement:

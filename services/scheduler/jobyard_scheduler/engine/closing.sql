@@ -19,15 +19,11 @@ SELECT $now::timestamptz, * FROM ITEMS(
 ) given
 
 -- name: add_failures
-INSERT INTO jobyard.new_failures (at, app, job_id, sequence, type, tenant, system, release, ending)
-SELECT $now::timestamptz, $app, * FROM ITEMS(
-    job_id bigint, sequence integer, type text, tenant text, system boolean, release text, ending text
-) given
-
--- name: add_failures
-INSERT INTO jobyard.new_failures (at, app, job_id, sequence, type, tenant, system, release, ending)
-SELECT $now::timestamptz, $app, * FROM ITEMS(
-    job_id bigint, sequence integer, type text, tenant text, system boolean, release text, ending text
+INSERT INTO jobyard.new_failures (at, app, job_id, sequence, type, tenant, system, ending, release)
+SELECT $now::timestamptz, $app, job_id, sequence, type, tenant, system, ending,
+    coalesce((SELECT s.release FROM jobyard.servers s WHERE s.id = server_id), release)
+FROM ITEMS(
+    job_id bigint, sequence integer, type text, tenant text, system boolean, ending text, server_id text, release text
 ) given
 
 -- name: add_log_lines

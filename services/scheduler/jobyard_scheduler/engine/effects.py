@@ -40,11 +40,15 @@ def change(turn: Turn, before: Job | None, after: Job) -> Job:
     if after.flow and before and before.flow and type(was) is Finished:
         event = event or _event_of_undo(before.flow, after.flow)
     sequence = (before.sequence if before else 0) + (event is not None)
-    if turn.taken_back and event == "started" and job_id in turn.taken_back and type(was) is Ready:
-        # To everyone but the server, its lease was only late.
-        if queued := turn.taken_back.pop(job_id):
-            turn.events.remove(queued)
-        event, sequence = None, sequence - 2
+    if after.task_id and (event or attempt):
+        turn.dirty_runs[job_id] = bool(attempt and attempt.more)
+    if turn.taken_back and event and job_id in turn.taken_back:
+        queued = turn.taken_back.pop(job_id)
+        if event == "started" and type(was) is Ready:
+            # To subscribers, its lease was only late.
+            if queued:
+                turn.events.remove(queued)
+            event, sequence = None, sequence - 2
     if attempt or after.sequence != sequence:
         # Nobody else has this value yet, and a copy would cost a tenth of the whole change.
         force_setattr(after, "sequence", sequence)
@@ -69,8 +73,6 @@ def change(turn: Turn, before: Job | None, after: Job) -> Job:
         _follow_end_or_return(turn, before, after)
     if after.flow or after.is_child:
         _follow_flow(turn, before, after, attempt)
-    if after.task_id and (event or attempt):
-        turn.dirty_runs[job_id] = bool(attempt and attempt.more)
     return after
 
 
@@ -117,12 +119,14 @@ def _announce(turn: Turn, before: Job | None, job: Job, event: JobEvent) -> Pend
 
 
 def _note_failure(turn: Turn, lease: Lease | None, job: Job) -> None:
-    """Where no server has reported it, the release in force stands in for that server's."""
-    heard, defined = lease and turn.assignments.get(lease.server_id), turn.catalog.types.get(job.type)
+    """A job that is lost, and therefore fails, has no lease any more at that second step."""
+    earlier = turn.figures.failures.get(job.id)
+    server_id = lease.server_id if lease else earlier.server_id if earlier else None
+    heard, defined = turn.assignments.get(server_id or ""), turn.catalog.types.get(job.type)
     release = heard[1].release if heard else defined.release if defined else None
     ending = job.reason if isinstance(job.phase, Finished) else None
     turn.figures.failures[job.id] = Failure(
-        job.id, job.sequence, job.type, job.tenant, job.system, release, ending
+        job.id, job.sequence, job.type, job.tenant, job.system, ending, server_id, release
     )
 
 

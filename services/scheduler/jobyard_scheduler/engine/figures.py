@@ -41,8 +41,10 @@ class Failure(NamedTuple):
     type: str
     tenant: str | None
     system: bool
-    release: str | None
     ending: str | None
+    server_id: str | None
+    release: str | None
+    """In case the table of servers does not have that one's."""
 
 
 class Figures:

@@ -117,6 +117,7 @@ class Turn:
         """The unfinished job that has each key, as far as the turn has read or changed that."""
         self.became_ready: defaultdict[BucketKey, list[Job]] = defaultdict(list)
         self.taken_back: dict[int, PendingEvent[object] | None] = {}
+        """The event of each job whose lease was taken back, while that is its latest."""
         self.dependencies_followed = 0
 
         # To send after the commit.
