@@ -2,9 +2,11 @@
 
 import hashlib
 from collections import Counter
+from unittest.mock import patch
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, settings
+from hypothesis.internal.conjecture import providers
 from hypothesis.stateful import run_state_machine_as_test
 
 from tests.simulation.flow_machine import FlowMachine
@@ -30,5 +32,8 @@ def simulate(database, seed, runs, shrink=True):
         suppress_health_check=list(HealthCheck),
         report_multiple_bugs=False,
     )
-    run_state_machine_as_test(hypothesis.seed(seed)(lambda: FlowMachine(database, on_end)), settings=chosen)
+    seeded = hypothesis.seed(seed)(lambda: FlowMachine(database, on_end))
+    # Hypothesis draws constants from the source of whatever is imported, which would change a seed's run.
+    with patch.multiple(providers, _get_local_constants=providers.Constants, CONSTANTS_CACHE={}):
+        run_state_machine_as_test(seeded, settings=chosen)
     return seen, digest.hexdigest()[:16]
