@@ -263,8 +263,21 @@ async def test_a_step_may_enqueue_and_does_so_once():
 
 
 async def test_a_name_that_differs_between_replays_shows_up():
-    with pytest.raises(Invalid, match="a replay has made other calls"):
+    with pytest.raises(Invalid, match="held as changed: its code has reached the new step"):
         await flow(lambda ctx: ctx.step(secrets.token_hex(), int))(TestContext())
+
+
+async def test_a_childs_result_that_does_not_fit_its_annotation_holds_the_flow():
+    @flow
+    def liar(ctx) -> int:
+        return "seven"
+
+    for parent in (
+        lambda ctx: ctx.run_sync("one", liar.prepare()),
+        lambda ctx: list(ctx.run_all_sync("all", [liar.prepare()])),
+    ):
+        with pytest.raises(Invalid, match=r"held as changed: .* no longer fits"):
+            flow(parent)(TestContext())
 
 
 async def test_a_context_serves_handlers_that_call_each_other_and_several_jobs_in_a_row():

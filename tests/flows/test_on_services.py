@@ -87,6 +87,7 @@ async def test_signals_come_by_every_route_and_wait_in_order_and_one_that_does_n
         await depot.app.close()
     await job.start_now()
     await yard.wait(job, "waiting", reason="signal")
+    assert (await yard.call("POST", f"/jobs/{job.id}/signals/vote", {"value": "nay"}))[0] == 422
     with pytest.raises(ZeroDivisionError):
         async with connection.transaction():
             await job.signal("vote", 99, conn=connection)

@@ -4,10 +4,11 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from jobyard.errors import JobyardError
 from jobyard.flows.replay import Replay
 from jobyard.messages.codec import decode
 from jobyard.messages.fields import State
-from jobyard.messages.flows import Answer, ReadChildren, Stored, StoredCall
+from jobyard.messages.flows import Answer, ReadChildren, Stored, StoredCall, StoredChild
 
 R_co = TypeVar("R_co", covariant=True)
 
@@ -25,7 +26,7 @@ class Outcomes(Generic[R_co]):
     """`for` and `async for` give each child's outcome, in the order given, reading a page at a time."""
 
     def __init__(self, replay: Replay, call: StoredCall) -> None:
-        self._replay, self._position = replay, call.position
+        self._replay, self._call = replay, call
         self.counts = dict(call.counts)
         """How many have ended in each state."""
         self.completed = self.counts.get("completed", 0)
@@ -55,15 +56,20 @@ class Outcomes(Generic[R_co]):
                 yield outcome
 
     def _from(self, first: int) -> ReadChildren:
-        return ReadChildren(job_id=self._replay.host.lease.job_id, position=self._position, first=first)
+        return ReadChildren(job_id=self._replay.host.lease.job_id, position=self._call.position, first=first)
 
     def _of(self, page: Answer | Stored) -> Iterator[ChildOutcome[R_co]]:
         assert isinstance(page, Stored) and page.children
         for child in page.children:
-            result: Any = None
-            if child.state == "completed":
-                known = self._replay.types.get(child.type)
-                result = (
-                    known.signature.decode_result(child.result) if known else decode(child.result, object)
-                )
+            result = self._result_of(child) if child.state == "completed" else None
             yield ChildOutcome(child.id, child.state, result, child.error)
+
+    def _result_of(self, child: StoredChild) -> Any:
+        """That of a type which the code no longer has is plain JSON."""
+        if not (job_type := self._replay.types.get(child.type)):
+            return decode(child.result, object)
+        try:
+            return job_type.signature.decode_result(child.result)
+        except JobyardError as error:
+            self._replay.misfit(self._call, error)
+            raise

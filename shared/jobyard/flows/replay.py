@@ -77,7 +77,8 @@ class Replay:
         self._unvisited: dict[int, StoredCall] = {}
         self._passed_over: set[int] = set()
         """Unvisited too, but an operator has let the flow go on without these."""
-        self._is_loaded, self._is_over, self._may_misfit = not host.lease.flow, False, False
+        self._may_misfit: set[int] = set()
+        self._is_loaded, self._is_over = not host.lease.flow, False
         self._kinds: dict[str, CallKind] = {}
         self._under_way: str | None = None
         self._ending: BaseException | None = None
@@ -180,15 +181,14 @@ class Replay:
         if not (calls := self._stored.get((kind, name))):
             return None
         position = calls[0].position
-        self._may_misfit = position in self._passed_over
         self._passed_over.discard(position)
         self._unvisited.pop(position, None)
         return calls.popleft()
 
     def misfit(self, call: StoredCall, error: JobyardError) -> None:
-        """For the call just recalled. Holds the flow, unless an operator has let it make that call anew."""
+        """Holds the flow, unless an operator has let it go on without that call's value."""
         self._passed_over.add(call.position)
-        if not self._may_misfit:
+        if call.position not in self._may_misfit:
             self._hold(f"what {_described(call)} has stored no longer fits: {error}")
 
     @property
@@ -227,7 +227,7 @@ class Replay:
                 size += len(call.child.result if call.child else call.value)
             if size > limits.FLOW_BYTES + 4 * limits.FLOW_CALLS:
                 self.fail("its children's results have taken the flow past its limit of 32 MiB: use run_all")
-        self._is_loaded = True
+        self._is_loaded, self._may_misfit = True, set(self._passed_over)
 
     # Talking to the scheduler
 

@@ -33,7 +33,9 @@ def _write_custom(value: object) -> str:
     raise NotImplementedError(f"{type(value).__name__} cannot be written as JSON")
 
 
-def _read_custom(kind: type, value: object) -> Duration | None:
+def _read_custom(kind: type, value: object) -> object:
+    if kind is object:
+        return value
     if kind is Duration:
         return None if value is None else Duration.parse(value)
     raise NotImplementedError(f"{kind.__name__} cannot be read from JSON")

@@ -121,7 +121,7 @@ class Bench:
             if not isinstance(ending, Unwind):
                 raise ending  # noqa: B904
             if ending.why == "changed":
-                raise Invalid(f"a replay has made other calls than the run before: {ending}") from None
+                raise Invalid(f"the flow would be held as changed: {ending}") from None
             self._begin()
         finally:
             self.can_replay = False
