@@ -200,9 +200,21 @@ class App:
         self._definitions.add("queue", name, settings)
         return Named(name)
 
-    def limit(self, name: str, *, rate: str, per_tenant: bool = False) -> Named:
-        """A cap such as "100/1m" on the starts of all types that have `@app.job(limit=...)`."""
-        self._definitions.add("limit", name, {"rate": rate, "per_tenant": per_tenant})
+    def limit(
+        self,
+        name: str,
+        *,
+        rate: str | None = None,
+        concurrency: int | None = None,
+        per_tenant: bool = False,
+        key_field: str | None = None,
+    ) -> Named:
+        """Caps the starts, as in "100/1m", and the running jobs of all types with `@app.job(limit=...)`.
+
+        Each tenant has it to itself with `per_tenant`, and each value of an argument with `key_field`.
+        """
+        settings = {"rate": rate, "concurrency": concurrency, "per_tenant": per_tenant}
+        self._definitions.add("limit", name, settings | {"key_field": key_field})
         return Named(name)
 
     async def cancel_jobs(self, **wanted: Unpack[FilterKeywords]) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 from jobyard import layers
 from jobyard.errors import Invalid
 from jobyard.messages.declarations import Declaration, Declared
-from jobyard.messages.settings import Kind
+from jobyard.messages.settings import Kind, TypeSettings
 from jobyard.names import by_name, check_name, unknown
 
 
@@ -42,13 +42,19 @@ class Definitions:
 
     def _check_references(self, declared: Declared) -> None:
         try:
-            for kind in ("queue", "limit"):
-                if (named := declared.defaults.get(kind)) and (kind, named) not in self._declared:
-                    known = [name for each, name in self._declared if each == kind]
-                    raise Invalid(
-                        f"{kind}: {unknown(kind, named, known, f'Declare it with app.{kind}(...)')}"
-                    )
-            if field := declared.defaults.get("key_field"):
-                layers.check_key_field(field, declared.args_schema or {})
+            settings, schema = layers.checked(declared.defaults, TypeSettings), declared.args_schema or {}
+            if settings.queue:
+                self._find("queue", settings.queue)
+            if settings.key_field:
+                layers.check_key_field(settings.key_field, schema)
+            for name in settings.limits:
+                if field := self._find("limit", name).defaults.get("key_field"):
+                    layers.check_key_field(field, schema, f"for the limit {name}: ")
         except Invalid as error:
             raise Invalid(f"type {declared.name}: {error}") from None
+
+    def _find(self, kind: Kind, name: str) -> Declared:
+        if (kind, name) not in self._declared:
+            known = [each for its_kind, each in self._declared if its_kind == kind]
+            raise Invalid(f"{kind}: {unknown(kind, name, known, f'Declare it with app.{kind}(...)')}")
+        return self._declared[kind, name]

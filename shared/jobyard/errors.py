@@ -4,7 +4,15 @@ from datetime import UTC, datetime, timedelta
 from typing import ClassVar, Literal
 
 ErrorCode = Literal[
-    "invalid", "too_large", "unauthorized", "forbidden", "not_found", "conflict", "outdated", "unavailable"
+    "invalid",
+    "too_large",
+    "unauthorized",
+    "forbidden",
+    "not_found",
+    "conflict",
+    "outdated",
+    "full",
+    "unavailable",
 ]
 
 
@@ -74,6 +82,13 @@ class Outdated(Refused):
     status = 412
 
 
+class Full(Refused):
+    """The tenant has as many waiting jobs as its quota allows. Nothing was stored."""
+
+    code = "full"
+    status = 429
+
+
 class Unavailable(Refused):
     """A service did not answer in time. The request may still have been carried out."""
 
@@ -83,7 +98,7 @@ class Unavailable(Refused):
 
 REFUSALS: dict[ErrorCode, type[Refused]] = {
     kind.code: kind
-    for kind in (Invalid, TooLarge, Unauthorized, Forbidden, NotFound, Conflict, Outdated, Unavailable)
+    for kind in (Invalid, TooLarge, Unauthorized, Forbidden, NotFound, Conflict, Outdated, Full, Unavailable)
 }
 
 
@@ -96,14 +111,18 @@ class Skip(Exception):
 
 
 class Snooze(Exception):
-    """Raise it in a handler to run the job again after a duration or at a time, without using an attempt."""
+    """Raise it in a handler to run the job again after a duration or at a time, without using an attempt.
 
-    def __init__(self, delay: str | Literal[0] | timedelta | datetime) -> None:
+    With `hold_limit`, no other job starts under its limits until then either.
+    """
+
+    def __init__(self, delay: str | Literal[0] | timedelta | datetime, *, hold_limit: bool = False) -> None:
         # Both of these import this module.
         from jobyard.durations import Duration
         from jobyard.messages.fields import check_time
 
         super().__init__(delay)
+        self.hold_limit = bool(hold_limit)
         if isinstance(delay, datetime):
             check_time("Snooze", delay)
             self.delay: datetime | Duration = delay.astimezone(UTC)

@@ -1,5 +1,6 @@
 """The keywords of an app's decorators and filters, for type checkers. The messages check them at run time."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Literal, TypedDict
 
@@ -46,7 +47,7 @@ class TypeKeywords(TypedDict, total=False):
     max_slots: int
     concurrency: int
     tenant_concurrency: int
-    limit: str | Named
+    limit: str | Named | Sequence[str | Named]
     queue: str | Named
     key_field: str
     events: Events
@@ -82,3 +83,4 @@ class AppKeywords(TypedDict, total=False):
     fair: bool
     allow_run_now: bool
     notify: list[str] | str
+    tenant_max_waiting: int

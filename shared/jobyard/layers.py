@@ -75,7 +75,8 @@ def check_after(name: str, after_of: Callable[[str], str | None]) -> None:
         )
 
 
-def check_key_field(field: str, args_schema: Values) -> None:
+def check_key_field(field: str, args_schema: Values, whose: str = "") -> None:
+    """`whose` names the shared limit, if it is the key of one."""
     arguments = args_schema.get("$defs", {}).get(args_schema.get("$ref", "").rpartition("/")[2], args_schema)
     if field not in arguments.get("properties", {}) and arguments.get("additionalProperties") is False:
-        raise Invalid(f"key_field: {unknown('argument', field, arguments.get('properties', {}))}")
+        raise Invalid(f"key_field: {whose}{unknown('argument', field, arguments.get('properties', {}))}")

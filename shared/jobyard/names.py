@@ -23,7 +23,13 @@ class Named:
 
 
 def by_name(values: Mapping[str, object]) -> dict[str, Any]:
-    return {key: value.name if isinstance(value, Named) else value for key, value in values.items()}
+    return {key: _named(value) for key, value in values.items()}
+
+
+def _named(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return [each.name if isinstance(each, Named) else each for each in value]
+    return value.name if isinstance(value, Named) else value
 
 
 def is_name(text: object) -> bool:

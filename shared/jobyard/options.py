@@ -26,6 +26,8 @@ class JobKeywords(TypedDict, total=False):
     attempts: int | None
     timeout: DurationLike | None
     unique: str | None
+    debounce: DurationLike | None
+    max_delay: DurationLike | None
     idempotency_key: str | None
     traceparent: str | None
     tenant: str | None

@@ -27,6 +27,7 @@ PASSING_REASONS = {
     "blocked": f"reason = 'queue' AND {IN_BLOCKED_LANE}",
     "queue": f"reason = 'queue' AND NOT {IN_BLOCKED_LANE}",
     "scheduled": "reason = 'scheduled'",
+    "debounce": "reason = 'debounce'",
     "retry": "reason = 'retry'",
     "sleep": "reason = 'sleep'",
     "signal": "reason = 'signal'",

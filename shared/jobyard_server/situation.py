@@ -9,17 +9,21 @@ from asyncpg import Connection, Record
 
 from jobyard.messages.jobs import JobFilter
 from jobyard.messages.settings import SYSTEM
+from jobyard_server.back_offs import read_back_offs
 from jobyard_server.catalog.catalog import Catalog
 from jobyard_server.database.statements import Statements
 from jobyard_server.filters import IN_BLOCKED_LANE, PASSING_REASONS, Where
 from jobyard_server.limits.gates import OPEN, SLACK, Gates, Passage, Start
-from jobyard_server.limits.kinds import has_gates, rate_of
+from jobyard_server.limits.kinds import Gate, gates_of, has_gates, rate_of
 
 sql = Statements(__file__)
 
+GATED_TENANT = "CASE WHEN type = ANY ($gated_types) OR tenant = ANY ($gated_tenants) THEN tenant END"
+"""A job's tenant, if its gates depend on that. `Situation.gated` gives the parameters."""
+
 # All that `Situation.reason` reads of a job, in the order of the columns of the statement `kinds`.
 _KIND = (
-    "app, type, queue, CASE WHEN type = ANY ($gated_types) THEN tenant END, slots, newest_only, reason,"
+    f"app, type, queue, {GATED_TENANT}, gate_keys, slots, newest_only, reason,"
     f" CASE WHEN due_at <= $moment THEN $moment END, reason = 'queue' AND {IN_BLOCKED_LANE}"
 )
 
@@ -36,27 +40,38 @@ class Situation:
     async def read(cls, connection: Connection, catalogs: dict[str, Catalog]) -> "Situation":
         servers = await sql.servers.rows(connection)
         situation = cls(await connection.fetchval("SELECT clock_timestamp()"), catalogs, servers, {})
-        for catalog in catalogs.values():
-            if has_gates(catalog):
+        back_offs = await read_back_offs(connection, catalogs)
+        for app, catalog in catalogs.items():
+            if has_gates(catalog) or app in back_offs:
                 await situation._read_gates(connection, catalog)
+                situation.gates[app].back_offs = back_offs.get(app, {})
         return situation
 
     async def _read_gates(self, connection: Connection, catalog: Catalog) -> None:
         app = catalog.app
         gates = self.gates[app] = Gates(catalog, self.now)
-        since = {
-            name: self.now - rate.period - SLACK
-            for name in catalog.limits
-            if (rate := rate_of(catalog, name))
-        }
-        for row in await sql.starts.rows(connection, app=app, names=list(since), since=list(since.values())):
+        own = [
+            (name, tenant.name)
+            for tenant in catalog.tenants.values()
+            for name in tenant.overrides.get("limit", ())
+        ]
+        periods = [
+            {"name": name, "tenant": tenant, "since": self.now - rate.period - SLACK}
+            for name, tenant in [*((name, None) for name in catalog.limits), *own]
+            if (rate := rate_of(catalog, name, tenant))
+        ]
+        for row in await sql.starts.rows(connection, app=app, periods=periods) if periods else ():
             gates.add_start(Start(*row))
-        for row in await sql.running.rows(connection, app=app):
-            gates.add_running(row["type"], "", row["tenant"], row["jobs"])
+        for type, tenant, keys, jobs in await sql.running.rows(connection, app=app):
+            gates.add_running(gates.of(type, None, tenant, keys), jobs)
+
+    def gates_of(self, job: Any) -> list[Gate]:
+        gates = self.gates.get(job["app"])
+        return gates.of(*_at_gates(job)) if gates else []
 
     def passage(self, job: Any) -> Passage:
         gates = self.gates.get(job["app"])
-        return gates.passage(job["type"], job["queue"], job["tenant"] or "") if gates else OPEN
+        return gates.passage(*_at_gates(job)) if gates else OPEN
 
     def reason(self, job: Record) -> str | None:
         stored: str | None = job["reason"]
@@ -108,7 +123,11 @@ class Situation:
             where.one_of("app", [each.app for each in catalogs if wanted.type in each.types])
         if wanted.reason == "paused":
             paused = [each.name for catalog in catalogs for each in catalog if each.pause]
-            where.add("paused OR type = ANY ($paused) OR queue = ANY ($paused)", paused=paused)
+            paused += [each.name for catalog in catalogs for each in catalog.tenants.values() if each.pause]
+            where.add(
+                "paused OR type = ANY ($paused) OR queue = ANY ($paused) OR tenant = ANY ($paused)",
+                paused=paused,
+            )
         if wanted.reason in PASSING_REASONS:
             await self._keep_kinds_that_wait_for(connection, where, wanted.reason)
         return where
@@ -124,7 +143,7 @@ class Situation:
 
     async def _keep_kinds_that_wait_for(self, connection: Connection, where: Where, reason: str) -> None:
         """Jobs that are alike in all that `reason` reads wait for the same, so one of each kind is asked."""
-        values = {"moment": self.now, "gated_types": self.types_gated_by_tenant()}
+        values = {"moment": self.now, **self.gated()}
         kinds = await sql.kinds.filled(where=str(where), kind=_KIND).rows(
             connection, **where.values, **values
         )
@@ -134,14 +153,24 @@ class Situation:
         if any(kind["type"] in types and kind["name"] not in kept for kind in kinds):
             where.add(f"ROW({_KIND})::text = ANY ($kinds)", kinds=list(kept), **values)
 
-    def types_gated_by_tenant(self) -> list[str]:
-        return [
-            name
-            for catalog in self.catalogs.values()
-            for name, each in catalog.types.items()
-            if each.settings.tenant_concurrency is not None
-            or (
-                each.settings.limit in catalog.limits
-                and catalog.limits[each.settings.limit].settings.per_tenant
-            )
-        ]
+    def gated(self) -> dict[str, list[str]]:
+        """The types with gates for each tenant, and the tenants that may have gates of their own."""
+        catalogs = [self.catalogs[app] for app in self.gates]
+        return {
+            "gated_types": [
+                type
+                for catalog in catalogs
+                for type in catalog.types
+                if any(gate.key.tenant is not None for gate in gates_of(catalog, type, None, "", ""))
+            ],
+            "gated_tenants": [
+                name
+                for catalog in catalogs
+                for name, each in catalog.tenants.items()
+                if each.pause or "type" in each.overrides
+            ],
+        }
+
+
+def _at_gates(job: Any) -> tuple[str, str | None, str, str]:
+    return job["type"], job["queue"], job["tenant"] or "", job["gate_keys"] or ""

@@ -9,18 +9,22 @@ WHERE s.app <> 'system' AND (s.state IN ('active', 'draining') OR s.state IN ('l
 ORDER BY s.app, s.name
 
 -- name: running
-SELECT type, coalesce(tenant, '') AS tenant, count(*) AS jobs FROM jobyard.jobs
-WHERE app = $app AND token IS NOT NULL GROUP BY 1, 2
+SELECT type, coalesce(tenant, ''), coalesce(gate_keys, ''), count(*) FROM jobyard.jobs
+WHERE app = $app AND token IS NOT NULL GROUP BY 1, 2, 3
 
 -- name: starts
-SELECT l.name, s.tenant, min(s.at), sum(s.jobs)
-FROM unnest($names::text[], $since::timestamptz[]) l (name, since)
-JOIN jobyard.starts s ON s.app = $app AND s.limit_name = l.name AND s.at > l.since
-GROUP BY 1, 2 HAVING sum(s.jobs) > 0 ORDER BY 3
+-- A tenant's own rate may have another period than the limit's, whose tenant is null.
+WITH periods AS (SELECT * FROM jsonb_to_recordset($periods) p (name text, tenant text, since timestamptz))
+SELECT l.name, s.tenant, s.key, min(s.at), sum(s.jobs)
+FROM (SELECT name, min(since) AS earliest, min(since) FILTER (WHERE tenant IS NULL) AS since FROM periods GROUP BY 1) l
+JOIN jobyard.starts s ON s.app = $app AND s.limit_name = l.name AND s.at > l.earliest
+LEFT JOIN periods own ON own.name = l.name AND own.tenant = s.tenant
+WHERE s.at > coalesce(own.since, l.since)
+GROUP BY 1, 2, 3 HAVING sum(s.jobs) > 0 ORDER BY 4
 
 -- name: matching
 SELECT id FROM jobyard.all_jobs WHERE {where} ORDER BY {order} LIMIT $most
 
 -- name: kinds
 SELECT *, kind::text AS name, 'waiting' AS state FROM (SELECT DISTINCT {kind} FROM jobyard.all_jobs WHERE {where})
-    kind (app, type, queue, tenant, slots, newest_only, reason, due_at, in_blocked_lane)
+    kind (app, type, queue, tenant, gate_keys, slots, newest_only, reason, due_at, in_blocked_lane)

@@ -20,7 +20,9 @@ DEFINITIONS = r"/apps(/\{app\}(/(types|tasks|queues|limits)(/\{name\})?)?)?"
 
 # The first pattern that matches a route gives the roles that may call it. A new route needs a decision here.
 WHO_MAY = {
-    r".* (/tokens.*|/subscribers.*|/audit|.*/settings|.*/overrides)": {"admin"},
+    r".* (/tokens.*|/subscribers.*|/audit|.*/settings|.*/overrides|/tenant)": {"admin"},
+    r"GET .*/tenants?": {"viewer", "operator", "admin"},
+    r"POST .*/(tenant/.*|end-back-off)": {"operator", "admin"},
     rf"GET (/jobs.*|/events|/tasks|/schedules/preview|{DEFINITIONS})": set(ROLES),
     r"GET (/totals|/figures.*|/errors.*)": {"viewer", "operator", "admin"},
     r"GET (/overview|/activity|.*/backlog|.*/lanes|.*/queues/\{name\}/jobs)": {"viewer", "operator", "admin"},
@@ -39,6 +41,10 @@ BODIES = {
     "POST /tokens": {"name": "new", "role": "viewer"},
 }
 QUERIES = {
+    **{
+        path: {"tenant": SECRET}
+        for path in ("/tenant", "/apps/{app}/tenant", "/apps/{app}/tenant/pause", "/apps/{app}/tenant/resume")
+    },
     "/schedules/preview": {"cron": "@daily"},
     "/apps/{app}/queues/{name}/jobs": {"key": SECRET},
     "/apps/{app}/queues/{name}/lanes": {"key": SECRET},
@@ -80,7 +86,10 @@ async def all_routes(yard):
     paths = (await yard.get("/openapi.json"))["paths"]
     routes = [f"{method.upper()} {path.removeprefix('/api/v1')}" for path in paths for method in paths[path]]
     assert len(routes) > 50
-    return sorted(routes, key=lambda route: (route.startswith("DELETE"), route.endswith("{name}")))
+    return sorted(
+        routes,
+        key=lambda route: (route == "DELETE /tenant", route.startswith("DELETE"), route.endswith("{name}")),
+    )
 
 
 async def call(yard, route, token, job_id, *, query=(), fields=None, headers=()):
@@ -130,6 +139,8 @@ async def test_no_route_shows_or_changes_what_belongs_to_another_tenant_app_or_u
             names_it = "{id}" in route or "/tasks/{name}" in route or (outside == "app" and "{app}" in route)
             if names_it and outside != "user":
                 assert status == 404, (route, outside, text)
+            elif route == "DELETE /tenant" and status == 200:
+                assert [name for name, value in json.loads(text).items() if value] == ["done"]
             elif not route.startswith("GET"):
                 assert status in (403, 404) or json.loads(text) == {"count": 0}, (route, outside, text)
         if route.startswith("GET") and SECRET in (await call(yard, route, ADMIN_TOKEN, vault))[1]:

@@ -60,7 +60,7 @@ async def test_nothing_of_another_tenant_shows_on_any_route_or_page(yard):
         await yard.count()
         reads = [each.path for each in ROUTES if each.method == "GET"]
         found = {
-            path: await yard.get(path, token=token)
+            path: await yard.get(path, token=token, **{"tenant": "acme"} if path.endswith("/tenant") else {})
             for path in paths(each for each in reads if not re.fullmatch(NOT_FOR_A_TENANT, each))
         }
         found["/figures of acme"] = await yard.get("/figures", tenant="acme", token=token)
@@ -87,6 +87,7 @@ async def test_nothing_of_another_tenant_shows_on_any_route_or_page(yard):
 
     await yard.ok("POST", "/apps/vault/tasks", {"name": "globex", "type": "pay", "tenant": "globex"})
     await yard.ok("POST", "/tokens", {"name": "globex", "role": "user", "tenants": ["globex"]})
+    await yard.ok("PATCH", "/apps/vault/settings", {"tenant_max_waiting": 99}, tenant="globex")
     # It meets the same error later, and one of its own.
     for kind, error in (("completed", None), ("fail", "ValueError: of globex"), ("fail", "globexError")):
         failed = await enqueue("globex")

@@ -1,13 +1,13 @@
 """The search for deadlocks, against playing the same jobs through one at a time."""
 
-from types import SimpleNamespace
-
 from hypothesis import given
 from hypothesis import strategies as st
 
 from jobyard.messages.settings import TypeSettings
 from jobyard_scheduler.waits.deadlocks import deadlocks
 from jobyard_scheduler.waits.graph import Graph, StoredWait
+from jobyard_server.catalog.catalog import Catalog
+from jobyard_server.catalog.defined import Defined
 
 IDS = range(1, 8)
 JOBS = st.tuples(
@@ -17,12 +17,13 @@ JOBS = st.tuples(
 
 def job(job_id, state, type="free", after=()):
     facts = {"id": job_id, "app": "a", "type": type, "state": state, "token": 1, "after": list(after)}
-    return facts | {"tenant": None, "stop": None, "first_in_lane": None}
+    return facts | {"tenant": None, "gate_keys": None, "stop": None, "first_in_lane": None}
 
 
 def to_give_up(jobs, waits, most=1):
-    types = {"limited": SimpleNamespace(settings=TypeSettings(concurrency=most), alias_of=None)}
-    graph = Graph(waits, {"a": SimpleNamespace(types=types)})
+    catalog = Catalog("a")
+    catalog.types["limited"] = Defined(kind="type", name="limited", settings=TypeSettings(concurrency=most))
+    graph = Graph(waits, {"a": catalog})
     graph.add(jobs)
     return {wait for wait, _ in deadlocks(graph, [wait.job_id for wait in waits])}
 

@@ -5,13 +5,27 @@ from datetime import timedelta
 from jobyard import App, Context
 
 STARTS, PERIOD = 2, timedelta(seconds=5)
-"""Of both shared limits."""
+"""Of every shared limit that has a rate."""
 PACE = timedelta(seconds=2)
 """Between the starts of a lane in the queue `paced`."""
 
 SLOTS = {"poller": 0, "wide": 2, "elastic": "auto"}
 NOT_REPEATED = {"careful": "fail", "guarded": "hold"}
-LIMITS = {"metered": "shared", "also_metered": "shared", "metered_apart": "apart"}
+RATE = f"{STARTS}/{PERIOD.seconds}s"
+SHARED = {
+    "shared": {"rate": RATE},
+    "apart": {"rate": RATE, "per_tenant": True},
+    "pool": {"concurrency": 2},
+    "seats": {"concurrency": 1, "per_tenant": True},
+    "hosts": {"rate": RATE, "concurrency": 1, "key_field": "host"},
+}
+LIMITS = {
+    "metered": ["shared"],
+    "also_metered": ["shared", "pool"],
+    "metered_apart": ["apart"],
+    "seated": ["seats", "pool"],
+    "crawl": ["hosts", "seats"],
+}
 CONCURRENCY = {"few": {"concurrency": 2, "tenant_concurrency": 1}}
 TYPES = ["plain", *CONCURRENCY, *NOT_REPEATED, *LIMITS, *SLOTS]
 QUEUES = {
@@ -27,20 +41,20 @@ TASKS = {
 }
 
 
-async def handler(ctx: Context) -> None: ...
+async def handler(ctx: Context, n: int = 0, host: str = "") -> None: ...
 
 
 def make_app(has_gates=True):
     """An app without gates takes a shorter way through a claim."""
     app = App("yard", notify=["operator@example.com"])
-    rate = f"{STARTS}/{PERIOD.seconds}s" if has_gates else None
-    limits = {name: app.limit(name, rate=rate, per_tenant=name == "apart") for name in ("shared", "apart")}
+    for name, settings in SHARED.items():
+        app.limit(name, **settings if has_gates else {})
     for name, settings in QUEUES.items():
         app.queue(name, **settings)
     for name in TYPES:
         settings = {"slots": SLOTS.get(name, 1), "on_lost": NOT_REPEATED.get(name, "retry")}
         settings |= CONCURRENCY.get(name, {}) if has_gates else {}
-        settings |= {"limit": limits[LIMITS[name]]} if name in LIMITS else {}
+        settings |= {"limit": LIMITS[name]} if name in LIMITS else {}
         app.job(name=name, attempts=2, backoff="2s", retention="30s", **settings)(handler)
     for name, settings in TASKS.items():
         app.task(name=name, **settings)(handler)

@@ -3,14 +3,14 @@
 import copy
 import json
 from collections import Counter, defaultdict
-from datetime import timedelta
 from itertools import pairwise
 
 import msgspec
 
-from jobyard.errors import Refused
+from jobyard.errors import Full, Refused
 from jobyard.messages.jobs import Enqueue
-from tests.simulation import app
+from tests.simulation import app, limits
+from tests.simulation.admissions import Admissions
 from tests.simulation.world import World
 
 UNFINISHED = ("waiting", "running")
@@ -20,7 +20,9 @@ _STORED = """
         ARRAY(SELECT events FROM events ORDER BY id),
         ARRAY(SELECT id FROM jobyard.inbox WHERE app = $1),
         ARRAY(SELECT ROW(run_id, run_started_at) FROM jobyard.task_states WHERE run_id IS NOT NULL),
-        ARRAY(SELECT ROW(limit_name, tenant, at, jobs) FROM jobyard.starts),
+        ARRAY(SELECT ROW(limit_name, tenant, key, at, jobs) FROM jobyard.starts),
+        ARRAY(SELECT ROW(name, tenant, key, next_at, ends_at) FROM jobyard.back_offs),
+        ARRAY(SELECT ROW(tenant, jobs) FROM jobyard.waiting_counts),
         ARRAY(SELECT ROW(job_id, parent_id, always, standing) FROM jobyard.dependencies),
         ARRAY(SELECT jobs FROM jobyard.reservations)
 """
@@ -29,10 +31,8 @@ _STORED = """
 class CheckedWorld(World):
     def __init__(self, database, has_gates):
         super().__init__(database)
-        self.has_gates = has_gates
-        self.concurrency = copy.deepcopy(app.CONCURRENCY if has_gates else {})
-        self.pauses = {}
-        """Until when, by kind and name."""
+        self.rules = limits.Rules.declared(has_gates)
+        self._back_offs, self._admissions = limits.BackOffs(), Admissions()
         self.requests, self.jobs, self.deleted = {}, {}, set()
         self.accepted = set()
         self.trace = []
@@ -45,12 +45,24 @@ class CheckedWorld(World):
         self._begun, self._outcomes, self._have_run = set(), {}, set()
         self._parents, self._keys, self._have_had_a_lane = {}, {}, set()
 
+    async def override(self, kind, name, tenant=None, **values):
+        await super().override(kind, name, tenant, **values)
+        self.rules.values |= {(kind, name, setting, tenant): value for setting, value in values.items()}
+
+    async def enqueue_by_sql(self, connection, type, args=None, **options):
+        job_id = await super().enqueue_by_sql(connection, type, args, **options)
+        if "debounce" in options:
+            entry = await connection.fetchval("SELECT max(id) FROM jobyard.inbox")
+            [self._admissions.entries[entry]] = self.new_enqueue({"type": type, "args": args, **options}).jobs
+        return job_id
+
     # What clients and servers see
 
     def note_answer(self, key, answer):
         request, earlier = self.requests[key], self.answers.get(key)
         if earlier and not isinstance(earlier, Refused):
             assert answer == earlier, "a repeat got another answer"
+        self.seen["enqueue refused as full"] += isinstance(answer, Full)
         if isinstance(request, Enqueue) and not isinstance(answer, Refused):
             self.accepted.update(answer.ids)
             for job, job_id in zip(request.jobs, answer.ids, strict=True):
@@ -72,16 +84,15 @@ class CheckedWorld(World):
 
     def note_decision(self, decided):
         """A turn is judged by the settings that were in force when it was decided."""
-        decided.concurrency, decided.pauses = copy.deepcopy(self.concurrency), dict(self.pauses)
+        decided.rules = copy.deepcopy(self.rules)
         decided.open_offers = [request.message for request in decided.turn.state.open_offers.values()]
 
     async def note_commit(self, decided):
         turn, before = decided.turn, self.jobs
         rows = await self.connection.fetch("SELECT * FROM jobyard.jobs WHERE app = $1 ORDER BY id", self.app)
-        [(epoch, batches, inbox, runs, starts, edges, reserved)] = await self.connection.fetch(
-            _STORED, self.app
-        )
-        self.jobs, self._starts = {row["id"]: dict(row) for row in rows}, starts
+        stored = await self.connection.fetchrow(_STORED, self.app)
+        epoch, batches, inbox, runs, self._starts, self._stored_back_offs, counts, edges, reserved = stored
+        self.jobs = {row["id"]: dict(row) for row in rows}
         for job_id, token, _ in (each for packed in reserved for each in msgspec.msgpack.decode(packed)):
             self._lay_over_its_row(self.jobs[job_id], token, before.get(job_id))
         self._parents = defaultdict(list)
@@ -94,6 +105,8 @@ class CheckedWorld(World):
         self._check_events([event for batch in batches for event in json.loads(batch)])
         self._check_lanes(turn)
         self._check_dependencies(turn)
+        self._admissions.check(decided.rules, turn, before, self.jobs, dict(counts))
+        self._back_offs.note_turn(decided.rules, turn, before, self.jobs)
         self._check_runs(dict(runs))
         started = []
         for job in self.jobs.values():
@@ -196,11 +209,12 @@ class CheckedWorld(World):
             )
 
     def _check_start(self, job, decided):
-        now = decided.turn.now
-        assert not job["paused"] and not self._is_paused(job, decided), "it has started in a pause"
+        now, rules = decided.turn.now, decided.rules
+        assert not job["paused"] and not rules.is_paused(job, now), "it has started in a pause"
         assert (job["run_at"] or now) <= now, "it has started early"
         assert not job["deadline"] or now < job["deadline"], "it has started after its deadline"
-        assert self._room(job, decided) >= 0, "too many run at once"
+        assert rules.room(job, self.jobs.values()) >= 0, "too many run at once"
+        self._back_offs.check_start(rules, job, now)
         for parent_id, always, _ in self._parents[job["id"]]:
             # One that need not complete counts as met for good, even if it is retried.
             # So does a flow that has completed.
@@ -209,15 +223,12 @@ class CheckedWorld(World):
 
     def _check_rates(self):
         """Of the leases that have really begun."""
-        limited, paced = defaultdict(list), defaultdict(list)
-        for job in (job for token, job in self._leases.items() if token in self._begun and not _resumes(job)):
-            if self.has_gates and (limit := app.LIMITS.get(job["type"])):
-                limited[limit, job["tenant"] if limit == "apart" else None].append(job["started_at"])
+        begun = [job for token, job in self._leases.items() if token in self._begun and not _resumes(job)]
+        paced = defaultdict(list)
+        limits.check_rates(self.rules, begun)
+        for job in begun:
             if job["queue"] == "paced":
                 paced[_lane(job)].append(job["started_at"])
-        for times in map(sorted, limited.values()):
-            spans = (last - first for first, last in zip(times, times[app.STARTS :], strict=False))
-            assert all(span >= app.PERIOD for span in spans), "a shared limit is exceeded"
         for times in map(sorted, paced.values()):
             assert all(last - first >= app.PACE for first, last in pairwise(times)), "a lane goes too fast"
 
@@ -237,37 +248,17 @@ class CheckedWorld(World):
             for other in due:
                 if other["type"] == job["type"] and other["due_at"] < now:
                     assert other["priority"] >= job["priority"], "a more urgent job was passed over"
-                    if all(other[name] == job[name] for name in ("priority", "tenant", "queue")):
+                    if all(other[name] == job[name] for name in ("priority", "tenant", "queue", "gate_keys")):
                         assert (other["due_at"], other["id"]) > (job["due_at"], job["id"]), "out of order"
 
     def _passes_all_gates(self, job, decided):
-        if self._is_paused(job, decided) or self._room(job, decided) <= 0:
-            return False
-        if not (self.has_gates and (limit := app.LIMITS.get(job["type"]))):
-            return True
-        since, tenant = decided.turn.now - app.PERIOD - timedelta(seconds=0.1), job["tenant"] or ""
-        starts = [(name, of, jobs) for name, of, at, jobs in self._starts if at > since]
-        starts += [
-            (app.LIMITS.get(each["type"]), each["tenant"] or "", 1)
-            for each in self.jobs.values()
-            if each["claiming"]
-        ]
+        now, rules, jobs = decided.turn.now, decided.rules, self.jobs.values()
         return (
-            sum(jobs for name, of, jobs in starts if name == limit and (limit != "apart" or of == tenant))
-            < app.STARTS
+            not rules.is_paused(job, now)
+            and rules.room(job, jobs) > 0
+            and limits.has_a_start_left(rules, job, jobs, self._starts, now)
+            and not limits.is_in_a_back_off(rules, job, self._stored_back_offs, now)
         )
-
-    def _room(self, job, decided):
-        limits, tenant = decided.concurrency.get(job["type"], {}), job["tenant"]
-        tenants = [
-            each["tenant"] for each in self.jobs.values() if each["token"] and each["type"] == job["type"]
-        ]
-        taken = {"concurrency": len(tenants), "tenant_concurrency": tenants.count(tenant)}
-        return min((most - taken[name] for name, most in limits.items() if most is not None), default=1)
-
-    def _is_paused(self, job, decided):
-        ends = (decided.pauses.get((kind, job[kind])) for kind in ("type", "queue"))
-        return any(until and decided.turn.now < until for until in ends)
 
     def _unfinished(self):
         return [job for job in self.jobs.values() if job["state"] in UNFINISHED]

@@ -4,6 +4,7 @@ import asyncio
 import sys
 from contextlib import AsyncExitStack
 from datetime import timedelta
+from itertools import count
 
 import asyncpg
 import pytest
@@ -15,11 +16,17 @@ from jobyard.durations import Duration
 from jobyard_scheduler.maintenance.retention import Retention
 from tests.simulation import app
 from tests.simulation.checks import UNFINISHED, CheckedWorld, winds_down
-from tests.simulation.memory import check_memory
+from tests.simulation.memory import check_memory, check_nothing_is_left
 from tests.simulation.world import LEASE
 
 # With these, a few jobs are enough to reach every bound.
-SMALL_BOUNDS = {"MOST_JOBS": 4, "MOST_JOBS_OF_A_BUCKET": 2, "JOBS_READ_AHEAD": 1, "MOST_SHARES": 2}
+SMALL_BOUNDS = {
+    "MOST_JOBS": 4,
+    "MOST_JOBS_OF_A_BUCKET": 2,
+    "JOBS_READ_AHEAD": 1,
+    "MOST_SHARES": 2,
+    "JOBS_COUNTED_AT_ONCE": 3,
+}
 _SHOWN = (
     *(
         "id",
@@ -47,8 +54,9 @@ PICK = st.integers(0, 11)
 FATES = mostly("is answered", "waits for a turn", "is delayed", "is repeated later", "is lost")
 TURNS = mostly("commits", "fails", "is unheard")
 OUTCOMES = st.sampled_from(
-    ["completed", "completed", "error", "fail", "snooze", "skip", "timeout", "crashed"]
+    ["completed", "completed", "error", "fail", "snooze", "skip", "timeout", "crashed", "back off"]
 )
+DEBOUNCED = [{"unique": "u", "debounce": "1s"}, {"unique": "u", "debounce": "2s", "max_delay": "3s"}]
 JOBS = st.fixed_dictionaries(
     {
         "type": st.integers(0, 2),
@@ -56,9 +64,12 @@ JOBS = st.fixed_dictionaries(
         "tenant": st.sampled_from([None, "a", "b"]),
         "key": mostly(None, "k"),
         "priority": mostly(None, 10, 90),
+        "host": mostly(None, "x", "y"),
         "depends_on": st.lists(PICK, max_size=2),
         "extra": mostly(
-            {}, {"always": True}, {"delay": "3s"}, {"deadline": 4}, {"unique": "u"}, {"idempotency_key": "i"}
+            {},
+            *({"always": True}, {"delay": "3s"}, {"deadline": 4}, {"unique": "u"}, {"idempotency_key": "i"}),
+            *DEBOUNCED,
         ),
     }
 )
@@ -66,6 +77,13 @@ JOBS = st.fixed_dictionaries(
 
 def pick(items, number):
     return items[-1 - number % len(items)] if items else None
+
+
+def end(server, lease, kind, **details):
+    if kind == "back off":
+        server.end(lease, "snooze", delay=Duration(seconds=1 + lease.job_id % 3), hold_limit=True)
+    else:
+        server.end(lease, kind, **details)
 
 
 def step(method):
@@ -89,7 +107,7 @@ class Machine(RuleBasedStateMachine):
         super().__init__()
         self._database, self._on_end = database, on_end
         self.runner, self._stack, self.world = asyncio.Runner(), AsyncExitStack(), None
-        self._in_transaction = []
+        self._in_transaction, self._edits = [], count(100)
 
     @initialize(
         types=st.lists(st.sampled_from(app.TYPES), min_size=3, max_size=3),
@@ -138,10 +156,23 @@ class Machine(RuleBasedStateMachine):
         await self._caller.execute("SAVEPOINT before")
         try:
             self._in_transaction.append(await self.world.enqueue_by_sql(self._caller, **self._job(job)))
-        except asyncpg.DataError:
+        except asyncpg.PostgresError as error:
+            assert isinstance(error, asyncpg.DataError) or error.sqlstate == "JY429", error
             await self._caller.execute("ROLLBACK TO before")
         if commits:
             await self._commit_the_caller()
+
+    @rule(
+        job=JOBS, how=st.sampled_from(DEBOUNCED), pauses=st.lists(st.integers(0, 2), min_size=2, max_size=4)
+    )
+    @step
+    async def edit_again_and_again(self, job, how, pauses):
+        """Some of the edits come while the job for the earlier ones runs."""
+        for seconds in pauses:
+            await self._send(self.world.new_enqueue(self._job(job | {"extra": how})), "is answered")
+            await self.world.pass_time(timedelta(seconds=seconds))
+            for server in self._servers("active"):
+                await self._send(server.offer(), "is answered")
 
     @rule(which=PICK, fate=FATES)
     @step
@@ -153,7 +184,16 @@ class Machine(RuleBasedStateMachine):
 
     @rule(
         verb=mostly(
-            "retry", "cancel", "skip", "delete", "pause", "resume", "start", "set_priority", "set_args"
+            "retry",
+            "cancel",
+            "skip",
+            "delete",
+            "pause",
+            "resume",
+            "start",
+            "set_priority",
+            "set_args",
+            "end_back_off",
         ),
         which=PICK,
         fate=FATES,
@@ -180,17 +220,30 @@ class Machine(RuleBasedStateMachine):
         command = self.world.new_command("act_in_bulk", verb=verb, job_ids=ids, chosen_at=self.world.now)
         await self._send(command, fate)
 
-    @rule(kind=st.sampled_from(["type", "queue"]), which=PICK, seconds=st.sampled_from([0, 3, 600]))
+    @rule(kind=st.sampled_from(["type", "queue", "tenant"]), which=PICK, seconds=st.sampled_from([0, 3, 600]))
     @step
     async def pause(self, kind, which, seconds):
-        if name := pick(self.types if kind == "type" else self.queues, which):
+        if name := pick({"type": self.types, "queue": self.queues, "tenant": ["a", "b"]}[kind], which):
             await self.world.pause(kind, name, bool(seconds), f"{seconds}s" if seconds else None)
-            self.world.pauses[kind, name] = seconds and self.world.now + timedelta(seconds=seconds)
+            self.world.rules.pauses[kind, name] = seconds and self.world.now + timedelta(seconds=seconds)
 
     @rule(which=PICK, name=st.sampled_from(["concurrency", "tenant_concurrency"]), most=mostly(1, 0, 3))
     @step
     async def limit_concurrency(self, which, name, most):
-        await self._limit(pick(self.types[:3], which), name, most)
+        await self.world.override("type", pick(self.types[:3], which), **{name: most})
+
+    @rule(which=PICK, tenant=st.sampled_from(["a", "b"]), most=st.sampled_from([None, 0, 1, 2]))
+    @step
+    async def change_terms(self, which, tenant, most):
+        if which % 2 and self.world.rules.get("limit", "seats", "per_tenant"):
+            await self.world.override("limit", "seats", tenant, concurrency=most)
+        else:
+            await self.world.override("type", pick(self.types[:3], which), tenant, tenant_concurrency=most)
+
+    @rule(tenant=st.sampled_from([None, "a"]), most=st.sampled_from([None, 2, 6]))
+    @step
+    async def set_quota(self, tenant, most):
+        await self.world.override("app", self.world.app, tenant, tenant_max_waiting=most)
 
     @precondition(lambda self: len(self.types) > 3)
     @rule(what=st.sampled_from(["run_now", "resume_task", "enable", "disable"]), which=PICK, fate=FATES)
@@ -241,7 +294,7 @@ class Machine(RuleBasedStateMachine):
         """Also those of a silent server, which says so only when it is back."""
         if server := pick([each for each in self._servers("active", "lost") if each.running], which):
             for lease, kind in zip(server.running, kinds, strict=False):
-                server.end(lease, kind, delay=Duration(seconds=1), more=which > 9)
+                end(server, lease, kind, delay=Duration(seconds=1), more=which > 9)
             if server.state == "active":
                 await self._send(server.offer(), fate)
 
@@ -261,7 +314,7 @@ class Machine(RuleBasedStateMachine):
             ]
             if running:
                 _, server, lease = min(running, key=lambda each: each[0])
-                server.end(lease, kind, delay=Duration(seconds=1))
+                end(server, lease, kind, delay=Duration(seconds=1))
             for server in self._servers("active"):
                 world.deliver(server.offer())
             await self._settle()
@@ -276,7 +329,7 @@ class Machine(RuleBasedStateMachine):
             await self._lose(server, "lost")
             for other in self._servers("active"):
                 await self._send(other.offer(), "is answered")
-            server.end(server.running[0], kind)
+            end(server, server.running[0], kind)
             server.state = "active"
             await self._send(server.offer(), "is answered")
 
@@ -382,6 +435,7 @@ class Machine(RuleBasedStateMachine):
         try:
             if self.world and not sys.exception():
                 self.runner.run(self._finish_all())
+                self.runner.run(check_nothing_is_left(self.world))
                 self._on_end(self.world)
         finally:
             for job in self.world.jobs.values() if self.world and sys.exception() else ():
@@ -394,13 +448,13 @@ class Machine(RuleBasedStateMachine):
         world = self.world
         await self._commit_the_caller()
         await world.settle()
-        for (kind, name), until in list(world.pauses.items()):
+        for (kind, name), until in list(world.rules.pauses.items()):
             if until:
                 await world.pause(kind, name, paused=False)
-        world.pauses.clear()
-        for type, limits in list(world.concurrency.items()):
-            for name in [name for name, most in limits.items() if most == 0]:
-                await self._limit(type, name, 1)
+        world.rules.pauses.clear()
+        for (kind, name, setting, tenant), most in list(world.rules.values.items()):
+            if most == 0 and "concurrency" in setting:
+                await world.override(kind, name, tenant, **{setting: 1})
         for name in app.TASKS if len(self.types) > 3 else ():
             await world.override("task", name, enabled=False)
         for queue in {"strict", "lenient"}.intersection(self.queues):
@@ -441,7 +495,13 @@ class Machine(RuleBasedStateMachine):
         ] or None
         job["deadline"] = job.get("deadline") and self.world.now + timedelta(seconds=job["deadline"])
         job["key"], job["always"] = job["queue"] and job["key"], job["depends_on"] and job.get("always")
-        return {name: value for name, value in job.items() if value is not None and name != "extra"}
+        if job["type"] not in app.TASKS:
+            job["args"] = {"n": next(self._edits)} | ({"host": job["host"]} if job["host"] else {})
+        if "debounce" in job:
+            job["depends_on"] = job["always"] = None
+        return {
+            name: each for name, each in job.items() if each is not None and name not in ("extra", "host")
+        }
 
     async def _send(self, message, fate):
         world = self.world
@@ -469,10 +529,6 @@ class Machine(RuleBasedStateMachine):
 
     async def _ask(self, command, **fields):
         await self._send(self.world.new_command(command, **fields), "is answered")
-
-    async def _limit(self, type, name, most):
-        await self.world.override("type", type, **{name: most})
-        self.world.concurrency.setdefault(type, {})[name] = most
 
     async def _commit_the_caller(self):
         if self._caller.is_in_transaction():

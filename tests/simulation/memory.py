@@ -1,11 +1,13 @@
 """What an owner has in memory must be what a new owner would load from the tables."""
 
 from collections import defaultdict
+from datetime import timedelta
 
 from jobyard_scheduler.dispatch.rotation import bucket_key_of, position_of
 from jobyard_scheduler.engine.opening import load_state
 from jobyard_scheduler.jobs import rows
 from jobyard_scheduler.jobs.phases import Ready
+from jobyard_scheduler.maintenance import housekeeping
 from jobyard_server.limits.kinds import rate_of
 
 _WAITING = f"SELECT {rows.JOB_COLUMNS} FROM jobyard.live_jobs j WHERE app = $1"
@@ -18,6 +20,8 @@ async def check_memory(connection, state):
     assert state.reservation_rows == fresh.reservation_rows
     assert state.left_over == fresh.left_over
     assert state.tasks == fresh.tasks
+    assert state.waiting == fresh.waiting
+    assert _back_offs(state, fresh.gates.now) == _back_offs(fresh, fresh.gates.now)
     if state.catalog.version == fresh.catalog.version:
         fresh.gates.now = state.gates.now
         assert state.gates.running == fresh.gates.running
@@ -34,9 +38,30 @@ async def check_memory(connection, state):
         assert list(bucket.jobs) == sorted(first, key=position_of)
 
 
+async def check_nothing_is_left(world):
+    """Of the tenants and keys of jobs that have all ended a while ago."""
+    for _ in range(2):
+        await world.pass_time(timedelta(minutes=2))
+        for server in (each for each in world.servers.values() if each.state == "active"):
+            world.deliver(server.offer())
+        await world.settle()
+    state = world.owner.state
+    gates, ready = state.gates, state.ready
+    assert not (gates.running or gates.windows or gates.back_offs or state.waiting.jobs)
+    assert not (ready.buckets or ready._served or ready._parked.lines or ready._parked._line_of)
+    for table in ("starts", "back_offs"):
+        await getattr(housekeeping.sql, table).rows(world.connection, most=100_000)
+    for table in ("starts", "back_offs", "waiting_counts WHERE tenant <> ''"):
+        assert not await world.connection.fetchval(f"SELECT count(*) FROM jobyard.{table}"), table
+
+
+def _back_offs(state, now):
+    return {key: each for key, each in state.gates.back_offs.items() if each.ends_at > now}
+
+
 def _starts(state):
     counts = {}
     for key, window in state.gates.windows.items():
-        if rate := rate_of(state.catalog, key[1]):
+        if rate := rate_of(state.catalog, key.name, key.tenant):
             counts[key] = sum(jobs for at, jobs in window.starts if at > state.gates.now - rate.period)
     return {key: jobs for key, jobs in counts.items() if jobs}

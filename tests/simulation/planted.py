@@ -8,11 +8,12 @@ from types import CodeType
 from jobyard_scheduler.dependencies import rules as dependency_rules
 from jobyard_scheduler.dispatch import claims, handout, offers, ready
 from jobyard_scheduler.engine import closing, opening, state
-from jobyard_scheduler.jobs import transitions
+from jobyard_scheduler.jobs import debounce, transitions
 from jobyard_scheduler.lanes import rules as lane_rules
 from jobyard_scheduler.lanes import settling
+from jobyard_scheduler.limits import quota
 from jobyard_scheduler.tasks import runs
-from jobyard_server.limits import gates
+from jobyard_server.limits import gates, kinds
 
 PLANTED = {
     "any attempt's outcome counts": (
@@ -24,11 +25,11 @@ PLANTED = {
     "a repeat is missed while its first copy commits": (opening.open_turn, "earlier is not None", "False"),
     "a new owner forgets the starts under a rate limit": (
         opening.load_state,
-        "state.gates.add_start(Start(*row))",
+        "await _load_starts(connection, state)",
         "pass",
     ),
     "a gate stays shut when a job ends": (state.AppState._count, "change < 0", "False"),
-    "a job that claims slots takes no start": (gates.Gates.add_running, "and has_begun", ""),
+    "a job that claims slots takes no start": (gates.Gates.add_running, "and not has_begun", "and False"),
     "a job is read twice into its bucket": (
         claims._Claims._take_in,
         "if not (turn.changed(job.id) or",
@@ -53,6 +54,17 @@ PLANTED = {
         'parent.state == "completed"',
         'parent.state != "canceled"',
     ),
+    "a debounced job keeps its first arguments": (
+        debounce.take_in,
+        "arguments.store(turn, job, new.args)",
+        "pass",
+    ),
+    "a successor does not wait": (debounce.as_debounced, "job, holders, always", "job, [], always"),
+    "a new owner forgets the back-offs": (opening.load_state, ".get(app, {})", ".get(None, {})"),
+    "a later back-off shortens an earlier one": (gates.Gates.back_off, "max(until, ", "min(until, "),
+    "a back-off ends in a burst": (gates.Gates.space_after_start, " + gate.period / gate.most", ""),
+    "a quota lets one more in": (quota.over_quota, "count > most", "count > most + 1"),
+    "all tenants have the same terms": (kinds._gates_of_limit, "settings_for(tenant", "settings_for(None"),
     "a task misses the retry of its run": (runs.follow_runs, "returned.append((task, job))", "pass"),
     "a turn stores the next turn's state of a task": (runs.add_writes, "copy(state)", "state"),
 }

@@ -85,6 +85,7 @@ class Server:
                     self.claiming[lease.token] = lease
                 else:
                     self._world.note_beginning(self, lease)
+            self._begin_those_that_fit()
             self.ahead += assignment.ahead
         self.ahead = [lease for lease in self.ahead if lease.token not in assignment.stop]
         self._fill_slots()
@@ -97,12 +98,15 @@ class Server:
         self.claiming.pop(lease.token, None)
         self._outcomes[lease.token] = [Outcome(lease.job_id, lease.token, kind, **details), None]
         self._world.note_outcome(lease, kind)
+        self._begin_those_that_fit()
+        self._fill_slots()
+
+    def _begin_those_that_fit(self):
         for token, waiting in list(self.claiming.items()):
             if waiting.slots + sum(each.slots for each in self.running) <= self.facts.slots:
                 del self.claiming[token]
                 self._reports[token] = [Report(waiting.job_id, token, active=True), None]
                 self._world.note_beginning(self, waiting)
-        self._fill_slots()
 
     def _fill_slots(self):
         while self.ahead and self._free > 0:

@@ -95,12 +95,14 @@ class World:
         given = {"command": command, "origin": ORIGIN, "key": f"key-{next(self._numbers)}", **fields}
         return decode(encode(given), AnyCommand)
 
-    async def enqueue_by_sql(self, connection, type, **options):
-        enqueue = "SELECT jobyard.enqueue($1, $2, options => $3::text::jsonb)"
-        return await connection.fetchval(enqueue, self.app, type, encode(options).decode())
+    async def enqueue_by_sql(self, connection, type, args=None, **options):
+        enqueue = "SELECT jobyard.enqueue($1, $2, $3::text::jsonb, $4::text::jsonb)"
+        return await connection.fetchval(
+            enqueue, self.app, type, encode(args or {}).decode(), encode(options).decode()
+        )
 
-    async def override(self, kind, name, **values):
-        overrides = [Override(kind=kind, name=name, values=values)]
+    async def override(self, kind, name, tenant=None, **values):
+        overrides = [Override(kind=kind, name=name, tenant=tenant, values=values)]
         await self._save(change_settings, ChangeSettings, overrides=overrides)
 
     async def pause(self, kind, name, paused=True, span=None):

@@ -8,9 +8,9 @@ import click
 
 from jobyard.messages.codec import decode
 from jobyard.messages.definitions import Definition, Pausable
-from jobyard.messages.settings import Kind, settings_class
+from jobyard.messages.settings import TERMS, Kind, settings_class
 from jobyard_cli.api import call, path
-from jobyard_cli.options import json_option
+from jobyard_cli.options import json_option, taking
 from jobyard_cli.output import print_facts, print_json, print_table
 from jobyard_cli.setting_values import assignments
 
@@ -22,6 +22,11 @@ revision_option = click.option(
     type=click.IntRange(min=0),
     help="Refuse if it has changed since this revision.",
 )
+PAUSE_OPTIONS = [
+    click.option("--for", "span", metavar="DURATION", help="As in 15m. Without it, until resumed."),
+    click.option("--note", help="Why, for the record."),
+    revision_option,
+]
 
 
 def named(command: Any) -> Any:
@@ -89,22 +94,29 @@ class Commands:
         )
         @self._naming
         @click.argument("fields", metavar="FIELD=VALUE...", nargs=-1, required=True)
+        @self._for_a_tenant
         @revision_option
-        def set_fields(fields: tuple[str, ...], revision: int | None, as_json: bool, **names: str) -> None:
+        def set_fields(
+            fields: tuple[str, ...],
+            revision: int | None,
+            as_json: bool,
+            tenant: str | None = None,
+            **names: str,
+        ) -> None:
             values = assignments(fields, settings_class(names["app"], self.kind))
-            self.report(call("PATCH", f"{self._route(**names)}/settings", values, revision), as_json)
+            route = f"{self._route(**names)}/settings"
+            self.report(call("PATCH", route, values, revision, tenant=tenant), as_json)
 
         @self.group.command(help=f"Clear all of the {self.kind}'s own overrides.")
         @self._naming
-        def restore(as_json: bool, **names: str) -> None:
-            self.report(call("DELETE", f"{self._route(**names)}/settings"), as_json)
+        @self._for_a_tenant
+        def restore(as_json: bool, tenant: str | None = None, **names: str) -> None:
+            self.report(call("DELETE", f"{self._route(**names)}/settings", tenant=tenant), as_json)
 
     def add_pause_and_resume(self) -> None:
         @self.group.command(help=f"Start no jobs of a {self.kind}. They are still accepted.")
         @named
-        @click.option("--for", "span", metavar="DURATION", help="As in 15m. Without it, until resumed.")
-        @click.option("--note", help="Why, for the record.")
-        @revision_option
+        @taking(PAUSE_OPTIONS)
         def pause(
             span: str | None, note: str | None, revision: int | None, as_json: bool, **names: str
         ) -> None:
@@ -117,6 +129,12 @@ class Commands:
         @revision_option
         def resume(revision: int | None, as_json: bool, **names: str) -> None:
             report_pause(call("POST", f"{self._route(**names)}/resume", None, revision), as_json)
+
+    def _for_a_tenant(self, command: Any) -> Any:
+        if self.kind not in TERMS:
+            return command
+        fields = " or ".join(TERMS[self.kind])
+        return click.option("--tenant", help=f"Only for this tenant, who can have its own {fields}.")(command)
 
     def _naming(self, command: Any) -> Any:
         return click.argument("app")(json_option(command)) if self.kind == "app" else named(command)

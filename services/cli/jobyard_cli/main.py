@@ -23,6 +23,7 @@ from jobyard_cli import (
     shared_limits,
     subscribers,
     tasks,
+    tenants,
     tokens,
 )
 from jobyard_cli.options import WithoutRepeats
@@ -44,6 +45,7 @@ from jobyard_cli.output import printable
         tasks.tasks,
         queues.queues,
         shared_limits.limits,
+        tenants.tenants,
         settings.settings,
         tokens.tokens,
         audit.audit,

@@ -59,6 +59,12 @@ def apply(apps: tuple[str, ...], file: IO[bytes], dry_run: bool, as_json: bool) 
         [c.kind, c.name, c.field, *("(default)" if v is None else v for v in (c.before, c.after))]
         for c in found.changes
     ]
-    print_table("Would change" if dry_run else "Changed", ["Kind", "Name", "Field", "From", "To"], rows)
+    headings = ["Kind", "Name", "Field", "From", "To"]
+    if any(change.tenant for change in found.changes):
+        headings, rows = (
+            [*headings, "Tenant"],
+            [[*row, c.tenant] for row, c in zip(rows, found.changes, strict=True)],
+        )
+    print_table("Would change" if dry_run else "Changed", headings, rows)
     if found.count > len(rows):
         click.echo(f"And {found.count - len(rows):,} more.")

@@ -12,8 +12,9 @@ from ruamel.yaml.error import YAMLError
 
 from jobyard import layers, limits
 from jobyard.errors import Invalid, TooLarge
-from jobyard.messages.codec import as_dict
-from jobyard.messages.definitions import SECTIONS, Overrides
+from jobyard.messages.codec import as_dict, convert
+from jobyard.messages.definitions import SECTIONS, Overrides, TenantOverrides
+from jobyard.messages.fields import Text
 from jobyard.messages.settings import Settings, settings_class
 from jobyard.names import check_name, quoted, unknown
 from jobyard_cli.setting_values import field_name, typed
@@ -32,26 +33,38 @@ def write_overrides(overrides: Overrides) -> str:
 
 def read_overrides(data: bytes, app: str | None) -> Overrides:
     """`app` is the one named on the command line, if any."""
-    top = _entries(_parse(data), fold=True)
-    for key, (key_node, _) in top.items():
-        if key not in Overrides.__struct_fields__:
-            raise _at(key_node, unknown("key", key, Overrides.__struct_fields__))
-    nodes = {key: value for key, (_, value) in top.items()}
+    nodes = _parts(_parse(data), Overrides)
     named = _text(nodes["app"]) if "app" in nodes else None
     if not (app := named or app):
         raise Invalid("the file names no app: add a line like `app: shop`")
+    tenants = {}
+    for name, (key_node, node) in _entries(nodes.get("tenants")).items():
+        try:
+            tenant = convert(name, Text)
+        except Invalid:
+            raise _at(key_node, "a tenant's name is text of 1 to 256 characters") from None
+        tenants[tenant] = TenantOverrides(**_sections(_parts(node, TenantOverrides), app))
+    return Overrides(app=check_name("app", app), tenants=tenants, **_sections(nodes, app))
+
+
+def _parts(node: Node, kind: type[Overrides | TenantOverrides]) -> dict[str, Node]:
+    entries = _entries(node, fold=True)
+    for key, (key_node, _) in entries.items():
+        if key not in kind.__struct_fields__:
+            raise _at(key_node, unknown("key", key, kind.__struct_fields__))
+    return {key: value for key, (_, value) in entries.items()}
+
+
+def _sections(nodes: dict[str, Node], app: str) -> dict[str, Any]:
     sections = {
         section: {
             name: _values(node, settings_class(app, kind))
-            for name, (_, node) in _entries(nodes.get(section)).items()
+            for name, (_, node) in _entries(nodes[section]).items()
         }
         for section, kind in SECTIONS.items()
+        if section in nodes
     }
-    return Overrides(
-        app=check_name("app", app),
-        settings=_values(nodes.get("settings"), settings_class(app, "app")),
-        **sections,
-    )
+    return {"settings": _values(nodes.get("settings"), settings_class(app, "app")), **sections}
 
 
 def _parse(data: bytes) -> Node:
@@ -99,7 +112,7 @@ def _entries(
 def _values(node: Node | None, kind: type[Settings]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for field, (key_node, value) in _entries(node, fold=True).items():
-        is_list = field == "notify" and isinstance(value, SequenceNode)
+        is_list = field in ("notify", "limit") and isinstance(value, SequenceNode)
         text = None if is_list else _text(value)
         given = [_text(each) for each in value.value] if is_list else text and typed(field, text, kind)
         try:

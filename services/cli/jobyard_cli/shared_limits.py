@@ -12,23 +12,24 @@ from jobyard_cli.output import print_json, print_table
 
 @click.group()
 def limits() -> None:
-    """List and tune shared rate limits."""
+    """List and tune shared limits."""
 
 
 @limits.command("list")
 @click.argument("app", required=False)
 @json_option
 def list_limits(app: str | None, as_json: bool) -> None:
-    """List the shared rate limits of APP, or of every app."""
+    """List the shared limits of APP, or of every app."""
     body = items_of_apps(app, "limits")
     if as_json:
         print_json(body)
         return
+    fields = ("rate", "concurrency", "per_tenant", "key_field")
     print_table(
         "Shared limits",
-        ["App", "Name", "Rate", "Per tenant", "Warnings"],
+        ["App", "Name", "Rate", "Concurrency", "Per tenant", "Key field", "Warnings"],
         [
-            [each.app, each.name, each.settings.get("rate"), each.settings.get("per_tenant"), each.warnings]
+            [each.app, each.name, *map(each.settings.get, fields), each.warnings]
             for each in decode(body, list[Definition])
         ],
     )

@@ -19,7 +19,7 @@ from jobyard.messages.settings import SYSTEM
 from jobyard.messages.tokens import FIRST_ADMIN, Role, Token, token_hash
 from jobyard.names import quoted
 from jobyard_server.catalog.catalog import Catalog
-from jobyard_server.catalog.defined import Defined, Task
+from jobyard_server.catalog.defined import Defined, Task, Tenant
 from jobyard_server.database.pool import Database
 from jobyard_server.filters import Where
 
@@ -73,7 +73,7 @@ class Caller:
         in_tenants = self.token.tenants is None or job["tenant"] in self.token.tenants
         return is_own and in_tenants and (self.is_admin or not job["system"])
 
-    def pause_of(self, defined: Defined[Any], now: datetime) -> Pause | None:
+    def pause_of(self, defined: Defined[Any] | Tenant, now: datetime) -> Pause | None:
         """The one in force. Its note may be about any tenant."""
         if not (defined.pause and defined.pause.holds(now)):
             return None

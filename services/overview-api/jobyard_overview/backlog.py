@@ -7,10 +7,9 @@ from asyncpg import Connection
 from jobyard.messages.api import Backlog
 from jobyard_server.database.statements import Statements
 from jobyard_server.filters import Where
-from jobyard_server.limits.gates import Start
-from jobyard_server.situation import Situation
+from jobyard_server.situation import GATED_TENANT, Situation
 
-sql = Statements(__file__)
+sql = Statements(__file__, tenant=GATED_TENANT)
 
 
 async def backlogs(
@@ -21,9 +20,9 @@ async def backlogs(
     It plays the starts through the situation's gates, which uses the situation up.
     """
     found: defaultdict[tuple[str, str], Backlog] = defaultdict(Backlog)
-    values = where.values | {"gated_types": situation.types_gated_by_tenant()}
+    values = where.values | situation.gated()
     for bucket in await sql.buckets.filled(where=str(where)).rows(connection, **values):
-        app, type, tenant = bucket["app"], bucket["type"], bucket["tenant"] or ""
+        app, type = bucket["app"], bucket["type"]
         catalog = situation.catalogs.get(app)
         backlog = found[app, catalog.current_name(type) if catalog else type]
         if bucket["state"] == "running":
@@ -35,9 +34,10 @@ async def backlogs(
             waited = max((situation.now - bucket["ready_since"]).total_seconds(), 0)
             backlog.oldest_ready_seconds = max(backlog.oldest_ready_seconds, waited)
             if app in situation.gates:
-                situation.gates[app].add_running(type, "", tenant, jobs)
-                if limit := situation.catalogs[app].types[type].settings.limit:
-                    situation.gates[app].add_start(Start(limit, tenant, situation.now, jobs))
+                gates = situation.gates_of(bucket)
+                situation.gates[app].add_running(gates, jobs, has_begun=False)
+                for gate in gates:
+                    situation.gates[app].space_after_start(gate)
     return found
 
 

@@ -32,7 +32,8 @@ _HEADERS = (
     Header("Request-Key", "POST /jobs", "A resend with the same key gets the first status, 201 or 200"),
     Header(
         "If-Match",
-        r"(?!GET).*/(settings|overrides|tasks/\{name\}|lanes|(types|queues)/\{name\}/(pause|resume))",
+        r"(?!GET).*/(settings|overrides|tasks/\{name\}|lanes"
+        r"|((types|queues)/\{name\}|tenant)/(pause|resume))",
         "The ETag that the change is based on",
     ),
     Header("Last-Event-ID", "GET /events", "Where to go on from"),

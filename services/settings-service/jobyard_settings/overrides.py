@@ -12,6 +12,7 @@ from jobyard_server.catalog.defined import Defined, Task
 from jobyard_server.database.statements import Statements
 from jobyard_settings.references import check_references
 from jobyard_settings.saving import Save, check_revision
+from jobyard_settings.tenants import change_terms
 
 sql = Statements(__file__)
 
@@ -21,13 +22,14 @@ _MOST_DIFFERENCES_TOLD = 1_000
 async def change_settings(save: Save, request: ChangeSettings) -> Differences:
     if request.version not in (None, save.catalog.version):
         raise Outdated(f"app {save.catalog.app} has changed since its overrides were read: read them again")
-    changed = _new_overrides(save.catalog, request)
+    changed, settings = _new_overrides(save.catalog, request)
     differences = [
         Difference(defined.kind, defined.name, field, defined.overrides.get(field), after.get(field))
         for defined, after in changed
         for field in sorted({*defined.overrides, *after})
         if defined.overrides.get(field) != after.get(field)
     ]
+    differences += await change_terms(save, request, settings)
     if changed and not request.dry_run:
         rows = [
             {"kind": defined.kind, "name": defined.name, "overrides": after} for defined, after in changed
@@ -40,9 +42,11 @@ async def change_settings(save: Save, request: ChangeSettings) -> Differences:
     return Differences(len(differences), differences[:_MOST_DIFFERENCES_TOLD])
 
 
-def _new_overrides(catalog: Catalog, request: ChangeSettings) -> list[tuple[Defined[Any], dict[str, Any]]]:
-    """Each definition whose overrides would change, with the new ones. Raises if any is invalid."""
-    wanted = {(each.kind, each.name): each for each in request.overrides}
+def _new_overrides(
+    catalog: Catalog, request: ChangeSettings
+) -> tuple[list[tuple[Defined[Any], dict[str, Any]]], dict[tuple[Kind, str], Settings]]:
+    """Each definition whose overrides would change, with the new ones, and the settings that follow."""
+    wanted = {(each.kind, each.name): each for each in request.overrides if not each.tenant}
     for kind, name in list(wanted):
         if kind == "type" and (current := catalog.current_name(name)) != name:
             override = wanted.pop((kind, name))
@@ -74,7 +78,7 @@ def _new_overrides(catalog: Catalog, request: ChangeSettings) -> list[tuple[Defi
         except Invalid as error:
             raise Invalid(f"{kind} {name}: {error}" if request.clear_others else str(error)) from None
     check_references(catalog, settings)
-    return changed
+    return changed, settings
 
 
 def _check_has_effect(catalog: Catalog, defined: Defined[Any], after: dict[str, Any]) -> None:

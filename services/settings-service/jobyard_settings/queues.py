@@ -1,4 +1,4 @@
-"""Makes and deletes queues, and pauses queues and types."""
+"""Makes and deletes queues, and pauses queues, types and tenants."""
 
 from datetime import UTC, datetime
 
@@ -10,6 +10,7 @@ from jobyard.messages.settings import QueueSettings
 from jobyard.names import unknown
 from jobyard_server.database.statements import Statements
 from jobyard_settings.saving import Save
+from jobyard_settings.tenants import store_pause
 
 sql = Statements(__file__)
 
@@ -49,14 +50,19 @@ async def delete_queue(save: Save, request: DeleteQueue) -> None:
 async def set_pause(save: Save, request: SetPause) -> None:
     catalog, kind = save.catalog, request.kind
     name = catalog.current_name(request.name) if kind == "type" else request.name
-    if not (defined := catalog.of_kind(kind).get(name)):
+    if kind != "tenant" and name not in catalog.of_kind(kind):
         raise NotFound(unknown(kind, name, catalog.of_kind(kind)))
+    defined = catalog.tenant(name) if kind == "tenant" else catalog.of_kind(kind)[name]
     now = await save.connection.fetchval("SELECT clock_timestamp()")
     if request.revision not in (None, defined.revision):
         raise Outdated(f"the {kind} {name} has changed meanwhile, and now {_standing(defined.pause, now)}")
     until = None if request.span is None else now + request.span
     pause = Pause(by=name_in(request.by), at=now, until=until, note=request.note) if request.paused else None
-    if pause or defined.pause:
+    if not (pause or defined.pause):
+        return
+    if kind == "tenant":
+        await store_pause(save, name, pause)
+    else:
         await sql.set_pause.rows(
             save.connection, app=catalog.app, kind=kind, name=name, pause=pause, revision=save.revision
         )

@@ -1,29 +1,25 @@
 """Checks the settings that name other definitions."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from jobyard import layers
 from jobyard.errors import Invalid
 from jobyard.messages.codec import decode
-from jobyard.messages.settings import Kind, Settings, TaskSettings, TypeSettings
+from jobyard.messages.settings import Kind, Settings, TaskSettings
 from jobyard.names import unknown
 from jobyard_server.catalog.catalog import Catalog
-
-_NAMING_FIELDS: tuple[Kind, ...] = ("queue", "limit")
 
 
 def check_references(catalog: Catalog, changed: Mapping[tuple[Kind, str], Settings]) -> None:
     """`changed` holds the settings that are about to come into force."""
-    for (_, name), settings in changed.items():
-        for kind in _NAMING_FIELDS:
-            if (named := getattr(settings, kind, None)) and named not in catalog.of_kind(kind):
-                raise Invalid(f"{kind}: {unknown(kind, named, catalog.of_kind(kind))}")
-        if (
-            isinstance(settings, TypeSettings)
-            and settings.key_field
-            and (schema := catalog.types[name].args_schema)
-        ):
-            layers.check_key_field(settings.key_field, decode(schema, dict))
+    for settings in changed.values():
+        if (queue := getattr(settings, "queue", None)) and queue not in catalog.queues:
+            raise Invalid(f"queue: {unknown('queue', queue, catalog.queues)}")
+        for limit in getattr(settings, "limits", ()):
+            if limit not in catalog.limits:
+                raise Invalid(f"limit: {unknown('limit', limit, catalog.limits)}")
+    _check_key_fields(catalog, changed)
     afters = {name: each.after for (_, name), each in changed.items() if isinstance(each, TaskSettings)}
     for name, after in afters.items():
         if after and after != catalog.after_of(name):
@@ -36,3 +32,16 @@ def check_references(catalog: Catalog, changed: Mapping[tuple[Kind, str], Settin
                 raise Invalid(
                     f"after: these tasks would run in a circle: {after} runs after {name}"
                 ) from None
+
+
+def _check_key_fields(catalog: Catalog, changed: Mapping[tuple[Kind, str], Any]) -> None:
+    for name, type in catalog.types.items():
+        settings, has_changed = changed.get(("type", name), type.settings), ("type", name) in changed
+        fields = {"": settings.key_field} if has_changed else {}
+        for limit in settings.limits:
+            if limit in catalog.limits and (has_changed or ("limit", limit) in changed) and not type.alias_of:
+                of_limit = changed.get(("limit", limit), catalog.limits[limit].settings)
+                fields[f"the type {name} is under the limit {limit}: "] = of_limit.key_field
+        for whose, field in fields.items():
+            if field and type.args_schema:
+                layers.check_key_field(field, decode(type.args_schema, dict), whose)

@@ -17,7 +17,7 @@ from jobyard.names import unknown
 from jobyard_server.audit import audit
 from jobyard_server.audited import Audited
 from jobyard_server.catalog.catalog import Catalog
-from jobyard_server.catalog.defined import Defined
+from jobyard_server.catalog.defined import Defined, Tenant
 from jobyard_server.catalog.loading import Catalogs
 from jobyard_server.catalog.tenant_lanes import apply_pending_changes
 from jobyard_server.database.statements import Statements
@@ -71,7 +71,7 @@ async def saving(connection: Connection, catalogs: Catalogs, app: str, edit: Edi
         await sql.announce.rows(connection, app=app, version=save.revision, events=encode(events))
 
 
-def check_revision(defined: Defined[Any], revision: int | None) -> None:
+def check_revision(defined: Defined[Any] | Tenant, revision: int | None) -> None:
     if revision not in (None, defined.revision):
         raise Outdated(
             f"the {defined.kind} {defined.name} has changed meanwhile, and is now at revision"

@@ -16,6 +16,7 @@ from jobyard.messages.changes import (
     CreateQueue,
     DeleteQueue,
     DeleteTask,
+    DeleteTenant,
     Edit,
     Perishable,
     SaveTask,
@@ -38,6 +39,7 @@ from jobyard_settings.overrides import change_settings
 from jobyard_settings.queues import create_queue, delete_queue, set_pause
 from jobyard_settings.saving import Save, saving
 from jobyard_settings.tasks import delete_task, save_task
+from jobyard_settings.tenants import delete_tenant
 
 R = TypeVar("R")
 E = TypeVar("E", bound=Edit)
@@ -67,6 +69,7 @@ class SettingsService(StoringService):
             subjects.settings("*", "create_queue"): partial(self._save, bus, CreateQueue, create_queue),
             subjects.settings("*", "delete_queue"): partial(self._save, bus, DeleteQueue, delete_queue),
             subjects.settings("*", "set_pause"): partial(self._save, bus, SetPause, set_pause),
+            subjects.settings("*", "delete_tenant"): partial(self._save, bus, DeleteTenant, delete_tenant),
             subjects.settings(SYSTEM, "create_token"): self._create_token,
             subjects.settings(SYSTEM, "revoke_token"): self._revoke_token,
             subjects.settings(SYSTEM, "begin_session"): self._begin_session,

@@ -257,6 +257,15 @@ class Job(JobSummary, kw_only=True):
     mail: list[SentMail]
 
 
+class ClosedGate(Struct, kw_only=True):
+    """The pause, the limit or the back-off that holds a job back."""
+
+    kind: Literal["paused", "back_off", "rate", "concurrency", "tenant_concurrency"]
+    owner: Annotated[str, Meta(description="What it belongs to: a type, a queue, a tenant or a limit")]
+    name: str
+    per_tenant: Annotated[bool, Meta(description="Whether the job's tenant has it to itself")]
+
+
 class Explanation(Struct, kw_only=True):
     """Why a job waits. For any other job, `reason` is null and `message` says how it stands."""
 
@@ -265,6 +274,7 @@ class Explanation(Struct, kw_only=True):
     ahead: Annotated[int | None, Meta(description="Jobs before it in the line, or in its lane")] = None
     blocked_by: Annotated[list[int], Meta(description="The jobs that it waits for")] = []
     expected_start: Annotated[datetime | None, Meta(description="Null if it waits for a person")] = None
+    gate: ClosedGate | None = None
 
 
 class WaitingJob(JobSummary, kw_only=True):

@@ -32,6 +32,9 @@ class Override(Strict, kw_only=True):
 
     kind: Kind
     name: Text
+    tenant: Annotated[Text | None, Meta(description="Only for this tenant, whose revision then counts")] = (
+        None
+    )
     values: dict[str, Any] = {}
     replace: Annotated[bool, Meta(description="Clear the fields that are not given")] = False
     revision: Revision = None
@@ -54,6 +57,7 @@ class Difference(Struct):
     field: str
     before: Any
     after: Any
+    tenant: str | None = None
 
 
 class Differences(Struct):
@@ -91,9 +95,16 @@ class DeleteQueue(Edit, kw_only=True):
     name: Name
 
 
+class DeleteTenant(Edit, kw_only=True):
+    """Deletes a tenant's tasks, and pauses it. Once its jobs are gone, deletes its terms and its pause."""
+
+    tenant: Text
+    jobs_are_gone: bool
+
+
 class SetPause(Edit, kw_only=True):
-    kind: Literal["type", "queue"]
-    name: Name
+    kind: Literal["type", "queue", "tenant"]
+    name: Text
     paused: bool
     revision: Revision = None
     span: Duration | None = None

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from jobyard.messages import changes, subjects, tokens
+from jobyard.messages import changes, subjects, tenants, tokens
 from jobyard.messages.api import BulkCount, Job, JobQuery, Page
 from jobyard.messages.commands import Act, ActInBulk, AnyCommand, Signal
 from jobyard.messages.declarations import Declaration
@@ -132,6 +132,12 @@ CHANNELS = {
     "command": Channel(
         subjects.scheduler(_APP, "command"), "A service acts in a caller's name.", AnyCommand, Accepted
     ),
+    "deleteJobs": Channel(
+        subjects.scheduler(_APP, "delete_jobs"),
+        "The overview-api has a tenant's finished jobs deleted.",
+        tenants.DeleteJobs,
+        tenants.DeletedJobs,
+    ),
     "wake": Channel(subjects.wake(_APP), "A hint that the app's settings have changed.", bytes),
     "owners": Channel(subjects.owners(), "A scheduler says which apps it owns.", Owner),
     "presence": Channel(
@@ -150,7 +156,8 @@ CHANNELS = {
     "deleteTask": _edit("delete_task", "deletes a task", changes.DeleteTask),
     "createQueue": _edit("create_queue", "makes a queue", changes.CreateQueue),
     "deleteQueue": _edit("delete_queue", "deletes a queue", changes.DeleteQueue),
-    "setPause": _edit("set_pause", "pauses or resumes a type or a queue", changes.SetPause),
+    "setPause": _edit("set_pause", "pauses or resumes a type, a queue or a tenant", changes.SetPause),
+    "deleteTenant": _edit("delete_tenant", "deletes a tenant's tasks and terms", changes.DeleteTenant),
     "createToken": _edit("create_token", "stores a token's hash", tokens.CreateToken, tokens.Token, SYSTEM),
     "revokeToken": _edit("revoke_token", "revokes a token", tokens.RevokeToken, app=SYSTEM),
     "beginSession": _edit("begin_session", "signs a browser in", tokens.BeginSession, app=SYSTEM),

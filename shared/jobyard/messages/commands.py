@@ -25,7 +25,7 @@ from jobyard.names import Name
 from jobyard.values import check_value
 
 BulkVerb = Literal["retry", "cancel", "skip", "delete", "start"]
-Verb = Literal[BulkVerb, "pause", "resume", "set_priority", "set_args", "retry_children"]
+Verb = Literal[BulkVerb, "pause", "resume", "set_priority", "set_args", "retry_children", "end_back_off"]
 ExpectedState = Literal[State, "unknown"]
 
 

@@ -166,6 +166,14 @@ class LanePatch(Strict, kw_only=True):
     rate_limit: RateLimit | Literal[""] | None
 
 
+class TenantOverrides(Strict, kw_only=True):
+    """One tenant's own terms."""
+
+    settings: Values = {}
+    types: dict[str, Values] = {}
+    limits: dict[str, Values] = {}
+
+
 class Overrides(Strict, kw_only=True, omit_defaults=False):
     """All of an app's overrides: its own under `settings`, and the others by name."""
 
@@ -175,6 +183,7 @@ class Overrides(Strict, kw_only=True, omit_defaults=False):
     tasks: dict[str, Values] = {}
     queues: dict[str, Values] = {}
     limits: dict[str, Values] = {}
+    tenants: dict[Text, TenantOverrides] = {}
 
 
 SECTIONS: dict[str, Any] = {"types": "type", "tasks": "task", "queues": "queue", "limits": "limit"}

@@ -99,7 +99,9 @@ class LimitInForce(Struct, kw_only=True):
 
     app: str
     type: str
-    kind: Literal["paused", "concurrency", "tenant_concurrency", "rate", "tenant_rate", "lane_rate"]
+    kind: Literal[
+        "paused", "concurrency", "tenant_concurrency", "rate", "tenant_rate", "lane_rate", "back_off"
+    ]
     description: str
     holds: Annotated[int, Meta(description="How many of the tenant's jobs wait for it now")]
 

@@ -49,6 +49,10 @@ class JobOptions(Strict, kw_only=True):
     attempts: Attempts | None = None
     timeout: Duration | None = None
     unique: Text | None = None
+    debounce: Annotated[
+        Duration | None, Meta(description="Start this long after the latest enqueue of its `unique` key")
+    ] = None
+    max_delay: Annotated[Duration | None, Meta(description="But no later than this after the first")] = None
     idempotency_key: Text | None = None
     traceparent: Annotated[str, Meta(pattern=TRACEPARENT)] | None = None
     tenant: Text | None = None
@@ -70,6 +74,13 @@ class JobOptions(Strict, kw_only=True):
             check_time("deadline", self.deadline)
             if self.run_at and self.delay is not None:
                 raise Invalid("give run_at or delay, not both")
+        if self.debounce is not None:
+            if not self.unique:
+                raise Invalid("debounce: also give `unique`, the key of the enqueues that make one job")
+            if self.run_at or self.delay is not None or self.depends_on is not None:
+                raise Invalid("debounce: it decides the start, so leave out run_at, delay and depends_on")
+        elif self.max_delay is not None:
+            raise Invalid("max_delay: it bounds the wait of `debounce`, so give that too")
 
 
 class NewJob(JobOptions, kw_only=True):

@@ -66,6 +66,7 @@ class Outcome(Struct, omit_defaults=True, gc=False):
         Positions | None, Meta(description="For `changed`: the calls that are unvisited, or do not fit")
     ] = None
     seconds: _RunSeconds = 0
+    hold_limit: Annotated[bool, Meta(description="A snooze also stops all starts under its limits")] = False
 
 
 class LogLine(Struct, gc=False):

@@ -9,7 +9,7 @@ from jobyard.errors import Invalid
 from jobyard.mail_addresses import MOST_RECIPIENTS, check_address, distinct
 from jobyard.messages.fields import Attempts, Count, Note, Priority, RateLimit, Text, priority_number
 from jobyard.messages.leases import MOST_SLOTS
-from jobyard.names import Name
+from jobyard.names import Name, is_name
 from jobyard.rates import parse_rate
 
 OnLost = Literal["retry", "fail", "hold"]
@@ -18,6 +18,9 @@ TaskGroup = Literal["scheduled", "maintenance"]
 
 SYSTEM = "system"
 """The app of Jobyard's own tasks."""
+
+MOST_LIMITS = 8
+"""Of one type. With more, a job's keys for them might not fit into an index."""
 
 
 def _span(text: str) -> Duration:
@@ -37,6 +40,7 @@ class AppSettings(Settings, kw_only=True):
     notify: Annotated[
         list[Text] | Note, Meta(description="Mail addresses, as a list or with commas between them")
     ] = []
+    tenant_max_waiting: Count | None = None
 
     def __post_init__(self) -> None:
         if not Duration(milliseconds=50) <= self.cycle <= Duration(hours=1):
@@ -81,8 +85,24 @@ class TypeSettings(RunSettings, kw_only=True):
     key_field: Text | None = None
     concurrency: Count | None = None
     tenant_concurrency: Count | None = None
-    limit: Name | None = None
+    limit: Annotated[
+        list[Name] | Note | None,
+        Meta(description="A shared limit's name, or several, as a list or with commas"),
+    ] = None
     events: Events = "all"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.limit:
+            given = self.limit.replace(",", " ").split() if isinstance(self.limit, str) else self.limit
+            names = list(dict.fromkeys(given))
+            if len(names) > MOST_LIMITS or not all(map(is_name, names)):
+                raise Invalid(f"limit: give {ALLOWED['limit']}")
+            self.limit = names[0] if len(names) == 1 else names
+
+    @property
+    def limits(self) -> list[str]:
+        return [self.limit] if self.limit and isinstance(self.limit, str) else list(self.limit or ())
 
 
 class QueueSettings(Settings, kw_only=True):
@@ -98,7 +118,9 @@ class QueueSettings(Settings, kw_only=True):
 
 class LimitSettings(Settings, kw_only=True):
     rate: Text | None = None
+    concurrency: Count | None = None
     per_tenant: bool = False
+    key_field: Text | None = None
 
     def __post_init__(self) -> None:
         if self.rate:
@@ -148,6 +170,13 @@ _CLASSES: dict[Kind, type[Settings]] = {
     "limit": LimitSettings,
 }
 
+TERMS: dict[Kind, tuple[str, ...]] = {
+    "app": ("tenant_max_waiting",),
+    "type": ("tenant_concurrency",),
+    "limit": ("rate", "concurrency"),
+}
+"""The settings that can be overridden for one tenant."""
+
 ALLOWED = {
     "priority": '0 to 100, or "high", "medium" or "low", like 50',
     "attempts": "a whole number from 1 to 1000000, like 10",
@@ -157,6 +186,8 @@ ALLOWED = {
     "max_slots": "a whole number from 1 to 10000, like 4",
     "concurrency": "a whole number, like 10",
     "tenant_concurrency": "a whole number, like 2",
+    "tenant_max_waiting": "a whole number of jobs, like 10000",
+    "limit": f'the name of a shared limit, or a list of up to {MOST_LIMITS}, like ["crm", "database"]',
     "rate_limit": "a whole number of starts an hour, like 3600",
     "rate": 'a number of starts in a period, like "100/1m"',
     "group": '"scheduled" or "maintenance"',

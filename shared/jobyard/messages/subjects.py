@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-SchedulerVerb = Literal["enqueue", "command", "offer"]
+SchedulerVerb = Literal["enqueue", "command", "offer", "delete_jobs"]
 ClientVerb = Literal[
     "enqueue", "command", "lookup", "select", "retriable", "job", "jobs", "count", "waits", "flow"
 ]
@@ -15,6 +15,7 @@ SettingsVerb = Literal[
     "create_queue",
     "delete_queue",
     "set_pause",
+    "delete_tenant",
     "create_token",
     "revoke_token",
     "begin_session",

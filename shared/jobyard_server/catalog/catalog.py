@@ -21,7 +21,7 @@ from jobyard.messages.settings import (
     settings_class,
 )
 from jobyard.names import unknown
-from jobyard_server.catalog.defined import Defined, Task
+from jobyard_server.catalog.defined import Defined, Task, Tenant
 from jobyard_server.catalog.releases import oldest_first
 
 S = TypeVar("S", bound=Settings)
@@ -49,6 +49,9 @@ class Catalog:
         self.types: dict[str, Defined[TypeSettings]] = {}
         self.queues: dict[str, Defined[QueueSettings]] = {}
         self.limits: dict[str, Defined[LimitSettings]] = {}
+        self.tenants: dict[str, Tenant] = {}
+        """Only those that have terms of their own, or a pause."""
+        self.has_quota = False
         self.gates_revision = 0
         """Rises with each change to more than tasks, since that may change which jobs can start where."""
         self.has_pollers = False
@@ -105,6 +108,19 @@ class Catalog:
             raise Invalid(unknown("queue", name, self.queues))
         return self.queues[name]
 
+    def tenant(self, name: str) -> Tenant:
+        return self.tenants.get(name) or Tenant(name=name)
+
+    def settings_for(self, tenant: str | None, defined: Defined[S]) -> S:
+        """Those in force for one tenant. Its terms for a limit count only while that is per tenant."""
+        settings = defined.settings
+        if tenant in self.tenants and getattr(settings, "per_tenant", True):
+            # Like any other invalid overrides, they leave the definition as it is without them.
+            with suppress(Invalid):
+                if terms := self.tenants[tenant].terms_for(defined):
+                    return layers.checked(defined.given | terms, type(settings))
+        return settings
+
     def has_lanes_per_tenant(self, queue: str) -> bool:
         return queue in self.queues and self.queues[queue].lanes_per_tenant
 
@@ -150,6 +166,7 @@ class Catalog:
             self.types,
             self.queues,
             self.limits,
+            self.tenants,
             self.tasks,
             self.tasks_by_id,
             self.followers,
@@ -160,7 +177,8 @@ class Catalog:
     def apply(self, rows: Sequence[Row]) -> set[int]:
         """Takes in the definitions that have changed. Returns the tasks affected."""
         cycle, affected = self.settings.cycle, set()
-        for row in rows:
+        self._replace_tenants([row for row in rows if row["kind"] == "tenant"])
+        for row in (row for row in rows if row["kind"] != "tenant"):
             if row["kind"] == "app":
                 self.own = self._resolved(self._defined(row))
             elif row["kind"] == "task":
@@ -181,7 +199,19 @@ class Catalog:
         runnable: list[Defined[Any]] = [*self.types.values(), *self.tasks.values()]
         self.has_pollers = any(not each.settings.slots for each in runnable)
         self.events_left_out = {name: _LEFT_OUT[each.settings.events] for name, each in self.types.items()}
+        self.has_quota = self.settings.tenant_max_waiting is not None or any(
+            "app" in each.overrides for each in self.tenants.values()
+        )
         return affected
+
+    def _replace_tenants(self, rows: list[Row]) -> None:
+        """A row that has been deleted no longer names its tenant."""
+        if gone := {row["id"] for row in rows if row["deleted"]}:
+            self.tenants = {name: each for name, each in self.tenants.items() if each.id not in gone}
+        for row in (row for row in rows if not row["deleted"]):
+            facts = {name: row[name] for name in ("id", "overrides", "revision")}
+            pause = row["pause"] and convert(row["pause"], Pause)
+            self.tenants[row["tenant"]] = Tenant(name=row["tenant"], pause=pause, **facts)
 
     def _resolve_tasks(self, tasks: list[Task]) -> None:
         """A circle shows only once all of its tasks have their new settings."""

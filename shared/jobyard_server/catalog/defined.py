@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from jobyard.errors import Malformed
 from jobyard.messages.changes import Pause
@@ -40,6 +40,23 @@ class Defined(Generic[S]):
     @property
     def given(self) -> dict[str, Any]:
         return self.defaults | self.overrides
+
+
+@dataclass(slots=True, kw_only=True)
+class Tenant:
+    """A tenant's own terms, and its pause. Its `overrides` are by kind, then by name, then by field."""
+
+    kind: ClassVar[str] = "tenant"
+    id: int = 0
+    name: str
+    overrides: dict[str, Any] = field(default_factory=dict)
+    revision: int = 0
+    pause: Pause | None = None
+
+    def terms_for(self, defined: Defined[Any]) -> dict[str, Any]:
+        """A type's may be under an earlier name."""
+        by_name = self.overrides.get(defined.kind, {})
+        return next((by_name[name] for name in (defined.name, *defined.other_names) if name in by_name), {})
 
 
 @dataclass(slots=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""Pauses, concurrency limits and rate limits, as one mechanism: a gate has a key, and a counter for that key.
+"""Pauses, limits and back-offs, as one mechanism: a gate has a key, and a counter for that key.
 
 The scheduler claims by the gates, and the API explains by them. A new kind of limit goes into `kinds.py`.
 """

@@ -6,6 +6,7 @@ from typing import Any
 from asyncpg import Record
 
 from jobyard.durations import in_words
+from jobyard_server.limits.words import subject_of
 from jobyard_server.reading import flow_details
 from jobyard_server.situation import Situation
 
@@ -122,9 +123,13 @@ def _running_or_ended(job: Record, reason: str | None, situation: Situation, hid
 
 
 def _waiting(job: Record, reason: str | None, situation: Situation, hidden: set[int]) -> str:
+    passage = situation.passage(job)
+    gate = None if passage.room else passage.key
     match reason:
         case "scheduled":
             return f"Scheduled for {_time(job['due_at'])}"
+        case "debounce":
+            return f"Starts at {_time(job['due_at'])}, unless its key is enqueued again before then"
         case "retry":
             return _sentence(f"Will be tried again at {_time(job['due_at'])}", job["error"])
         case "sleep":
@@ -140,23 +145,27 @@ def _waiting(job: Record, reason: str | None, situation: Situation, hidden: set[
             first = job["first_in_lane"]
             return _behind(first if first and first["id"] not in hidden else None, reason)
         case "dependency":
-            return f"Waiting for {_parents(job['waits_for'], hidden)}"
+            because = ", which has the same unique key" if job["debounce"] is not None else ""
+            return f"Waiting for {_parents(job['waits_for'], hidden)}{because}"
         case "paused" if job["paused"]:
             return "Paused by hand"
         case "paused":
-            until = situation.passage(job).until
-            return "Its type or queue is paused" + (f" until {_time(until)}" if until else "")
+            whose = "tenant" if gate and gate.owner == "tenant" else "type or queue"
+            return f"Its {whose} is paused" + (f" until {_time(passage.until)}" if passage.until else "")
+        case "rate_limit" if gate and gate.kind == "back_off" and passage.until and _is_due(job, situation):
+            return f"Held by a back-off of {subject_of(gate)} until {_time(passage.until)}"
         case "rate_limit":
-            until = (
-                job["due_at"]
-                if job["due_at"] and job["due_at"] > situation.now
-                else situation.passage(job).until
-            )
+            until = passage.until if _is_due(job, situation) else job["due_at"]
             return f"Held by a rate limit until {_time(until)}" if until else "Held by a rate limit of zero"
     waited = queue_seconds(job, situation.now)
-    return (
-        "Waiting" if waited is None else f"Has waited {in_words(waited)}"
-    ) + f" for {_WAITS_FOR[reason or '']}"
+    awaited = _WAITS_FOR[reason or ""]
+    if reason == "concurrency_limit" and gate and gate.owner == "limit":
+        awaited = f"other jobs under {subject_of(gate)} to end"
+    return ("Waiting" if waited is None else f"Has waited {in_words(waited)}") + f" for {awaited}"
+
+
+def _is_due(job: Record, situation: Situation) -> bool:
+    return job["due_at"] is not None and job["due_at"] <= situation.now
 
 
 def _parents(ids: list[int], hidden: set[int]) -> str:

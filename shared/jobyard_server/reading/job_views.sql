@@ -24,7 +24,7 @@ CROSS JOIN LATERAL (
     SELECT id, uuid, app, type, task, task_id, queue, key, tenant, unique_key, started_by, owner, parent, description, labels,
         content, slots, attempts, deadline, state, reason, priority, created_at, run_at, due_at, newest_only, attempt,
         token, server, started_at, finished_at, progress, progress_message, stop, cancel, duplicate_of, error,
-        slots_taken, claiming, paused, removed, lane_tenant, lane_role, first_in_lane, depends_on, waits_for
+        slots_taken, claiming, paused, removed, lane_tenant, lane_role, first_in_lane, depends_on, waits_for, gate_keys, debounce
     FROM jobyard.all_jobs WHERE id = wanted.id LIMIT 1
 ) j
 LEFT JOIN LATERAL (

@@ -149,7 +149,8 @@ BEGIN
 END $$;
 
 -- A statement costs far more than a condition, so here and below a job runs only the statements that its options
--- call for. If its type is that of a task from code, they gain `task_id`, which `append` takes out again.
+-- call for. If its type is that of a task from code, they gain `task_id`, and if its tenant has a quota,
+-- `quota`. `append` takes both out again.
 CREATE OR REPLACE FUNCTION jobyard.checked_entry(app text, type text, args json, options json) RETURNS jobyard.entry
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -181,10 +182,16 @@ BEGIN
         END LOOP;
         checked := jsonb_strip_nulls(checked);
     END IF;
-    IF checked ?| '{run_at, delay, depends_on}' THEN
+    IF checked ?| '{run_at, delay, depends_on, debounce, max_delay}' THEN
         IF task_id IS NOT NULL THEN
             PERFORM jobyard.refuse(format(
-                'to enqueue the task %s is to run it now: leave out run_at, delay and depends_on', type));
+                'to enqueue the task %s is to run it now: leave out run_at, delay, debounce and depends_on', type));
+        ELSIF checked ? 'debounce' AND NOT checked ? 'unique' THEN
+            PERFORM jobyard.refuse('debounce: also give `unique`, the key of the enqueues that make one job');
+        ELSIF checked ? 'debounce' AND checked ?| '{run_at, delay, depends_on}' THEN
+            PERFORM jobyard.refuse('debounce: it decides the start, so leave out run_at, delay and depends_on');
+        ELSIF checked ? 'max_delay' AND NOT checked ? 'debounce' THEN
+            PERFORM jobyard.refuse('max_delay: it bounds the wait of `debounce`, so give that too');
         ELSIF checked ?& '{run_at, delay}' THEN
             PERFORM jobyard.refuse('give run_at or delay, not both');
         ELSIF checked ? 'delay' THEN
@@ -196,6 +203,9 @@ BEGIN
     END IF;
     IF settings ? 'queue' OR checked ?| '{queue, key}' THEN
         checked := jobyard.with_lane(app, type, settings, args, checked);
+    END IF;
+    IF checked ? 'tenant' AND task_id IS NULL THEN
+        checked := jsonb_strip_nulls(checked || jsonb_build_object('quota', jobyard.quota_of(app, checked ->> 'tenant')));
     END IF;
     RETURN (app, type, args, CASE WHEN task_id IS NULL THEN checked ELSE checked || jsonb_build_object('task_id', task_id) END);
 END $$;
@@ -224,7 +234,8 @@ END $$;
 
 -- Appending -----------------------------------------------------------------------------------------------
 
--- The unfinished job, or the entry, that has this entry's `unique` key or is its task's run.
+-- The unfinished job, or the entry, that has this entry's `unique` key or is its task's run. A debounced entry
+-- can join only a debounced job that has not started.
 CREATE FUNCTION jobyard.twin_of(entry jobyard.entry) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
 #variable_conflict use_variable
 DECLARE
@@ -238,18 +249,20 @@ BEGIN
         SELECT j.id INTO twin FROM jobyard.live_jobs j
         WHERE j.app = entry.app AND j.type = entry.type AND j.unique_key = twin_key
             AND coalesce(j.tenant, '') = tenant AND sees_the_present
+            AND (NOT entry.options ? 'debounce' OR j.debounce IS NOT NULL AND j.attempt = 0)
         UNION ALL
         SELECT i.id FROM jobyard.inbox i
         WHERE i.unique_key = twin_key AND coalesce(i.options ->> 'tenant', '') = tenant
             AND i.app || '' = entry.app AND i.type = entry.type AND i.existing_id IS NULL
             AND (sees_the_present OR i.transaction = pg_current_xact_id_if_assigned())
+            AND (NOT entry.options ? 'debounce' OR i.options ? 'debounce')
             -- One whose own twin has completed meanwhile will be skipped, so it cannot stand in.
-            AND NOT EXISTS (
+            AND (i.options ? 'debounce' OR NOT EXISTS (
                 SELECT FROM jobyard.finished_jobs f
                 WHERE f.app = entry.app AND f.type = entry.type AND f.unique_key = twin_key
                     AND coalesce(f.tenant, '') = tenant AND f.finished_at > i.created_at AND f.state = 'completed'
                 OFFSET 0
-            )
+            ))
         LIMIT 1;
     END IF;
     IF twin IS NULL AND entry.options ? 'task_id' AND sees_the_present THEN
@@ -260,9 +273,10 @@ END $$;
 
 -- Appends checked entries to the inbox, and returns their ids and the positions of those that existed.
 -- A twin that this transaction cannot see is found later, when a turn admits the entry.
-CREATE OR REPLACE FUNCTION jobyard.append(
-    entries jobyard.entry[], caller text, started_by text DEFAULT NULL, parent bigint DEFAULT NULL,
-    OUT ids bigint[], OUT existing integer[]
+-- If a tenant's quota has no room, it appends none, and `refusal` says so.
+CREATE FUNCTION jobyard.try_append(
+    entries jobyard.entry[], caller text, started_by text, parent bigint,
+    OUT ids bigint[], OUT existing integer[], OUT refusal text
 ) LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
@@ -271,6 +285,8 @@ DECLARE
     twin bigint;
     new_id bigint;
     refs jsonb;
+    quota_number bigint;
+    appended bigint[] := '{}';
 BEGIN
     ids := '{}';
     existing := '{}';
@@ -289,13 +305,27 @@ BEGIN
         repeated := CASE WHEN entry.options ? 'idempotency_key' THEN jobyard.job_with_key(
             entry.app, entry.type, entry.options ->> 'tenant', caller, entry.options ->> 'idempotency_key') END;
         twin := CASE WHEN repeated IS NULL AND entry.options ?| '{unique, task_id}' THEN jobyard.twin_of(entry) END;
-        IF repeated IS NULL AND (twin IS NULL OR entry.options ? 'idempotency_key') THEN
+        IF repeated IS NULL AND (twin IS NULL OR entry.options ?| '{idempotency_key, debounce}') THEN
+            quota_number := NULL;
+            IF entry.options ? 'quota' AND twin IS NULL THEN
+                quota_number := jobyard.next_quota_number(entry.app, entry.options ->> 'tenant', (entry.options -> 'quota')::bigint);
+                IF quota_number IS NULL THEN
+                    DELETE FROM jobyard.inbox WHERE id = ANY (appended);
+                    refusal := format(
+                        'tenant %s would have more than %s waiting jobs in %s: try again once some have started, '
+                        'or have an admin raise its tenant_max_waiting', entry.options -> 'tenant', entry.options -> 'quota', entry.app);
+                    RETURN;
+                END IF;
+            END IF;
             new_id := nextval('jobyard.job_ids');
+            appended := appended || new_id;
             INSERT INTO jobyard.inbox (
-                id, uuid, app, type, args, options, caller, started_by, parent, unique_key, idempotency_key, existing_id
+                id, uuid, app, type, args, options, caller, started_by, parent, unique_key, idempotency_key, existing_id,
+                quota_number
             ) VALUES (
-                new_id, jobyard.uuid_for(new_id), entry.app, entry.type, entry.args, entry.options - 'task_id', caller,
-                coalesce(started_by, caller), parent, entry.options ->> 'unique', entry.options ->> 'idempotency_key', twin
+                new_id, jobyard.uuid_for(new_id), entry.app, entry.type, entry.args, entry.options - 'task_id' - 'quota', caller,
+                coalesce(started_by, caller), parent, entry.options ->> 'unique', entry.options ->> 'idempotency_key', twin,
+                quota_number
             );
         END IF;
         IF coalesce(repeated, twin) IS NOT NULL THEN
@@ -306,6 +336,20 @@ BEGIN
         END IF;
         ids := ids || coalesce(repeated, twin, new_id);
     END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION jobyard.append(
+    entries jobyard.entry[], caller text, started_by text DEFAULT NULL, parent bigint DEFAULT NULL,
+    OUT ids bigint[], OUT existing integer[]
+) LANGUAGE plpgsql AS $$
+DECLARE
+    tried record := jobyard.try_append(entries, caller, started_by, parent);
+BEGIN
+    IF tried.refusal IS NOT NULL THEN
+        PERFORM jobyard.refuse(tried.refusal, 'JY429');
+    END IF;
+    ids := tried.ids;
+    existing := tried.existing;
 END $$;
 
 CREATE OR REPLACE FUNCTION jobyard.enqueue(app text, type text, args anycompatible DEFAULT '{}', options anycompatible DEFAULT '{}')
@@ -347,6 +391,7 @@ DECLARE
     caller text := jobyard.calling_role();
     entries jobyard.entry[];
     starter text;
+    tried record;
 BEGIN
     -- This block only reads, so it uses up none of the transaction's 64 cheap subtransactions.
     BEGIN
@@ -371,8 +416,11 @@ BEGIN
     IF parent IS NOT NULL THEN
         starter := jobyard.starter_of(parent, (entries[1]).app);
     END IF;
-    RETURN json_build_object(
-        'value', jobyard.append(entries, 'sql:' || caller, starter, CASE WHEN starter IS NOT NULL THEN parent END));
+    tried := jobyard.try_append(entries, 'sql:' || caller, starter, CASE WHEN starter IS NOT NULL THEN parent END);
+    IF tried.refusal IS NOT NULL THEN
+        RETURN json_build_object('error', json_build_object('message', tried.refusal, 'code', 'full'));
+    END IF;
+    RETURN json_build_object('value', json_build_object('ids', tried.ids, 'existing', tried.existing));
 END $$;
 
 ALTER FUNCTION jobyard.enqueue SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan;
@@ -381,4 +429,4 @@ ALTER FUNCTION jobyard.try_enqueue SET enable_seqscan = off SET jit = off SET pl
 
 REVOKE ALL ON FUNCTION jobyard.inbox_arrivals, jobyard.scoped_key, jobyard.was_made_for, jobyard.job_with_key,
     jobyard.keeping_lock, jobyard.keep_dependencies, jobyard.not_kept, jobyard.checked_args, jobyard.check_run_options,
-    jobyard.twin_of FROM PUBLIC;
+    jobyard.twin_of, jobyard.try_append FROM PUBLIC;

@@ -100,6 +100,14 @@ def resume(ids: tuple[str, ...], as_json: bool) -> None:
     _on_each(ids, "resume", None, as_json)
 
 
+@click.command("end-back-off")
+@click.argument("ids", metavar="ID...", nargs=-1, required=True)
+@json_option
+def end_back_off(ids: tuple[str, ...], as_json: bool) -> None:
+    """End the back-offs that hold these jobs, for all jobs that share them."""
+    _on_each(ids, "end-back-off", None, as_json)
+
+
 @click.command()
 @click.argument("job_id", metavar="ID")
 @click.argument("level", metavar="PRIORITY")
@@ -196,4 +204,4 @@ def _on_each(
         raise JobyardError("\n".join(refusals))
 
 
-COMMANDS = [cancel, retry, start, skip, delete, pause, resume, priority]
+COMMANDS = [cancel, retry, start, skip, delete, pause, resume, end_back_off, priority]

@@ -38,8 +38,8 @@ def raised(lease: Lease, error: BaseException) -> Outcome:
     """
     leaves = list(_leaves(error))
     if all(isinstance(leaf, Snooze | Skip) for leaf in leaves):
-        if delays := [leaf.delay for leaf in leaves if isinstance(leaf, Snooze)]:
-            return _snoozed(lease, delays)
+        if snoozes := [leaf for leaf in leaves if isinstance(leaf, Snooze)]:
+            return _snoozed(lease, snoozes)
         return ended(lease, "skip", text_of(leaves[0]))
     frames = error.__traceback__ and error.__traceback__.tb_next
     trace = "".join(traceback.format_exception(type(error), error, frames))
@@ -48,12 +48,13 @@ def raised(lease: Lease, error: BaseException) -> Outcome:
     return ended(lease, "error", _described(error, leaves), trace)
 
 
-def _snoozed(lease: Lease, delays: list[datetime | Duration]) -> Outcome:
-    now = datetime.now(UTC)
+def _snoozed(lease: Lease, snoozes: list[Snooze]) -> Outcome:
+    now, delays = datetime.now(UTC), [each.delay for each in snoozes]
+    hold_limit = any(each.hold_limit for each in snoozes)
     delay = max(delays, key=lambda each: each if isinstance(each, datetime) else now + each)
     if isinstance(delay, datetime):
-        return Outcome(lease.job_id, lease.token, "snooze", until=delay)
-    return Outcome(lease.job_id, lease.token, "snooze", delay=delay)
+        return Outcome(lease.job_id, lease.token, "snooze", until=delay, hold_limit=hold_limit)
+    return Outcome(lease.job_id, lease.token, "snooze", delay=delay, hold_limit=hold_limit)
 
 
 def _leaves(error: BaseException) -> Iterator[BaseException]:

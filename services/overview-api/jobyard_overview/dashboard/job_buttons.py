@@ -133,8 +133,8 @@ def _button(visit: Visit, job: JobSummary, verb: Verb) -> list[Button]:
             return button(visit, actions.cancel_job, "Cancel", f"Canceled {name}", **how)
         case "start":
             return button(visit, actions.start_job, "Start now", f"Ended the wait of {name}")
-        case "set_args" | "retry_children":
-            # Only a job's own page has its arguments and children: see `edit_arguments`.
+        case "set_args" | "retry_children" | "end_back_off":
+            # Only a job's own page has its arguments, children and explanation: see `edit_arguments`.
             return []
         case "delete":
             advice = "Its handler is not stopped: to stop it, cancel the job." if is_running else not_run

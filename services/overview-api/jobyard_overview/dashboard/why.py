@@ -4,15 +4,17 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from jobyard.errors import NotFound
-from jobyard.messages.api import Explanation, JobSummary
+from jobyard.messages.api import ClosedGate, Explanation, JobSummary
 from jobyard.messages.definitions import LanesQuery
-from jobyard_overview.dashboard.buttons import Button
+from jobyard.messages.tenants import OfTenant
+from jobyard_overview.dashboard.buttons import Button, button
 from jobyard_overview.dashboard.definition_buttons import lane_rate_button, may_override, pause_button
 from jobyard_overview.dashboard.formats import lane_url, url
 from jobyard_overview.dashboard.job_buttons import job_buttons, to_the_front
+from jobyard_overview.dashboard.tenant_buttons import tenant_pause_button
 from jobyard_overview.dashboard.visit import Visit
 from jobyard_overview.dashboard.words import NEED_A_PERSON
-from jobyard_overview.routes import apps, jobs, lanes, overview, queues
+from jobyard_overview.routes import actions, apps, jobs, lanes, overview, queues, tenants
 from jobyard_server.catalog.catalog import Catalog
 
 _LONGEST_CHAIN = 5
@@ -60,13 +62,11 @@ async def _add_ways_out(visit: Visit, step: Step, catalogs: dict[str, Catalog], 
         step.buttons = job_buttons(visit, job, catalogs, "resume") + await _resume_gates(visit, job)
     elif reason == "no_slot":
         step.buttons = to_the_front(visit, job)
+    elif gate := step.explanation.gate:
+        _add_limit(visit, step, gate)
     elif reason == "rate_limit":
-        await _add_rate_limits(visit, step, catalogs[job.app])
-    elif reason == "concurrency_limit":
-        if may_override(visit, "type"):
-            step.links["Raise the limit"] = f"/apps/{job.app}/types/{job.type}/settings#concurrency"
-        step.links["See the jobs that use it"] = url("/jobs", app=job.app, type=job.type, state="running")
-    elif reason in ("scheduled", "retry"):
+        await _add_lane_rate(visit, step)
+    elif reason in ("scheduled", "debounce", "retry"):
         step.buttons = job_buttons(visit, job, catalogs, "start")
         step.buttons += job_buttons(visit, job, catalogs, "skip") if job.queue and not is_first else []
     if reason in ("no_slot", "no_server") and visit.may(overview.get_overview):
@@ -81,10 +81,30 @@ async def _resume_gates(visit: Visit, job: JobSummary) -> list[Button]:
         with suppress(NotFound):
             if name and (gate := await visit.at(name=name).read(handler)).paused:
                 found += pause_button(visit, kind, gate, named=True)
+    if job.tenant and visit.may(tenants.resume_tenant):
+        view = await visit.read(tenants.get_tenant, OfTenant(tenant=job.tenant))
+        found += tenant_pause_button(visit, view) if view.paused else []
     return found
 
 
-async def _add_rate_limits(visit: Visit, step: Step, catalog: Catalog) -> None:
+def _add_limit(visit: Visit, step: Step, gate: ClosedGate) -> None:
+    job, is_shared = step.job, gate.owner == "limit"
+    if gate.kind == "back_off":
+        if visit.caller.sees_all_tenants:
+            step.buttons = button(
+                visit.at(id=job.id), actions.end_back_off, "End the back-off", "Ended the back-off"
+            )
+        return
+    if may_override(visit, "limit"):
+        label = f"Raise the limit {gate.name}" if is_shared else "Raise the limit"
+        step.links[label] = f"/apps/{job.app}/{gate.owner}s/{gate.name}/settings#{gate.kind}"
+        if gate.per_tenant and job.tenant:
+            step.links["Change the tenant's terms"] = url("/tenant", name=job.tenant) + f"#terms-{job.app}"
+    if not is_shared:
+        step.links["See the jobs that use it"] = url("/jobs", app=job.app, type=job.type, state="running")
+
+
+async def _add_lane_rate(visit: Visit, step: Step) -> None:
     job = step.job
     if job.queue and visit.may(lanes.change_lane):
         visit = visit.at(name=job.queue)
@@ -92,5 +112,3 @@ async def _add_rate_limits(visit: Visit, step: Step, catalog: Catalog) -> None:
         for lane in (await visit.read(lanes.list_lanes, query)).items:
             if lane.rate_limit is not None:
                 step.buttons = lane_rate_button(visit, lane, "Change the lane's limit")
-    if (limit := catalog.types[job.type].settings.limit) and may_override(visit, "limit"):
-        step.links[f"Raise the limit {limit}"] = f"/apps/{job.app}/limits/{limit}/settings#rate"

@@ -13,6 +13,7 @@ CAUSES = {
     "no_slot": Cause("No free slot", "It is in line for a free slot", "calm"),
     "no_server": Cause("No server", "No server can run it", "bad"),
     "scheduled": Cause("Scheduled", "Its start time has not come yet", "calm"),
+    "debounce": Cause("Debounce", "It waits for the enqueues of its key to stop", "calm"),
     "retry": Cause("Retry", "It failed, and waits for its next attempt", "warn"),
     "dependency": Cause("Dependency", "It waits for other jobs to complete", "calm"),
     "queue": Cause("In its lane", "It is behind other jobs in its lane", "calm"),
@@ -24,7 +25,7 @@ CAUSES = {
     "changed": Cause("Code changed", "Its code no longer fits the calls that it has made", "bad"),
     "paused": Cause("Paused", "Someone has paused it", "warn"),
     "rate_limit": Cause("Rate limit", "A rate limit holds it back", "warn"),
-    "concurrency_limit": Cause("Concurrency limit", "Its type is at its concurrency limit", "warn"),
+    "concurrency_limit": Cause("Concurrency limit", "A concurrency limit holds it back", "warn"),
 }
 
 NEED_A_PERSON = ("unknown", "blocked", "paused", "no_server", "changed")
@@ -61,6 +62,7 @@ _DONE = {
     "start": "Made due at once",
     "set_priority": "Given another priority",
     "set_args": "Given other arguments",
+    "end_back_off": "Freed from a back-off",
 }
 
 _TONES = {

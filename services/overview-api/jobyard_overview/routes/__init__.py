@@ -17,6 +17,7 @@ from jobyard_overview.routes import (
     subscribers,
     task_search,
     tasks,
+    tenants,
     tokens,
     totals,
 )
@@ -37,6 +38,7 @@ _MODULES = (
     task_search,
     queues,
     lanes,
+    tenants,
     settings,
     tokens,
     audit,

@@ -67,6 +67,14 @@ async def resume_job(call: Call, query: IfState) -> Job:
     return await _act(call, "resume", query)
 
 
+@routes.add("POST", "/jobs/{id}/end-back-off", OPERATORS)
+async def end_back_off(call: Call, query: IfState) -> Job:
+    """Ends the back-offs that this job is under, for all jobs that share them. Limits still hold."""
+    job = await get_job(call)
+    call.caller.check_may_change((await call.catalogs())[job.app].own)
+    return await _act(call, "end_back_off", query)
+
+
 @routes.add("PATCH", "/jobs/{id}", OPERATORS)
 async def change_job(call: Call, query: IfUnchanged, body: JobPatch) -> Job:
     """Changes a waiting job's priority, or the arguments of a waiting, failed or timed-out one.

@@ -7,7 +7,7 @@ import time
 import asyncpg
 
 from jobyard import limits
-from jobyard.errors import Conflict, Forbidden, Invalid, NotFound, Refused, Unavailable
+from jobyard.errors import Conflict, Forbidden, Full, Invalid, NotFound, Refused, Unavailable
 from jobyard.messages import subjects
 from jobyard.messages.api import Batch, BatchIds, Job
 from jobyard.messages.codec import encode
@@ -32,6 +32,7 @@ routes = Routes()
 sql = Statements(__file__)
 
 _LONGEST_BUSY_SECONDS = 0.25
+_FULL = "JY429"
 
 # The routes have checked the batch's size, so the function is given no limit of its own.
 _APPEND = "SELECT * FROM jobyard.append(jobyard.checked_entries($1, 2147483647), $2)"
@@ -162,6 +163,8 @@ async def _store(call: Call, jobs: list[NewJob], key: BatchKey | None) -> Accept
             row = await connection.fetchrow(_APPEND, encode(jobs), request.origin.caller)
         except asyncpg.DataError as error:
             raise Invalid(str(error)) from None
+        except asyncpg.PostgresError as error:
+            raise (Full(str(error)) if error.sqlstate == _FULL else error) from None
         assert row
         accepted = Accepted(row["ids"], row["existing"])
         if key:
@@ -193,6 +196,9 @@ def check_job(caller: Caller, catalog: Catalog, job: NewJob, *, as_task: bool = 
             raise Forbidden(f"to enqueue {job.type} is to run that task now, which this token may not")
         task.check_run(job)
     caller.claim_tenant(job)
+    if job.debounce is not None and job.unique and caller.token.role == "user":
+        # It must neither replace the arguments of somebody else's job, nor have its own job take in theirs.
+        job.unique = f"{job.unique[:200]} ({digest(caller.token.name, job.unique)})"
     check_arguments(job, defined.args_schema, defined.earlier_args_schemas)
     assign_lane(catalog, job)
     if not as_task:

@@ -32,9 +32,7 @@ async def get_figures(call: Call, query: FiguresQuery) -> Figures:
     catalogs, limits = await call.catalogs(), []
     async with selecting(call, query) as selection:
         if query.tenant:
-            limits = await limits_on(
-                query.tenant, selection, await Situation.read(selection.connection, catalogs)
-            )
+            limits = await limits_on(selection, await Situation.read(selection.connection, catalogs))
         return await summaries.in_all(selection, limits)
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from jobyard.errors import Invalid
+from jobyard.errors import Forbidden, Invalid
 from jobyard.messages import subjects
 from jobyard.messages.changes import ChangeSettings, Differences, Override
 from jobyard.messages.definitions import (
@@ -18,10 +18,12 @@ from jobyard.messages.definitions import (
     QueueView,
     TaskPatch,
     TaskView,
+    TenantOverrides,
     TypePatch,
     TypeView,
 )
-from jobyard.messages.settings import Kind
+from jobyard.messages.settings import TERMS, Kind
+from jobyard.messages.tenants import MaybeOfTenant
 from jobyard_overview.access import ADMINS
 from jobyard_overview.calls import Call, Route, Routes, given_fields
 from jobyard_overview.definitions import (
@@ -35,19 +37,22 @@ from jobyard_server.catalog.defined import Task
 
 routes = Routes()
 
+_FOR_ALL = MaybeOfTenant()
+
 
 def _add_routes(kind: Kind, path: str, patch: type, view: type) -> None:
-    async def change(call: Call, body: Struct) -> Any:
+    async def change(call: Call, body: Struct, query: MaybeOfTenant = _FOR_ALL) -> Any:
         """Merges into the overrides; null or "" clears a field. With If-Match, only on that revision."""
-        return await _override(call, kind, given_fields(body), replace=False)
+        return await _override(call, kind, query.tenant, given_fields(body), replace=False)
 
-    async def restore(call: Call) -> Any:
+    async def restore(call: Call, query: MaybeOfTenant = _FOR_ALL) -> Any:
         """Clears all of its overrides."""
-        return await _override(call, kind, {}, replace=True)
+        return await _override(call, kind, query.tenant, {}, replace=True)
 
     change.__name__, restore.__name__ = f"change_{kind}_settings", f"restore_{kind}_defaults"
-    routes.append(Route("PATCH", f"{path}/settings", ADMINS, 200, change, {"body": patch, "return": view}))
-    routes.append(Route("DELETE", f"{path}/settings", ADMINS, 200, restore, {"return": view}))
+    types = {"return": view} | ({"query": MaybeOfTenant} if kind in TERMS else {})
+    routes.append(Route("PATCH", f"{path}/settings", ADMINS, 200, change, types | {"body": patch}))
+    routes.append(Route("DELETE", f"{path}/settings", ADMINS, 200, restore, types))
 
 
 _add_routes("app", "/apps/{app}", AppPatch, Definition)
@@ -70,7 +75,16 @@ async def export_overrides(call: Call) -> Overrides:
         for section, kind in SECTIONS.items()
     }
     call.headers["ETag"] = f'"{catalog.version}"'
-    return Overrides(app=catalog.app, settings=catalog.own.overrides, **sections)
+    tenants = {
+        name: TenantOverrides(
+            settings=each.terms_for(catalog.own),
+            types={catalog.current_name(type): own for type, own in each.overrides.get("type", {}).items()},
+            limits=each.overrides.get("limit", {}),
+        )
+        for name, each in sorted(catalog.tenants.items())
+        if each.overrides
+    }
+    return Overrides(app=catalog.app, settings=catalog.own.overrides, tenants=tenants, **sections)
 
 
 @routes.add("PUT", "/apps/{app}/overrides", ADMINS)
@@ -80,18 +94,27 @@ async def apply_overrides(call: Call, query: DryRun, body: Overrides) -> Differe
     call.caller.check_may_change(catalog.own)
     if body.app not in (None, catalog.app):
         raise Invalid(f"app: these are the settings of {body.app}, not of {catalog.app}")
-    overrides = [Override(kind="app", name=catalog.app, values=body.settings, replace=True)] + [
-        Override(kind=kind, name=name, values=values, replace=True)
-        for section, kind in SECTIONS.items()
-        for name, values in getattr(body, section).items()
-    ]
+    overrides = _listed(catalog.app, body, None)
+    overrides += [each for tenant, own in body.tenants.items() for each in _listed(catalog.app, own, tenant)]
     return await _ask(
         call, overrides=overrides, clear_others=True, dry_run=query.dry_run, version=call.revision
     )
 
 
-async def _override(call: Call, kind: Kind, values: dict[str, Any], *, replace: bool) -> Any:
+def _listed(app: str, given: Overrides | TenantOverrides, tenant: str | None) -> list[Override]:
+    return [Override(kind="app", name=app, tenant=tenant, values=given.settings, replace=True)] + [
+        Override(kind=kind, name=name, tenant=tenant, values=values, replace=True)
+        for section, kind in SECTIONS.items()
+        for name, values in getattr(given, section, {}).items()
+    ]
+
+
+async def _override(
+    call: Call, kind: Kind, tenant: str | None, values: dict[str, Any], *, replace: bool
+) -> Any:
     catalog, defined = await find(call, kind)
+    if tenant and not call.caller.sees_all_tenants:
+        raise Forbidden("a token that is limited to tenants cannot change a tenant's terms")
     call.caller.check_may_change(defined)
     if isinstance(defined, Task):
         overrides = values if replace else defined.overrides | values
@@ -100,10 +123,24 @@ async def _override(call: Call, kind: Kind, values: dict[str, Any], *, replace: 
     await _ask(
         call,
         overrides=[
-            Override(kind=kind, name=defined.name, values=values, replace=replace, revision=call.revision)
+            Override(
+                kind=kind,
+                name=defined.name,
+                tenant=tenant,
+                values=values,
+                replace=replace,
+                revision=call.revision,
+            )
         ],
     )
-    return await show_after_change(call, kind, Definition)
+    view = await show_after_change(call, kind, Definition)
+    if tenant:
+        # For a tenant, the defaults are what is in force for the others.
+        own = (await catalog_of(call)).tenant(tenant)
+        view.defaults, view.overrides, view.revision = view.settings, own.terms_for(defined), own.revision
+        view.settings = view.defaults | view.overrides
+        call.headers["ETag"] = f'"{own.revision}"'
+    return view
 
 
 async def _ask(call: Call, **request: Any) -> Differences:

@@ -21,9 +21,12 @@ class Crowd(NamedTuple):
     """They are behind others in their lanes."""
     own: bool
     """They are of the job's tenant."""
+    own_key: bool
+    """They have one of the job's keys under its limits, or like it have none."""
     visible: bool
     jobs: float
-    tenants: int
+    parties: int
+    """How many tenants and keys they are of."""
 
 
 class Outlook(NamedTuple):

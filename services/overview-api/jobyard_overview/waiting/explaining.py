@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 from math import inf
 
-from jobyard.messages.api import Explanation, JobSummary
+from jobyard.messages.api import ClosedGate, Explanation, JobSummary
 from jobyard_overview.access import Caller
 from jobyard_overview.waiting.crowds import Facts, time_in
 from jobyard_overview.waiting.flow_waits import explain_flow
 from jobyard_overview.waiting.forecast import Forecast
 from jobyard_overview.waiting.line import Line, lane_of
-from jobyard_overview.waiting.ways_out import free_held_places, way_out
+from jobyard_overview.waiting.ways_out import closed_gate, free_held_places, way_out
 from jobyard_server.database.statements import Statements
 from jobyard_server.reading.flow_details import FLOW_REASONS
 
@@ -18,6 +18,7 @@ sql = Statements(__file__)
 # Beyond these, a chain of dependencies and lanes is taken to be ready.
 _MOST_JOBS_FOLLOWED = 40
 _MOST_LINES_COUNTED = 2
+_NOT_IN_LINE = ("scheduled", "debounce", "retry", "dependency", "unknown")
 
 
 @dataclass
@@ -44,12 +45,16 @@ async def explain(line: Line, caller: Caller, job: JobSummary) -> Explanation:
     sentences.append(way_out(caller, job.reason, facts, forecast, prospect.ahead, is_stuck=not expected))
     if expected and job.deadline and expected >= job.deadline:
         sentences.append("As things stand, its deadline will pass first")
+    closed = closed_gate(job.reason, facts, line.situation)
+    gate = closed.key if closed else None
     return Explanation(
         reason=job.reason,
         message=". ".join(filter(None, sentences)) + ".",
-        ahead=prospect.ahead if job.reason not in ("scheduled", "retry", "dependency", "unknown") else None,
+        ahead=None if job.reason in _NOT_IN_LINE else prospect.ahead,
         blocked_by=prospect.blocked_by,
         expected_start=expected,
+        gate=gate
+        and ClosedGate(kind=gate.kind, owner=gate.owner, name=gate.name, per_tenant=gate.tenant is not None),
     )
 
 

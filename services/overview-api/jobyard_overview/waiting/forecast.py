@@ -42,9 +42,8 @@ class Forecast:
         """`released` is when its lane and its dependencies let it go."""
         at_gate = self.limits.outlook(job, crowds)
         in_line = self._through_line(job, crowds)
-        gates = self.situation.gates.get(job["app"])
-        pause = gates.pause(job["type"], job["queue"]) if gates else None
-        resumes = self.until(pause.until) if pause and not pause.room else 0
+        pauses = (gate for gate in self.situation.gates_of(job) if gate.key.kind == "paused")
+        resumes = max((self.until(gate.until) for gate in pauses), default=0)
         is_held = job["paused"] or (job["reason"] in _HOLDS and not job["due_at"])
         due = inf if is_held else self.until(job["due_at"] or job["run_at"] or job["created_at"])
         # Executors may be scaled to zero until it is due.
@@ -114,7 +113,7 @@ class Forecast:
             here = sum(
                 each.jobs * self._share(kind, (each.type, each.slots, each.newest_only)) for each in members
             )
-            at_once, per_second = self._let_through(type, sum(each.tenants for each in members))
+            at_once, per_second = self._let_through(type, sum(each.parties for each in members))
             if queue:
                 at_once, per_second = 0, min(per_second, lanes[queue] / seconds)
             flow = Flow(at_once, per_second, here, seconds, max(members[0].slots, 1))

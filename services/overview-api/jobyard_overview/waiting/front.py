@@ -19,9 +19,13 @@ sql = Statements(
 async def front_of(line: Line, where: Where, most: int) -> list[int]:
     """The ids from which to pick the first `most` to start: due jobs in the line's order, then the others."""
     connection, condition, values = line.connection, str(where), {**where.values, "most": most}
-    order = line.order()
+    order, gated = line.order(), line.situation.gated()
     due = await sql.due.filled(where=condition).rows(
-        connection, types=list(_types(line.situation, order["closed"])), **order, **values
+        connection,
+        types=list(_types(line.situation, order["closed"], gated["gated_types"])),
+        **order,
+        **values,
+        gated_tenants=gated["gated_tenants"],
     )
     ids = [row["id"] for row in due]
     # Finding the others reads every waiting job once more, and behind a full line they would not show.
@@ -32,9 +36,8 @@ async def front_of(line: Line, where: Where, most: int) -> list[int]:
     return ids
 
 
-def _types(situation: Situation, closed: list[str]) -> Iterator[dict[str, Any]]:
+def _types(situation: Situation, closed: list[str], gated_by_tenant: list[str]) -> Iterator[dict[str, Any]]:
     """What each type's jobs wait for. Types that the same servers take have the same `pool`."""
-    gated_by_tenant = situation.types_gated_by_tenant()
     pools: dict[tuple[str, ...], int] = {}
     for app, catalog in situation.catalogs.items():
         servers = [each for each in situation.servers if each["app"] == app]
@@ -48,6 +51,6 @@ def _types(situation: Situation, closed: list[str]) -> Iterator[dict[str, Any]]:
                     # The schedulers run the built-in jobs themselves.
                     "most_slots": MOST_SLOTS if app == SYSTEM else max(sizes.values(), default=None),
                     "type_is_shut": f"{app}.{type}" in closed,
-                    "limited": by_tenant or settings.concurrency is not None or bool(settings.limit),
-                    "by_tenant": by_tenant,
+                    "limited": settings.concurrency is not None or bool(settings.limit),
+                    "is_split": by_tenant,
                 }

@@ -1,35 +1,38 @@
 -- name: due
 -- The first due jobs at each gate, in the order of the line. Jobs at one gate wait for the same thing: a pool of servers,
--- a type's or a queue's limits and pause, or a server that is missing. So a crowd at one gate hides nobody at another.
+-- a type's limits, a pause, or a server that is missing. So a crowd at one gate hides nobody at another.
 -- A party is the buckets that take their turn as one. It goes round by round, and a tenant that has lately started a job
 -- is served after one that has not.
 WITH buckets AS (
-    SELECT app, type, queue, slots, priority, newest_only, tenant, min(due_at) AS due_at, min(id) AS id, count(*) AS jobs
-    FROM jobyard.live_jobs WHERE state = 'waiting' AND due_at <= now() AND {where} GROUP BY 1, 2, 3, 4, 5, 6, 7
+    SELECT app, type, queue, slots, priority, newest_only, tenant, gate_keys, min(due_at) AS due_at, min(id) AS id, count(*) AS jobs
+    FROM jobyard.live_jobs WHERE state = 'waiting' AND due_at <= now() AND {where} GROUP BY 1, 2, 3, 4, 5, 6, 7, 8
 ), served AS (
     SELECT app, coalesce(tenant, '') AS party, max(started_at) AS served_at FROM jobyard.live_jobs
     WHERE token IS NOT NULL AND app = ANY ($fair) GROUP BY 1, 2
 ), at_gates AS (
-    SELECT b.*, by_tenant, CASE WHEN app = ANY ($fair) THEN coalesce(tenant, '') ELSE '' END AS party, slots <> 0 AS takes_slots,
+    SELECT b.*, is_apart, CASE WHEN app = ANY ($fair) THEN coalesce(tenant, '') ELSE '' END AS party, slots <> 0 AS takes_slots,
         -- What a gate has shut comes last: a server may well come before the gate opens.
-        CASE WHEN type_is_shut OR queue_is_shut THEN 2 WHEN unserved THEN 1 ELSE 0 END AS hindrance,
-        NOT (unserved OR type_is_shut OR queue_is_shut OR limited) AS is_free,
+        CASE WHEN type_is_shut OR queue_is_shut OR tenant_is_shut THEN 2 WHEN unserved THEN 1 ELSE 0 END AS hindrance,
+        NOT (unserved OR type_is_shut OR queue_is_shut OR limited OR is_apart) AS is_free,
         app || CASE
             WHEN unserved THEN ''
             WHEN queue_is_shut THEN ' queue ' || queue
-            WHEN type_is_shut OR limited AND NOT by_tenant THEN ' type ' || type
-            WHEN by_tenant THEN ' type ' || type || ' ' || coalesce(tenant, '')
+            WHEN tenant_is_shut THEN ' paused tenants'
+            WHEN type_is_shut OR limited AND NOT is_apart THEN ' type ' || type
+            WHEN is_apart THEN ' type ' || type || ' ' || coalesce(gate_keys, '') || CASE WHEN of_tenant THEN ' ' || coalesce(tenant, '') ELSE '' END
             ELSE ' pool ' || pool
         END AS gate
     FROM buckets b
     LEFT JOIN jsonb_to_recordset($types) t (
         app text, type text, newest_only boolean, pool integer, most_slots integer,
-        type_is_shut boolean, limited boolean, by_tenant boolean
+        type_is_shut boolean, limited boolean, is_split boolean
     ) USING (app, type, newest_only),
     LATERAL (
         SELECT (slots <= most_slots) IS NOT true AS unserved,
-            queue IS NOT NULL AND app || '..' || queue = ANY ($closed) AS queue_is_shut
-    ) holds
+            queue IS NOT NULL AND app || '..' || queue = ANY ($closed) AS queue_is_shut,
+            tenant IS NOT NULL AND app || '...' || tenant = ANY ($closed) AS tenant_is_shut,
+            is_split OR (tenant = ANY ($gated_tenants)) IS true AS of_tenant
+    ) holds, LATERAL (SELECT of_tenant OR gate_keys IS NOT NULL AS is_apart) split
 ), gates AS (
     -- Any one pool may fill the list. The other gates can be countless, so those with a crowd share twice its length.
     SELECT gate, is_free, least(
@@ -46,7 +49,7 @@ WITH buckets AS (
     WINDOW party AS (PARTITION BY party, app, hindrance, takes_slots, priority ORDER BY due_at, id)
 ), best AS (
     -- Only the buckets that can reach the front are read. Pools are few and hold most buckets, so each picks its own
-    -- without a full sort. Tenants' gates can be countless, so those are cut off first.
+    -- without a full sort. Tenants' and keys' gates can be countless, so those are cut off first.
     SELECT b.*, 0 AS depth, share FROM gates g, LATERAL (
         SELECT * FROM in_rounds WHERE gate = g.gate ORDER BY {line_order} LIMIT share
     ) b WHERE g.is_free
@@ -54,7 +57,7 @@ WITH buckets AS (
         SELECT b.*, share FROM (
             SELECT *, row_number() OVER (PARTITION BY gate ORDER BY {line_order}) AS depth FROM in_rounds WHERE NOT is_free
         ) b JOIN gates USING (gate)
-        WHERE depth <= share ORDER BY by_tenant AND hindrance = 0, {line_order} LIMIT 3 * $most
+        WHERE depth <= share ORDER BY is_apart AND hindrance = 0, {line_order} LIMIT 3 * $most
     )
 ), jobs AS (
     SELECT j.id, gate, share, is_free, hindrance, takes_slots, priority, served_at, party_due_at, party_id,
@@ -62,8 +65,8 @@ WITH buckets AS (
     FROM best b, LATERAL (
         SELECT id, due_at FROM jobyard.live_jobs
         WHERE state = 'waiting' AND due_at BETWEEN b.due_at AND now() AND {where}
-            AND (app, type, coalesce(queue, ''), slots, priority, newest_only, coalesce(tenant, ''))
-                = (b.app, b.type, coalesce(b.queue, ''), b.slots, b.priority, b.newest_only, coalesce(b.tenant, ''))
+            AND (app, type, coalesce(queue, ''), slots, priority, newest_only, coalesce(tenant, ''), coalesce(gate_keys, ''))
+                = (b.app, b.type, coalesce(b.queue, ''), b.slots, b.priority, b.newest_only, coalesce(b.tenant, ''), coalesce(b.gate_keys, ''))
         ORDER BY due_at, id LIMIT b.share
     ) j
 )

@@ -42,7 +42,7 @@ class Line:
     async def crowds_before(self, job: Facts, visible: Where) -> list[Crowd]:
         rows = await sql.crowds.filled(visible=str(visible)).rows(
             self.connection,
-            **{name: job[name] for name in ("id", "app", "type", "priority", "tenant")},
+            **{name: job[name] for name in ("id", "app", "type", "priority", "tenant", "gate_keys")},
             due_at=job["due_at"] or job["run_at"] or job["created_at"],
             **self.order(),
             **visible.values,
@@ -62,9 +62,9 @@ class Line:
         return rates
 
     def order(self) -> dict[str, list[str]]:
-        """The apps that serve tenants in rotation, and the types and queues whose gates are shut.
+        """The apps that serve tenants in rotation, and the types, queues and tenants whose gates are shut.
 
-        In `closed`, a type is written `app.type` and a queue `app..queue`.
+        In `closed`, a type is written `app.type`, a queue `app..queue` and a tenant `app...tenant`.
         """
         catalogs, closed = self.situation.catalogs, []
         for app, gates in self.situation.gates.items():
@@ -72,4 +72,9 @@ class Line:
                 f"{app}.{type}" for type in catalogs[app].types if not gates.passage(type, None, None).room
             ]
             closed += [f"{app}..{queue}" for queue in catalogs[app].queues if not gates.pause("", queue).room]
+            closed += [
+                f"{app}...{name}"
+                for name, each in catalogs[app].tenants.items()
+                if each.pause and each.pause.holds(gates.now)
+            ]
         return {"fair": [app for app, each in catalogs.items() if each.settings.fair], "closed": closed}

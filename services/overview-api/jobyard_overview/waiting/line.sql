@@ -2,7 +2,7 @@
 SELECT j.* FROM unnest($ids::bigint[]) WITH ORDINALITY wanted (id, number),
 LATERAL (
     SELECT id, app, type, queue, key, tenant, slots, priority, newest_only, state, reason, paused, created_at, run_at,
-        due_at, lane_tenant, lane_role, lane_position, system, started_by, waits_for
+        due_at, lane_tenant, lane_role, lane_position, system, started_by, waits_for, gate_keys, debounce
     FROM jobyard.all_jobs WHERE id = wanted.id LIMIT 1
 ) j
 ORDER BY wanted.number
@@ -15,12 +15,13 @@ WHERE app = $app AND rate_limit IS NOT NULL
 -- In the order of `due` in front.sql. Each other tenant gets a turn for each of the job's own tenant's that goes before it.
 WITH buckets AS (
     SELECT type, queue, slots, newest_only, priority, tenant, due_at IS NULL AS in_lane, ({visible}) IS true AS visible,
+        string_to_array(coalesce(gate_keys, '-'), ' ') && string_to_array(coalesce($gate_keys, '-'), ' ') AS own_key,
         count(*) AS jobs, count(*) FILTER (WHERE (coalesce(due_at, created_at), id) < ($due_at, $id)) AS earlier,
         min(coalesce(due_at, created_at)) AS due_at, min(id) AS id
     FROM jobyard.live_jobs
     WHERE app = $app AND state = 'waiting' AND priority <= $priority AND (slots <> 0 OR type = $type) AND id <> $id
-        AND (due_at <= now() OR reason = 'queue')
-    GROUP BY 1, 2, 3, 4, 5, 6, 7, 8
+        AND (due_at <= now() OR reason = 'queue') AND (tenant IS NULL OR tenant = $tenant OR $app || '...' || tenant <> ALL ($closed))
+    GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, gate_keys
 ), served AS (
     SELECT coalesce(tenant, '') AS party, max(started_at) AS served_at FROM jobyard.live_jobs
     WHERE app = $app AND token IS NOT NULL GROUP BY 1
@@ -38,11 +39,11 @@ WITH buckets AS (
         coalesce((SELECT served_at FROM served WHERE party = coalesce($tenant, '')), '-infinity') AS served_at
     FROM parties WHERE own AND priority = $priority AND NOT is_held
 )
-SELECT type, queue, slots, newest_only, in_lane, own, visible, sum(CASE
+SELECT type, queue, slots, newest_only, in_lane, own, own_key, visible, sum(CASE
     WHEN priority < $priority THEN jobs
     WHEN own OR $app <> ALL ($fair) THEN earlier
     ELSE jobs * least(1, (mine.round + (
         (coalesce(p.served_at, '-infinity'), party_due_at, party_id) < (mine.served_at, mine.due_at, mine.id)
     )::integer)::float8 / party_jobs)
 END)::float8, count(*)
-FROM parties p, mine GROUP BY 1, 2, 3, 4, 5, 6, 7
+FROM parties p, mine GROUP BY 1, 2, 3, 4, 5, 6, 7, 8

@@ -9,8 +9,8 @@ from asyncpg import Record
 from jobyard_overview.waiting.crowds import Crowd
 from jobyard_overview.waiting.line import Line, lane_of
 
-_Ahead = defaultdict[tuple[str, str | None, int, bool], Counter[str | None]]
-"""Due jobs by type, queue, slots and `newest_only`, and then by tenant."""
+_Ahead = defaultdict[tuple[str, str | None, int, bool], Counter[tuple[str | None, str | None]]]
+"""Due jobs by type, queue, slots and `newest_only`, and then by tenant and gate keys."""
 
 
 async def seconds_to_start(line: Line, front: list[Record], most: int) -> dict[int, float]:
@@ -44,10 +44,11 @@ async def _play_through(line: Line, app: str, jobs: list[Record], most: int) -> 
         released = max((ends.get(parent, inf) for parent in job["waits_for"]), default=0)
         if job["lane_role"] == "behind":
             released = max(released, lanes_free_at.get(lane, inf))
-        crowds = list(_crowds(ahead, job["tenant"]))
+        crowds = list(_crowds(ahead, job))
         start = forecast.start(job, crowds, released).seconds
         if job["due_at"] and job["due_at"] <= line.situation.now:
-            ahead[job["type"], job["queue"], job["slots"], job["newest_only"]][job["tenant"]] += 1
+            kind = job["type"], job["queue"], job["slots"], job["newest_only"]
+            ahead[kind][job["tenant"], job["gate_keys"]] += 1
             if job["slots"] and start < inf and not forecast.is_gated(job, crowds):
                 # Jobs that wait only for the same servers keep the scheduler's order, which is no estimate.
                 start = max(start, in_line[-1] if in_line else 0)
@@ -59,11 +60,11 @@ async def _play_through(line: Line, app: str, jobs: list[Record], most: int) -> 
     return starts
 
 
-def _crowds(ahead: _Ahead, tenant: str | None) -> Iterator[Crowd]:
-    for kind, by_tenant in ahead.items():
-        own = by_tenant[tenant]
-        if own:
-            yield Crowd(*kind, in_lane=False, own=True, visible=True, jobs=own, tenants=1)
-        if others := by_tenant.total() - own:
-            tenants = len(by_tenant) - bool(own)
-            yield Crowd(*kind, in_lane=False, own=False, visible=True, jobs=others, tenants=tenants)
+def _crowds(ahead: _Ahead, job: Record) -> Iterator[Crowd]:
+    tenant, keys = job["tenant"], job["gate_keys"]
+    for kind, by_party in ahead.items():
+        alike: defaultdict[tuple[bool, bool], list[int]] = defaultdict(list)
+        for party, jobs in by_party.items():
+            alike[party[0] == tenant, party[1] == keys].append(jobs)
+        for (own, own_key), counts in alike.items():
+            yield Crowd(*kind, False, own, own_key, visible=True, jobs=sum(counts), parties=len(counts))

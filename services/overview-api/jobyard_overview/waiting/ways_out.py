@@ -5,9 +5,13 @@ from jobyard_overview.access import Caller
 from jobyard_overview.waiting.crowds import Facts
 from jobyard_overview.waiting.forecast import Forecast
 from jobyard_server.catalog.catalog import Catalog
+from jobyard_server.limits.kinds import Gate
+from jobyard_server.limits.words import allowance, subject_of
+from jobyard_server.situation import Situation
 
 _ADVICE = {
     "scheduled": "It will start by itself, unless someone starts it sooner or cancels it",
+    "debounce": "It will have the latest arguments. To end its wait, start it now",
     "retry": "Mend the cause meanwhile. You can then start it at once, or else cancel it",
     "dependency": "It will start by itself once all that it depends on have ended",
     "queue": "A lane runs one job at a time; to move it up, skip or delete those before it",
@@ -46,13 +50,15 @@ def way_out(
         case "no_server":
             return _missing_server(job, forecast)
         case "concurrency_limit" | "rate_limit":
-            return in_front + _limit(reason, job, catalog)
+            return in_front + _limit(reason, job, forecast.situation)
         case "paused":
             return _pauses(caller, job, catalog, forecast)
         case "queue" | "dependency" if is_stuck and not forecast.servers_for(job):
             return f"{in_front}{_missing_server(job, forecast)}"
         case "queue" | "dependency" if is_stuck:
             return in_front + _STUCK[reason]
+        case "dependency" if job["debounce"] is not None:
+            return "It will start by itself, with the latest arguments, once that job has ended"
         case "queue":
             return in_front + _ADVICE[reason]
     return _ADVICE.get(reason or "", "")
@@ -79,22 +85,36 @@ def _missing_server(job: Facts, forecast: Forecast) -> str:
     return f"No running executor of {app} takes {type}: check their version and --types"
 
 
-def _limit(reason: str, job: Facts, catalog: Catalog) -> str:
-    settings = catalog.types[job["type"]].settings
-    if reason == "concurrency_limit":
-        limits = {name: getattr(settings, name) for name in ("concurrency", "tenant_concurrency")}
-        named = " and ".join(f"{name} {most}" for name, most in limits.items() if most is not None)
-        return f"The type {job['type']} has {named}: an admin can raise that in its settings"
-    if job["reason"] == "rate_limit" and job["queue"] and not (settings.limit and job["due_at"]):
+def closed_gate(reason: str | None, job: Facts, situation: Situation) -> Gate | None:
+    """The one that this reason stands for. A job's own pause and its lane's rate limit are no gates."""
+    passage = situation.passage(job)
+    is_due = job["due_at"] is not None and job["due_at"] <= situation.now
+    if passage.room or passage.reason != reason or not (is_due or reason == "paused"):
+        return None
+    return next(gate for gate in situation.gates_of(job) if gate.key == passage.key)
+
+
+def _limit(reason: str, job: Facts, situation: Situation) -> str:
+    if not (gate := closed_gate(reason, job, situation)):
         return f"The limit is on its lane in {job['queue']}: raise the queue's or the lane's rate_limit"
-    if settings.limit in catalog.limits:
-        rate = catalog.limits[settings.limit].settings.rate
-        return f"The limit {settings.limit} allows {rate}: an admin can raise that in its settings"
-    return ""
+    if gate.key.kind == "back_off":
+        return (
+            "A handler asked for that when it snoozed, and jobs then start evenly spaced."
+            " To start them sooner, an operator can end the back-off"
+        )
+    subject, allows = subject_of(gate.key), allowance(situation.catalogs[job["app"]], gate)
+    where = "in its settings" + (", or in this tenant's terms" if gate.key.tenant else "")
+    return (
+        f"{subject[0].upper()}{subject[1:]} allows {allows}: an admin can raise its {gate.key.kind} {where}"
+    )
 
 
 def _pauses(caller: Caller, job: Facts, catalog: Catalog, forecast: Forecast) -> str:
-    holders = (catalog.types.get(job["type"]), catalog.queues.get(job["queue"] or ""))
+    holders = (
+        catalog.types.get(job["type"]),
+        catalog.queues.get(job["queue"] or ""),
+        catalog.tenants.get(job["tenant"]),
+    )
     gates = [
         f"Resume the {each.kind} {each.name} to let it go"
         + (f" (paused with the note: {pause.note})" if pause.note else "")

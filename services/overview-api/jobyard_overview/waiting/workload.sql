@@ -1,10 +1,10 @@
 -- name: running
-SELECT id, type, queue, lane_tenant, key, tenant, server_id, coalesce(slots_taken, slots) AS slots, progress, system, started_by,
+SELECT id, type, queue, lane_tenant, key, tenant, gate_keys, server_id, coalesce(slots_taken, slots) AS slots, progress, system, started_by,
     greatest(date_part('epoch', now() - started_at), 0) AS elapsed
 FROM jobyard.live_jobs WHERE app = $app AND token IS NOT NULL AND state = 'running' ORDER BY started_at, id
 
 -- name: held
-SELECT id, type, tenant, system, started_by
+SELECT id, type, tenant, gate_keys, system, started_by
 FROM jobyard.live_jobs WHERE app = $app AND token IS NOT NULL AND state = 'waiting' ORDER BY id
 
 -- name: run_times

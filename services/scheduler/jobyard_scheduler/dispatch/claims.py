@@ -24,10 +24,10 @@ _BUCKETS_A_STATEMENT = 10_000
 
 async def load_buckets(connection: Connection, app: str, ready: ReadyIndex) -> None:
     """A page at a time, so that no number of tenants makes a statement time out."""
-    key = BucketKey("", "", 0, 0, False, "")
+    key = BucketKey("", "", 0, 0, False, "", "")
     while rows := await sql.heads.rows(connection, app=app, most=_BUCKETS_A_STATEMENT, **key._asdict()):
         for row in rows:
-            ready.add_bucket(key := BucketKey(*row[:6]), (row["due_at"], row["id"]))
+            ready.add_bucket(key := BucketKey(*row[:7]), (row["due_at"], row["id"]))
 
 
 async def serve_offers(turn: Turn) -> None:
@@ -61,7 +61,7 @@ async def _give_awaited(turn: Turn, handout: Handout) -> None:
     """These jobs go first, because the server takes no more of their type until one of them ends."""
     for job in await turn.load(handout.offer.awaited):
         is_due = isinstance(job.phase, Ready) and job.phase.due_at <= turn.now
-        has_room = turn.state.gates.passage(job.type, job.queue or "", job.tenant or "").room
+        has_room = turn.state.gates.passage(*job.at_gates).room
         if is_due and has_room and handout.may_run(Group(job.type, job.slots, job.newest_only)):
             handout.give(job)
 

@@ -8,9 +8,10 @@ from jobyard_scheduler.engine.pending import Request, RollCall
 from jobyard_scheduler.engine.state import AppState, LatestOffer
 from jobyard_scheduler.engine.turn import Turn
 from jobyard_scheduler.flows.calls import store_calls
-from jobyard_scheduler.jobs.outcomes import after_outcome, after_report
+from jobyard_scheduler.jobs.outcomes import after_outcome, after_report, end_of_snooze
 from jobyard_scheduler.jobs.phases import Lost, Reserved
 from jobyard_scheduler.jobs.transitions import interrupted, stop_of, taken_back, unreserved
+from jobyard_scheduler.limits.counting import back_off
 
 # A live server renews its offer every second.
 OFFERS_LAPSE_AFTER = timedelta(seconds=3)
@@ -39,7 +40,8 @@ async def hear_servers(turn: Turn) -> None:
             or server_id in state.by_server
             or server_id in state.open_offers
         }
-        state.gates.forget_old_starts()
+        state.gates.forget_idle_keys()
+        state.ready.forget_idle_tenants()
 
 
 async def _hear(turn: Turn, request: Request[Offer]) -> None:
@@ -59,6 +61,8 @@ async def _hear(turn: Turn, request: Request[Offer]) -> None:
     answers = await store_calls(turn, offer) if offer.reports else []
     for outcome in offer.outcomes:
         if job := state.attempt(outcome.job_id, outcome.token):
+            if outcome.hold_limit and outcome.kind == "snooze":
+                back_off(turn, job, end_of_snooze(outcome, turn.now))
             change_through(
                 turn, job, after_outcome(job, outcome, turn, server.release, state.random.random())
             )

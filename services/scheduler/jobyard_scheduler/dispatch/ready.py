@@ -6,11 +6,13 @@ from collections.abc import Callable, Hashable, Iterable
 from datetime import datetime
 from itertools import count
 
+from jobyard_scheduler.dispatch.parking import Parking
 from jobyard_scheduler.dispatch.rotation import (
     Bucket,
     BucketKey,
     Entry,
     Group,
+    Line,
     Refusers,
     Rotation,
     bucket_key_of,
@@ -23,7 +25,6 @@ from jobyard_server.limits.kinds import GateKey
 
 MOST_JOBS_OF_A_BUCKET = 2_000
 MOST_JOBS = 30_000
-_MOST_TENANTS = 200_000
 _MOST_KINDS_OF_SERVER = 100
 
 
@@ -42,11 +43,11 @@ class ReadyIndex:
         """How many of the buckets hold jobs that take no slots, and how many jobs that may take several."""
         self._later: list[Entry] = []
         self._due: dict[Refusers, Rotation] = {}
-        self._parked: dict[GateKey, dict[Refusers, Rotation]] = {}
+        self._parked = Parking(fair=fair)
         self._openings = Timetable[GateKey]()
         self._refusers: dict[Group, Refusers] = {}
         self._served: dict[str, int] = {}
-        self._stamps = count(1)
+        self._stamps, self._idle_before = count(1), 0
         self._jobs_in_memory = 0
 
     def add_bucket(self, key: BucketKey, rest: Position | None) -> Bucket:
@@ -101,7 +102,7 @@ class ReadyIndex:
                 self._refusers[bucket.group] = self._refusers_of(bucket) | {server}
                 self._file(bucket)
             elif gates.exist and not (passage := passage_of(bucket, gates)).room:
-                self._park(bucket, passage)
+                self._park(bucket, passage, gates)
             else:
                 return bucket
         return None
@@ -113,7 +114,10 @@ class ReadyIndex:
         )
 
     def likely_next(self, server: Hashable, bucket: Bucket, jobs: int) -> Iterable[Bucket]:
-        rotations = [*self._open_to(server), *filter(None, [bucket.came_from])]
+        rotations = [
+            *self._open_to(server),
+            *(bucket.came_from.rotations.values() if bucket.came_from else ()),
+        ]
         return (each for rotation in rotations for each in rotation.likely_next(jobs))
 
     def note_served(self, bucket: Bucket) -> None:
@@ -135,17 +139,13 @@ class ReadyIndex:
     def open(self, keys: Iterable[GateKey]) -> None:
         """These gates may have room again."""
         for key in keys:
-            waiting = self._parked.get(key, {})
-            for refusers, rotation in list(waiting.items()):
-                self._let_one_out(rotation)
-                if not rotation:
-                    del waiting[refusers]
-            if not waiting:
-                self._parked.pop(key, None)
+            if key in self._parked.lines:
+                for line in list(self._parked.lines[key].values()):
+                    self._let_one_out(line)
 
     def reset(self, *, fair: bool) -> None:
         """After a change of settings, no refusal and no closed gate is known."""
-        self.fair, self._due, self._parked, self._refusers = fair, {}, {}, {}
+        self.fair, self._due, self._parked, self._refusers = fair, {}, Parking(fair=fair), {}
         self._openings, self._later = Timetable(), []
         for bucket in list(self.buckets.values()):
             bucket.came_from = None
@@ -171,11 +171,18 @@ class ReadyIndex:
                 bucket.rest = bucket.head
                 bucket.jobs.clear()
             self._jobs_in_memory = 0
-        if len(self._served) > _MOST_TENANTS:
-            for tenant in heapq.nsmallest(_MOST_TENANTS // 2, self._served, key=self._served.__getitem__):
-                del self._served[tenant]
         if len(self._later) > 2 * len(self.buckets) + 1_000 or len(self._due) > _MOST_KINDS_OF_SERVER:
             self.reset(fair=self.fair)
+
+    def forget_idle_tenants(self) -> None:
+        """Those that have no ready job, and have not been served since the last call."""
+        # A bucket whose jobs were canceled stays until its time comes or its gate opens, which may be never.
+        if 2 * sum(not bucket.head for bucket in self.buckets.values()) > len(self.buckets):
+            self.reset(fair=self.fair)
+        idle = {tenant for tenant, stamp in self._served.items() if stamp < self._idle_before}
+        for tenant in idle - {key.tenant for key in self.buckets} if idle else ():
+            del self._served[tenant]
+        self._idle_before = next(self._stamps)
 
     def _open_to(self, server: Hashable) -> list[Rotation]:
         return [rotation for refusers, rotation in self._due.items() if server not in refusers]
@@ -194,7 +201,7 @@ class ReadyIndex:
 
     def _add_due(self, bucket: Bucket) -> None:
         if (refusers := self._refusers_of(bucket)) not in self._due:
-            self._due[refusers] = Rotation(refusers, self._served, fair=self.fair)
+            self._due[refusers] = Rotation(self._served, fair=self.fair)
         self._due[refusers].add(bucket)
 
     def _drop(self, bucket: Bucket) -> None:
@@ -203,38 +210,36 @@ class ReadyIndex:
         self.large -= bucket.key.slots not in (0, 1)
         del self.buckets[bucket.key]
 
-    def _park(self, bucket: Bucket, passage: Passage) -> None:
-        """Tenants take turns at a gate by when they last passed it, however busy their other types are."""
+    def _park(self, bucket: Bucket, passage: Passage, gates: Gates) -> None:
         assert passage.key
-        waiting, refusers = self._parked.setdefault(passage.key, {}), self._refusers_of(bucket)
-        rotation = waiting.setdefault(refusers, Rotation(refusers, {}, fair=self.fair))
-        if bucket.came_from is rotation:
-            bucket.came_from, rotation.has_one_out = None, False
+        line = self._parked.add(bucket, self._refusers_of(bucket), passage.key, gates.of(*_at_gates(bucket)))
+        if bucket.came_from is line:
+            bucket.came_from, line.has_one_out = None, False
         self._leave_gate(bucket)
-        if len(rotation.served) > 2 * len(rotation) + 1_000:
-            rotation.served.clear()
-        rotation.served[bucket.key.tenant] = max(bucket.served, rotation.served.get(bucket.key.tenant, 0))
-        rotation.add(bucket)
         self._openings.set(passage.key, passage.until)
 
     def _leave_gate(self, bucket: Bucket) -> None:
-        if (rotation := bucket.came_from) is not None:
-            bucket.came_from, rotation.has_one_out = None, False
-            self._let_one_out(rotation)
+        if line := bucket.came_from:
+            bucket.came_from, line.has_one_out = None, False
+            self._let_one_out(line)
 
-    def _let_one_out(self, rotation: Rotation) -> None:
-        while not rotation.has_one_out and (found := rotation.first()):
-            position, _, bucket = found[1]
+    def _let_one_out(self, line: Line) -> None:
+        while not line.has_one_out and (found := self._parked.first(line)):
+            rotation, bucket = found
             head = bucket.head
             # One that more servers refuse than the others might never be taken, and so keep them all waiting.
-            if not head or head[0] > self._now or self._refusers_of(bucket) != rotation.refusers:
+            if not head or head[0] > self._now or self._refusers_of(bucket) != line.refusers:
                 self._file(bucket)
-            elif head != position:
+            elif bucket.entry and head != bucket.entry[0]:
                 rotation.add(bucket)
             else:
-                bucket.came_from, rotation.has_one_out = rotation, True
+                bucket.came_from, line.has_one_out = line, True
                 self._add_due(bucket)
 
 
 def passage_of(bucket: Bucket, gates: Gates) -> Passage:
-    return gates.passage(bucket.key.type, bucket.key.queue, bucket.key.tenant)
+    return gates.passage(*_at_gates(bucket))
+
+
+def _at_gates(bucket: Bucket) -> tuple[str, str, str, str]:
+    return bucket.key.type, bucket.key.queue, bucket.key.tenant, bucket.key.gate_keys

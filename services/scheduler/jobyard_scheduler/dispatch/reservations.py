@@ -29,7 +29,10 @@ def may_reserve(turn: Turn, job: Job) -> bool:
     if job.flow:
         return False
     gates = turn.state.gates
-    is_limited = gates.exist and any(gate.most for gate in gates.of(job.type, "", job.tenant or ""))
+    is_limited = gates.exist and any(
+        gates.back_off_at(gate.key) if gate.key.kind == "back_off" else gate.most
+        for gate in gates.of(*job.at_gates)
+    )
     return job.slots == 1 and job.on_lost == "retry" and not is_limited
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from jobyard_scheduler.jobs.job import Job, Position
 from jobyard_scheduler.jobs.phases import Ready
+from jobyard_server.limits.kinds import GateKey
 
 _serials = count()
 
@@ -26,7 +27,7 @@ Refusers = frozenset[Hashable]
 
 
 class BucketKey(NamedTuple):
-    """The columns of the index `live_jobs_line`. No queue and no tenant are empty text."""
+    """The columns of the index `live_jobs_line`. What a job does not have is empty text."""
 
     type: str
     queue: str
@@ -34,6 +35,7 @@ class BucketKey(NamedTuple):
     priority: int
     newest_only: bool
     tenant: str
+    gate_keys: str
 
 
 # Finding one again takes a fifth of the time of making it.
@@ -41,7 +43,15 @@ _bucket_key = lru_cache(10_000)(BucketKey)
 
 
 def bucket_key_of(job: Job) -> BucketKey:
-    return _bucket_key(job.type, job.queue or "", job.slots, job.priority, job.newest_only, job.tenant or "")
+    return _bucket_key(
+        job.type,
+        job.queue or "",
+        job.slots,
+        job.priority,
+        job.newest_only,
+        job.tenant or "",
+        job.gate_keys or "",
+    )
 
 
 def position_of(job: Job) -> Position:
@@ -62,7 +72,7 @@ class Bucket:
         self.entry: Entry | None = None
         """Its entry in the one heap that it waits in. Any other entry for it is outdated."""
         self.served = 0
-        self.came_from: Rotation | None = None
+        self.came_from: Line | None = None
         """The buckets that wait at a gate, of which it has been let out first."""
 
     @property
@@ -87,9 +97,8 @@ class Rotation:
     has. An entry may rank too high, and is put right when it comes to the top.
     """
 
-    def __init__(self, refusers: Refusers, served: dict[str, int], *, fair: bool) -> None:
-        self.refusers, self.served, self._fair = refusers, served, fair
-        self.has_one_out = False
+    def __init__(self, served: dict[str, int], *, fair: bool) -> None:
+        self.served, self._fair = served, fair
         self._heaps: dict[tuple[int, str], list[Entry]] = {}
         self._ranks: dict[tuple[int, str], Rank] = {}
         self._top: list[Rank] = []
@@ -135,6 +144,16 @@ class Rotation:
     def _rank(self, party: tuple[int, str], position: Position) -> Rank:
         rank = self._ranks[party] = party[0], self.served.get(party[1], 0), position, party[1]
         return rank
+
+
+class Line:
+    """The buckets that wait at one gate, and that the same kinds of server refuse."""
+
+    __slots__ = ("has_one_out", "key", "refusers", "rotations")
+
+    def __init__(self, key: GateKey, refusers: Refusers) -> None:
+        self.key, self.refusers, self.has_one_out = key, refusers, False
+        self.rotations: dict[Hashable, Rotation] = {}
 
 
 def _in_order(heap: list[Any]) -> Iterator[Any]:

@@ -14,9 +14,10 @@ from jobyard_scheduler.flows import rows as flows
 from jobyard_scheduler.jobs import inbox, rows
 from jobyard_scheduler.jobs.phases import Finished
 from jobyard_scheduler.lanes import settling
+from jobyard_scheduler.limits import quota
 from jobyard_scheduler.mail import posting
 from jobyard_scheduler.tasks import runs
-from jobyard_server import audit, receipts
+from jobyard_server import audit, back_offs, receipts
 from jobyard_server.database.pool import Lock, lock_key
 from jobyard_server.database.statements import Statements, Writes
 from jobyard_server.limits.kinds import rate_of
@@ -48,7 +49,7 @@ def _writes_of(turn: Turn) -> Writes:
         finished=[job.id for job in turn.stored.values() if job and isinstance(job.phase, Finished)],
     )
     rows.add_writes(writes, turn.app, turn.jobs, turn.stored, turn.payloads, turn.results, turn.args)
-    for feature in (reservations, following, flows, unsettled, settling, runs, posting):
+    for feature in (reservations, following, flows, unsettled, settling, runs, posting, quota):
         feature.add_writes(writes, turn)
     receipts.add_accepted(writes, turn.app, turn.receipts)
     writes.add_any(sql.add_log_lines, turn.log_lines)
@@ -63,9 +64,10 @@ def _writes_of(turn: Turn) -> Writes:
     if averages := turn.figures.averages():
         writes.add(sql.add_averages, averages=averages, **of_turn)
     if starts := [
-        (*key, jobs, key[2] + _kept_for(turn, key[0])) for key, jobs in turn.starts.items() if jobs
+        (*key, jobs, key[3] + _kept_for(turn, *key[:2])) for key, jobs in turn.starts.items() if jobs
     ]:
         writes.add(sql.add_starts, starts=starts, app=turn.app)
+    back_offs.add_writes(writes, turn.app, turn.state.gates, turn.back_offs)
     if turn.admitted:
         writes.add(inbox.sql.delete, ids=turn.admitted)
     if turn.audit:
@@ -85,6 +87,6 @@ async def commit(connection: asyncpg.Connection, turn: Turn, writes: Writes) -> 
         raise
 
 
-def _kept_for(turn: Turn, limit: str) -> timedelta:
-    rate = rate_of(turn.catalog, limit)
+def _kept_for(turn: Turn, limit: str, tenant: str) -> timedelta:
+    rate = rate_of(turn.catalog, limit, tenant)
     return (rate.period if rate else timedelta()) + timedelta(seconds=1)

@@ -4,8 +4,8 @@ SELECT NULL::bigint AS id, NULL::json AS args FROM (SELECT FROM jobyard.migratio
     jobyard.fence({lock}, $key, {schema_version}, $app, $epoch, $server_epoch, $version, $finished::bigint[])
 
 -- name: add_starts
-INSERT INTO jobyard.starts (app, limit_name, tenant, at, jobs, needed_until)
-SELECT $app, s ->> 0, s ->> 1, (s ->> 2)::timestamptz, (s -> 3)::integer, (s ->> 4)::timestamptz
+INSERT INTO jobyard.starts (app, limit_name, tenant, key, at, jobs, needed_until)
+SELECT $app, s ->> 0, s ->> 1, s ->> 2, (s ->> 3)::timestamptz, (s -> 4)::integer, (s ->> 5)::timestamptz
 FROM jsonb_array_elements($starts) s
 
 -- name: add_events

@@ -32,6 +32,7 @@ from jobyard_scheduler.jobs.new_jobs import as_run, make_job
 from jobyard_scheduler.jobs.phases import Finished
 from jobyard_scheduler.jobs.transitions import stop_of, stopped, unreserved
 from jobyard_scheduler.lanes.settling import own_rate, set_rate
+from jobyard_scheduler.limits.counting import end_back_offs
 from jobyard_scheduler.tasks import rules as tasks
 from jobyard_scheduler.tasks.runs import begin_run
 from jobyard_server import receipts
@@ -100,7 +101,10 @@ async def _on_job(turn: Turn, command: Act) -> Accepted:
             turn.catalog,
         )
         details["changed_args"] = await arguments.correct(turn, found[0], command)
-    job = await act_on(turn, found[0], command)
+    if command.verb == "end_back_off":
+        end_back_offs(turn, job := found[0])
+    else:
+        job = await act_on(turn, found[0], command)
     after = _audited_facts(job) | ({"notify": command.notice.to} if command.notice else {}) | details
     _audit(turn, command, command.verb, "job", str(job.id), _audited_facts(found[0]), after, job.tenant)
     return Accepted([job.id], [])

@@ -1,7 +1,5 @@
 """All that follows from a change to a job, worked out from the job before and after it."""
 
-from datetime import datetime
-
 from msgspec import Raw
 from msgspec.structs import force_setattr, replace
 
@@ -25,8 +23,8 @@ from jobyard_scheduler.jobs.phases import (
     Running,
 )
 from jobyard_scheduler.jobs.transitions import stop_of
+from jobyard_scheduler.limits.counting import count_start, space_starts
 from jobyard_scheduler.mail.emails import STORED_AS, Email
-from jobyard_server.limits.gates import Start
 
 _EVENT_AFTER: dict[str, JobEvent] = {"lost": "lost", "failed": "retrying", "timed_out": "retrying"}
 _FAILURES = frozenset(("retrying", "lost", "failed", "timed_out"))
@@ -62,6 +60,8 @@ def change(turn: Turn, before: Job | None, after: Job) -> Job:
     turn.stored.setdefault(job_id, before)
     turn.jobs[job_id] = after
     _follow_indexes(turn, before, after)
+    if turn.state.waiting.counted_to:
+        turn.state.waiting.note_change(before, after)
     announced = _announce(turn, before, after, event) if event else None
     if before and was and (was.lease or now.lease):
         _follow_lease(turn, before, after, event, attempt)
@@ -168,19 +168,14 @@ def _follow_lease(
     elif type(was) is Lost and not (now.lease or attempt):
         turn.stops[was.lease.server_id].append(was.lease.token)
 
+    if turn.state.gates.back_offs and type(was) is Ready:
+        space_starts(turn, after)
     if turn.state.gates.exist and not (before.flow and before.flow.resumes):
         has_begun = type(now) is Running or (attempt is not None and was.state == "running")
         if has_begun and type(was) is not Running:
-            _count_start(turn, after, turn.now, 1)
+            count_start(turn, after, turn.now, 1)
         elif type(was) is Running and not has_begun and before.started_at:
-            _count_start(turn, after, before.started_at, -1)
-
-
-def _count_start(turn: Turn, job: Job, at: datetime, jobs: int) -> None:
-    if limit := turn.catalog.types[job.type].settings.limit:
-        turn.starts[limit, job.tenant or "", at] += jobs
-        keys = turn.state.gates.add_start(Start(limit, job.tenant or "", at, jobs))
-        turn.state.ready.open(keys if jobs < 0 else ())
+            count_start(turn, after, before.started_at, -1)
 
 
 def _follow_flow(turn: Turn, before: Job | None, after: Job, attempt: EndedAttempt | None) -> None:
@@ -229,7 +224,7 @@ def _follow_end_or_return(turn: Turn, before: Job | None, after: Job) -> None:
     """For a job that has become unfinished, or ceased to be."""
     has_ended = type(after.phase) is Finished
     if after.unique_key or after.task_id:
-        turn.holders[after.unique(turn.catalog) or 0] = None if has_ended else after.id
+        turn.holders[after.unique(turn.catalog) or 0][after.id] = not has_ended
     if before and after.awaited:
         turn.state.unsettled.add(after.id)
     if before and not has_ended:

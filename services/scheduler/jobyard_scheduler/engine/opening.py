@@ -14,8 +14,10 @@ from jobyard_scheduler.engine.turn import Committing, Superseded, Turn
 from jobyard_scheduler.flows.rows import with_latest_steps
 from jobyard_scheduler.jobs import rows
 from jobyard_scheduler.jobs.keys import SentKey, keys_of
+from jobyard_scheduler.limits.quota import load_counts
 from jobyard_scheduler.tasks import runs
 from jobyard_scheduler.tasks.state import TaskState
+from jobyard_server.back_offs import read_back_offs
 from jobyard_server.catalog.catalog import Catalog, Stamp
 from jobyard_server.catalog.loading import catch_up
 from jobyard_server.database.epoch import EPOCH
@@ -47,14 +49,22 @@ async def load_state(connection: Connection, app: str, epoch: int) -> AppState:
         state.latest_offers[job.lease.server_id] = max(
             state.latest_offers.get(job.lease.server_id, offer), offer
         )
-    for row in await sql.starts.rows(connection, app=app):
-        state.gates.add_start(Start(*row))
+    await _load_starts(connection, state)
+    state.gates.back_offs = (await read_back_offs(connection, [app])).get(app, {})
+    state.gates.exist |= bool(state.gates.back_offs)
+    state.waiting = await load_counts(connection, app)
     state.tasks = {
         row["task_id"]: TaskState(**row) for row in await runs.sql.states.rows(connection, app=app)
     }
     state.tasks_to_review = {*state.tasks, *catalog.tasks_by_id}
     await unsettled.load(connection, state)
     return state
+
+
+async def _load_starts(connection: Connection, state: AppState) -> None:
+    state.gates.windows.clear()
+    for row in await sql.starts.rows(connection, app=state.catalog.app):
+        state.gates.add_start(Start(*row))
 
 
 async def open_turn(
@@ -86,7 +96,7 @@ async def open_turn(
     )
     if row["version"] != catalog.version:
         # The turn before is fenced by the version that it read, and tells servers of that catalog.
-        connection, gated_by = await turn.connection(), catalog.gates_revision
+        connection, gated_by, limits = await turn.connection(), catalog.gates_revision, dict(catalog.limits)
         state.tasks_to_review |= await catch_up(
             connection, catalog, Stamp(row["server_epoch"], row["version"])
         )
@@ -94,6 +104,9 @@ async def open_turn(
         turn.sent_keys, turn.has_repeats = _sent_keys(catalog, work), True
         if catalog.gates_revision != gated_by:
             state.reset_gates()
+        if catalog.limits != limits:
+            # A limit may now be split among tenants or keys in another way.
+            await _load_starts(connection, state)
     return turn
 
 

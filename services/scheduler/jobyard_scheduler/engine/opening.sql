@@ -5,8 +5,8 @@ UPDATE jobyard.owners SET epoch = epoch + 1 WHERE app = $app AND scheduler = $sc
 SELECT clock_timestamp(), {epoch}, version FROM jobyard.apps WHERE name = $app
 
 -- name: starts
-SELECT limit_name, tenant, at, sum(jobs) FROM jobyard.starts WHERE app = $app
-GROUP BY 1, 2, 3 HAVING sum(jobs) > 0 ORDER BY at
+SELECT limit_name, tenant, key, at, sum(jobs) FROM jobyard.starts WHERE app = $app
+GROUP BY 1, 2, 3, 4 HAVING sum(jobs) > 0 ORDER BY at
 
 -- name: open
 SELECT clock_timestamp() AS now, {epoch} AS server_epoch,

@@ -23,6 +23,7 @@ from jobyard_scheduler.events.consumer_requests import answering_consumer_reques
 from jobyard_scheduler.flows.reads import answer_read
 from jobyard_scheduler.jobs.client_reads import ClientReads
 from jobyard_scheduler.jobs.clients import client_command, client_origin
+from jobyard_scheduler.maintenance.departure import delete_jobs
 from jobyard_scheduler.waits.advice import advise
 from jobyard_server.catalog.loading import Catalogs
 from jobyard_server.database.pool import Database
@@ -74,6 +75,7 @@ class Reception:
             (subjects.client("*", "count"), reads.count),
             (subjects.client("*", "waits"), self._waits),
             (subjects.client("*", "flow"), partial(answer_read, self._database)),
+            (subjects.scheduler("*", "delete_jobs"), partial(delete_jobs, self._database)),
         ):
             listeners[subject] = answering(bus, handle)
         await Replicas(bus, "scheduler", listeners, tasks).join()

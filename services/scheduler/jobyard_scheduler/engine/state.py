@@ -14,6 +14,7 @@ from jobyard_scheduler.flows.changes import FlowWork
 from jobyard_scheduler.jobs.inbox import InboxCursor
 from jobyard_scheduler.jobs.job import Job, Lane
 from jobyard_scheduler.jobs.phases import Leased, Reserved
+from jobyard_scheduler.limits.waiting import WaitingCounts
 from jobyard_scheduler.tasks.state import TaskState
 from jobyard_server.catalog.catalog import Catalog
 from jobyard_server.limits.gates import Gates
@@ -44,6 +45,7 @@ class AppState:
     unsettled: set[int] = field(default_factory=set)
     """Jobs that have more dependents to tell of their new state than one turn could."""
     flows: FlowWork = field(default_factory=FlowWork)
+    waiting: WaitingCounts = field(default_factory=WaitingCounts)
     inbox: InboxCursor = field(default_factory=InboxCursor)
     lane_positions: range = range(0)
     """Those that it may give out, which are above all earlier ones."""
@@ -93,8 +95,6 @@ class AppState:
 
     def _count(self, job: Job, change: int) -> None:
         has_begun = not isinstance(job.phase, Leased | Reserved)
-        keys = self.gates.add_running(
-            job.type, job.queue or "", job.tenant or "", change, has_begun=has_begun
-        )
+        keys = self.gates.add_running(self.gates.of(*job.at_gates), change, has_begun=has_begun)
         if change < 0:
             self.ready.open(keys)

@@ -18,6 +18,7 @@ from jobyard_scheduler.flows.releases import review_changed_flows
 from jobyard_scheduler.flows.signals import admit_signals
 from jobyard_scheduler.jobs.admitting import admit
 from jobyard_scheduler.lanes.settling import review_rates, settle_lanes
+from jobyard_scheduler.limits.quota import count_earlier_jobs
 from jobyard_scheduler.tasks.runs import follow_runs, review_tasks, ring_alarms, skip_unwanted_runs
 
 
@@ -27,6 +28,7 @@ async def decide(
     """Changes the app's state, and writes nothing."""
     turn = await open_turn(connection, state, work, earlier)
     for step in (
+        count_earlier_jobs,
         advance_flows,
         hear_servers,
         review_tasks,

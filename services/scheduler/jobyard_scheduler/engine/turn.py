@@ -33,6 +33,7 @@ from jobyard_scheduler.jobs.phases import EndedAttempt
 from jobyard_scheduler.mail.emails import Email
 from jobyard_scheduler.tasks.state import TaskState
 from jobyard_server.audited import Audited
+from jobyard_server.limits.kinds import GateKey
 from jobyard_server.receipts import ReceiptKey
 
 
@@ -91,8 +92,9 @@ class Turn:
         self.log_lines: list[LogRow] = []
         self.events: list[PendingEvent[object]] = []
         self.figures = Figures()
-        self.starts: Counter[tuple[str, str, datetime]] = Counter()
-        """By shared limit, tenant and time."""
+        self.starts: Counter[tuple[str, str, str, datetime]] = Counter()
+        """By shared limit, tenant, key and time."""
+        self.back_offs: dict[GateKey, None] = {}
         self.lanes: defaultdict[Lane, LaneChanges] = defaultdict(LaneChanges)
         self.dependencies: defaultdict[int, dict[int, Dependency]] = defaultdict(dict)
         """By the job that is depended on, and then by its dependent."""
@@ -113,8 +115,9 @@ class Turn:
         self.rejoined: list[int] = []
         self.former_positions: Counter[int] = Counter()
         """By these, jobs that are retried together rejoin their lanes in their original order."""
-        self.holders: dict[UniqueKey, int | None] = {}
-        """The unfinished job that has each key, as far as the turn has read or changed that."""
+        self.holders: defaultdict[UniqueKey, dict[int, bool]] = defaultdict(dict)
+        """The jobs with each key that the turn has read or changed, and whether each is unfinished."""
+        self._holders_read: set[UniqueKey] = set()
         self.became_ready: defaultdict[BucketKey, list[Job]] = defaultdict(list)
         self.taken_back: dict[int, PendingEvent[object] | None] = {}
         """The event of each job whose lease was taken back, while that is its latest."""
@@ -148,10 +151,14 @@ class Turn:
         return [job for job in found.values() if job]
 
     async def load_holders(self, keys: Iterable[UniqueKey | None]) -> None:
-        if unread := {key for key in keys if key and key not in self.holders}:
-            self.holders |= dict.fromkeys(unread) | await rows.holders(
-                await self.connection(), self.catalog, unread
-            )
+        if unread := {key for key in keys if key} - self._holders_read:
+            self._holders_read |= unread
+            for key, job_id in await rows.holders(await self.connection(), self.catalog, unread):
+                self.holders[key].setdefault(job_id, True)
+
+    def holders_of(self, key: UniqueKey | None) -> list[int]:
+        """The unfinished jobs that have this key, which must have been loaded."""
+        return [job_id for job_id, is_unfinished in self.holders[key].items() if is_unfinished] if key else []
 
     def may_do(self, work: StoredWork) -> bool:
         """Asked before any stored work is done, so that one piece which breaks a turn can be found."""

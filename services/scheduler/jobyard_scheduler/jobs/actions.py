@@ -12,7 +12,15 @@ from jobyard_scheduler.dependencies.rules import COMES_BACK_LATER
 from jobyard_scheduler.flows import rules as flows
 from jobyard_scheduler.jobs.job import Job
 from jobyard_scheduler.jobs.phases import ON_A_SERVER, EndedAttempt, Finished, Lost
-from jobyard_scheduler.jobs.transitions import Moment, ended, stop_of, stopped, waiting, with_ending
+from jobyard_scheduler.jobs.transitions import (
+    Moment,
+    ended,
+    stop_of,
+    stopped,
+    waiting,
+    with_args,
+    with_ending,
+)
 from jobyard_scheduler.mail import emails
 from jobyard_server.catalog.catalog import Catalog
 
@@ -101,7 +109,7 @@ def after_action(job: Job, act: Act, at: Moment) -> Job:
         case "start":
             return waiting(job, at.now, run_at=at.now) if waits_for_a_time(job, at) else job
         case "set_args" if act.args:
-            job = replace(job, args_bytes=len(act.args))
+            job = with_args(job, act.args, at.catalog)
     return job if act.priority is None else replace(job, priority=act.priority)
 
 

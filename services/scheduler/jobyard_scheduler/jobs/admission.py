@@ -1,5 +1,6 @@
 """Makes jobs of what callers sent: first what is in the inbox, and then what came over NATS."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
@@ -11,12 +12,14 @@ from jobyard.messages.jobs import Accepted, Enqueue, NewJob, Origin, check_refs,
 from jobyard_scheduler.dependencies.following import depend
 from jobyard_scheduler.engine.effects import change
 from jobyard_scheduler.engine.turn import Turn
+from jobyard_scheduler.jobs import debounce
 from jobyard_scheduler.jobs.inbox import InboxEntry
-from jobyard_scheduler.jobs.job import Job, unique_key_of
+from jobyard_scheduler.jobs.job import Job, UniqueKey, unique_key_of
 from jobyard_scheduler.jobs.keys import SentKey, keys_of_job, sent_key
 from jobyard_scheduler.jobs.new_jobs import as_run, make_job
 from jobyard_scheduler.jobs.retrying import in_its_lane
 from jobyard_scheduler.jobs.transitions import ended, with_ending
+from jobyard_scheduler.limits.quota import over_quota
 from jobyard_scheduler.tasks import rules as tasks
 from jobyard_scheduler.tasks.runs import begin_run
 from jobyard_server.catalog.queueing import assign_lane
@@ -30,7 +33,7 @@ class Admission:
     turn: Turn
     receipts: dict[ReceiptKey, Accepted]
     parents: dict[int, Job]
-    """The stored jobs that may be depended on."""
+    """The stored jobs that may be depended on, or take in a debounced enqueue."""
 
     def answer(self, request: Enqueue, key: SentKey) -> Accepted | Refused:
         """Admits all of the request's jobs or none."""
@@ -43,9 +46,11 @@ class Admission:
         for index, new in enumerate(request.jobs):
             if problem := self._refusal(new, request.origin, can_refuse=True):
                 return in_entry(problem, index, len(request.jobs))
+        if self.turn.catalog.has_quota and (full := over_quota(self.turn, self._new_among(request))):
+            return full
         answer, refs = Accepted([], []), dict[str, int]()
         for new in request.jobs:
-            if job_id := self._earlier(new, request.origin):
+            if job_id := self._join_earlier(new, request.origin):
                 answer.existing.append(len(answer.ids))
             else:
                 job_id = self.turn.new_ids.pop()
@@ -60,9 +65,12 @@ class Admission:
     def accept(self, entry: InboxEntry) -> None:
         """The caller has the job's id, so what would have been refused is recorded as its end."""
         turn, new, origin, first = self.turn, entry.job, entry.origin, entry.existing_id
-        if not first:
+        # The job that a debounced entry's caller was given may have started since, without these arguments.
+        if not first or new.debounce is not None:
             refusal = Invalid(entry.error) if entry.error else self._refusal(new, origin)
-            first = self._earlier(new, origin) or entry.completed_duplicate
+            first = (self._earlier if refusal else self._join_earlier)(new, origin)
+            first = first or (entry.completed_duplicate if new.debounce is None else None)
+        if not (first and entry.existing_id):
             job = self._make(new, origin, entry.id, {}, entry.uuid, entry.created_at)
             if first:
                 change(
@@ -74,13 +82,13 @@ class Admission:
                 change(turn, None, _refused(job, refusal, turn))
             else:
                 self._admit(job)
-        self._keep_receipt(new, origin, first or entry.id)
+        self._keep_receipt(new, origin, entry.existing_id or first or entry.id)
         turn.admitted.append(entry.id)
 
     def adopt(self, new: NewJob, origin: Origin, job_id: int) -> int:
         """For a flow's child. Returns the job that the flow is to wait for. A refusal is that one's end."""
         turn, refusal = self.turn, self._refusal(new, origin)
-        if not (first := self._earlier(new, origin)):
+        if not (first := (self._earlier if refusal else self._join_earlier)(new, origin)):
             job = replace(self._make(new, origin, job_id, {}), is_child=True)
             if refusal:
                 change(turn, None, _refused(job, refusal, turn))
@@ -97,10 +105,10 @@ class Admission:
                 task.check_run(new, is_from_handler=bool(origin.parent))
             assign_lane(catalog, new)
             if task:
-                if new.run_at or new.delay is not None or new.depends_on:
+                if new.run_at or new.delay is not None or new.depends_on or new.debounce is not None:
                     raise Invalid(
                         f"to enqueue task {task.name} is to run it now:"
-                        f" leave out run_at, delay and depends_on"
+                        f" leave out run_at, delay, debounce and depends_on"
                     )
                 tasks.check_run_now(self.turn, task, origin)
             for parent in new.depends_on or ():
@@ -110,14 +118,44 @@ class Admission:
             return refusal
         return None
 
-    def _earlier(self, new: NewJob, origin: Origin) -> int | None:
-        for sent in keys_of_job(self.turn.catalog, new, origin) if new.idempotency_key else ():
+    def _repeated(self, new: NewJob, origin: Origin) -> int | None:
+        for sent in keys_of_job(self.turn.catalog, new, origin):
             if repeat := self.receipts.get(sent.scoped):
                 return repeat.ids[0]
+        return None
+
+    def _earlier(self, new: NewJob, origin: Origin) -> int | None:
+        """The job that this enqueue would be given in place of a new one."""
+        if new.idempotency_key and (repeat := self._repeated(new, origin)):
+            return repeat
         if task := self.turn.catalog.task_from_code(new.type):
             return tasks.state_of(self.turn, task).run_id
-        key = new.unique and unique_key_of(self.turn.catalog, new.type, new.tenant, new.unique)
-        return self.turn.holders[key] if key else None
+        if new.debounce is not None:
+            return taker.id if (taker := debounce.taker_among(self._holders(new))) else None
+        return max(self.turn.holders_of(self._key_of(new)), default=None) if new.unique else None
+
+    def _join_earlier(self, new: NewJob, origin: Origin) -> int | None:
+        """A repeat must not bring back its old arguments."""
+        job_id = self._earlier(new, origin)
+        if job_id and new.debounce is not None and not self._repeated(new, origin):
+            debounce.take_in(self.turn, self.turn.jobs.get(job_id) or self.parents[job_id], new)
+        return job_id
+
+    def _new_among(self, request: Enqueue) -> Iterator[NewJob]:
+        """The entries that would make a job, apart from tasks' runs."""
+        seen: set[object] = set()
+        for new in request.jobs:
+            keys = {self._key_of(new), new.idempotency_key and (new.idempotency_key, new.type, new.tenant, 0)}
+            is_run = self.turn.catalog.task_from_code(new.type)
+            if not (is_run or keys & seen or self._earlier(new, request.origin)):
+                yield new
+            seen.update(filter(None, keys))
+
+    def _key_of(self, new: NewJob) -> UniqueKey | None:
+        return unique_key_of(self.turn.catalog, new.type, new.tenant, new.unique)
+
+    def _holders(self, new: NewJob) -> list[Job]:
+        return list(filter(None, map(self._job, self.turn.holders_of(self._key_of(new)))))
 
     def _keep_receipt(self, new: NewJob, origin: Origin, job_id: int) -> None:
         if (
@@ -138,6 +176,8 @@ class Admission:
         turn = self.turn
         task = turn.catalog.task_from_code(new.type)
         job = make_job(turn, as_run(turn, task, new) if task else new, origin, job_id, task, uuid, created_at)
+        if new.debounce is not None and not task:
+            return debounce.as_debounced(turn, job, new, self._holders(new))
         if not new.depends_on:
             return job
         named = filter(

@@ -45,7 +45,7 @@ async def prepare_admission(
     await turn.load_holders(
         unique_key_of(turn.catalog, new.type, new.tenant, new.unique) for new in arriving if new.unique
     )
-    if any(new.depends_on for new in arriving):
+    if any(new.depends_on or new.debounce is not None for new in arriving):
         await _load_parents(turn, admission, arriving, entries)
     return admission
 
@@ -92,9 +92,7 @@ async def _load_parents(
 ) -> None:
     """Besides the jobs that are named, an entry may turn out to be one that exists, and be depended on."""
     ids = {each for new in arriving for each in new.depends_on or () if isinstance(each, int)}
-    ids.update(
-        filter(None, turn.holders.values()), (each.ids[0] for each in admission.receipts.values() if each.ids)
-    )
+    ids.update(*turn.holders.values(), (each.ids[0] for each in admission.receipts.values() if each.ids))
     ids.update(entry.completed_duplicate for entry in entries if entry.completed_duplicate)
     for task in filter(None, map(turn.catalog.task_from_code, {new.type for new in arriving})):
         if (state := turn.state.tasks.get(task.id)) and state.run_id:

@@ -23,11 +23,15 @@ async def correct(turn: Turn, job: Job, command: Act) -> list[str]:
         old = turn.args.get(job.id) or await rows.sql.args.value(await turn.connection(), id=job.id)
     if command.if_args not in (None, args_checksum(old)):
         raise Conflict(f"the arguments of job {job.id} have meanwhile been changed, so nothing was done")
-    new = turn.args[job.id] = bytes(command.args)
-    if payload:
-        turn.payloads[job.id] = replace(payload, args=Raw(new))
-    before, after = _by_name(old), _by_name(new)
+    store(turn, job, command.args)
+    before, after = _by_name(old), _by_name(bytes(command.args))
     return [name for name in before | after if before.get(name) != after.get(name)][:_MOST_NAMED]
+
+
+def store(turn: Turn, job: Job, args: Raw) -> None:
+    turn.args[job.id] = bytes(args)
+    if payload := turn.payloads.get(job.id):
+        turn.payloads[job.id] = replace(payload, args=args)
 
 
 def _by_name(args: bytes) -> dict[str, bytes]:

@@ -18,7 +18,10 @@ Position = tuple[datetime, int]
 """Orders ready jobs: when a job is due, then its id."""
 
 UniqueKey = tuple[str, str, str] | int
-"""Only one unfinished job has each: its type's current name, tenant and `unique` key, or its task's id."""
+"""A type's current name, a tenant and a `unique` key, or a task's id.
+
+Only one unfinished job has each, apart from the successor that `debounce` may give it.
+"""
 
 
 class Lane(NamedTuple):
@@ -62,6 +65,9 @@ class Job(Struct, frozen=True, gc=False):
     paused: bool = False
     newest_only: bool = False
     """An older release could not read its arguments."""
+    gate_keys: str | None = None
+    debounce: int | None = None
+    """0 or 1 if it is debounced. A job and its successor differ in this, and so can share a unique key."""
     lane_tenant: str | None = None
     lane_role: LaneRole | None = None
     lane_position: int | None = None
@@ -110,6 +116,11 @@ class Job(Struct, frozen=True, gc=False):
     def lane(self) -> Lane:
         assert self.queue
         return Lane(self.queue, self.lane_tenant or "", self.key or "")
+
+    @property
+    def at_gates(self) -> tuple[str, str, str, str]:
+        """What decides which gates it must pass."""
+        return self.type, self.queue or "", self.tenant or "", self.gate_keys or ""
 
     def unique(self, catalog: Catalog) -> UniqueKey | None:
         return self.task_id or unique_key_of(catalog, self.type, self.tenant, self.unique_key)

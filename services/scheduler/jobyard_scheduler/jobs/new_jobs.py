@@ -15,6 +15,7 @@ from jobyard_scheduler.engine.turn import Turn
 from jobyard_scheduler.jobs.job import Job, Payload
 from jobyard_server.catalog.defined import Defined, Task
 from jobyard_server.catalog.queueing import assign_lane, settings_in
+from jobyard_server.limits.keys import gate_keys_of
 
 # An entry of the inbox must become a job even if its type is gone, so that it can fail visibly.
 _UNKNOWN = Defined(kind="type", name="", settings=TypeSettings())
@@ -82,6 +83,7 @@ def make_job(
         deadline=new.deadline,
         priority=int(priority),
         run_at=new.run_at if new.delay is None else created_at + new.delay,
+        gate_keys=gate_keys_of(catalog, new.type, new.args) if catalog.limits else None,
     )
 
 

@@ -71,13 +71,17 @@ def after_outcome(job: Job, outcome: Outcome, at: Moment, release: str, chance: 
     if kind in ("wait", "changed"):
         return [after_unwinding(job, outcome, at, release)]
     if kind == "snooze":
-        delay = outcome.until - at.now if outcome.until else outcome.delay or timedelta()
-        run_at = at.now + min(max(delay, timedelta()), LONGEST)
+        run_at = end_of_snooze(outcome, at.now)
         return [waiting(job, at.now, error=None, run_at=run_at, ended_attempt=EndedAttempt("snoozed"))]
     error = storable(outcome.error, limits.ERROR_CHARS) if outcome.error else None
     if kind == "skip":
         return [ended(job, at, "skipped", "not_open", error=error, ended_attempt=EndedAttempt("skipped"))]
     return [_failed(job, outcome, at, error or "the handler failed", chance)]
+
+
+def end_of_snooze(outcome: Outcome, now: datetime) -> datetime:
+    delay = outcome.until - now if outcome.until else outcome.delay or timedelta()
+    return now + min(max(delay, timedelta()), LONGEST)
 
 
 def _completed(job: Job, outcome: Outcome, at: Moment) -> Job:

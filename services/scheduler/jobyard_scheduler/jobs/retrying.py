@@ -42,10 +42,10 @@ def in_its_lane(turn: Turn, job: Job) -> Job:
 
 
 def _obstacle(turn: Turn, job: Job) -> str | None:
-    if (key := job.unique(turn.catalog)) and (holder := turn.holders[key]) not in (None, job.id):
+    if (holders := turn.holders_of(job.unique(turn.catalog))) and job.id not in holders:
         if job.task_id:
-            return f"its task has an unfinished run, job {holder}"
-        return f"job {holder} has the same unique key and is not finished"
+            return f"its task has an unfinished run, job {holders[0]}"
+        return f"job {holders[0]} has the same unique key and is not finished"
     if job.flow and job.flow.winds_down:
         return WINDS_DOWN
     if job.broken:

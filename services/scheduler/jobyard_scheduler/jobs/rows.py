@@ -86,15 +86,15 @@ async def by_ids(connection: Connection, app: str, ids: list[int]) -> list[Job]:
 
 async def holders(
     connection: Connection, catalog: Catalog, keys: Collection[UniqueKey]
-) -> dict[UniqueKey, int]:
-    found: dict[UniqueKey, int] = {}
+) -> list[tuple[UniqueKey, int]]:
+    found: list[tuple[UniqueKey, int]] = []
     if task_ids := [key for key in keys if isinstance(key, int)]:
-        found.update((row[0], row[1]) for row in await sql.unfinished_runs.rows(connection, ids=task_ids))
+        found += ((row[0], row[1]) for row in await sql.unfinished_runs.rows(connection, ids=task_ids))
     typed = [key for key in keys if not isinstance(key, int)]
     if named := [(name, *rest) for type, *rest in typed for name in (type, *catalog.other_names(type))]:
         columns = by_column(("type", "tenant", "unique_key"), named)
         for type, tenant, key, job_id in await sql.holders.rows(connection, app=catalog.app, **columns):
-            found[catalog.current_name(type), tenant, key] = job_id
+            found.append(((catalog.current_name(type), tenant, key), job_id))
     return found
 
 

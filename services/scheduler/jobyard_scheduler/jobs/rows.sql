@@ -17,7 +17,7 @@ SELECT k.*, j.id FROM ITEMS(unique_key text, type text, tenant text) sent,
 LATERAL (SELECT sent.type, sent.tenant, sent.unique_key) k,
 LATERAL (
     SELECT id FROM jobyard.live_jobs
-    WHERE app = $app AND type = k.type AND coalesce(tenant, '') = k.tenant AND unique_key = k.unique_key LIMIT 1
+    WHERE app = $app AND type = k.type AND coalesce(tenant, '') = k.tenant AND unique_key = k.unique_key LIMIT 2
 ) j
 
 -- name: unfinished_runs
@@ -38,6 +38,7 @@ SELECT $app, coalesce(uuid, jobyard.uuid_for(id)), {columns} FROM ITEMS(
     description text, labels jsonb, content jsonb, args json, args_bytes integer, slots integer, attempts integer,
     backoff_seconds float8, max_backoff_seconds float8, timeout_seconds float8, on_lost text, deadline timestamptz,
     priority smallint, run_at timestamptz, paused boolean, lane_tenant text, lane_role text, lane_position bigint,
+    gate_keys text, debounce smallint,
     unmet integer, broken integer, awaited boolean, sequence integer, attempt integer, started_at timestamptz,
     is_child boolean,
     server text, error text, cancel jsonb, state text, reason text, due_at timestamptz, token bigint, server_id text,
@@ -51,6 +52,7 @@ UPDATE jobyard.jobs j SET {assignments}, result = coalesce(u.result, j.result), 
     slots_taken = coalesce(u.slots_taken, j.slots_taken)
 FROM ITEMS(
     id bigint, stored_state text, is_new_lease boolean, result json, args json, args_bytes integer, slots_taken integer,
+    type text, deadline timestamptz, gate_keys text,
     priority smallint, run_at timestamptz, paused boolean, newest_only boolean, lane_tenant text, lane_role text,
     lane_position bigint, unmet integer, broken integer, awaited boolean, sequence integer, attempt integer,
     failures integer, losses integer, was_lost_ahead boolean, started_at timestamptz, server text, progress float8, progress_message text,

@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple, Protocol
 
+from msgspec import Raw
 from msgspec.structs import replace
 
 from jobyard_scheduler.flows.flow import Flow
@@ -23,6 +24,7 @@ from jobyard_scheduler.jobs.phases import (
 )
 from jobyard_scheduler.lanes.rules import role_after_end
 from jobyard_server.catalog.catalog import Catalog
+from jobyard_server.limits.keys import gate_keys_of
 
 ISOLATED_AFTER_LOSSES = 2
 MOST_LOSSES = 3
@@ -66,7 +68,13 @@ def placement(job: Job, now: datetime, pace: Pace | None = None) -> Held | Ready
             return Ready(spaced, "rate_limit")
     if flow and now < due_at == flow.until and flow.wait:
         return Ready(due_at, flow.wait)
-    return Ready(due_at, None if due_at <= now else "retry" if job.error else "scheduled")
+    if due_at <= now:
+        return Ready(due_at)
+    return Ready(due_at, "retry" if job.error else "debounce" if takes_later_enqueues(job) else "scheduled")
+
+
+def takes_later_enqueues(job: Job) -> bool:
+    return job.debounce is not None and not job.attempt
 
 
 def waiting(job: Job, now: datetime, **changes: Any) -> Job:
@@ -81,6 +89,11 @@ def waiting(job: Job, now: datetime, **changes: Any) -> Job:
 def _after_stretch(job: Job, flow: Flow, attempt: EndedAttempt, now: datetime) -> Job:
     ran = flow.ran_seconds + (now - (job.started_at or now)).total_seconds()
     return replace(job, flow=replace(flow, resumes=attempt.outcome in ("waited", "changed"), ran_seconds=ran))
+
+
+def with_args(job: Job, args: Raw, catalog: Catalog) -> Job:
+    """With what follows from other arguments. The turn keeps those apart from the job."""
+    return replace(job, args_bytes=len(args), gate_keys=gate_keys_of(catalog, job.type, args))
 
 
 def started(job: Job, now: datetime, server: str, lease: Lease, *, has_its_slots: bool) -> Job:

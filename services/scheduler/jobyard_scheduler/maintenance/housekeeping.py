@@ -17,6 +17,7 @@ async def keep_house(database: Database) -> None:
                 sql.totals,
                 sql.tallies,
                 sql.starts,
+                sql.back_offs,
                 sql.lanes,
                 sql.servers,
             ):

@@ -24,6 +24,11 @@ DELETE FROM jobyard.starts WHERE ctid = ANY (ARRAY(
     SELECT ctid FROM jobyard.starts WHERE needed_until < now() LIMIT $most FOR UPDATE SKIP LOCKED
 )) RETURNING 1
 
+-- name: back_offs
+DELETE FROM jobyard.back_offs WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM jobyard.back_offs WHERE ends_at < now() LIMIT $most FOR UPDATE SKIP LOCKED
+)) RETURNING 1
+
 -- name: lanes
 -- The slowest rate that starts anything is one an hour.
 DELETE FROM jobyard.lanes WHERE ctid = ANY (ARRAY(

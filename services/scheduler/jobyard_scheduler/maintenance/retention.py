@@ -81,17 +81,17 @@ class Retention:
                 for row in rows
                 if shelf.task_id or Shelf(shelf.app, None, row["task_id"]) not in retentions
             ]
-            own = await _not_kept(connection, shelf.app, own)
+            own = await not_kept(connection, shelf.app, own)
             if not own:
                 return rows, 0
             # No turn changes a completed job that is no flow, so those go first. Others may yet be retried.
-            completed = await _delete(connection, [row for row in own if row["is_final"]])
+            completed = await delete_unless_needed(connection, [row for row in own if row["is_final"]])
             await also_lock(connection, Lock.APP, shelf.app)
             latest = await self._in_force(connection, shelf.app)
             has_changed = latest is not retentions and latest != retentions
             if has_changed or await sql.any_needed.value(connection, ids=completed):
                 raise Conflict("a job is to be kept after all")
-            others = await _delete(connection, [row for row in own if not row["is_final"]])
+            others = await delete_unless_needed(connection, [row for row in own if not row["is_final"]])
             return rows, len(completed) + len(others)
 
     async def _in_force(self, connection: Connection, app: str) -> dict[Shelf, timedelta | None]:
@@ -101,7 +101,7 @@ class Retention:
         return self._by_app[app][1]
 
 
-async def _not_kept(connection: Connection, app: str, rows: list[Record]) -> list[Record]:
+async def not_kept(connection: Connection, app: str, rows: list[Record]) -> list[Record]:
     """Leaves out the dependencies of jobs that have yet to be admitted."""
     if not rows:
         return []
@@ -109,7 +109,7 @@ async def _not_kept(connection: Connection, app: str, rows: list[Record]) -> lis
     return [row for row in rows if row["id"] in free]
 
 
-async def _delete(connection: Connection, rows: list[Record]) -> list[int]:
+async def delete_unless_needed(connection: Connection, rows: list[Record]) -> list[int]:
     if not rows:
         return []
     ids = [row["id"] for row in rows]

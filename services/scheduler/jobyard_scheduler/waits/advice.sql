@@ -19,7 +19,7 @@ ORDER BY since DESC
 -- These jobs, and all that their dependencies and lanes make them wait for. A job's first hundred open
 -- dependencies and its lane's first job are enough, since the others take their turn as those end.
 WITH RECURSIVE unfinished AS NOT MATERIALIZED (
-    SELECT id, app, type, queue, tenant, slots, newest_only, state, due_at, token, stop, first AS first_in_lane,
+    SELECT id, app, type, queue, tenant, gate_keys, slots, newest_only, state, due_at, token, stop, first AS first_in_lane,
         array_remove(waits_for[:100] || first, NULL) AS after
     FROM jobyard.all_jobs, LATERAL (SELECT (first_in_lane ->> 'id')::bigint OFFSET 0) lane (first)
     WHERE state = 'waiting' OR token IS NOT NULL

@@ -83,8 +83,8 @@ def _step(graph: Graph, node: Node, blocker: Node) -> str:
     if isinstance(node, Limit):
         return f"all of those are taken by handlers that await other jobs, such as job {blocker}"
     if isinstance(blocker, Limit):
-        setting = "concurrency" if blocker.tenant is None else "tenant_concurrency"
-        return f"job {node} needs one of the places under {setting}={blocker.most} of {blocker.type}"
+        whose = "the limit " * (blocker.key.owner == "limit") + blocker.key.name
+        return f"job {node} needs one of the places under {blocker.key.kind}={blocker.most} of {whose}"
     job = graph.jobs[node]
     if job["state"] != "waiting":
         return f"job {node} awaits job {blocker}"

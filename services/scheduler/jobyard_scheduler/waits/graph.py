@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from jobyard_server.catalog.catalog import Catalog
+from jobyard_server.limits.kinds import GateKey, gates_of
 
 T = TypeVar("T")
 
@@ -21,11 +22,10 @@ class StoredWait(NamedTuple):
 
 
 class Limit(NamedTuple):
-    """A type's concurrency limit. `tenant` is None for the one over all tenants."""
+    """A concurrency limit, for one tenant or key if it is split so."""
 
     app: str
-    type: str
-    tenant: str | None
+    key: GateKey
     most: int
 
 
@@ -91,18 +91,10 @@ class Graph:
 
     def _limits_of(self, job: Any) -> list[Limit]:
         """A limit of zero is left out: like a pause, it waits for a person."""
-        catalog = self._catalogs.get(job["app"])
-        if not (catalog and (defined := catalog.types.get(job["type"]))):
+        if not (catalog := self._catalogs.get(job["app"])):
             return []
-        limits = {
-            None: defined.settings.concurrency,
-            job["tenant"] or "": defined.settings.tenant_concurrency,
-        }
-        return [
-            Limit(job["app"], defined.alias_of or job["type"], tenant, most)
-            for tenant, most in limits.items()
-            if most
-        ]
+        gates = gates_of(catalog, job["type"], None, job["tenant"] or "", job["gate_keys"] or "")
+        return [Limit(job["app"], gate.key, gate.most) for gate in gates if gate.most and not gate.period]
 
 
 def walk(

@@ -1,6 +1,7 @@
 """How types and tenants are doing: the two lists, and the page of each."""
 
 import asyncio
+from functools import partial
 from typing import Any
 
 from msgspec import structs
@@ -15,11 +16,14 @@ from jobyard.messages.figures import (
     TenantFiguresQuery,
     TypeFiguresQuery,
 )
+from jobyard.messages.settings import SYSTEM
+from jobyard.messages.tenants import OfTenant, TenantView
 from jobyard_overview.dashboard import charts
 from jobyard_overview.dashboard.pages.errors import error_rows
+from jobyard_overview.dashboard.tenant_buttons import tenant_pause_button, term_button
 from jobyard_overview.dashboard.visit import Screens, View, Visit
 from jobyard_overview.definitions import find
-from jobyard_overview.routes import figures
+from jobyard_overview.routes import figures, tenants
 
 screens = Screens()
 
@@ -52,7 +56,7 @@ async def show_type(visit: Visit) -> View:
     query = FiguresQuery(
         **structs.asdict(asked), app=catalog.app, type=defined.name, system=defined.settings.system
     )
-    return View("figures.html", defined.name, await _page(visit, query) | {"by_type": []})
+    return View("figures.html", defined.name, await _page(visit, query) | {"by_type": [], "terms": []})
 
 
 @screens.add("/tenant", "tenants")
@@ -70,9 +74,33 @@ async def show_tenant(visit: Visit) -> View:
     )
     sized = [(each.completed + each.failed + each.waiting + each.running, each) for each in types.items]
     busiest = [each for size, each in sorted(sized, key=lambda pair: -pair[0])[:_TYPES] if size]
-    return View(
-        "figures.html", asked.name, values | {"by_type": busiest, "apps": sorted(await visit.catalogs())}
-    )
+    values |= {
+        "by_type": busiest,
+        "apps": sorted(await visit.catalogs()),
+        "terms": await _terms(visit, asked, {(each.app, each.type) for size, each in sized if size}),
+        "pause_button": partial(tenant_pause_button, visit),
+        "term_button": partial(term_button, visit),
+    }
+    return View("figures.html", asked.name, values)
+
+
+async def _terms(visit: Visit, asked: TenantQuery, used: set[tuple[str, str]]) -> list[TenantView]:
+    """For the apps where the tenant has jobs or terms, or else for all. Types show if limited or used."""
+    catalogs = {
+        app: each
+        for app, each in (await visit.catalogs()).items()
+        if asked.app in (None, app) and app != SYSTEM
+    }
+    apps = {app for app, _ in used} | {app for app, each in catalogs.items() if asked.name in each.tenants}
+    views = []
+    for app in sorted(apps & catalogs.keys() or catalogs):
+        views.append(view := await visit.at(app=app).read(tenants.get_tenant, OfTenant(tenant=asked.name)))
+        view.terms = [
+            each
+            for each in view.terms
+            if each.kind != "type" or (app, each.name) in used or (each.usual, each.override) != (None, None)
+        ]
+    return views
 
 
 async def _page(visit: Visit, query: FiguresQuery) -> dict[str, Any]:
