@@ -93,7 +93,7 @@ def summarize(plan: Plan) -> None:
     type=COUNT,
     multiple=True,
     default=(4000, 8000, DEFAULT_SLOTS),
-    help="Jobyard's, to drain. The first is also for deep, the soaks and cost.",
+    help="Jobyard's, to drain. The first is also for deep, the soaks, tenants and cost.",
 )
 @click.option(
     "--batch-size",

@@ -14,6 +14,7 @@ from tests.benchmarks.rounds import Series, repeated
 from tests.benchmarks.row import Row
 from tests.benchmarks.soak import Soak, measure_soak
 from tests.benchmarks.soak_report import snapshot_results, soak_report, soak_results, soaks_report
+from tests.benchmarks.tenants import JobCost, measure_tenants, tenants_report, tenants_results
 
 
 async def _deep(plan: Plan, url: str) -> list[Series[Stretch]]:
@@ -74,6 +75,7 @@ SOAK = Row("soak", list[Soak], _soak, soaks_report, soak_results)
 UNDER_STRAIN = (
     Row("deep", list[Series[Stretch]], _deep, deep_report, _deep_results),
     Row("fleet", Series[Fleet], _fleet, fleet_report, _fleet_results),
+    Row("tenants", list[Series[JobCost]], measure_tenants, tenants_report, tenants_results),
     Row("cost", Cost, _cost, cost_report, lambda _: []),
     SOAK,
     Row("snapshot", Soak, _snapshot, soak_report, snapshot_results),
