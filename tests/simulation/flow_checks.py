@@ -12,7 +12,7 @@ class FlowWorld(CheckedWorld):
         super().__init__(database, has_gates)
         self.signals_sent = {}
         """The job of each signal that has been accepted, by its value, which no other has."""
-        self.calls, self.children = {}, {}
+        self.calls, self.children, self._skipped = {}, {}, set()
         self._taken, self._made, self._signal_rows = {}, {}, {}
 
     def is_current(self, lease):
@@ -32,6 +32,9 @@ class FlowWorld(CheckedWorld):
     async def note_commit(self, decided):
         before = self.jobs
         await super().note_commit(decided)
+        for command in (request.message for request in decided.turn.work.commands):
+            if getattr(command, "verb", None) == "skip":
+                self._skipped.update(getattr(command, "job_ids", None) or [getattr(command, "job_id", 0)])
         if len(decided.writes) == 1 or not (
             self.signals_sent or any(job["flow"] is not None for job in self.jobs.values())
         ):
@@ -152,7 +155,10 @@ class FlowWorld(CheckedWorld):
                 for each in children
                 if each["is_undo"] and each["state"] not in (None, "completed")
             }
-            assert failed == set(_fact(flow, "undo_failed") or ()), "a flow is wrong about its undo jobs"
+            noted = set(_fact(flow, "undo_failed") or ())
+            assert noted == failed or (noted < failed and flow["id"] in self._skipped), (
+                "an undo failed unseen"
+            )
 
 
 def _fact(job, name):

@@ -16,7 +16,7 @@ class Ends(Exception):
 
 
 class Handler:
-    """A program is a list of calls, each as its kind and a detail: seconds, or the jobs to make."""
+    """A program lists calls, each as its kind and a detail: seconds, or jobs. It may end with "fail"."""
 
     def __init__(self, world, lease, program):
         self._world, self.lease, self._program = world, lease, program
@@ -36,6 +36,8 @@ class Handler:
                 await self._replay(earlier, detail)
                 continue
             call = Call(position, kind, f"call-{position}")
+            if kind == "fail":
+                raise Ends("fail")
             if kind == "step":
                 self._world.note_step(lease, position)
                 yield replace(call, value=Raw(encode(lease.token)))

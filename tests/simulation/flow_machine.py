@@ -26,7 +26,7 @@ CALLS = st.one_of(
     st.tuples(st.just("step"), st.none()),
     st.tuples(st.just("sleep"), st.sampled_from([0, 2, 20])),
     st.tuples(st.just("wait_for"), st.sampled_from([None, 2, 20])),
-    st.tuples(st.sampled_from(["run", "undo", "undo"]), st.lists(CHILDREN, min_size=1, max_size=1)),
+    st.tuples(st.sampled_from(["run", "run", "undo"]), st.lists(CHILDREN, min_size=1, max_size=1)),
     st.tuples(st.just("run_all"), st.lists(CHILDREN, max_size=5)),
 )
 ENDS = mostly("completed", "completed", "fail", "error", "changed")
@@ -46,10 +46,16 @@ class FlowMachine(Machine):
         self._handlers, self._values = {}, count(1)
 
     @rule(
-        job=JOBS, calls=st.lists(CALLS, min_size=1, max_size=5), ends=st.lists(ENDS, max_size=8), fate=FATES
+        job=JOBS,
+        undos=st.lists(CHILDREN, max_size=2),
+        calls=st.lists(CALLS, min_size=1, max_size=4),
+        fails=st.booleans(),
+        ends=st.lists(ENDS, min_size=3, max_size=10),
+        fate=FATES,
     )
     @step
-    async def start_a_flow(self, job, calls, ends, fate):
+    async def start_a_flow(self, job, undos, calls, fails, ends, fate):
+        calls = [*(("undo", [each]) for each in undos), *calls, *[("fail", None)] * fails]
         program = [(kind, list(map(self._child, of)) if isinstance(of, list) else of) for kind, of in calls]
         self.programs.append(program)
         labels = {"program": str(len(self.programs) - 1)}

@@ -8,6 +8,8 @@ from types import CodeType
 from jobyard_scheduler.dependencies import rules as dependency_rules
 from jobyard_scheduler.dispatch import claims, handout, offers, ready
 from jobyard_scheduler.engine import closing, opening, state
+from jobyard_scheduler.flows import calls, flow, following
+from jobyard_scheduler.flows import rules as flow_rules
 from jobyard_scheduler.jobs import debounce, transitions
 from jobyard_scheduler.lanes import rules as lane_rules
 from jobyard_scheduler.lanes import settling
@@ -67,6 +69,21 @@ PLANTED = {
     "all tenants have the same terms": (kinds._gates_of_limit, "settings_for(tenant", "settings_for(None"),
     "a task misses the retry of its run": (runs.follow_runs, "returned.append((task, job))", "pass"),
     "a turn stores the next turn's state of a task": (runs.add_writes, "copy(state)", "state"),
+    "a repeated call is stored anew": (calls.store_calls, "call.position >= (", "True or ("),
+    "a wait misses a signal that has come": (flow_rules.after_call, "if has_signal", "if False"),
+    "a signal can be taken again": (calls._store, '"taken"', '"untaken"'),
+    "a flow wakes before its last child has ended": (
+        flow_rules.after_children,
+        "if children.are_over",
+        "if shifts",
+    ),
+    "a child outlives its flow": (following.cancel_child, "not stop_of(job)", "False"),
+    "a flow that completes is undone": (flow.Flow.winding_down, ' and state != "completed"', ""),
+    "a lane goes on before the undo": (
+        transitions.ended,
+        '"first" if flow.winds_down',
+        "role if flow.winds_down",
+    ),
 }
 
 

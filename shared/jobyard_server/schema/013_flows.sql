@@ -10,6 +10,9 @@ DROP INDEX CONCURRENTLY IF EXISTS jobyard.live_jobs_parent;
 CREATE INDEX CONCURRENTLY live_jobs_parent ON jobyard.live_jobs (parent, id) WHERE parent IS NOT NULL;
 DROP INDEX CONCURRENTLY IF EXISTS jobyard.finished_jobs_parent;
 CREATE INDEX CONCURRENTLY finished_jobs_parent ON jobyard.finished_jobs (parent, id) WHERE parent IS NOT NULL;
+DROP INDEX CONCURRENTLY IF EXISTS jobyard.finished_jobs_parent_not_completed;
+CREATE INDEX CONCURRENTLY finished_jobs_parent_not_completed ON jobyard.finished_jobs (parent, id)
+    WHERE parent IS NOT NULL AND state <> 'completed';
 DROP INDEX CONCURRENTLY IF EXISTS jobyard.inbox_signals;
 CREATE INDEX CONCURRENTLY inbox_signals ON jobyard.inbox (existing_id) WHERE options ? 'signal';
 

@@ -9,6 +9,9 @@ from jobyard_server.telemetry.metrics import JOB_SECONDS, REQUEST_SECONDS, Count
 _EVENTS = Counter("jobyard.job.events", "{event}", "Changes of jobs' states", "app", "type", "event")
 _WAITS = Histogram("jobyard.job.wait", JOB_SECONDS, "From when a job was due to its start", "app", "type")
 _RUNS = Histogram("jobyard.job.run", JOB_SECONDS, "How long completing attempts took", "app", "type")
+_CALLS = Counter(
+    "jobyard.flow.calls", "{call}", "Durable calls that flows have stored", "app", "type", "kind"
+)
 _TURNS = Histogram("jobyard.turn.duration", REQUEST_SECONDS, "Turns, until their commit", "app")
 
 # Prometheus sees no increase in a series that begins at 1, and would miss the first failure after a start.
@@ -29,6 +32,10 @@ class TurnMetrics:
             for type in catalog.types:
                 for event in _FROM_ZERO:
                     _EVENTS.add((app, type, event), 0)
+        for call in turn.flows.calls.values():
+            # A wait for a signal is stored again when it ends.
+            if call.finished_at or call.kind != "wait_for":
+                _CALLS.add((app, turn.jobs[call.job_id].type, call.kind), 1)
         events = [*map(_names, turn.events), *turn.figures.events_left_out]
         if not events:
             return

@@ -43,6 +43,7 @@ def allowed_actions(job: Job, catalog: Catalog) -> list[Verb]:
     if job.state == "completed" or (job.flow and job.flow.winds_down):
         return []
     removals: list[Verb] = ["skip", "delete"] if job.lane_role else []
+    removals = removals or (["skip"] if job.flow and job.flow.undo_failed else [])
     return ["retry", *removals, "set_args"] if job.state in ("failed", "timed_out") else ["retry", *removals]
 
 
@@ -84,6 +85,9 @@ def after_action(job: Job, act: Act, at: Moment) -> Job:
             if act.notice and stop_of(job) in (None, "canceled"):
                 job = _with_email(job, act.notice, at)
             return stopped(job, at, "canceled")
+        case "skip" if job.flow and job.flow.undo_failed and not job.lane_role:
+            # Someone has seen to what its undo jobs failed to do.
+            return replace(job, flow=replace(job.flow, undo_failed=[]))
         case "skip" | "delete" if isinstance(job.phase, Finished):
             # It keeps its state, and only leaves its lane.
             return with_ending(replace(job, lane_role=None), removed=act.verb)
