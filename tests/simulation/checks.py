@@ -142,7 +142,7 @@ class CheckedWorld(World):
         """A reserved job's row does not have its token."""
         assert (job["state"], job["token"]) == ("waiting", None)
         assert not (job["queue"] or job["type"] in app.NOT_REPEATED or job["was_lost_ahead"] or job["losses"])
-        job["token"], job["due_at"] = token, None
+        job["token"] = token
         self.seen["job reserved"] += not was or was["token"] != token
 
     def _check_events(self, events):
@@ -236,6 +236,7 @@ class CheckedWorld(World):
         """No job that could start is left while a server has room, or while a less urgent one starts."""
         now = decided.turn.now
         due = [job for job in self._unfinished() if job["state"] == "waiting" and job["due_at"]]
+        due = [job for job in due if not job["token"]]
         due = [job for job in due if job["due_at"] <= now and self._passes_all_gates(job, decided)]
         # A large job may be left to another server for a moment, and holds back those behind it.
         if any(job["slots"] not in (0, 1) for job in due):

@@ -115,7 +115,7 @@ class Machine(RuleBasedStateMachine):
         has_gates=mostly(True, False),
         has_small_bounds=st.booleans(),
         has_tasks=mostly(False, True),
-        ahead=st.sampled_from([0, 1, 3]),
+        ahead=st.sampled_from([3, 1, 0]),
     )
     def start(self, types, queues, has_gates, has_small_bounds, has_tasks, ahead):
         self.types, self.queues = types + list(app.TASKS) * has_tasks, queues
@@ -146,6 +146,12 @@ class Machine(RuleBasedStateMachine):
     @step
     async def enqueue(self, jobs, fate):
         await self._send(self.world.new_enqueue(*map(self._job, jobs)), fate)
+
+    @rule(count=st.integers(6, 10))
+    @step
+    async def enqueue_a_backlog(self, count):
+        """Of jobs that servers may hold ahead."""
+        await self._send(self.world.new_enqueue(*[{"type": "plain"}] * count), "is answered")
 
     @rule(job=JOBS, commits=st.booleans())
     @step
