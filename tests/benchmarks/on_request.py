@@ -11,15 +11,19 @@ from tests.benchmarks.held import held_report, measure_held
 from tests.benchmarks.idle import idle_report, measure_idle
 from tests.benchmarks.jobyard_side import jobyard
 from tests.benchmarks.lanes import in_lanes, lanes_report
+from tests.benchmarks.many_types import JOBS, TYPES, many_types_report, of_types
 from tests.benchmarks.pages import large_installation, measure_pages, pages_report
 from tests.benchmarks.plan import Plan
 from tests.benchmarks.rounds import repeated
 from tests.benchmarks.subscribing import measure_subscribing, subscribing_report
+from tests.benchmarks.takeover import measure_takeovers, takeover_report
 from tests.benchmarks.tasks import measure_tasks, tasks_report
 
 ON_REQUEST = (
     "by-sql",
     "idle",
+    "types",
+    "takeover",
     "subscribe",
     "tasks",
     "lanes",
@@ -35,7 +39,15 @@ async def requested_reports(plan: Plan, url: str) -> AsyncIterator[str]:
     if "by-sql" in plan.only:
         yield await by_sql_report(url, plan.single_jobs, plan.latency_jobs, plan.repeats)
     if "idle" in plan.only:
-        yield idle_report(await measure_idle(jobyard(8), url, plan.idle_seconds), plan.idle_seconds)
+        for apps in (1, 200):
+            yield idle_report(await measure_idle(url, plan.idle_seconds, apps), plan.idle_seconds, apps)
+    if "types" in plan.only:
+        pair = [of_types(1), of_types(TYPES)]
+        yield many_types_report(
+            await repeated(pair, plan.repeats, lambda each: measure_drain(each, url, JOBS))
+        )
+    if "takeover" in plan.only:
+        yield takeover_report(await measure_takeovers(url, plan.repeats))
     if "subscribe" in plan.only:
         yield subscribing_report(await measure_subscribing(url, plan.jobs))
     if "tasks" in plan.only:
