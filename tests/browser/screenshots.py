@@ -11,6 +11,7 @@ import pytest
 
 from tests.browser.scene import Scene
 from tests.browser.window import NARROW, WIDE
+from tests.support.staged_flows import stage_on
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
@@ -62,3 +63,8 @@ async def test_every_page(yard, browser, tmp_path):
     ]
     await photograph("empty", [*empty, "/sign-in", "/jobs/0", "/jobs?state=done"])
     await photograph("full", (await aged_scene(yard)).pages())
+    stage = await stage_on(yard)
+    flows = [await stage.sleep(await stage.begin()), await stage.wait_for(await stage.begin())]
+    flows += [await stage.changed(), (await stage.badly_undone())[0], (parent := await stage.begin()).job_id]
+    await stage.server.finish(*(await stage.run_all(parent, 5))[:2], kind="fail")
+    await photograph("flow", [f"/jobs/{each}" for each in flows])

@@ -56,6 +56,7 @@ NAMES = {
     "limits": "bank",
     "tokens": "theirs",
     "subscribers": "billing",
+    "signals": "approval",
 }
 STATE = """SELECT concat((SELECT count(*) FROM jobyard.audit), (SELECT count(*) FROM jobyard.tokens),
     (SELECT array_agg((id, state, priority, paused, stop) ORDER BY id) FROM jobyard.jobs))"""

@@ -35,16 +35,16 @@ class WordedError(ValidationError):
     """From one of Jobyard's own checks, whose message is fit to be shown."""
 
 
-def in_words(error: Any) -> str:
+def in_words(error: Any, noun: str) -> str:
     for each in (error, *error.context):
         if isinstance(each, WordedError):
             return each.message
     if error.validator == "additionalProperties":
         known = error.schema.get("properties", {})
-        return unknown("argument", next(name for name in error.instance if name not in known), known)
+        return unknown(noun, next(name for name in error.instance if name not in known), known)
     if error.validator == "required":
         missing = next(name for name in error.validator_value if name not in error.instance)
-        return f"the argument {_as_json(missing)} is required"
+        return f"the {noun} {_as_json(missing)} is required"
     if wanted := _wanted(error):
         return f"give {wanted}, not {_as_json(error.instance)}"
     return f"{_as_json(error.instance)} does not fit the handler's type for it"

@@ -1,4 +1,4 @@
-"""Checks a job's arguments against the schema that its handler's signature declared."""
+"""Checks a job's arguments, or a signal's value, against the schema that its handler declared."""
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, time, timedelta
@@ -81,10 +81,20 @@ def check_arguments(job: NewJob, schema: bytes | None, earlier_schemas: Sequence
     errors = list(islice(_validator(schema).iter_errors(args), 20)) if schema else []
     if not errors or any(_validator(each).is_valid(args) for each in earlier_schemas):
         return
+    raise Invalid(f"the arguments of {job.type}: {_worded(errors, 'argument')}")
+
+
+def check_signal_value(value: msgspec.Raw, schema: bytes) -> None:
+    [parsed] = decode(b"[%b]" % bytes(value), list[Any])
+    if errors := list(islice(_validator(schema).iter_errors(parsed), 20)):
+        raise Invalid(f"value: {_worded(errors, 'field')}")
+
+
+def _worded(errors: list[ValidationError], noun: str) -> str:
     # A misspelt name also leaves a required one missing, and is the better thing to be told.
     error = next((each for each in errors if each.validator == "additionalProperties"), None) or best_match(
         errors
     )
-    cause = in_words(error)
+    cause = in_words(error, noun)
     where = ".".join(map(str, error.absolute_path))
-    raise Invalid(f"the arguments of {job.type}: " + (f"{where}: {cause}" if where else cause))
+    return f"{where}: {cause}" if where else cause

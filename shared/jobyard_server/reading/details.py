@@ -38,10 +38,14 @@ def queue_seconds(job: Record, now: datetime) -> float | None:
 
 
 def run_seconds(job: Record, now: datetime) -> float | None:
-    """Of its latest attempt, unless it has gone back to waiting since."""
+    """Of its latest attempt, unless it has gone back to waiting since. A flow adds its earlier stretches."""
     if job["state"] == "waiting" or not job["started_at"] or (job["due_at"] or now) > job["started_at"]:
         return None
-    return _seconds(job["started_at"], job["finished_at"] or now)
+    if job["flow"] and job["finished_at"] and job["state"] != "completed":
+        # It may have been ended in a wait, which is no run time.
+        return None
+    earlier: float = (job["flow"] or {}).get("ran_seconds", 0)
+    return earlier + _seconds(job["started_at"], job["finished_at"] or now)
 
 
 def queue_state(job: Record) -> int | None:

@@ -16,15 +16,16 @@ def child_counts(total: int, by_state: dict[str, int] | None) -> ChildCounts:
     return ChildCounts(total=total, not_started=total - sum(counts.values()), **counts)
 
 
-def flow_summary(job: Record) -> FlowSummary | None:
+def flow_summary(job: Record, now: datetime) -> FlowSummary | None:
     if (flow := job["flow"]) is None:
         return None
-    wait = flow.get("wait") if job["state"] == "waiting" else None
-    until, children = flow.get("until"), flow.get("children", {})
+    until, children = flow.get("until") and datetime.fromisoformat(flow["until"]), flow.get("children", {})
+    # The row keeps a wait whose time has passed.
+    wait = flow.get("wait") if job["state"] == "waiting" and not (until and until <= now) else None
     return FlowSummary(
         calls=job["calls"] or 0,
         signals=flow.get("signals", []) if wait == "signal" else [],
-        until=datetime.fromisoformat(until) if until and wait in ("sleep", "signal") else None,
+        until=until if wait in ("sleep", "signal") else None,
         children=child_counts(children.get("total", 0), children.get("counts"))
         if wait == "children"
         else None,

@@ -52,7 +52,7 @@ SELECT id FROM jobyard.live_jobs WHERE {visible} AND id = ANY (
 -- name: of_call
 -- Those of a flow's jobs that are children of this call, and not of another, nor undo jobs.
 SELECT id FROM unnest($ids::bigint[]) id
-WHERE (SELECT bool_or(flow_id = $job_id AND position = $position) FROM jobyard.children WHERE job_id = id)
+WHERE (SELECT bool_or(flow_id = $job_id AND position = $position) FROM jobyard.children WHERE job_id = id AND is_own)
 
 -- name: first_of_names
 SELECT ARRAY(SELECT min(position) FROM jobyard.calls WHERE job_id = $job_id AND name = ANY ($names::text[]) GROUP BY name)

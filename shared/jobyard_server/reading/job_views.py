@@ -186,7 +186,7 @@ class JobReader:
             "cancel": row["cancel"] and convert(row["cancel"], Cancellation),
             "queue_seconds": waited,
             "run_seconds": ran,
-            "flow": flow_details.flow_summary(row),
+            "flow": flow_details.flow_summary(row, now),
         }
 
 

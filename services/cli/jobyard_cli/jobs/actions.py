@@ -57,9 +57,24 @@ def cancel(notify: tuple[str, ...], **selection: Any) -> None:
 @click.command()
 @taking(_SELECTION)
 @click.option("--yes", "-y", is_flag=True, help="Do not ask about jobs whose effects may repeat.")
+@click.option(
+    "--from-step",
+    metavar="NAME",
+    help="With ids: a flow forgets this call and all after it, and makes them again.",
+)
 def retry(**selection: Any) -> None:
     """Put jobs that did not complete back in line, by id or by filter."""
+    if selection["from_step"] is not None and not selection["ids"]:
+        raise click.UsageError("--from-step goes with job ids")
     _act("retry", **selection)
+
+
+@click.command("retry-children")
+@click.argument("ids", metavar="ID...", nargs=-1, required=True)
+@json_option
+def retry_children(ids: tuple[str, ...], as_json: bool) -> None:
+    """Rerun the failed children of flows that still wait for the others."""
+    _on_each(ids, "retry-children", None, as_json)
 
 
 @click.command()
@@ -73,7 +88,10 @@ def skip(**selection: Any) -> None:
 @click.command()
 @taking(_SELECTION)
 def start(**selection: Any) -> None:
-    """End the wait of scheduled, retrying or snoozed jobs, by id or by filter. Limits still hold."""
+    """End the wait of scheduled, retrying or snoozed jobs, by id or by filter. Limits still hold.
+
+    It ends a flow's sleep by id, or with --reason sleep.
+    """
     _act("start", **selection)
 
 
@@ -96,7 +114,7 @@ def pause(ids: tuple[str, ...], as_json: bool) -> None:
 @click.argument("ids", metavar="ID...", nargs=-1, required=True)
 @json_option
 def resume(ids: tuple[str, ...], as_json: bool) -> None:
-    """Release paused jobs."""
+    """Release paused jobs, and flows that are held because their code has changed."""
     _on_each(ids, "resume", None, as_json)
 
 
@@ -135,6 +153,7 @@ def _act(
     note: str | None = None,
     notify: list[str] | None = None,
     yes: bool = False,
+    from_step: str | None = None,
     **filters: Any,
 ) -> None:
     wanted = job_filter(filters)
@@ -155,7 +174,14 @@ def _act(
             if not (yes or dry_run):
                 click.confirm("Retry all the same (--yes does not ask)?", abort=True, err=True)
     if ids:
-        _on_each(ids, action, noted | ({"notify": notify} if notify else {}), as_json, if_state)
+        _on_each(
+            ids,
+            action,
+            noted | ({"notify": notify} if notify else {}),
+            as_json,
+            if_state=if_state,
+            from_step=from_step,
+        )
         return
     bulk = {"action": action, "filter": wanted, "dry_run": dry_run, "as_of": as_of, **noted}
     body = call("POST", "/jobs/bulk", bulk)
@@ -180,17 +206,15 @@ def _count_unknown(ids: tuple[str, ...], wanted: dict[str, Any]) -> int:
     return decode(call("POST", "/jobs/bulk", asked), BulkCount).count
 
 
-def _on_each(
-    ids: tuple[str, ...], action: str, body: object, as_json: bool, if_state: str | None = None
-) -> None:
+def _on_each(ids: tuple[str, ...], action: str, body: object, as_json: bool, **query: Any) -> None:
     """One job's refusal does not keep the action from the others."""
     done, refusals = [], []
     for job_id in ids:
         try:
             if action == "delete":
-                done.append(Raw(call("DELETE", path("jobs", job_id), if_state=if_state)))
+                done.append(Raw(call("DELETE", path("jobs", job_id), **query)))
             else:
-                done.append(Raw(call("POST", path("jobs", job_id, action), body or None, if_state=if_state)))
+                done.append(Raw(call("POST", path("jobs", job_id, action), body or None, **query)))
         except (Conflict, NotFound) as refusal:
             refusals.append(str(refusal))
     if done or as_json:
@@ -204,4 +228,4 @@ def _on_each(
         raise JobyardError("\n".join(refusals))
 
 
-COMMANDS = [cancel, retry, start, skip, delete, pause, resume, end_back_off, priority]
+COMMANDS = [cancel, retry, retry_children, start, skip, delete, pause, resume, end_back_off, priority]

@@ -57,6 +57,7 @@ def show(job_id: str, as_json: bool) -> None:
             "progress": progress(job),
             "queue_time": _beside_average(job.queue_seconds, job.average_queue_seconds),
             "run_time": _beside_average(job.run_seconds, job.average_run_seconds),
+            "calls": job.flow and f"{job.flow.calls:,}: see `jobyard jobs steps {job.id}`",
             "late_by": lateness(job),
             "arguments": bytes(job.args).decode(),
             "result": bytes(job.result).decode() if job.state == "completed" else None,

@@ -17,6 +17,7 @@ from jobyard.messages.codec import encode
 from jobyard.messages.field_types import field_types
 from jobyard.messages.settings import SystemSettings, TaskSettings
 from jobyard.names import as_percent, counted
+from jobyard_overview.dashboard.timeline import shares
 
 DASH = Markup('<span class="none dash">\N{EN DASH}</span>')
 
@@ -115,6 +116,8 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "sentence": sentence,
     "span": span,
     "indented": indented,
+    "as_text": lambda value: bytes(value).decode(errors="replace"),
+    "shares": shares,
     "setting": setting,
     "counted": counted,
     "compact": compact,

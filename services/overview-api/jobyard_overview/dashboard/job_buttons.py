@@ -12,6 +12,8 @@ from jobyard_overview.routes import actions, bulk
 from jobyard_server.catalog.catalog import Catalog
 
 _MAY_REPEAT = "Nobody knows how far it got on its lost server, so its effects may happen twice."
+_STARTS_OVER = "Its undo jobs have run, so it forgets all of its calls and starts over."
+_ENDS_FLOW = "Its unfinished children are canceled, and then its undo jobs run, if it has any."
 _DONE: dict[BulkVerb, str] = {
     "retry": "Retried",
     "start": "Ended the wait of",
@@ -108,6 +110,7 @@ def _button(visit: Visit, job: JobSummary, verb: Verb) -> list[Button]:
     lane_goes_on = " Its lane goes on." if job.queue else ""
     has_run = job.attempt or job.reason == "unknown"
     not_run = "It does not run again, and what it has done is not undone." if has_run else "It does not run."
+    not_run = _ENDS_FLOW if job.flow and not job.finished_at else not_run
 
     def asking(label: str, advice: str, **how: Any) -> dict[str, Any]:
         return {"question": f"{label} {name}?", "advice": advice, "confirm": f"{label} job"} | how
@@ -115,6 +118,8 @@ def _button(visit: Visit, job: JobSummary, verb: Verb) -> list[Button]:
     match verb:
         case "retry":
             warning = asking("Retry", _MAY_REPEAT, danger=True) if job.reason == "unknown" else {}
+            if job.flow and job.flow.has_begun_undo:
+                warning = asking("Retry", _STARTS_OVER, danger=True)
             return button(visit, actions.retry_job, "Retry", f"Retried {name}", **warning)
         case "pause":
             return button(visit, actions.pause_job, "Pause", f"Paused {name}")
@@ -129,6 +134,7 @@ def _button(visit: Visit, job: JobSummary, verb: Verb) -> list[Button]:
             return button(visit, actions.skip_job, "Skip", f"Skipped {name}", **how)
         case "cancel":
             advice = "Its handler is stopped. What it has done is not undone." if is_running else not_run
+            advice = f"Its handler is stopped. {_ENDS_FLOW}" if is_running and job.flow else advice
             how = asking("Cancel", advice, fields="cancel", danger=True)
             return button(visit, actions.cancel_job, "Cancel", f"Canceled {name}", **how)
         case "start":

@@ -7,6 +7,7 @@ from jobyard.errors import NotFound
 from jobyard.messages.api import ClosedGate, Explanation, JobSummary
 from jobyard.messages.definitions import LanesQuery
 from jobyard.messages.tenants import OfTenant
+from jobyard_overview.dashboard import flow_buttons
 from jobyard_overview.dashboard.buttons import Button, button
 from jobyard_overview.dashboard.definition_buttons import lane_rate_button, may_override, pause_button
 from jobyard_overview.dashboard.formats import lane_url, url
@@ -14,7 +15,7 @@ from jobyard_overview.dashboard.job_buttons import job_buttons, to_the_front
 from jobyard_overview.dashboard.tenant_buttons import tenant_pause_button
 from jobyard_overview.dashboard.visit import Visit
 from jobyard_overview.dashboard.words import NEED_A_PERSON
-from jobyard_overview.routes import actions, apps, jobs, lanes, overview, queues, tenants
+from jobyard_overview.routes import actions, apps, flows, jobs, lanes, overview, queues, tenants
 from jobyard_server.catalog.catalog import Catalog
 
 _LONGEST_CHAIN = 5
@@ -44,10 +45,18 @@ async def chain_from(visit: Visit, job: JobSummary, catalogs: dict[str, Catalog]
         job = min(ahead, key=lambda each: (not _is_stuck(each), each.state != "waiting"))
         steps.append(step := Step(job, await visit.at(id=job.id).read(jobs.explain_job)))
         await _add_ways_out(visit.at(app=job.app), step, catalogs, is_first=len(steps) == 1)
-        ids = step.explanation.blocked_by if step.explanation.reason in _WAIT_FOR_A_JOB else []
+        ids = step.explanation.blocked_by if _waits_for_a_job(step) else []
         seen = {each.job.id for each in steps}
         ahead = await jobs.summaries_of(visit, [each for each in ids[:_COMPARED] if each not in seen])
     return steps
+
+
+def _waits_for_a_job(step: Step) -> bool:
+    """No one of very many children holds up its flow, and to explain one takes a look at them all."""
+    if step.explanation.reason == "children":
+        children = step.job.flow.children if step.job.flow else None
+        return children is not None and children.total - children.ended <= _COMPARED
+    return step.explanation.reason in _WAIT_FOR_A_JOB
 
 
 def _is_stuck(job: JobSummary) -> bool:
@@ -69,6 +78,12 @@ async def _add_ways_out(visit: Visit, step: Step, catalogs: dict[str, Catalog], 
     elif reason in ("scheduled", "debounce", "retry"):
         step.buttons = job_buttons(visit, job, catalogs, "start")
         step.buttons += job_buttons(visit, job, catalogs, "skip") if job.queue and not is_first else []
+    if job.flow and reason == "signal":
+        async with flows.reading_flow(visit.at(id=job.id)) as reader:
+            wait = next(iter(await reader.steps([job.flow.calls - 1])), None)
+        step.buttons = flow_buttons.signal_buttons(visit, job, wait)
+    elif reason in ("sleep", "children", "changed"):
+        step.buttons = flow_buttons.ways_on(visit, job)
     if reason in ("no_slot", "no_server") and visit.may(overview.get_overview):
         step.links["See the servers"] = url("/", app=job.app) + "#servers"
     if reason in ("queue", "blocked") and visit.may(lanes.list_lane_jobs):

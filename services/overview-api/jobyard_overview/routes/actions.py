@@ -5,9 +5,19 @@ from typing import Any
 
 from msgspec import UNSET, structs
 
-from jobyard.errors import Malformed
+from jobyard.errors import Conflict, Malformed
 from jobyard.messages import subjects
-from jobyard.messages.api import CancelBody, IfState, IfUnchanged, Job, JobPatch, JobSummary, NoteBody
+from jobyard.messages.api import (
+    CancelBody,
+    IfAtCall,
+    IfState,
+    IfUnchanged,
+    Job,
+    JobPatch,
+    JobSummary,
+    NoteBody,
+    RetryQuery,
+)
 from jobyard.messages.commands import Act, Verb
 from jobyard.messages.jobs import Accepted, NewJob
 from jobyard_overview.access import OPERATORS, WRITERS
@@ -33,20 +43,35 @@ async def cancel_job(call: Call, query: IfState, body: CancelBody) -> Job:
 
 
 @routes.add("POST", "/jobs/{id}/retry", WRITERS)
-async def retry_job(call: Call, query: IfState) -> Job:
-    """Puts a job that did not complete back in line, with fresh attempts."""
+async def retry_job(call: Call, query: RetryQuery) -> Job:
+    """Puts a job that did not complete back in line, with fresh attempts.
+
+    A flow goes on from the call that failed, or starts over if its undo has begun.
+    """
     return await _act(call, "retry", query)
 
 
+@routes.add("POST", "/jobs/{id}/retry-children", WRITERS)
+async def retry_children(call: Call, query: IfAtCall) -> Job:
+    """While a flow waits for its children, reruns those that have ended without completing.
+
+    For a flow that has ended, retry it with `from_step`.
+    """
+    return await _act(call, "retry_children", query)
+
+
 @routes.add("POST", "/jobs/{id}/start", WRITERS)
-async def start_job(call: Call, query: IfState) -> Job:
-    """Ends a job's wait for its start time or its next attempt. Limits, pauses and its lane still hold."""
+async def start_job(call: Call, query: IfAtCall) -> Job:
+    """Ends a flow's sleep, or a wait for a start time or a retry. Limits, pauses and lanes still hold."""
     return await _act(call, "start", query)
 
 
 @routes.add("POST", "/jobs/{id}/skip", WRITERS)
 async def skip_job(call: Call, query: IfState, body: NoteBody) -> Job:
-    """Ends a waiting job, or frees the lane that a failed one blocks."""
+    """Ends a waiting job, or frees the lane that a failed one blocks.
+
+    For any other flow with undo jobs that failed, it marks those as settled.
+    """
     return await _act(call, "skip", query, note=body.note)
 
 
@@ -63,7 +88,8 @@ async def pause_job(call: Call, query: IfState) -> Job:
 
 
 @routes.add("POST", "/jobs/{id}/resume", WRITERS)
-async def resume_job(call: Call, query: IfState) -> Job:
+async def resume_job(call: Call, query: IfAtCall) -> Job:
+    """Ends a pause. A flow that is held as `changed` goes on, and passes over the calls that differ."""
     return await _act(call, "resume", query)
 
 
@@ -103,12 +129,15 @@ async def _act(call: Call, verb: Verb, guard: IfState, **details: Any) -> Job:
     job = await get_job(call)
     if job.queue and holds_up_lane(job, verb):
         call.caller.check_may_hold_up((await call.catalogs())[job.app], job.queue, f"{verb} a job")
+    asked = structs.asdict(guard)
+    if (calls := asked.pop("if_calls", None)) is not None and calls != (job.flow.calls if job.flow else 0):
+        raise Conflict(f"job {job.id} has meanwhile gone on to another call")
     command = Act(
         origin=call.caller.origin,
         key=call.request_key,
         verb=verb,
         job_id=job.id,
-        **structs.asdict(guard),
+        **asked,
         **details,
     )
     await call.ask(subjects.scheduler(job.app, "command"), command, Accepted)

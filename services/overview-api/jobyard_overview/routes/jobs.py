@@ -72,7 +72,7 @@ async def get_job(call: Call) -> Job:
 async def explain_job(call: Call) -> Explanation:
     """Why it waits, the way out, and when it is expected to start."""
     async with reading_jobs(call) as reader:
-        [job] = await reader.summaries([await _id_of(reader, call.path("id"))])
+        [job] = await reader.summaries([await id_of(reader, call.path("id"))])
         explanation = await explain(Line(reader.connection, reader.situation), call.caller, job)
     if explanation.reason and (outage := call.backend.outages.of_jobs):
         explanation.expected_start, explanation.message = (
@@ -90,7 +90,7 @@ async def get_log(call: Call, query: Paging) -> Page[LogEntry]:
     async with reading_jobs(call) as reader:
         rows = await job_views.sql.log.rows(
             reader.connection,
-            job_id=await _id_of(reader, call.path("id")),
+            job_id=await id_of(reader, call.path("id")),
             position=int(query.cursor or 0),
             most=query.limit + 1,
         )
@@ -100,7 +100,7 @@ async def get_log(call: Call, query: Paging) -> Page[LogEntry]:
 
 async def find_job(call: Call, name: str | int) -> Job:
     async with reading_jobs(call) as reader:
-        [job] = await reader.whole_jobs([await _id_of(reader, name)])
+        [job] = await reader.whole_jobs([await id_of(reader, name)])
     return job
 
 
@@ -119,7 +119,7 @@ async def reading_jobs(call: Call) -> AsyncIterator[JobReader]:
         yield JobReader(connection, await Situation.read(connection, catalogs), call.caller)
 
 
-async def _id_of(reader: JobReader, name: str | int) -> int:
+async def id_of(reader: JobReader, name: str | int) -> int:
     where, job_id = reader.caller.jobs(), None
     if re.fullmatch(r"[0-9]{1,18}", str(name)):
         job_id = int(name)

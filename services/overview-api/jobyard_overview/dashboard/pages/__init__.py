@@ -4,6 +4,7 @@ from jobyard_overview.dashboard.pages import (
     audit,
     errors,
     figures,
+    flow,
     job,
     job_list,
     overview,
@@ -15,6 +16,6 @@ from jobyard_overview.dashboard.pages import (
 
 SCREENS = [
     screen
-    for module in (overview, job_list, job, errors, figures, tasks, queues, settings, tokens, audit)
+    for module in (overview, job_list, job, flow, errors, figures, tasks, queues, settings, tokens, audit)
     for screen in module.screens
 ]

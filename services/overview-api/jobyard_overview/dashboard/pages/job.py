@@ -7,6 +7,7 @@ from jobyard.messages.api import Job, Paging
 from jobyard.messages.definitions import TaskView
 from jobyard_overview.dashboard.definition_buttons import run_buttons
 from jobyard_overview.dashboard.job_buttons import edit_arguments, job_buttons
+from jobyard_overview.dashboard.pages.flow import flow_parts
 from jobyard_overview.dashboard.timeline import timeline
 from jobyard_overview.dashboard.visit import Screens, View, Visit
 from jobyard_overview.dashboard.why import chain_from
@@ -28,6 +29,7 @@ async def show_job(visit: Visit) -> View:
         "edit_arguments": edit_arguments(visit, job),
         "chain": await chain_from(visit, job, catalogs) if job.state == "waiting" else [],
         "timeline": timeline(job),
+        "flow": await flow_parts(visit),
         "dependencies": await jobs.summaries_of(visit, (job.waits_for + job.depends_on)[:_DEPENDENCIES]),
         "log": await visit.read(jobs.get_log, Paging(limit=_LAST_LINES, cursor=tail)),
         "log_is_cut": tail is not None,

@@ -54,5 +54,7 @@ async def _troubles(visit: Visit, query: OverviewQuery) -> dict[str, object]:
         "failures": await totals.latest_failures(visit, query, _FEW),
         "blocking": await visit.read(jobs.list_summaries, few(blocking=True)),
         "unknown": await visit.read(jobs.list_summaries, few(reason="unknown")),
+        "changed": await visit.read(jobs.list_summaries, few(reason="changed")),
+        "undo_failed": await visit.read(jobs.list_summaries, few(undo_failed=True)),
         "halted": await visit.read(task_search.search_tasks, halted),
     }

@@ -8,9 +8,17 @@ import { clearErrors, submitting } from "./forms.js";
 import { refresh } from "./live.js";
 import { asSentence, toast, toastOnNextPage } from "./toasts.js";
 
+// A signal's name is part of the address.
+function requestOf(action, given) {
+  if (!given) return action;
+  if (action.fields !== "signal") return { ...action, body: { ...action.body, ...given } };
+  const { name, ...body } = given;
+  return { ...action, url: action.url.replace(encodeURIComponent("{name}"), encodeURIComponent(name)), body };
+}
+
 async function carryOut(action, given, sender = action) {
   if (action.method === "PATCH" && !Object.keys({ ...action.body, ...given }).length) return finish(action, "Nothing was changed");
-  const answer = await call({ ...action, body: given ? { ...action.body, ...given } : action.body }, sender);
+  const answer = await call(requestOf(action, given), sender);
   if (action.fields !== "token") return finish(action, action.done, answer.name);
   const advice = ["Copy it now. It is shown this once.", ...answer.warnings.map((each) => `${asSentence(each)}.`)].join("\n");
   ask({ question: `The token ${answer.name}`, advice, fields: "secret", values: { secret: answer.token }, label: "Done" });

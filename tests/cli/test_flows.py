@@ -1,0 +1,34 @@
+"""Operating flows with the commands."""
+
+from tests.cli.test_jobs_and_queues import attempt, data, run, table
+from tests.support.staged_flows import stage_on
+
+
+async def test_a_flow_is_listed_signaled_woken_and_rerun(yard):
+    stage = await stage_on(yard)
+    undone, _ = await stage.badly_undone()
+    assert [job["id"] for job in await data("jobs", "list", "--undo-failed")] == [undone]
+    assert await run("jobs", "count", "--parent", undone) == "2\n"
+    assert "the bank is down" in await run("jobs", "steps", undone)
+    assert "cannot" in str(await attempt("jobs", "retry-children", undone))
+
+    job_id = await stage.wait_for(await stage.begin())
+    assert 'the signal "approval"' in await run("jobs", "explain", job_id)
+    assert f"jobyard jobs steps {job_id}" in await run("jobs", "show", job_id)
+    assert "--value: the JSON is broken" in str(
+        await attempt("jobs", "signal", job_id, "approval", "--value", "ann")
+    )
+    assert "give an object" in str(await attempt("jobs", "signal", job_id, "approval"))
+    await run("jobs", "signal", job_id, "\x1b[2J note", "--value", str(2**70 + 3))
+    shown = await run("jobs", "steps", job_id)
+    assert (str(2**70 + 1) in shown, str(2**70 + 3) in shown, "\x1b" in shown) == (True, True, False)
+    assert ["approval", "wait_for", "waiting"] in [row[:3] for row in await table("jobs", "steps", job_id)]
+    assert (await data("jobs", "signal", job_id, "approval", "--value", '{"by": "ann"}'))[
+        "reason"
+    ] == "no_slot"
+    assert (await data("jobs", "steps", job_id))["signals"][1]["value"] == {"by": "ann"}
+
+    await stage.server.run()
+    assert "goes with job ids" in (await attempt("jobs", "retry", "--all", "--from-step", "charge")).stderr
+    await run("jobs", "retry", job_id, "--from-step", "charge")
+    assert (await data("jobs", "steps", job_id))["steps"] == []
