@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from jobyard import App, Context, Fail
+from jobyard.flows.replay import Unwind
 
 CONCURRENCY = 2
 RATE_STARTS, RATE_SECONDS = 20, 1
@@ -35,6 +36,9 @@ def noted(ctx):
     try:
         yield run
         how = "returned"
+    except Unwind:
+        how = "waited"
+        raise
     except Exception:
         how = "raised"
         raise

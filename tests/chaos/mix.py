@@ -35,7 +35,7 @@ def draw_batch(rng):
         jobs += [job("limited", sleeping(0.03)) for _ in range(5)]
     if rng.random() < 0.06:
         jobs += [job("metered") for _ in range(25)]
-    if rng.random() < 0.3:
+    if rng.random() < 0.5:
         to_cancel = {"description": TO_CANCEL} if rng.random() < 0.3 else {}
         jobs.append(job("saga", {"for_good": rng.random() < 0.3}, **to_cancel))
     tenants = rng.choices(["acme", "globex", "initech"], k=BATCH_JOBS - len(jobs))

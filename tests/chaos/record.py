@@ -11,7 +11,6 @@ import msgspec
 from jobyard.messages.events import Event
 
 ENDINGS = ("completed", "failed", "timed_out", "canceled", "skipped")
-_WAITS = ("sleep", "signal", "children")
 
 
 @dataclass
@@ -112,11 +111,10 @@ class Record:
 
     def waits(self, job):
         """How often it has ended a stretch of running to wait, as a flow."""
-        story = self.stories.get(job, ())
-        return sum(each.name == "job.queued" and each.data.get("reason") in _WAITS for each in story)
+        return min(len(self.times(job, "queued")) - 1, sum(run.how == "waited" for run in self.runs_of(job)))
 
     def hand_backs(self, job):
-        queued_again = len(self.times(job, "queued")) - 1 - self.waits(job)
+        queued_again = len(self.times(job, "queued")) - 1
         return min(queued_again, sum(run.server in self.shut_down for run in self.runs_of(job)))
 
     @cached_property
