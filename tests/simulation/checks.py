@@ -254,10 +254,11 @@ class CheckedWorld(World):
 
     def _passes_all_gates(self, job, decided):
         now, rules, jobs = decided.turn.now, decided.rules, self.jobs.values()
+        new_starts = [each for each in jobs if not _resumes(each)]
         return (
             not rules.is_paused(job, now)
             and rules.room(job, jobs) > 0
-            and limits.has_a_start_left(rules, job, jobs, self._starts, now)
+            and (_resumes(job) or limits.has_a_start_left(rules, job, new_starts, self._starts, now))
             and not limits.is_in_a_back_off(rules, job, self._stored_back_offs, now)
         )
 

@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from tests.simulation.database import SimulatedDatabase
+from tests.simulation.flow_puppet import FlowPuppet
 from tests.simulation.scenario import Scenario
 from tests.support import shop
 
@@ -19,3 +20,15 @@ async def world(simulated_database, monkeypatch, caplog):
         await world.register(shop.app)
         yield world
     assert not [each.getMessage() for each in caplog.get_records("call") if each.levelname == "ERROR"]
+
+
+@pytest.fixture
+def server(world):
+    return FlowPuppet(world)
+
+
+@pytest.fixture
+async def flow(server):
+    """The lease of a job that has just started."""
+    await shop.echo.enqueue()
+    return await server.take()

@@ -1,6 +1,7 @@
 """A job's keys under the limits that have a `key_field`, as one text: `crawl=1f3a… fetch=9c0d…`.
 
 A key is a digest of the argument, so any value will do, and none is stored outside the job.
+A flow that will wake from a wait has one more word there, which lets it past rate limits.
 """
 
 import hashlib
@@ -8,6 +9,8 @@ import hashlib
 from msgspec import Raw, json
 
 from jobyard_server.catalog.catalog import Catalog
+
+_WAKES = " wakes"
 
 
 def gate_keys_of(catalog: Catalog, type: str, args: bytes | Raw) -> str | None:
@@ -17,6 +20,14 @@ def gate_keys_of(catalog: Catalog, type: str, args: bytes | Raw) -> str | None:
         return None
     given = json.decode(args, type=dict[str, Raw])
     return " ".join(f"{name}={_digest(given.get(field))}" for name, field in fields.items() if field)
+
+
+def marked(gate_keys: str | None, *, wakes: bool) -> str | None:
+    return (gate_keys or "").removesuffix(_WAKES) + _WAKES * wakes or None
+
+
+def is_waking(gate_keys: str) -> bool:
+    return gate_keys.endswith(_WAKES)
 
 
 def key_under(limit: str, gate_keys: str) -> str:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from jobyard.rates import Rate, parse_rate
 from jobyard_server.catalog.catalog import Catalog
-from jobyard_server.limits.keys import key_under
+from jobyard_server.limits.keys import is_waking, key_under
 
 GateKind = Literal["paused", "back_off", "rate", "concurrency", "tenant_concurrency"]
 
@@ -67,7 +67,9 @@ def gates_of(catalog: Catalog, type: str, queue: str | None, tenant: str, keys: 
     if settings.tenant_concurrency is not None:
         yield Gate(GateKey("tenant_concurrency", "type", type, tenant), settings.tenant_concurrency)
     for name in limits:
-        yield from _gates_of_limit(catalog, name, tenant, key_under(name, keys))
+        for gate in _gates_of_limit(catalog, name, tenant, key_under(name, keys)):
+            if gate.key.kind != "rate" or not is_waking(keys):
+                yield gate
 
 
 def _gates_of_limit(catalog: Catalog, name: str, tenant: str, key: str) -> Iterator[Gate]:

@@ -170,12 +170,12 @@ def _follow_lease(
 
     if turn.state.gates.back_offs and type(was) is Ready:
         space_starts(turn, after)
-    if turn.state.gates.exist and not (before.flow and before.flow.resumes):
+    if turn.state.gates.exist:
         has_begun = type(now) is Running or (attempt is not None and was.state == "running")
         if has_begun and type(was) is not Running:
-            count_start(turn, after, turn.now, 1)
+            count_start(turn, before, turn.now, 1)
         elif type(was) is Running and not has_begun and before.started_at:
-            count_start(turn, after, before.started_at, -1)
+            count_start(turn, before, before.started_at, -1)
 
 
 def _follow_flow(turn: Turn, before: Job | None, after: Job, attempt: EndedAttempt | None) -> None:

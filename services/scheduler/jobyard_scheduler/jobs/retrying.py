@@ -10,6 +10,7 @@ from jobyard_scheduler.flows.rules import WINDS_DOWN
 from jobyard_scheduler.jobs.job import Job
 from jobyard_scheduler.jobs.transitions import waiting
 from jobyard_scheduler.lanes.rules import at_the_back
+from jobyard_server.limits.keys import marked
 
 
 def retry(turn: Turn, job: Job, *, keep_paused: bool, rewound: Flow | None = None) -> Job:
@@ -29,6 +30,7 @@ def retry(turn: Turn, job: Job, *, keep_paused: bool, rewound: Flow | None = Non
         progress_message=None,
         error=None,
         cancel=None,
+        gate_keys=marked(job.gate_keys, wakes=False),
         flow=job.flow and (rewound or job.flow).retried(),
     )
     return change(turn, job, in_its_lane(turn, fresh))

@@ -24,7 +24,7 @@ from jobyard_scheduler.jobs.phases import (
 )
 from jobyard_scheduler.lanes.rules import role_after_end
 from jobyard_server.catalog.catalog import Catalog
-from jobyard_server.limits.keys import gate_keys_of
+from jobyard_server.limits.keys import gate_keys_of, is_waking, marked
 
 ISOLATED_AFTER_LOSSES = 2
 MOST_LOSSES = 3
@@ -88,12 +88,14 @@ def waiting(job: Job, now: datetime, **changes: Any) -> Job:
 
 def _after_stretch(job: Job, flow: Flow, attempt: EndedAttempt, now: datetime) -> Job:
     ran = flow.ran_seconds + (now - (job.started_at or now)).total_seconds()
-    return replace(job, flow=replace(flow, resumes=attempt.outcome in ("waited", "changed"), ran_seconds=ran))
+    flow = replace(flow, resumes=attempt.outcome in ("waited", "changed"), ran_seconds=ran)
+    return replace(job, flow=flow, gate_keys=marked(job.gate_keys, wakes=flow.resumes))
 
 
 def with_args(job: Job, args: Raw, catalog: Catalog) -> Job:
     """With what follows from other arguments. The turn keeps those apart from the job."""
-    return replace(job, args_bytes=len(args), gate_keys=gate_keys_of(catalog, job.type, args))
+    keys = marked(gate_keys_of(catalog, job.type, args), wakes=is_waking(job.gate_keys or ""))
+    return replace(job, args_bytes=len(args), gate_keys=keys)
 
 
 def started(job: Job, now: datetime, server: str, lease: Lease, *, has_its_slots: bool) -> Job:

@@ -16,12 +16,14 @@ FROM jobyard.current_waits s, date_part('epoch', reported_at) reported,
 ORDER BY since DESC
 
 -- name: jobs
--- These jobs, and all that their dependencies and lanes make them wait for. A job's first hundred open
--- dependencies and its lane's first job are enough, since the others take their turn as those end.
+-- These jobs, and all that their dependencies, children and lanes make them wait for. A job's first hundred open
+-- dependencies or children and its lane's first job are enough, since the others take their turn as those end.
 WITH RECURSIVE unfinished AS NOT MATERIALIZED (
     SELECT id, app, type, queue, tenant, gate_keys, slots, newest_only, state, due_at, token, stop, first AS first_in_lane,
-        array_remove(waits_for[:100] || first, NULL) AS after
-    FROM jobyard.all_jobs, LATERAL (SELECT (first_in_lane ->> 'id')::bigint OFFSET 0) lane (first)
+        array_remove(waits_for[:100] || first || ARRAY(
+            SELECT id FROM jobyard.live_jobs WHERE j.reason = 'children' AND parent = j.id AND is_child ORDER BY id LIMIT 100
+        ), NULL) AS after
+    FROM jobyard.all_jobs j, LATERAL (SELECT (first_in_lane ->> 'id')::bigint OFFSET 0) lane (first)
     WHERE state = 'waiting' OR token IS NOT NULL
 ), reached AS (
     SELECT job.* FROM unnest($ids::bigint[]) wanted (id),
