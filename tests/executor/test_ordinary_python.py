@@ -29,7 +29,7 @@ async def test_a_wrapped_coroutine_runs_or_fails_and_says_why(yard):
     state = await result_of(workshop.show_state)
     assert state.startswith("process ")
     assert await result_of(TYPES["own_loop"]) == f"ran with {state}"
-    for name in ("dropped", "dropped_async", "dropped_without_wraps"):
+    for name in ("dropped", "dropped_async", "dropped_without_wraps", "kept"):
         job = await yard.wait(await TYPES[name].enqueue(), "failed")
         assert job["error"].startswith("work did not run: a wrapper called it, and never awaited it"), name
     job = await yard.wait(await TYPES["wrapped_generator"].enqueue(), "failed")

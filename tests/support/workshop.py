@@ -130,6 +130,7 @@ for name, handler in {
     "dropped": wrapped(work, lambda _: None),
     "dropped_async": async_wrapped(work, lambda _: None),
     "dropped_without_wraps": without_wraps(work),
+    "kept": wrapped(work, kept.append),
     "wrapped_generator": wrapped(generate, lambda made: made),
     "wrapped_wait": wrapped(wait_for_ever, lambda made: made),
 }.items():

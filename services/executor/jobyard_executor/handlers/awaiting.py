@@ -1,16 +1,18 @@
 """Two ways in which Python lets an `await` go wrong in silence. It has no public hook for either."""
 
 import asyncio
+import gc
 import inspect
+import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from types import CodeType
 from typing import Any
 
 from jobyard.errors import Fail
-from jobyard_executor.handlers.host import calling_attempt
+from jobyard_executor.handlers.host import BaseAttempt, calling_attempt
 
 
 def notice_dropped_handlers() -> None:
@@ -35,6 +37,20 @@ def notice_dropped_handlers() -> None:
             warnings.warn(message, RuntimeWarning, stacklevel=2, source=coroutine)
 
     warnings._warn_unawaited_coroutine = note  # type: ignore[attr-defined]
+
+
+@contextmanager
+def noticing_kept_handler(attempt: BaseAttempt, handler: Any) -> Iterator[None]:
+    """A plain wrapper may also keep the coroutine, as in a task of a loop that never runs."""
+    function = inspect.unwrap(handler)
+    references = sys.getrefcount(function)
+    yield
+    # A coroutine refers to its function, so the slow search is seldom needed.
+    if sys.getrefcount(function) > references and inspect.iscoroutinefunction(function):
+        for each in gc.get_referrers(function):
+            if inspect.iscoroutine(each) and inspect.getcoroutinestate(each) == inspect.CORO_CREATED:
+                attempt.never_awaited = each.__qualname__
+                each.close()
 
 
 def _wrapped_by(handler: object) -> Iterator[CodeType]:

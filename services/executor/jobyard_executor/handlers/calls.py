@@ -18,6 +18,7 @@ from jobyard import App, Context
 from jobyard.errors import Fail, Invalid
 from jobyard.messages.leases import Outcome, OutcomeKind
 from jobyard.values import text_of
+from jobyard_executor.handlers.awaiting import noticing_kept_handler
 from jobyard_executor.handlers.endings import ended, raised
 from jobyard_executor.handlers.flows import outcome_of_flow, within_middleware
 from jobyard_executor.handlers.host import BaseAttempt
@@ -50,7 +51,7 @@ def call_plain(app: App, attempt: BaseAttempt, run: Callable[[Coroutine[Any, Any
     result = None
     try:
         handler, ctx, args = _prepare(app, attempt)
-        with _middleware(app, ctx), within_middleware(attempt):
+        with noticing_kept_handler(attempt, handler), _middleware(app, ctx), within_middleware(attempt):
             if inspect.isawaitable(returned := handler(ctx, **args)):
                 returned = run(awaited(returned))
             result = returned
