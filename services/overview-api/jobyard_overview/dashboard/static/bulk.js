@@ -62,6 +62,7 @@ async function finish(how, done, why) {
 function condition([name, given]) {
   if (name in TIMES) return `${TIMES[name]} ${short(new Date(given))}`;
   if (name === "q") return `text "${given}"`;
+  if (name === "state") return `state ${[given].flat().map((each) => STATES[each] ?? each).join(" or ")}`;
   if (name === "system") return "system jobs too";
   return `${name.replace("_", " ")} ${[given].flat().join(name === "label" ? " and " : " or ")}`;
 }
