@@ -7,7 +7,7 @@ import re
 import nats
 
 # The services choose these, so the page's are made up.
-_CHOSEN = ("job_id", "token", "ids")
+_CHOSEN = ("job_id", "token", "ids", "created_at")
 
 
 async def play(block, url):
