@@ -128,7 +128,7 @@ class CheckedWorld(World):
                 assert (job["losses"], job["failures"]) == (0, was["failures"]), (
                     "it paid for a start that it never had"
                 )
-            if job["losses"]:
+            if job["losses"] or job["was_lost_ahead"]:
                 self._have_run.add(job["id"])
             if job["state"] in UNFINISHED and was["state"] == "running" and job["token"] != was["token"]:
                 self._check_return(job, was)

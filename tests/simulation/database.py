@@ -4,11 +4,14 @@ Jobyard takes every time that decides anything from PostgreSQL's `now()` and `cl
 search path finds other functions of those names first.
 """
 
+import asyncio
 import secrets
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 
 import asyncpg
 
+from jobyard_server.database.pool import Database
 from jobyard_server.schema.migrate import migrate_when_reachable
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
@@ -33,6 +36,19 @@ _TABLES = """
 class SimulatedDatabase:
     def __init__(self, url, reset):
         self.url, self._reset = url, reset
+        self.runner = self.kept_pool = None
+
+    def new_pool(self):
+        return Database(self.url, "simulation", by_index=True)
+
+    @contextmanager
+    def keeping_connections(self):
+        """For many runs, which would otherwise spend most of their time on planning the same statements."""
+        try:
+            with asyncio.Runner() as self.runner, closing(self.new_pool()) as self.kept_pool:
+                yield
+        finally:
+            self.runner = self.kept_pool = None
 
     @classmethod
     async def create(cls, server_url):

@@ -1,6 +1,5 @@
 """Does to a scheduler, in any order, all that clients, servers, operators, the network and time can do."""
 
-import asyncio
 import sys
 from contextlib import AsyncExitStack
 from datetime import timedelta
@@ -106,7 +105,7 @@ class Machine(RuleBasedStateMachine):
     def __init__(self, database, on_end):
         super().__init__()
         self._database, self._on_end = database, on_end
-        self.runner, self._stack, self.world = asyncio.Runner(), AsyncExitStack(), None
+        self.runner, self._stack, self.world = database.runner, AsyncExitStack(), None
         self._in_transaction, self._edits = [], count(100)
 
     @initialize(
@@ -134,8 +133,8 @@ class Machine(RuleBasedStateMachine):
         await world.declare(app.make_app(has_gates))
         for name in app.TASKS if not has_tasks else ():
             await world.override("task", name, enabled=False)
-        self._caller = await asyncpg.connect(self._database.url)
-        self._stack.push_async_callback(self._caller.close)
+        self._caller = await self._stack.enter_async_context(world.database.connection())
+        self._stack.push_async_callback(self._caller.execute, "ROLLBACK")
         for slots, types in ((2, None), (3, None), (2, sorted(set(self.types[:2])))):
             world.deliver(world.add_server(slots, types).offer())
         await world.settle()
@@ -447,7 +446,6 @@ class Machine(RuleBasedStateMachine):
             for job in self.world.jobs.values() if self.world and sys.exception() else ():
                 note("# " + ", ".join(f"{name} {job[name]}" for name in _SHOWN if job[name]))
             self.runner.run(self._stack.aclose())
-            self.runner.close()
 
     async def _finish_all(self):
         """Once every fault has healed, and an operator has lifted what holds jobs, all of them end."""

@@ -34,6 +34,7 @@ def simulate(database, seed, runs, shrink=True):
     )
     seeded = hypothesis.seed(seed)(lambda: FlowMachine(database, on_end))
     # Hypothesis draws constants from the source of whatever is imported, which would change a seed's run.
-    with patch.multiple(providers, _get_local_constants=providers.Constants, CONSTANTS_CACHE={}):
+    constants = patch.multiple(providers, _get_local_constants=providers.Constants, CONSTANTS_CACHE={})
+    with constants, database.keeping_connections():
         run_state_machine_as_test(seeded, settings=chosen)
     return seen, digest.hexdigest()[:16]

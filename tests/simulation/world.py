@@ -14,7 +14,7 @@ from jobyard_scheduler.engine import ownership
 from jobyard_scheduler.engine.pending import Request, RollCall, Undelivered
 from jobyard_server.catalog.loading import Catalogs
 from jobyard_server.catalog.system_app import SYSTEM_DECLARATION
-from jobyard_server.database.pool import Database, Lock
+from jobyard_server.database.pool import Lock
 from jobyard_settings.overrides import change_settings
 from jobyard_settings.queues import set_pause
 from jobyard_settings.releases import declare
@@ -34,7 +34,7 @@ class World:
     """
 
     def __init__(self, database):
-        self._simulated, self.database = database, Database(database.url, "simulation", by_index=True)
+        self._simulated, self.database = database, database.kept_pool or database.new_pool()
         self.now, self._numbers, self._catalogs = START, count(1), Catalogs()
         self.in_flight, self.servers, self.answers = [], {}, {}
         self.owners, self.former_owner = {}, None
@@ -48,7 +48,8 @@ class World:
 
     async def __aexit__(self, *_):
         await self._holding.__aexit__(None, None, None)
-        self.database.close()
+        if not self._simulated.kept_pool:
+            self.database.close()
 
     @property
     def owner(self):
