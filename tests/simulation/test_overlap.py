@@ -23,3 +23,15 @@ async def test_a_turn_stores_nothing_of_a_task_that_the_next_turn_has_decided(wo
     await world.settle()
     runs = await world.connection.fetch("SELECT state FROM jobyard.jobs WHERE task = 'payroll' ORDER BY id")
     assert [run["state"] for run in runs] == ["completed", "waiting"]
+
+
+async def test_a_job_that_gets_a_later_deadline_is_not_aborted_for_the_one_in_its_row(world):
+    def enqueue():
+        deadline = world.now + timedelta(minutes=1)
+        return world.new_enqueue({"type": "echo", "unique": "u", "debounce": "10s", "deadline": deadline})
+
+    [job] = await world.ask(enqueue())
+    await world.pass_time("2m")
+    world.deliver(enqueue())
+    assert await world.ask(world.new_command("abort_overdue")) == []
+    await world.wait(job, "waiting", reason="debounce")

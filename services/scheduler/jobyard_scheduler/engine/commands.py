@@ -30,7 +30,7 @@ from jobyard_scheduler.jobs.actions import check_allowed, check_unchanged
 from jobyard_scheduler.jobs.job import Job, Lane
 from jobyard_scheduler.jobs.new_jobs import as_run, make_job
 from jobyard_scheduler.jobs.phases import Finished
-from jobyard_scheduler.jobs.transitions import stop_of, stopped, unreserved
+from jobyard_scheduler.jobs.transitions import is_overdue, stop_of, stopped, unreserved
 from jobyard_scheduler.lanes.settling import own_rate, set_rate
 from jobyard_scheduler.limits.counting import end_back_offs
 from jobyard_scheduler.tasks import rules as tasks
@@ -75,16 +75,16 @@ async def _carry_out(turn: Turn, command: AnyCommand) -> Accepted:
         case SetLaneRate():
             await _set_lane_rate(turn, command)
         case AbortOverdue():
-            found = await rows.sql.overdue.rows(
-                await turn.connection(), app=turn.app, now=turn.now, most=MOST_JOBS
-            )
-            overdue = [
-                job
-                for job in await turn.load(row["id"] for row in found)
-                if not isinstance(job.phase, Finished)
-            ]
-            return Accepted([change(turn, job, stopped(job, turn, "deadline")).id for job in overdue], [])
+            return await _abort_overdue(turn)
     return Accepted([], [])
+
+
+async def _abort_overdue(turn: Turn) -> Accepted:
+    found = await rows.sql.overdue.rows(await turn.connection(), app=turn.app, now=turn.now, most=MOST_JOBS)
+    jobs = await turn.load(row["id"] for row in found)
+    # This turn may have ended one, or given it a later deadline.
+    overdue = [job for job in jobs if is_overdue(job, turn.now) and not isinstance(job.phase, Finished)]
+    return Accepted([change(turn, job, stopped(job, turn, "deadline")).id for job in overdue], [])
 
 
 async def _on_job(turn: Turn, command: Act) -> Accepted:
