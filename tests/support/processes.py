@@ -65,7 +65,8 @@ class Process:
         with self._log.open("w") as log:
             self.popen = subprocess.Popen(
                 [*program, *map(str, arguments), *probes],
-                env=environment,
+                # aiohttp reads all of the system's certificates as it is imported, which takes 60 ms of CPU.
+                env=environment | {"SSL_CERT_FILE": os.devnull},
                 cwd=cwd,
                 stdin=subprocess.DEVNULL,
                 stdout=log,

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable
-from functools import partial
+from functools import cache, partial
 from http import HTTPStatus
 
 from aiohttp import web
@@ -37,8 +37,6 @@ _HEADERS = {
 
 
 def web_app(backend: Backend, callers: Callers, unready: Unready) -> web.Application:
-    openapi = encode(document(ROUTES))
-
     def guarded(route: Route) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
         async def handle(request: web.Request) -> web.StreamResponse:
             caller = await _caller_of(request, callers)
@@ -48,7 +46,7 @@ def web_app(backend: Backend, callers: Callers, unready: Unready) -> web.Applica
         return handle
 
     async def describe(_: web.Request) -> web.Response:
-        return web.Response(body=openapi, content_type="application/json")
+        return web.Response(body=_openapi(), content_type="application/json")
 
     app = web.Application(middlewares=[_problems], client_max_size=limits.BATCH_BYTES)
     app.add_routes(health_routes(unready))
@@ -57,6 +55,11 @@ def web_app(backend: Backend, callers: Callers, unready: Unready) -> web.Applica
     add_dashboard(app, backend, callers)
     app.on_response_prepare.append(_add_headers)
     return app
+
+
+@cache
+def _openapi() -> bytes:
+    return encode(document(ROUTES))
 
 
 def _pattern(route: Route) -> str:
