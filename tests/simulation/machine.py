@@ -21,6 +21,7 @@ from tests.simulation.world import LEASE
 # With these, a few jobs are enough to reach every bound.
 SMALL_BOUNDS = {
     "MOST_JOBS": 4,
+    "MOST_JOBS_IN_MEMORY": 4,
     "MOST_JOBS_OF_A_BUCKET": 2,
     "JOBS_READ_AHEAD": 1,
     "MOST_SHARES": 2,

@@ -52,7 +52,7 @@ PLANTED = {
     "a failure does not block its lane": (lane_rules.role_after_end, "and job.attempt and", "and False and"),
     "a lane forgets its last start": (settling.settle_lanes, "if not is_paced:", "if True:"),
     "a failed dependency counts as met": (
-        dependency_rules.standing_of,
+        dependency_rules.status_of,
         'parent.state == "completed"',
         'parent.state != "canceled"',
     ),

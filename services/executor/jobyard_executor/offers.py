@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 _RENEW_SECONDS = 1
 _REPORT_SECONDS = 0.25
-_LARGE_LOT = 200
+_LARGE_BATCH = 200
 _GATHER_SECONDS = 0.003
 
 
@@ -145,11 +145,11 @@ class Offers:
             if not self._resources.stopping:
                 self._roster.hold(assignment.leases)
                 self._roster.ahead.add(assignment.ahead)
-            if len(assignment.leases) + len(assignment.ahead) < _LARGE_LOT:
+            if len(assignment.leases) + len(assignment.ahead) < _LARGE_BATCH:
                 self._gather_until = time.monotonic() + _GATHER_SECONDS
-            # If there is more to say, that goes out first, so the scheduler works while a large lot runs.
+            # If there is more to say, that goes out first, so the scheduler works while a large batch runs.
             has_more_to_say = self._resources.free_slots or self._roster.finished
-            if len(assignment.leases) < _LARGE_LOT or not has_more_to_say:
+            if len(assignment.leases) < _LARGE_BATCH or not has_more_to_say:
                 self._roster.launch()
             self._roster.fill_slots()
             # The offer is used up. A full server needs no other until something ends.

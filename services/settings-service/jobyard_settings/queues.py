@@ -55,7 +55,7 @@ async def set_pause(save: Save, request: SetPause) -> None:
     defined = catalog.tenant(name) if kind == "tenant" else catalog.of_kind(kind)[name]
     now = await save.connection.fetchval("SELECT clock_timestamp()")
     if request.revision not in (None, defined.revision):
-        raise Outdated(f"the {kind} {name} has changed meanwhile, and now {_standing(defined.pause, now)}")
+        raise Outdated(f"the {kind} {name} has changed meanwhile, and now {_status(defined.pause, now)}")
     until = None if request.span is None else now + request.span
     pause = Pause(by=name_in(request.by), at=now, until=until, note=request.note) if request.paused else None
     if not (pause or defined.pause):
@@ -69,7 +69,7 @@ async def set_pause(save: Save, request: SetPause) -> None:
         save.record("pause" if pause else "resume", kind, name, defined.pause, pause)
 
 
-def _standing(pause: Pause | None, now: datetime) -> str:
+def _status(pause: Pause | None, now: datetime) -> str:
     if not (pause and pause.holds(now)):
         return "is not paused"
     until = f"{pause.until.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC" if pause.until else "someone resumes it"

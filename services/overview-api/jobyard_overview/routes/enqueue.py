@@ -40,7 +40,7 @@ _APPEND = "SELECT * FROM jobyard.append(jobyard.checked_entries($1, 2147483647),
 
 @routes.add("POST", "/jobs", WRITERS, 201)
 async def enqueue_job(call: Call, body: NewJob) -> Job:
-    """Answers 200 with the existing job for a `unique` twin or a repeated Idempotency-Key."""
+    """Answers 200 with the existing job for a `unique` duplicate or a repeated Idempotency-Key."""
     body.idempotency_key = body.idempotency_key or call.idempotency_key
     accepted = await _enqueue(call, [body], is_batch=False)
     if accepted.existing:

@@ -10,10 +10,10 @@ from jobyard.errors import Conflict
 from jobyard_scheduler.dependencies.rules import (
     COMES_BACK_LATER,
     Dependency,
-    Standing,
+    Status,
     after_shifts,
     comes_back,
-    standing_of,
+    status_of,
     with_dependencies,
 )
 from jobyard_scheduler.engine.effects import change
@@ -33,9 +33,9 @@ def depend(turn: Turn, job: Job, parents: list[Job], *, always: bool) -> Job:
     """For a job that is being admitted."""
     dependencies = []
     for parent in {parent.id: parent for parent in parents}.values():
-        dependencies.append(Dependency(job.id, parent.id, standing_of(parent, always=always), always, None))
+        dependencies.append(Dependency(job.id, parent.id, status_of(parent, always=always), always, None))
         turn.dependencies[parent.id][job.id] = dependencies[-1]
-        if dependencies[-1].standing != "met" and not parent.awaited:
+        if dependencies[-1].status != "met" and not parent.awaited:
             change(turn, parent, replace(parent, awaited=True))
     return with_dependencies(job, dependencies)
 
@@ -43,7 +43,6 @@ def depend(turn: Turn, job: Job, parents: list[Job], *, always: bool) -> Job:
 async def follow_dependencies(turn: Turn) -> None:
     while turn.state.unsettled and turn.dependencies_followed < MOST_JOBS:
         await _follow_one_link(turn)
-    turn.is_unfinished |= bool(turn.state.unsettled)
 
 
 async def _follow_one_link(turn: Turn) -> None:
@@ -54,11 +53,11 @@ async def _follow_one_link(turn: Turn) -> None:
         turn.state.unsettled.difference_update(ids)
     # A round has a cost of its own, which keeps a long chain from making a long turn.
     turn.dependencies_followed += (len(outdated) if are_all else MOST_JOBS) + MOST_JOBS // _MOST_ROUNDS
-    shifts: defaultdict[int, list[tuple[Standing, Dependency]]] = defaultdict(list)
+    shifts: defaultdict[int, list[tuple[Status, Dependency]]] = defaultdict(list)
     for was in outdated:
-        now = was._replace(standing=standing_of(parents[was.parent_id], always=was.always))
+        now = was._replace(status=status_of(parents[was.parent_id], always=was.always))
         turn.dependencies[now.parent_id][now.job_id] = now
-        shifts[now.job_id].append((was.standing, now))
+        shifts[now.job_id].append((was.status, now))
     jobs = [
         change(turn, job, after_shifts(job, shifts[job.id], turn)) for job in await turn.load(sorted(shifts))
     ]
@@ -71,19 +70,17 @@ async def _follow_one_link(turn: Turn) -> None:
 
 async def _outdated(turn: Turn, parents: dict[int, Job]) -> tuple[list[Dependency], bool]:
     """Dependencies that have yet to hear of these jobs' states, and whether those are all."""
-    standings: tuple[Standing, ...] = ("open", "broken")
-    wanted = [(each.id, was) for each in parents.values() for was in standings if was != standing_of(each)]
+    statuses: tuple[Status, ...] = ("open", "broken")
+    wanted = [(each.id, was) for each in parents.values() for was in statuses if was != status_of(each)]
     changed = [each for parent_id in parents for each in turn.dependencies.get(parent_id, {}).values()]
     rows = await sql.outdated.rows(
         await turn.connection(),
         parent_ids=[parent_id for parent_id, _ in wanted],
-        standings=[standing for _, standing in wanted],
+        statuses=[status for _, status in wanted],
         most=MOST_JOBS + len(changed),
     )
     unchanged = [Dependency(*row) for row in rows if row[0] not in turn.dependencies.get(row[1], ())]
-    outdated = [
-        each for each in changed if each.standing not in ("met", standing_of(parents[each.parent_id]))
-    ]
+    outdated = [each for each in changed if each.status not in ("met", status_of(parents[each.parent_id]))]
     return unchanged + outdated, len(rows) < MOST_JOBS + len(changed)
 
 
@@ -111,16 +108,14 @@ async def _later_lanes(turn: Turn, job: Job) -> set[Lane]:
     while ids:
         rows = await sql.of_jobs.rows(await turn.connection(), ids=list(ids))
         changed = (each for of_parent in turn.dependencies.values() for each in of_parent.values())
-        standings = {(row[0], row[1]): row[2] for row in rows}
-        standings |= {(each.job_id, each.parent_id): each.standing for each in changed if each.job_id in ids}
-        parents = await turn.load(
-            {parent for (_, parent), each in standings.items() if each == "open"} - seen
-        )
+        statuses = {(row[0], row[1]): row[2] for row in rows}
+        statuses |= {(each.job_id, each.parent_id): each.status for each in changed if each.job_id in ids}
+        parents = await turn.load({parent for (_, parent), each in statuses.items() if each == "open"} - seen)
         # An earlier job in a lane waits only for yet earlier ones, so the search stops there.
         later = [
             each
             for each in parents
-            if standing_of(each) == "open"
+            if status_of(each) == "open"
             and (not each.queue or (each.lane_position or 0) > (job.lane_position or 0))
         ]
         lanes.update(each.lane for each in later if each.queue)
@@ -131,4 +126,4 @@ async def _later_lanes(turn: Turn, job: Job) -> set[Lane]:
 def add_writes(writes: Writes, turn: Turn) -> None:
     changed = [each for of_parent in turn.dependencies.values() for each in of_parent.values()]
     writes.add_any(sql.add, [each for each in changed if not each.stored])
-    writes.add_any(sql.shift, [each for each in changed if each.stored not in (None, each.standing)])
+    writes.add_any(sql.shift, [each for each in changed if each.stored not in (None, each.status)])

@@ -13,7 +13,7 @@ from jobyard_scheduler.jobs.job import Job
 from jobyard_scheduler.jobs.phases import Finished, Held, Ready
 from jobyard_scheduler.jobs.transitions import Moment, ended, waiting
 
-Standing = Literal["open", "met", "broken"]
+Status = Literal["open", "met", "broken"]
 
 COMES_BACK_LATER = "it comes back by itself once all that it depends on has completed"
 
@@ -21,13 +21,13 @@ COMES_BACK_LATER = "it comes back by itself once all that it depends on has comp
 class Dependency(NamedTuple):
     job_id: int
     parent_id: int
-    standing: Standing
+    status: Status
     always: bool
-    stored: Standing | None
-    """The standing in its row, if it has one."""
+    stored: Status | None
+    """The status in its row, if it has one."""
 
 
-def standing_of(parent: Job, *, always: bool = False) -> Standing:
+def status_of(parent: Job, *, always: bool = False) -> Status:
     if parent.state in UNFINISHED:
         return "open"
     return "met" if always or parent.state == "completed" else "broken"
@@ -35,25 +35,25 @@ def standing_of(parent: Job, *, always: bool = False) -> Standing:
 
 def with_dependencies(job: Job, dependencies: list[Dependency]) -> Job:
     """For a job that is being admitted."""
-    broken = [each.parent_id for each in dependencies if each.standing == "broken"]
-    unmet = sum(each.standing != "met" for each in dependencies)
+    broken = [each.parent_id for each in dependencies if each.status == "broken"]
+    unmet = sum(each.status != "met" for each in dependencies)
     return replace(job, unmet=unmet, broken=len(broken), error=_cause(broken[-1]) if broken else None)
 
 
-def after_shifts(job: Job, shifts: list[tuple[Standing, Dependency]], at: Moment) -> Job:
-    """Each shift is a dependency that has changed, with the standing that it had."""
-    unmet = job.unmet - sum(now.standing == "met" for _, now in shifts)
-    broken = job.broken + sum((now.standing == "broken") - (was == "broken") for was, now in shifts)
+def after_shifts(job: Job, shifts: list[tuple[Status, Dependency]], at: Moment) -> Job:
+    """Each shift is a dependency that has changed, with the status that it had."""
+    unmet = job.unmet - sum(now.status == "met" for _, now in shifts)
+    broken = job.broken + sum((now.status == "broken") - (was == "broken") for was, now in shifts)
     job = replace(job, unmet=unmet, broken=broken)
     if not isinstance(job.phase, Held | Ready):
         return job
     if broken:
-        parent_id = next((now.parent_id for _, now in shifts if now.standing == "broken"), None)
+        parent_id = next((now.parent_id for _, now in shifts if now.status == "broken"), None)
         return ended(job, at, "skipped", "dependency", error=_cause(parent_id))
     return waiting(job, at.now)
 
 
-def comes_back(job: Job, shifts: list[tuple[Standing, Dependency]]) -> bool:
+def comes_back(job: Job, shifts: list[tuple[Status, Dependency]]) -> bool:
     """Whether it was skipped for a dependency, and these shifts have freed it."""
     was_skipped = isinstance(job.phase, Finished) and job.reason == "dependency" and not job.phase.removed
     return was_skipped and not job.broken and (not job.unmet or any(was == "broken" for was, _ in shifts))

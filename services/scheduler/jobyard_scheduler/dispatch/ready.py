@@ -24,7 +24,7 @@ from jobyard_server.limits.gates import Gates, Passage
 from jobyard_server.limits.kinds import GateKey
 
 MOST_JOBS_OF_A_BUCKET = 2_000
-MOST_JOBS = 30_000
+MOST_JOBS_IN_MEMORY = 30_000
 _MOST_KINDS_OF_SERVER = 100
 
 
@@ -166,7 +166,7 @@ class ReadyIndex:
 
     def trim(self) -> None:
         """Bounds its memory, and the outdated entries in its heaps. Call it between claims."""
-        if self._jobs_in_memory > MOST_JOBS:
+        if self._jobs_in_memory > MOST_JOBS_IN_MEMORY:
             for bucket in self.buckets.values():
                 bucket.rest = bucket.head
                 bucket.jobs.clear()

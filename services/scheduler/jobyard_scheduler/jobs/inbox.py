@@ -45,10 +45,10 @@ class InboxCursor:
     ids: tuple[int, int] | None = None
     """The lowest and highest id that may still be waiting."""
 
-    def have_looked(self, opening: Record) -> None:
-        self.unseen_from, self.unseen = opening["unseen_from"], opening["unseen"]
-        if opening["lowest_id"]:
-            found = (opening["lowest_id"], opening["highest_id"], *(self.ids or ()))
+    def have_looked(self, snapshot: Record) -> None:
+        self.unseen_from, self.unseen = snapshot["unseen_from"], snapshot["unseen"]
+        if snapshot["lowest_id"]:
+            found = (snapshot["lowest_id"], snapshot["highest_id"], *(self.ids or ()))
             self.ids = min(found), max(found)
 
     async def read(self, connection: Connection, app: str, most: int) -> list[Record]:
