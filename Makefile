@@ -11,8 +11,9 @@ export UV
 demo: servers
 	$(RUN) python examples/demo.py
 
+# More workers than cores, since many tests mostly wait. One that has run out takes over another's tests.
 test: test-tools
-	$(RUN) pytest -n 3
+	$(RUN) pytest -n 4 --dist worksteal
 
 # For options: make simulate ARGS=--help
 simulate: servers
