@@ -16,6 +16,7 @@ from asyncpg.connect_utils import _parse_connect_dsn_and_args
 
 from jobyard.errors import Unavailable
 from jobyard_cli.dev.nats import LocalNats
+from jobyard_server.database.health import DISK_FULL, trouble_connecting
 from jobyard_server.database.hosts import url_for_each_host
 from jobyard_server.database.pool import Database
 from jobyard_server.schema.migrate import migrate_when_reachable
@@ -107,6 +108,12 @@ async def test_a_full_disk_is_named_and_keeps_every_service_unready_until_there_
             services = [yard.settings, yard.scheduler, yard.api]
             await lasts(yard, caplog, "disk is full", services, seconds=3)
             assert await readiness(yard) == (503, "waiting for PostgreSQL (PostgreSQL's disk is full)\n")
+            # A new session has to write this cache again, as it does after many changes to the catalog.
+            hide = f"find {disk}/ -name pg_internal.init -exec mv {{}} {{}}.old ;"
+            subprocess.run(hide.split(), check=True, cwd="/", **identity)
+            with pytest.raises(asyncpg.PostgresError) as refusal:
+                await asyncpg.connect(yard.database_url)
+            assert trouble_connecting(refusal.value) == DISK_FULL
             (disk / "filler").unlink()
             await recovers(yard)
             assert caplog.text.count("PostgreSQL works again") == 3

@@ -61,6 +61,9 @@ def trouble_in_use(error: Exception) -> Trouble:
 
 
 def trouble_connecting(error: Exception) -> Trouble:
+    # A new session may have to write a cache. PostgreSQL 15 does not say why that failed.
+    if isinstance(error, asyncpg.DiskFullError) or str(error) == "could not write init file":
+        return DISK_FULL
     if isinstance(error, asyncpg.PostgresError) and not isinstance(error, _LINK_ERRORS):
         # Such as too many connections, or a wrong password. PostgreSQL's own words say it well.
         return Trouble(f"PostgreSQL refuses the connection: {error.args[0]}", True)
