@@ -25,7 +25,7 @@ from tests.benchmarks.under_strain import SOAK, UNDER_STRAIN
 
 ROWS = (*BESIDE_PEERS, *UNDER_STRAIN)
 USUAL = (*(row.name for row in ROWS), "summary")
-SYSTEMS = ("jobyard", "pgqueuer", "procrastinate", "celery", "graphile")
+SYSTEMS = ("jobyard", "pgqueuer", "procrastinate", "celery", "graphile", "dbos")
 EVENTS = ("all", "failures")
 COUNT, SEVERAL = click.IntRange(min=1), click.IntRange(min=2)
 RATE = click.IntRange(min=LEAST_RATE)
@@ -123,6 +123,17 @@ def summarize(plan: Plan) -> None:
 @click.option("--lanes", type=COUNT, default=1000, help="Lanes to drain, and the slots to do it with.")
 @click.option("--held-jobs", type=COUNT, default=1_000_000, help="Jobs that stand in the way of a claim.")
 @click.option("--rows", type=COUNT, default=1_000_000, help="Rows of the file to fan out.")
+@click.option("--flows", type=COUNT, default=300, help="Of ten steps each, and the slots to run them with.")
+@click.option(
+    "--threads",
+    type=click.IntRange(min=0),
+    multiple=True,
+    default=(0, 1, 2, 4),
+    help="DBOS's, for those flows. 0 leaves it at all of its defaults.",
+)
+@click.option("--timed-steps", type=click.IntRange(3, 10_000), default=1000, help="Of one flow alone.")
+@click.option("--sleeping-flows", type=click.IntRange(min=20), default=1_000_000)
+@click.option("--children", type=click.IntRange(20, 1_000_000), default=1_000_000, help="Of one flow.")
 def main(**options: Any) -> None:
     """Measures Jobyard beside its peers, on one PostgreSQL of its own. Repeat an option to give it a list.
 

@@ -17,6 +17,7 @@ from tests.benchmarks.results import Result, Side, at_least, at_least_percent, a
 from tests.benchmarks.rounds import Series, fastest
 from tests.benchmarks.row import Row
 from tests.benchmarks.slot_time import SlotTime, measure_slot_time, slot_time_report
+from tests.benchmarks.steps import STEP_ROWS
 
 Drains, Enqueues, Latencies = list[Series[Drain]], list[Series[Enqueue]], list[Series[Latency]]
 SlotTimes = list[Series[SlotTime]]
@@ -163,4 +164,5 @@ BESIDE_PEERS = (
     Row("enqueue-batches", Enqueues, _batches, enqueue_report, _batches_results),
     Row("enqueue-singly", Enqueues, _singly, enqueue_report, _singly_results),
     Row("latency", Latencies, _latency, latency_report, _latency_results),
+    *STEP_ROWS,
 )

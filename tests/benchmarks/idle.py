@@ -41,21 +41,22 @@ async def measure_idle(server_url: str, seconds: float, apps: int) -> dict[str, 
         await system.processes.until("the job to start", site.starts.complete)
         await system.processes.until("its outcome", system.outcomes_recorded)
         await asyncio.sleep(SETTLE_SECONDS)
-
-        services = {name: psutil.Process(process.pid) for name, process in system.processes.running.items()}
-        before = {name: cpu_seconds(service) for name, service in services.items()}
-        began = time.monotonic()
-        await asyncio.sleep(seconds)
-        elapsed = time.monotonic() - began
+        pids = {name: process.pid for name, process in system.processes.running.items()}
+        services = await watch_idle(pids, seconds)
         system.processes.check_alive()
-        return {
-            name: Idle(
-                len(family(service)),
-                resident_bytes(service),
-                (cpu_seconds(service) - before[name]) / elapsed,
-            )
-            for name, service in services.items()
-        }
+        return services
+
+
+async def watch_idle(pids: Mapping[str, int], seconds: float) -> dict[str, Idle]:
+    services = {name: psutil.Process(pid) for name, pid in pids.items()}
+    before = {name: cpu_seconds(service) for name, service in services.items()}
+    began = time.monotonic()
+    await asyncio.sleep(seconds)
+    elapsed = time.monotonic() - began
+    return {
+        name: Idle(len(family(each)), resident_bytes(each), (cpu_seconds(each) - before[name]) / elapsed)
+        for name, each in services.items()
+    }
 
 
 async def _add_app(bus: Bus, name: str) -> None:

@@ -32,3 +32,32 @@ async def arrival(ctx: Context, due: float) -> None:
 
 @app.job()
 async def import_row(ctx: Context, account: str = "", cents: int = 0, note: str = "") -> None: ...
+
+
+async def _step(number: int) -> int:
+    starts.note(number)
+    return number
+
+
+@app.job()
+async def in_steps(ctx: Context, first: int, steps: int) -> int:
+    return sum([await ctx.step(f"step {number}", _step, number) for number in range(first, first + steps)])
+
+
+@app.job()
+async def sleeper(ctx: Context) -> None:
+    await ctx.sleep("nap", "30 days")
+
+
+@app.job()
+async def child(ctx: Context, number: int) -> int:
+    return number
+
+
+@app.job()
+async def with_children(ctx: Context, children: int) -> int:
+    """Returns how many results came in their places."""
+    in_order = 0
+    async for outcome in await ctx.run_all("all", (child.prepare(number) for number in range(children))):
+        in_order += outcome.result == in_order
+    return in_order

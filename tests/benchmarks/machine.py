@@ -2,6 +2,7 @@
 
 import os
 import platform
+import shutil
 import subprocess
 from contextlib import suppress
 from importlib.metadata import version
@@ -12,7 +13,7 @@ import psutil
 from jobyard_cli.dev.programs import find_nats, find_postgres
 from tests.benchmarks.graphile_side import graphile_version
 
-_PACKAGES = ("jobyard", "asyncpg", "uvloop", "pgqueuer", "procrastinate", "celery")
+_PACKAGES = ("jobyard", "asyncpg", "uvloop", "pgqueuer", "procrastinate", "celery", "dbos")
 
 
 def describe_machine() -> str:
@@ -38,4 +39,6 @@ def _processor() -> str:
 
 
 def _output(*command: str | Path) -> str:
+    if not shutil.which(command[0]):
+        return f"(no {command[0]})"
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()

@@ -169,12 +169,12 @@ async def measure_pages(system: Jobyard, calls: int = CALLS) -> dict[str, float]
         )
         cases |= {f"/{path} ({name})": (path, token["token"]) for path in own_paths}
     return {
-        case: await _percentile(system.url, path.format(**values), token, calls)
+        case: await p95_of(system.url, path.format(**values), token, calls)
         for case, (path, token) in cases.items()
     }
 
 
-async def _percentile(site: str, path: str, token: str, calls: int) -> float:
+async def p95_of(site: str, path: str, token: str, calls: int) -> float:
     url, seconds = f"{site}/{path}", []
     headers = {"Authorization": f"Bearer {token}"} | await session_cookie(site, token)
     async with aiohttp.ClientSession(headers=headers) as http:

@@ -44,6 +44,11 @@ class Plan:
     lanes: int
     held_jobs: int
     rows: int
+    flows: int
+    threads: Sequence[int]
+    timed_steps: int
+    sleeping_flows: int
+    children: int
 
     async def side_by_side(
         self,

@@ -52,13 +52,15 @@ class Processes:
             raise self._ended(name)
         del self.running[name]
 
-    async def until(self, what: str, check: Callable[[], Awaitable[bool]]) -> float:
+    async def until(
+        self, what: str, check: Callable[[], Awaitable[bool]], patience: float = PATIENCE_SECONDS
+    ) -> float:
         """The moment at which `check` was first seen to hold."""
-        give_up = time.monotonic() + PATIENCE_SECONDS
+        give_up = time.monotonic() + patience
         while not await check():
             self.check_alive()
             if time.monotonic() > give_up:
-                raise BrokenRun(f"waited {PATIENCE_SECONDS} s in vain for {what}")
+                raise BrokenRun(f"waited {patience:.0f} s in vain for {what}")
             await asyncio.sleep(0.01)
         return time.monotonic()
 

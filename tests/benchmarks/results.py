@@ -68,11 +68,18 @@ class Result:
         return f"{side.value:,.{digits}f} {self.unit}"
 
 
-def rates(work: str, series: Sequence[Series[Any]], field: str, peer: str, target: Target | None) -> Result:
+def rates(
+    work: str,
+    series: Sequence[Series[Any]],
+    field: str,
+    peer: str,
+    target: Target | None,
+    unit: str = "jobs/s",
+) -> Result:
     """Jobyard and a peer, each at its fastest setting."""
 
     def side(system: str) -> Side | None:
         best = fastest(series, system, field)
         return best and Side(f"{system}, {best.setting}", best.median(field))
 
-    return Result(work, "jobs/s", side("Jobyard"), side(peer), target)
+    return Result(work, unit, side("Jobyard"), side(peer), target)

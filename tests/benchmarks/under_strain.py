@@ -7,6 +7,7 @@ from tests.benchmarks.deep import Stretch, deep_report, measure_deep
 from tests.benchmarks.fleet import Fleet, fleet_report, measure_fleet
 from tests.benchmarks.highest_rate import measure_highest_rate
 from tests.benchmarks.jobyard_soak import soaked_jobyard
+from tests.benchmarks.large_flows import LARGE_FLOWS
 from tests.benchmarks.pgqueuer_side import pgqueuer
 from tests.benchmarks.plan import Plan
 from tests.benchmarks.results import Result, Side, at_least, at_least_percent
@@ -76,6 +77,7 @@ UNDER_STRAIN = (
     Row("deep", list[Series[Stretch]], _deep, deep_report, _deep_results),
     Row("fleet", Series[Fleet], _fleet, fleet_report, _fleet_results),
     Row("tenants", list[Series[JobCost]], measure_tenants, tenants_report, tenants_results),
+    *LARGE_FLOWS,
     Row("cost", Cost, _cost, cost_report, lambda _: []),
     SOAK,
     Row("snapshot", Soak, _snapshot, soak_report, snapshot_results),
