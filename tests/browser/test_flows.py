@@ -58,13 +58,16 @@ async def test_an_operator_takes_a_flow_through_each_of_its_waits_and_reruns_it(
     await expect(window("#steps li")).to_have_count(1)
 
 
-async def test_flows_that_need_a_person_are_on_the_overview_and_their_text_stays_text(yard, browser):
+async def test_flows_that_need_a_person_are_on_the_overview_and_their_text_stays_text(
+    yard, browser, monkeypatch
+):
+    monkeypatch.setattr("jobyard_overview.dashboard.pages.flow._LAST_CALLS", 5)
     stage = await stage_on(yard)
     changed, (undone, _) = await stage.changed(MARKUP), await stage.badly_undone(MARKUP)
     lease = await stage.begin()
-    for number in range(50):
+    for number in range(4):
         await stage.call(
-            lease, "step", f"{number}{MARKUP}".ljust(256, "n"), value=raw(MARKUP + "v" * 30 * number)
+            lease, "step", f"{number}{MARKUP}".ljust(256, "n"), value=raw(MARKUP + "v" * 500 * number)
         )
     for _ in range(2):
         await stage.call(lease, "step", "twice", error_type=MARKUP, error=MARKUP)
@@ -76,12 +79,12 @@ async def test_flows_that_need_a_person_are_on_the_overview_and_their_text_stays
         await window.shows("main", MARKUP)
         assert await window.page.evaluate("document.documentElement.scrollWidth") <= NARROW["width"], path
         await expect(window("main img")).to_have_count(0)
-    await expect(window("#steps li")).to_have_count(50)
+    await expect(window("#steps li")).to_have_count(5)
     # A rerun goes back to the first call of a name, so a later one offers none.
-    assert [await window.buttons(f"#call-{each}") for each in (51, 52)] == [["Rerun from here"], []]
-    await window("#call-50 summary").click()
-    await window("#call-50").get_by_text("The whole value").click()
-    await window.shows("#steps", "v" * 30 * 49)
+    assert [await window.buttons(f"#call-{each}") for each in (5, 6)] == [["Rerun from here"], []]
+    await window("#call-4 summary").click()
+    await window("#call-4").get_by_text("The whole value").click()
+    await window.shows("#steps", "v" * 1500)
 
     await window.open("/")
     await window.shows("#attention", "no longer fits its code", "1 undo job did not complete")

@@ -6,6 +6,7 @@ from urllib.parse import quote
 import pytest
 
 from tests.support import shop
+from tests.support.signing_in import session_cookie
 from tests.support.staged_flows import APPROVAL, raw, stage_on
 from tests.support.waiting import until
 
@@ -133,6 +134,15 @@ async def test_a_signal_is_checked_kept_once_and_shown_until_it_is_taken(yard, s
     assert await steps(yard, job_id, "value", cursor=1) == [({"by": "ann"},), (None,)]
     await yard.act("cancel", job_id)
     assert (await send("approval", "x"))[0] == 409
+
+
+async def test_a_broken_schema_breaks_neither_the_page_nor_a_signal(yard, stage):
+    broken = raw({"properties": 7, "$ref": "#/$defs/none", "$defs": []})
+    job_id = await stage.wait(await stage.begin(), "wait_for", "go", signals=["go"], schema=broken)
+    site = f"http://127.0.0.1:{yard.port}"
+    async with yard.http.get(f"{site}/jobs/{job_id}", headers=await session_cookie(site, yard.token)) as page:
+        assert "It waits for a signal" in await page.text()
+    assert (await yard.ok("POST", f"/jobs/{job_id}/signals/go", {"value": 1}))["reason"] == "no_slot"
 
 
 async def test_failed_children_are_retried_and_a_completed_flow_is_rerun_from_a_step(yard, stage):

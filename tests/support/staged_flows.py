@@ -99,4 +99,7 @@ def _job(**options):
 
 
 async def stage_on(yard):
-    return Stage(yard, await yard.puppet())
+    server = await yard.puppet()
+    await server.beat()
+    await until(lambda: yard.sql("SELECT true FROM jobyard.servers WHERE id = $1", server.server.id))
+    return Stage(yard, server)

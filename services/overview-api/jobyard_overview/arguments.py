@@ -86,7 +86,12 @@ def check_arguments(job: NewJob, schema: bytes | None, earlier_schemas: Sequence
 
 def check_signal_value(value: msgspec.Raw, schema: bytes) -> None:
     [parsed] = decode(b"[%b]" % bytes(value), list[Any])
-    if errors := list(islice(_validator(schema).iter_errors(parsed), 20)):
+    try:
+        errors = list(islice(_validator(schema).iter_errors(parsed), 20))
+    except Exception:
+        # Any executor may have written the schema. If it is broken, the handler judges the value.
+        return
+    if errors:
         raise Invalid(f"value: {_worded(errors, 'field')}")
 
 

@@ -41,7 +41,7 @@ def run_seconds(job: Record, now: datetime) -> float | None:
     """Of its latest attempt, unless it has gone back to waiting since. A flow adds its earlier stretches."""
     if job["state"] == "waiting" or not job["started_at"] or (job["due_at"] or now) > job["started_at"]:
         return None
-    if job["flow"] and job["finished_at"] and job["state"] != "completed":
+    if job["flow"] and job["finished_at"] and job["reason"] not in (None, "error", "timeout", "not_open"):
         # It may have been ended in a wait, which is no run time.
         return None
     earlier: float = (job["flow"] or {}).get("ran_seconds", 0)

@@ -1,5 +1,7 @@
 """The buttons that only a flow has."""
 
+from contextlib import suppress
+from datetime import UTC
 from typing import Any
 
 import msgspec
@@ -12,7 +14,7 @@ from jobyard_overview.dashboard.visit import Handler, Visit
 from jobyard_overview.routes import actions, flows
 from jobyard_server.catalog.catalog import Catalog
 
-_SHAPE_DEPTH, _SHAPE_CHARS = 3, 400
+_SHAPE_DEPTH, _SHAPE_CHARS = 2, 400
 
 
 def ways_on(visit: Visit, job: JobSummary) -> list[Button]:
@@ -20,14 +22,15 @@ def ways_on(visit: Visit, job: JobSummary) -> list[Button]:
     if not job.flow:
         return []
     visit, guard = visit.at(id=job.id), {"if_state": "waiting", "if_calls": job.flow.calls}
-    if job.reason == "sleep":
+    if job.reason == "sleep" and job.flow.until:
+        end = f"{job.flow.until.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
         return button(
             visit,
             actions.start_job,
             "End the sleep",
             f"Ended the sleep of job {job.id}",
             question=f"End the sleep of job {job.id}?",
-            advice="It goes on at once with what follows the sleep.",
+            advice=f"It would sleep until {end}, and now goes on at once with what follows.",
             guard=guard,
         )
     if job.reason == "changed":
@@ -52,7 +55,9 @@ def signal_buttons(visit: Visit, job: JobSummary, wait: Step | None = None) -> l
         return []
     advice = "It is kept until the handler waits for a signal of this name."
     if wait and (schema := msgspec.json.decode(wait.schema)):
-        advice = f"It waits for a value like this: {_shape(schema, schema, _SHAPE_DEPTH)[:_SHAPE_CHARS]}"
+        # Any executor may have written the schema, so it may be broken.
+        with suppress(AttributeError, TypeError):
+            advice = f"It waits for a value like this: {_shape(schema, schema, _SHAPE_DEPTH)[:_SHAPE_CHARS]}"
     return [
         each
         for name in job.flow.signals or [""]

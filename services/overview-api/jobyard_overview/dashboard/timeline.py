@@ -45,7 +45,8 @@ def timeline(job: Job) -> list[Bar]:
     for attempt, (start, end) in zip(job.history, spans, strict=True):
         bars.append(Bar(attempt, *_placed(start, end, whole), end - start, max(start - last_end, 0)))
         last_end = end
-    return bars
+    # A flow's calls show its waits, which use up no attempt.
+    return [bar for bar in bars if bar.attempt.outcome != "waited"]
 
 
 @dataclass
