@@ -107,6 +107,7 @@ CREATE TABLE jobyard.deleted_flows (id bigint PRIMARY KEY);
 
 -- False if the value plainly has another shape than the JSON Schema. Formats and ranges are left to the handler.
 CREATE FUNCTION jobyard.has_shape(value jsonb, schema jsonb, root jsonb) RETURNS boolean LANGUAGE plpgsql IMMUTABLE AS $$
+#variable_conflict use_variable
 DECLARE
     kind text := jsonb_typeof(value);
 BEGIN
@@ -116,7 +117,7 @@ BEGIN
         RETURN jobyard.has_shape(value, root #> string_to_array(substr(schema ->> '$ref', 3), '/'), root);
     ELSIF schema ?| '{anyOf, oneOf}' THEN
         RETURN EXISTS (
-            SELECT FROM jsonb_array_elements(coalesce(schema -> 'anyOf', schema -> 'oneOf')) choice
+            SELECT FROM jsonb_array_elements(coalesce(schema -> 'anyOf', schema -> 'oneOf')) choices (choice)
             WHERE jobyard.has_shape(value, choice, root));
     ELSIF NOT schema -> 'type' ? kind AND NOT (kind = 'number'
             AND (schema -> 'type' ? 'integer' AND value::text ~ '^-?[0-9]+$' OR schema @> '{"format": "decimal"}'))
