@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import os
 import secrets
 import signal
@@ -38,6 +39,12 @@ sys.dont_write_bytecode = False
 for signum in (signal.SIGINT, signal.SIGHUP):
     if signal.getsignal(signum) == signal.SIG_IGN:
         signal.signal(signum, lambda *_: None)
+
+
+def pytest_collection_finish():
+    """Or the garbage collector would go through all that the tests import, again and again."""
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

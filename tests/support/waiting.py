@@ -7,15 +7,17 @@ import time
 
 async def until(check, timeout=30):
     """Calls `check`, plain or async, until its value is true, and returns that value."""
-    give_up = time.monotonic() + timeout
+    began = time.monotonic()
     while True:
         value = check()
         if inspect.isawaitable(value):
             value = await value
         if value:
             return value
-        assert time.monotonic() < give_up, f"still {value!r} after {timeout} s"
-        await asyncio.sleep(0.02)
+        waited = time.monotonic() - began
+        assert waited < timeout, f"still {value!r} after {timeout} s"
+        # A check can cost 10 ms of CPU, so a long wait makes fewer.
+        await asyncio.sleep(min(max(waited / 20, 0.02), 0.1))
 
 
 def until_sync(check, timeout=30):
