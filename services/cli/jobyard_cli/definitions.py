@@ -105,13 +105,15 @@ class Commands:
         ) -> None:
             values = assignments(fields, settings_class(names["app"], self.kind))
             route = f"{self._route(**names)}/settings"
-            self.report(call("PATCH", route, values, revision, tenant=tenant), as_json)
+            self._report_for(tenant, call("PATCH", route, values, revision, tenant=tenant), as_json)
 
         @self.group.command(help=f"Clear all of the {self.kind}'s own overrides.")
         @self._naming
         @self._for_a_tenant
         def restore(as_json: bool, tenant: str | None = None, **names: str) -> None:
-            self.report(call("DELETE", f"{self._route(**names)}/settings", tenant=tenant), as_json)
+            self._report_for(
+                tenant, call("DELETE", f"{self._route(**names)}/settings", tenant=tenant), as_json
+            )
 
     def add_pause_and_resume(self) -> None:
         @self.group.command(help=f"Start no jobs of a {self.kind}. They are still accepted.")
@@ -129,6 +131,15 @@ class Commands:
         @revision_option
         def resume(revision: int | None, as_json: bool, **names: str) -> None:
             report_pause(call("POST", f"{self._route(**names)}/resume", None, revision), as_json)
+
+    def _report_for(self, tenant: str | None, body: bytes, as_json: bool) -> None:
+        if as_json or not tenant:
+            self.report(body, as_json)
+            return
+        found = decode(body, Definition)
+        print_facts({"name": found.name, "tenant": tenant, "revision": found.revision})
+        rows = [[field, found.defaults.get(field), found.overrides.get(field)] for field in TERMS[self.kind]]
+        print_table("Terms", ["Field", "Other tenants", "Its own"], rows)
 
     def _for_a_tenant(self, command: Any) -> Any:
         if self.kind not in TERMS:

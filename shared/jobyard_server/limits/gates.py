@@ -7,7 +7,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from jobyard_server.catalog.catalog import Catalog
-from jobyard_server.limits.kinds import Gate, GateKey, gates_of, has_gates, rate_key, rate_of
+from jobyard_server.limits.keys import is_waking, marked
+from jobyard_server.limits.kinds import Gate, GateKey, for_party, gates_of, has_gates, rate_key, rate_of
 
 # A handler begins a little after its start is recorded, and not always by the same amount.
 SLACK = timedelta(milliseconds=25)
@@ -83,6 +84,9 @@ class Gates:
 
     def _gates_of(self, type: str, queue: str | None, tenant: str | None, keys: str) -> list[Gate]:
         """Pauses first, and then those that more jobs share. With None for the tenant, those that all do."""
+        no_keys = marked(None, wakes=is_waking(keys)) or ""
+        if tenant is not None and (tenant or keys != no_keys) and tenant not in self._catalog.tenants:
+            return [for_party(gate, tenant, keys) for gate in self.of(type, queue, "", no_keys)]
         gates = list(gates_of(self._catalog, type, queue, tenant or "", keys))
         if tenant is None:
             are_alike = not self._catalog.tenants

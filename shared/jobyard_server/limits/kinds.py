@@ -83,6 +83,15 @@ def _gates_of_limit(catalog: Catalog, name: str, tenant: str, key: str) -> Itera
         yield Gate(own, *rate)
 
 
+def for_party(gate: Gate, tenant: str, keys: str) -> Gate:
+    """The same gate for another job, whose tenant has no terms of its own. Quicker than `gates_of`."""
+    (kind, owner, name, of_tenant, key), most, period, until = gate
+    if of_tenant is None and key is None:
+        return gate
+    split = None if of_tenant is None else tenant, None if key is None else key_under(name, keys)
+    return Gate(GateKey(kind, owner, name, *split), most, period, until)
+
+
 def rate_key(catalog: Catalog, limit: str, tenant: str, key: str) -> GateKey:
     settings = catalog.limits[limit].settings
     return GateKey(
