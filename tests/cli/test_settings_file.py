@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobyard import Invalid
-from jobyard.messages.definitions import Overrides
+from jobyard.messages.definitions import Overrides, TenantOverrides
 from jobyard_cli.settings_file import read_overrides, write_overrides
 
 CLEAN = """app: office
@@ -77,7 +77,12 @@ NAMES = st.sampled_from(["no", "null", "007", "1_000", "true", "-"])
 )
 def test_an_export_reads_back_as_it_was(name, title):
     overrides = Overrides(
-        app=name, tasks={name: {"title": title, "every": "12:00:00", "failure_threshold": 12.5}}
+        app=name,
+        types={"push": {"limit": ["crm", name]}},
+        tasks={name: {"title": title, "every": "12:00:00", "failure_threshold": 12.5}},
+        tenants={
+            title[:256]: TenantOverrides(settings={"tenant_max_waiting": 9}, limits={name: {"rate": "5/1m"}})
+        },
     )
     assert read_overrides(write_overrides(overrides).encode(), None) == overrides
 

@@ -55,6 +55,8 @@ async def test_what_tasks_of_a_group_or_threads_raise_decides_the_outcome(yard):
     morning = datetime.now(UTC) + timedelta(hours=9)
     job = await workshop.raise_in_group.enqueue(["brief", "snooze", "skip"], morning)
     assert datetime.fromisoformat((await yard.wait(job, "waiting", reason="scheduled"))["run_at"]) == morning
+    held = await workshop.raise_in_group.enqueue(["skip"])
+    assert "back-off" in (await yard.wait(held, "waiting", reason="rate_limit"))["detail"]
     for own_pool in (False, True):
         job = await yard.wait(await workshop.exhaust.enqueue(own_pool), "failed")
         assert job["error"] == "RuntimeError: a thread raised StopIteration()"

@@ -29,11 +29,11 @@ def make_app():
 async def saas(yard):
     app, sync = make_app()
     await yard.register(app)
-    return sync, await yard.puppet(app)
+    return app, sync, await yard.puppet(app)
 
 
 async def test_every_route_debounces_and_is_refused_past_the_quota(yard, saas, monkeypatch):
-    sync, connection = saas[0], await yard.connect()
+    (app, sync, _), connection = saas, await yard.connect()
     job = {"app": "saas", "type": "sync"}
 
     async def over_nats(n, **options):
@@ -70,6 +70,8 @@ async def test_every_route_debounces_and_is_refused_past_the_quota(yard, saas, m
             await route(n, tenant="acme")
         with pytest.raises(Invalid, match="also give `unique`"):
             await route(n, debounce="1h")
+    with pytest.raises(Full):
+        await app.enqueue_many(sync.options(tenant="globex").prepare() for _ in range(4))
     with pytest.raises(asyncpg.DataError, match="max_delay: it bounds"):
         await yard.sql("""SELECT jobyard.enqueue('saas', 'sync', '{}', '{"max_delay": "1s"}')""")
     assert (await yard.get("/jobs/count", app="saas"))["count"] == 3
@@ -78,7 +80,7 @@ async def test_every_route_debounces_and_is_refused_past_the_quota(yard, saas, m
 
 
 async def test_each_hold_is_explained_shown_on_the_tenants_page_and_lifted_by_its_way_out(yard, saas):
-    (sync, server), acme = saas, {"tenant": "acme"}
+    (_, sync, server), acme = saas, {"tenant": "acme"}
     _, second, third = [await sync.options(**acme).enqueue() for _ in range(3)]
     cookie = await session_cookie(url := f"http://127.0.0.1:{yard.port}", yard.token)
 
@@ -127,7 +129,7 @@ async def test_each_hold_is_explained_shown_on_the_tenants_page_and_lifted_by_it
 
 
 async def test_one_command_deletes_all_that_is_stored_of_a_tenant_and_nothing_else(yard, saas):
-    sync, server = saas
+    _, sync, server = saas
     leaving = sync.options(tenant=LEAVER)
     await yard.ok("PATCH", "/apps/saas/settings", {"tenant_max_waiting": 9}, tenant=LEAVER)
     await yard.ok("POST", "/tokens", {"name": "theirs", "role": "user", "tenants": [LEAVER]})

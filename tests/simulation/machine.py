@@ -243,13 +243,20 @@ class Machine(RuleBasedStateMachine):
     async def change_terms(self, which, tenant, most):
         if which % 2 and self.world.rules.get("limit", "seats", "per_tenant"):
             await self.world.override("limit", "seats", tenant, concurrency=most)
+            await self._send(
+                self.world.new_enqueue(*[{"type": "seated", "tenant": tenant}] * 2), "is answered"
+            )
         else:
             await self.world.override("type", pick(self.types[:3], which), tenant, tenant_concurrency=most)
 
-    @rule(tenant=st.sampled_from([None, "a"]), most=st.sampled_from([None, 2, 6]))
+    @rule(tenant=st.sampled_from([None, "c"]), most=st.sampled_from([None, 2, 6]), job=JOBS)
     @step
-    async def set_quota(self, tenant, most):
+    async def set_quota(self, tenant, most, job):
+        """One tenant then runs into it."""
         await self.world.override("app", self.world.app, tenant, tenant_max_waiting=most)
+        for _ in range(3 if most == 2 else 0):
+            delayed = self._job(job | {"tenant": "c", "extra": {"delay": "3s"}})
+            await self._send(self.world.new_enqueue(delayed), "is answered")
 
     @precondition(lambda self: len(self.types) > 3)
     @rule(what=st.sampled_from(["run_now", "resume_task", "enable", "disable"]), which=PICK, fate=FATES)
@@ -326,6 +333,27 @@ class Machine(RuleBasedStateMachine):
             await self._settle()
         for server in self._servers("active"):
             await self._send(server.offer(), fate)
+
+    @rule(type=st.sampled_from(["plain", "metered_apart"]), has_new_owner=st.booleans())
+    @step
+    async def meet_a_busy_provider(self, type, has_new_owner):
+        """The handlers ask for ever shorter back-offs, and more jobs wait for those to end."""
+        world = self.world
+        await self._send(world.new_enqueue(*[{"type": type, "tenant": "d"}] * 4), "is answered")
+        for server in self._servers("active"):
+            await self._send(server.offer(), "is answered")
+        running = [(server, lease) for server in self._servers("active") for lease in server.running]
+        for (server, lease), seconds in zip(
+            (each for each in running if each[1].tenant == "d"), (6, 1), strict=False
+        ):
+            server.end(lease, "snooze", delay=Duration(seconds=seconds), hold_limit=True)
+            await self._send(server.offer(), "is answered")
+        if has_new_owner:
+            await world.change_owner()
+        for seconds in (2, 4.5):
+            await world.pass_time(timedelta(seconds=seconds))
+            for server in self._servers("active"):
+                await self._send(server.offer(), "is answered")
 
     @rule(which=PICK, kind=OUTCOMES)
     @step

@@ -148,7 +148,7 @@ async def raise_in_group(ctx: Context, kinds: list[str], until: datetime | None 
         "fail": Fail("card declined"),
         "skip": Skip("shipped"),
         "snooze": Snooze(until or "1h"),
-        "brief": Snooze("1m"),
+        "brief": Snooze("1m", hold_limit=True),
         "value": ValueError("no stock"),
         "key": KeyError("sku"),
     }
