@@ -1,5 +1,7 @@
 """Children, undo jobs, retries by hand, and retention."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from jobyard import Conflict, Invalid
@@ -7,10 +9,12 @@ from jobyard.messages import subjects
 from jobyard.messages.codec import encode
 from jobyard.messages.flows import ReadChildren
 from jobyard.messages.leases import Advice, Offer, Wait, Waits
+from jobyard.messages.tenants import DeleteJobs
 from jobyard_scheduler.engine import faults
 from jobyard_scheduler.engine.pending import Pending
 from jobyard_scheduler.flows import advancing, following
 from jobyard_scheduler.maintenance import housekeeping
+from jobyard_scheduler.maintenance.departure import delete_jobs
 from jobyard_scheduler.maintenance.retention import Retention
 from tests.support import shop
 
@@ -214,6 +218,20 @@ async def test_a_child_that_has_gone_by_the_time_of_a_retry_is_made_anew(world, 
     await world.sql("DELETE FROM jobyard.jobs WHERE id = $1", child.job_id)
     await act(world, "retry", flow)
     assert (await server.take()).args == child.args
+
+
+async def test_a_flow_neither_keeps_the_children_of_a_deleted_tenant_nor_makes_them_anew(world, server, flow):
+    await server.wait(flow, "run_all", "each", jobs=[{"tenant": "gone"}] * 2 + [{"tenant": "stays"}])
+    children = sorted(await server.claim(), key=lambda lease: lease.job_id)
+    for child, kind in zip(children, ("completed", "fail", "fail"), strict=True):
+        await server.finish(child, kind=kind)
+    lease = await server.take()
+    request = SimpleNamespace(data=encode(DeleteJobs(tenant="gone")))
+    assert (await delete_jobs(world.database, "shop", request)).count == 2
+    await server.finish(lease, kind="fail")
+    await act(world, "retry", flow)
+    assert await server.drain() == [child.job_id, flow.job_id]
+    assert await outcomes(server, flow) == ["completed", "failed", "completed"]
 
 
 async def test_an_operator_marks_a_failed_undo_as_done(world, server, flow):

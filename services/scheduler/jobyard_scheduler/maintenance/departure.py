@@ -21,6 +21,7 @@ async def delete_jobs(database: Database, app: str, message: Msg) -> DeletedJobs
         )
         own = await not_kept(connection, app, [row for row in rows if row["app"] == app])
         await also_lock(connection, Lock.APP, app)
-        await sql.forget_met.rows(connection, ids=[row["id"] for row in own])
+        for statement in (sql.forget_met, sql.disown):
+            await statement.rows(connection, ids=[row["id"] for row in own])
         deleted = await delete_unless_needed(connection, sorted(own, key=lambda row: row["finished_at"]))
     return DeletedJobs(len(deleted), rows[-1]["id"] if len(rows) == _BATCH else None)
