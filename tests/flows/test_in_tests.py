@@ -134,6 +134,25 @@ async def test_fail_skip_and_snooze_keep_their_meaning_in_a_step(error):
         await flow(lambda ctx: ctx.step("refuse", refuse))(TestContext())
 
 
+@pytest.mark.parametrize("base", [Fail, Skip])
+async def test_a_replay_raises_the_subclass_of_fail_or_skip_that_was_caught(base):
+    class Declined(base):
+        def __init__(self, *, code):
+            super().__init__(f"code {code}")
+
+    def charge():
+        raise Declined(code=51)
+
+    @flow
+    async def pay(ctx):
+        try:
+            await ctx.step("card", charge)
+        except Declined as error:
+            return await ctx.step("on-account", lambda: "billed"), str(error)
+
+    assert await pay(TestContext()) == ("billed", "code 51")
+
+
 async def test_a_timeout_around_a_step_is_raised_again_by_a_replay():
     @flow
     async def impatient(ctx):
@@ -194,6 +213,10 @@ async def at_once(ctx):
     await asyncio.gather(ctx.step("a", asyncio.sleep, 0), ctx.step("b", asyncio.sleep, 0))
 
 
+async def at_once_with_no_pause(ctx):
+    await asyncio.gather(ctx.sleep("a", "1s"), ctx.sleep("b", "1s"), return_exceptions=True)
+
+
 async def swallows(ctx):
     with suppress(BaseException):
         await ctx.sleep("nap", "1s")
@@ -223,6 +246,7 @@ async def enqueues_after(ctx):
         (twice, "an earlier call has this name"),
         (nested, "none inside a step"),
         (at_once, "one durable call at a time"),
+        (at_once_with_no_pause, "one durable call at a time"),
         (swallows, "caught the BaseException"),
         (calls_while_unwound, "while it was being unwound"),
         (enqueues_before, "inside a ctx.step"),

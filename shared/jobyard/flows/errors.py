@@ -12,7 +12,7 @@ from jobyard.values import storable, text_of
 
 _KEEP_THEIR_MEANING = (Fail, Skip, Snooze)
 # A handler can go on from a cancellation only if it has set a timeout around the call.
-_AS_THEMSELVES = {"Fail": Fail, "Skip": Skip, "CancelledError": TimeoutError}
+_AS_THEMSELVES: dict[str, type[Exception]] = {"Fail": Fail, "Skip": Skip, "CancelledError": TimeoutError}
 
 
 @contextmanager
@@ -35,8 +35,10 @@ def noting_errors(replay: Replay, call: Call) -> Iterator[None]:
 def raise_if_failed(replay: Replay, call: StoredCall) -> None:
     if not (kind := call.error_type):
         return
-    if kind in _AS_THEMSELVES:
-        raise replay.final(_AS_THEMSELVES[kind](call.error))
+    if base := _AS_THEMSELVES.get(kind.partition(":")[0]):
+        own = next((each for each in _subclasses(base) if _named_under(base, each) == kind), base)
+        # A subclass's constructor may take anything, and only the text is stored.
+        raise replay.final(own.__new__(own, call.error))
     if kind == "Deadlock" and call.kind != "step":
         raise replay.final(Deadlock(call.error))
     raise replay.final(StepFailed(call.name, kind, call.error or ""))
@@ -44,7 +46,22 @@ def raise_if_failed(replay: Replay, call: StoredCall) -> None:
 
 def _stored_type(error: BaseException) -> str:
     """Another library's `Fail` or `Skip` gets its module's name, so that a replay can tell it from ours."""
-    if own := next((kind for kind in (Fail, Skip, CancelledError) if isinstance(error, kind)), None):
-        return own.__name__
+    if isinstance(error, CancelledError):
+        return "CancelledError"
+    if base := next((kind for kind in (Fail, Skip) if isinstance(error, kind)), None):
+        return _named_under(base, type(error))
     name = type(error).__name__ or "Exception"
     return storable(f"{type(error).__module__}.{name}" if name in _AS_THEMSELVES else name, limits.TEXT_CHARS)
+
+
+def _named_under(base: type[Exception], kind: type[BaseException]) -> str:
+    """So that a replay raises the same subclass, or its base if the code no longer has that."""
+    own = "" if kind is base else f":{kind.__module__}.{kind.__qualname__}"
+    return storable(base.__name__ + own, limits.TEXT_CHARS)
+
+
+def _subclasses(base: type[Exception]) -> Iterator[type[Exception]]:
+    """Newest first, since a class that a function defines is made anew at each replay."""
+    for each in reversed(base.__subclasses__()):
+        yield each
+        yield from _subclasses(each)

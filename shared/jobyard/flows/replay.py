@@ -251,6 +251,8 @@ class Replay:
         call.passed_over = sorted(self._passed_over - {self.position})
         answer = await self._ask(call)
         assert isinstance(answer, Answer)
+        # A second call may have been made meanwhile.
+        self._check_goes_on()
         if answer.deadlock:
             raise Deadlock(answer.error)
         if answer.error:

@@ -142,6 +142,8 @@ class Bench:
         return self.flow
 
     async def ask(self, request: Call | AnyRead) -> Answer | Stored:
+        # Other tasks run while an executor waits for an answer, and may make a second call.
+        await asyncio.sleep(0)
         if not isinstance(request, Call):
             return self.stored.read(request, self._codecs)
         return self._store(request, [await self._run_child(job) for job in self._children_of(request)])
