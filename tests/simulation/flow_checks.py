@@ -59,6 +59,7 @@ class FlowWorld(CheckedWorld):
         for (job_id, position), call in self.calls.items():
             job, was = self.jobs[job_id], before[job_id]
             assert not position or (job_id, position - 1) in self.calls, "a call is missing"
+            assert call["name"] == f"call-{position}", "a call is stored twice"
             if (job_id, position) not in earlier:
                 self.seen[f"call {call['kind']}" + f", {call['error_type']}" * bool(call["error_type"])] += 1
                 assert call["kind"] != "step" or int(call["value"]) == was["token"], (

@@ -30,6 +30,7 @@ CALLS = st.one_of(
     st.tuples(st.just("run_all"), st.lists(CHILDREN, max_size=5)),
 )
 ENDS = mostly("completed", "completed", "fail", "error", "changed")
+ROUNDS = st.tuples(ENDS, mostly(None, "no answer arrives", "signal", "cancel", "retry", "retry_children"))
 
 
 def has_flows(machine):
@@ -50,23 +51,23 @@ class FlowMachine(Machine):
         undos=st.lists(CHILDREN, max_size=2),
         calls=st.lists(CALLS, min_size=1, max_size=4),
         fails=st.booleans(),
-        ends=st.lists(ENDS, min_size=3, max_size=10),
+        rounds=st.lists(ROUNDS, min_size=3, max_size=10),
         fate=FATES,
     )
     @step
-    async def start_a_flow(self, job, undos, calls, fails, ends, fate):
+    async def start_a_flow(self, job, undos, calls, fails, rounds, fate):
         calls = [*(("undo", [each]) for each in undos), *calls, *[("fail", None)] * fails]
         program = [(kind, list(map(self._child, of)) if isinstance(of, list) else of) for kind, of in calls]
         self.programs.append(program)
         labels = {"program": str(len(self.programs) - 1)}
         await self._send(self.world.new_enqueue(self._job(job) | {"labels": labels}), "is answered")
-        await self._run_handlers(ends, fate)
+        await self._run_handlers(rounds, fate)
 
     @precondition(has_flows)
-    @rule(ends=st.lists(ENDS, min_size=1, max_size=10), fate=FATES)
+    @rule(rounds=st.lists(ROUNDS, min_size=1, max_size=10), fate=FATES)
     @step
-    async def go_on_with_flows(self, ends, fate):
-        await self._run_handlers(ends, fate)
+    async def go_on_with_flows(self, rounds, fate):
+        await self._run_handlers(rounds, fate)
 
     @precondition(has_flows)
     @rule(which=PICK, fits=mostly(True, False), fate=FATES, by_sql=mostly(False, True))
@@ -103,21 +104,39 @@ class FlowMachine(Machine):
             )
             await self._send(self.world.new_command("act", job_id=job["id"], **asked), fate)
 
-    async def _run_handlers(self, ends, fate):
+    async def _run_handlers(self, rounds, fate):
         """In each round, every handler goes on to its next call, and one that has none left ends so."""
         world = self.world
-        for number, end in enumerate(ends, 1):
+        for number, (end, twist) in enumerate(rounds, 1):
             await world.pass_time(timedelta(seconds=0.3))
             for server in self._servers("active", "lost"):
                 for lease in server.running:
                     await self._go_on(server, lease, end)
-                if server.state == "active":
-                    await self._send(server.offer(), fate if number == len(ends) else "waits for a turn")
-            if number < len(ends):
+            await self._twist(twist)
+            for server in self._servers("active"):
+                await self._send(server.offer(), fate if number == len(rounds) else "waits for a turn")
+            if number < len(rounds):
                 await self._settle()
 
+    async def _twist(self, twist):
+        """Comes between the handlers' calls and their offers, where other rules would seldom hit."""
+        world = self.world
+        if twist == "no answer arrives":
+            for server in self._servers("active"):
+                world.deliver(server.offer())
+            sent = len(world.in_flight)
+            await world.owner.take_turn()
+            del world.in_flight[sent:]
+        for job in self._flows()[-4:]:
+            if twist == "signal" and job["state"] in UNFINISHED:
+                await self._ask("signal", job_id=job["id"], name="go", value=next(self._values))
+            elif (twist in ("cancel", "retry_children") and job["reason"] == "children") or (
+                twist == "retry" and job["state"] in ("failed", "canceled")
+            ):
+                await self._ask("act", verb=twist, job_id=job["id"])
+
     async def _go_on(self, server, lease, end="completed"):
-        if lease.token in server.calls:
+        if lease.token in server.calls or lease.token not in server.held:
             return
         if not (lease.labels and "program" in lease.labels):
             server.end(lease, "completed" if end == "changed" else end)
@@ -130,9 +149,13 @@ class FlowMachine(Machine):
             server.end(lease, "fail")
             return
         try:
-            server.call(lease, await handler.calls.asend(answer))
+            server.call(lease, call := await handler.calls.asend(answer))
         except Ends as ending:
             server.end(lease, end if ending.args[0] == "completed" else ending.args[0])
+            return
+        if call.kind == "wait_for" and lease.token % 3 == 0:
+            # Just after the handler has looked for one.
+            await self._ask("signal", job_id=lease.job_id, name="go", value=next(self._values))
 
     async def _end_handler(self, server, lease):
         await self._go_on(server, lease)
