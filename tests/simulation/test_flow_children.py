@@ -242,6 +242,26 @@ async def test_an_operator_marks_a_failed_undo_as_done(world, server, flow):
     assert (await world.event_names(flow.job_id))[-3:] == ["failed", "undo_failed", "undone"]
 
 
+@pytest.mark.parametrize("how", ["in bulk", "with its parent"])
+async def test_a_flow_whose_undo_failed_is_not_started_over_among_others(world, server, flow, how):
+    async def retry():
+        bulk = world.new_command("act_in_bulk", verb="retry", job_ids=[child.job_id])
+        await (world.ask(bulk) if how == "in bulk" else act(world, "retry", flow))
+        leases = await server.claim()
+        for lease in leases:
+            await server.finish(lease, kind="fail")
+        return child.job_id in [lease.job_id for lease in leases]
+
+    await server.wait(flow, "run", "order", jobs=[{}])
+    await server.store(child := await server.take(), "undo", "refund", jobs=[{}])
+    await server.finish(child, kind="fail")
+    for _ in ("its undo job", "its parent"):
+        await server.run("fail")
+    assert not await retry()
+    await act(world, "skip", child)
+    assert await retry()
+
+
 async def test_the_undo_of_a_child_runs_before_that_of_its_flow(world, server, flow):
     await server.store(flow, "undo", "outer", jobs=named("outer"))
     await server.wait(flow, "run", "part", jobs=[{}])

@@ -127,7 +127,7 @@ class _Starter:
         if child.state in ("open", "completed"):
             return None
         if job := self._own_job(child):
-            if rules.is_over(job) and job.state != "completed":
+            if rules.is_over(job) and job.state != "completed" and not rules.has_failed_undo(job):
                 with suppress(Conflict):
                     retry(turn, job, keep_paused=False)
             job_id, is_own = job.id, True

@@ -159,6 +159,11 @@ def is_over(job: Job) -> bool:
     return type(job.phase) is Finished and not job.phase.lease and not (job.flow and job.flow.winds_down)
 
 
+def has_failed_undo(job: Job) -> bool:
+    """Starting over would repeat what was not taken back, so only a retry of this very job does that."""
+    return job.flow is not None and bool(job.flow.undo_failed)
+
+
 def can_advance(job: Job, flow: Flow) -> bool:
     """Whether it has children to start or to stop, or an undo job to start."""
     children = flow.children if flow.has_children else None

@@ -8,6 +8,7 @@ from jobyard_scheduler.dependencies.following import follow_dependencies
 from jobyard_scheduler.engine.effects import change
 from jobyard_scheduler.engine.turn import Turn
 from jobyard_scheduler.flows.retrying import rewound
+from jobyard_scheduler.flows.rules import has_failed_undo
 from jobyard_scheduler.jobs.actions import after_action, check_allowed, waits_for_a_time
 from jobyard_scheduler.jobs.job import Job
 from jobyard_scheduler.jobs.phases import Finished, Lost
@@ -93,7 +94,7 @@ def _retry_a_wave(turn: Turn, command: ActInBulk, act: Act, jobs: list[Job], don
             later.append(job.id)
             if job.queue and turn.state.unsettled:
                 stopped_lanes.add((job.queue, job.key))
-        elif _still_matches(command, job):
+        elif _still_matches(command, job) and not has_failed_undo(job):
             with suppress(Conflict):
                 done.append(_act(turn, job, act))
     return later
