@@ -60,6 +60,15 @@ async def test_a_crash_does_not_count_against_a_reserved_job_but_one_that_causes
     assert (await row(world, poison))[:4] == ("failed", "lost", 1, 3)
 
 
+async def test_a_job_that_is_retried_and_reserved_in_one_turn_comes_with_its_arguments(world):
+    _, job_id = await world.ask(world.new_enqueue(ECHO, ECHO | {"args": {"value": 7}}))
+    await world.ask(world.new_command("act", verb="cancel", job_id=job_id))
+    server = await new_server(world)
+    await offer(world, server)
+    await world.ask(world.new_command("act", verb="retry", job_id=job_id))
+    assert [json.loads(bytes(lease.args)) for lease in server.ahead] == [{"value": 7}]
+
+
 @pytest.mark.parametrize("has_begun", [False, True])
 async def test_an_action_allows_for_a_reserved_job_having_begun(world, has_begun):
     _, job_id = await world.ask(world.new_enqueue(ECHO, ECHO))

@@ -12,4 +12,8 @@ DELETE FROM jobyard.reservations WHERE ctid = ANY (ARRAY(
 ))
 
 -- name: args
-SELECT id, (SELECT args FROM jobyard.live_jobs WHERE id = wanted.id LIMIT 1) FROM unnest($ids::bigint[]) wanted (id)
+-- This sees the tables as they were before the turn, which may have retried the job.
+SELECT id, coalesce(
+    (SELECT args FROM jobyard.live_jobs WHERE id = wanted.id LIMIT 1),
+    (SELECT args FROM jobyard.finished_jobs WHERE id = wanted.id LIMIT 1))
+FROM unnest($ids::bigint[]) wanted (id)
