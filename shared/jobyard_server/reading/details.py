@@ -19,7 +19,7 @@ _WAITS_FOR = {
 _OBSTACLES_TO_RETRY = {
     "handler": "it was deleted while it ran, and its handler is still at work",
     "flow": "its children are still stopping, or its undo jobs running",
-    "twin": "another job with its unique key is not finished",
+    "duplicate": "another job with its unique key is not finished",
     "run": "its task has an unfinished run",
     "dependency": "it comes back by itself when the job that it depends on is retried",
 }

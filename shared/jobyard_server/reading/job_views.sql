@@ -14,7 +14,7 @@ SELECT j.*, j.first_in_lane ->> 'lane_role' = 'blocking' AS in_blocked_lane,
             SELECT FROM jobyard.live_jobs
             WHERE app = j.app AND type = j.type AND coalesce(tenant, '') = coalesce(j.tenant, '') AND unique_key = j.unique_key
             OFFSET 0
-        ) THEN 'twin'
+        ) THEN 'duplicate'
         WHEN j.task_id IS NOT NULL AND EXISTS (SELECT FROM jobyard.live_jobs WHERE task_id = j.task_id OFFSET 0) THEN 'run'
         WHEN j.lane_role IS NOT NULL AND j.reason = 'dependency'
             OR EXISTS (SELECT FROM jobyard.dependencies WHERE job_id = j.id AND standing = 'broken' OFFSET 0) THEN 'dependency'

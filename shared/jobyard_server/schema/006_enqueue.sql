@@ -236,43 +236,43 @@ END $$;
 
 -- The unfinished job, or the entry, that has this entry's `unique` key or is its task's run. A debounced entry
 -- can join only a debounced job that has not started.
-CREATE FUNCTION jobyard.twin_of(entry jobyard.entry) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION jobyard.duplicate_for(entry jobyard.entry) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
 #variable_conflict use_variable
 DECLARE
-    twin_key text COLLATE "C" := entry.options ->> 'unique';
+    wanted_key text COLLATE "C" := entry.options ->> 'unique';
     tenant text := coalesce(entry.options ->> 'tenant', '');
-    twin bigint;
-    -- An older snapshot may show a twin as unfinished that has since ended.
+    duplicate bigint;
+    -- An older snapshot may show a duplicate as unfinished that has since ended.
     sees_the_present boolean := current_setting('transaction_isolation') = 'read committed';
 BEGIN
-    IF twin_key IS NOT NULL THEN
-        SELECT j.id INTO twin FROM jobyard.live_jobs j
-        WHERE j.app = entry.app AND j.type = entry.type AND j.unique_key = twin_key
+    IF wanted_key IS NOT NULL THEN
+        SELECT j.id INTO duplicate FROM jobyard.live_jobs j
+        WHERE j.app = entry.app AND j.type = entry.type AND j.unique_key = wanted_key
             AND coalesce(j.tenant, '') = tenant AND sees_the_present
             AND (NOT entry.options ? 'debounce' OR j.debounce IS NOT NULL AND j.attempt = 0)
         UNION ALL
         SELECT i.id FROM jobyard.inbox i
-        WHERE i.unique_key = twin_key AND coalesce(i.options ->> 'tenant', '') = tenant
+        WHERE i.unique_key = wanted_key AND coalesce(i.options ->> 'tenant', '') = tenant
             AND i.app || '' = entry.app AND i.type = entry.type AND i.existing_id IS NULL
             AND (sees_the_present OR i.transaction = pg_current_xact_id_if_assigned())
             AND (NOT entry.options ? 'debounce' OR i.options ? 'debounce')
-            -- One whose own twin has completed meanwhile will be skipped, so it cannot stand in.
+            -- One whose own duplicate has completed meanwhile will be skipped, so it cannot stand in.
             AND (i.options ? 'debounce' OR NOT EXISTS (
                 SELECT FROM jobyard.finished_jobs f
-                WHERE f.app = entry.app AND f.type = entry.type AND f.unique_key = twin_key
+                WHERE f.app = entry.app AND f.type = entry.type AND f.unique_key = wanted_key
                     AND coalesce(f.tenant, '') = tenant AND f.finished_at > i.created_at AND f.state = 'completed'
                 OFFSET 0
             ))
         LIMIT 1;
     END IF;
-    IF twin IS NULL AND entry.options ? 'task_id' AND sees_the_present THEN
-        SELECT s.run_id INTO twin FROM jobyard.task_states s WHERE s.task_id = (entry.options -> 'task_id')::bigint;
+    IF duplicate IS NULL AND entry.options ? 'task_id' AND sees_the_present THEN
+        SELECT s.run_id INTO duplicate FROM jobyard.task_states s WHERE s.task_id = (entry.options -> 'task_id')::bigint;
     END IF;
-    RETURN twin;
+    RETURN duplicate;
 END $$;
 
 -- Appends checked entries to the inbox, and returns their ids and the positions of those that existed.
--- A twin that this transaction cannot see is found later, when a turn admits the entry.
+-- A duplicate that this transaction cannot see is found later, when a turn admits the entry.
 -- If a tenant's quota has no room, it appends none, and `refusal` says so.
 CREATE FUNCTION jobyard.try_append(
     entries jobyard.entry[], caller text, started_by text, parent bigint,
@@ -282,7 +282,7 @@ CREATE FUNCTION jobyard.try_append(
 DECLARE
     entry jobyard.entry;
     repeated bigint;
-    twin bigint;
+    duplicate bigint;
     new_id bigint;
     refs jsonb;
     quota_number bigint;
@@ -304,10 +304,10 @@ BEGIN
         END IF;
         repeated := CASE WHEN entry.options ? 'idempotency_key' THEN jobyard.job_with_key(
             entry.app, entry.type, entry.options ->> 'tenant', caller, entry.options ->> 'idempotency_key') END;
-        twin := CASE WHEN repeated IS NULL AND entry.options ?| '{unique, task_id}' THEN jobyard.twin_of(entry) END;
-        IF repeated IS NULL AND (twin IS NULL OR entry.options ?| '{idempotency_key, debounce}') THEN
+        duplicate := CASE WHEN repeated IS NULL AND entry.options ?| '{unique, task_id}' THEN jobyard.duplicate_for(entry) END;
+        IF repeated IS NULL AND (duplicate IS NULL OR entry.options ?| '{idempotency_key, debounce}') THEN
             quota_number := NULL;
-            IF entry.options ? 'quota' AND twin IS NULL THEN
+            IF entry.options ? 'quota' AND duplicate IS NULL THEN
                 quota_number := jobyard.next_quota_number(entry.app, entry.options ->> 'tenant', (entry.options -> 'quota')::bigint);
                 IF quota_number IS NULL THEN
                     DELETE FROM jobyard.inbox WHERE id = ANY (appended);
@@ -324,17 +324,17 @@ BEGIN
                 quota_number
             ) VALUES (
                 new_id, jobyard.uuid_for(new_id), entry.app, entry.type, entry.args, entry.options - 'task_id' - 'quota', caller,
-                coalesce(started_by, caller), parent, entry.options ->> 'unique', entry.options ->> 'idempotency_key', twin,
+                coalesce(started_by, caller), parent, entry.options ->> 'unique', entry.options ->> 'idempotency_key', duplicate,
                 quota_number
             );
         END IF;
-        IF coalesce(repeated, twin) IS NOT NULL THEN
+        IF coalesce(repeated, duplicate) IS NOT NULL THEN
             existing := existing || cardinality(ids);
             IF entry.options ? 'ref' THEN
-                PERFORM pg_advisory_xact_lock_shared(jobyard.keeping_lock(entry.app, coalesce(repeated, twin)));
+                PERFORM pg_advisory_xact_lock_shared(jobyard.keeping_lock(entry.app, coalesce(repeated, duplicate)));
             END IF;
         END IF;
-        ids := ids || coalesce(repeated, twin, new_id);
+        ids := ids || coalesce(repeated, duplicate, new_id);
     END LOOP;
 END $$;
 
@@ -429,4 +429,4 @@ ALTER FUNCTION jobyard.try_enqueue SET enable_seqscan = off SET jit = off SET pl
 
 REVOKE ALL ON FUNCTION jobyard.inbox_arrivals, jobyard.scoped_key, jobyard.was_made_for, jobyard.job_with_key,
     jobyard.keeping_lock, jobyard.keep_dependencies, jobyard.not_kept, jobyard.checked_args, jobyard.check_run_options,
-    jobyard.twin_of, jobyard.try_append FROM PUBLIC;
+    jobyard.duplicate_for, jobyard.try_append FROM PUBLIC;

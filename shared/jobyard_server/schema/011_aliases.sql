@@ -32,16 +32,16 @@ BEGIN
     RETURN id;
 END $$;
 
-ALTER FUNCTION jobyard.twin_of RENAME TO twin_under_one_name;
-CREATE FUNCTION jobyard.twin_of(entry jobyard.entry) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+ALTER FUNCTION jobyard.duplicate_for RENAME TO duplicate_under_one_name;
+CREATE FUNCTION jobyard.duplicate_for(entry jobyard.entry) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    twin bigint;
+    duplicate bigint;
 BEGIN
     FOREACH entry.type IN ARRAY jobyard.names_of_type(entry.app, entry.type) LOOP
-        twin := jobyard.twin_under_one_name(entry);
-        EXIT WHEN twin IS NOT NULL;
+        duplicate := jobyard.duplicate_under_one_name(entry);
+        EXIT WHEN duplicate IS NOT NULL;
     END LOOP;
-    RETURN twin;
+    RETURN duplicate;
 END $$;
 
-REVOKE ALL ON FUNCTION jobyard.names_of_type, jobyard.job_with_key, jobyard.twin_of FROM PUBLIC;
+REVOKE ALL ON FUNCTION jobyard.names_of_type, jobyard.job_with_key, jobyard.duplicate_for FROM PUBLIC;

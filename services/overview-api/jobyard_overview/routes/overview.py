@@ -22,9 +22,9 @@ from jobyard.messages.api import (
 from jobyard.messages.jobs import JobFilter
 from jobyard_overview.access import READERS
 from jobyard_overview.calls import Call, Routes
-from jobyard_overview.waiting.crowds import time_in
 from jobyard_overview.waiting.front import front_of
 from jobyard_overview.waiting.line import Line
+from jobyard_overview.waiting.outlook import time_in
 from jobyard_overview.waiting.starts import seconds_to_start
 from jobyard_server.database.statements import Statements
 from jobyard_server.filters import Where

@@ -5,10 +5,10 @@ from math import inf
 
 from jobyard.messages.api import ClosedGate, Explanation, JobSummary
 from jobyard_overview.access import Caller
-from jobyard_overview.waiting.crowds import Facts, time_in
 from jobyard_overview.waiting.flow_waits import explain_flow
 from jobyard_overview.waiting.forecast import Forecast
 from jobyard_overview.waiting.line import Line, lane_of
+from jobyard_overview.waiting.outlook import Facts, time_in
 from jobyard_overview.waiting.ways_out import closed_gate, free_held_places, way_out
 from jobyard_server.database.statements import Statements
 from jobyard_server.reading.flow_details import FLOW_REASONS
@@ -72,8 +72,8 @@ class _Inquiry:
         is_counted = released < inf and (is_asked_about or (job["due_at"] and self._lines_left > 0))
         if is_counted and not is_asked_about:
             self._lines_left -= 1
-        crowds = await self._line.crowds_before(job, self._caller.jobs()) if is_counted else []
-        outlook = self._forecast.start(job, crowds, released)
+        jobs_ahead = await self._line.jobs_ahead_of(job, self._caller.jobs()) if is_counted else []
+        outlook = self._forecast.start(job, jobs_ahead, released)
         held = in_lane or parents or _Prospect(ahead=outlook.ahead)
         return _Prospect(outlook.seconds, held.ahead, held.blocked_by)
 

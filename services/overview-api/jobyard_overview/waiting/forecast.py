@@ -7,9 +7,9 @@ from functools import cache
 from math import inf
 
 from jobyard.messages.settings import SYSTEM
-from jobyard_overview.waiting.crowds import Crowd, Facts, Outlook, count_visible, seconds_until
 from jobyard_overview.waiting.limits import Limits
 from jobyard_overview.waiting.openings import Flow, places_free_at, time_of_room
+from jobyard_overview.waiting.outlook import Facts, JobsAhead, Outlook, count_visible, seconds_until
 from jobyard_overview.waiting.workload import Workload
 from jobyard_server.situation import Situation
 
@@ -38,10 +38,10 @@ class Forecast:
         self._is_paused, self._let_through = cache(self._check_paused), cache(self.limits.let_through)
         self._free_at = cache(self._slots_free_at)
 
-    def start(self, job: Facts, crowds: Sequence[Crowd], released: float = 0) -> Outlook:
+    def start(self, job: Facts, jobs_ahead: Sequence[JobsAhead], released: float = 0) -> Outlook:
         """`released` is when its lane and its dependencies let it go."""
-        at_gate = self.limits.outlook(job, crowds)
-        in_line = self._through_line(job, crowds)
+        at_gate = self.limits.outlook(job, jobs_ahead)
+        in_line = self._through_line(job, jobs_ahead)
         pauses = (gate for gate in self.situation.gates_of(job) if gate.key.kind == "paused")
         resumes = max((self.until(gate.until) for gate in pauses), default=0)
         is_held = job["paused"] or (job["reason"] in _HOLDS and not job["due_at"])
@@ -51,9 +51,9 @@ class Forecast:
         seconds = max(released, due, resumes + max(at_gate.seconds, line_seconds))
         return Outlook(seconds, in_line.ahead if self.situation.passage(job).room else at_gate.ahead)
 
-    def is_gated(self, job: Facts, crowds: Sequence[Crowd]) -> bool:
-        """Whether a pause or a limit holds it back, now or once the crowds have started."""
-        return not self.situation.passage(job).room or self.limits.outlook(job, crowds).seconds > 0
+    def is_gated(self, job: Facts, jobs_ahead: Sequence[JobsAhead]) -> bool:
+        """Whether a pause or a limit holds it back, now or once the jobs ahead have started."""
+        return not self.situation.passage(job).room or self.limits.outlook(job, jobs_ahead).seconds > 0
 
     def step_in_lane(self, type: str, starts_an_hour: int | None) -> float:
         """From one start in a lane to the next."""
@@ -76,16 +76,18 @@ class Forecast:
         servers = self.servers_for(job)
         return bool(servers) and servers.keys() <= self._with_enough_of[job["type"]]
 
-    def _through_line(self, job: Facts, crowds: Sequence[Crowd]) -> Outlook:
+    def _through_line(self, job: Facts, jobs_ahead: Sequence[JobsAhead]) -> Outlook:
         if job["app"] == SYSTEM:
             return Outlook(0, 0)
         servers = self.servers_for(job)
         is_taken = bool(servers) and not self.servers_have_enough_of(job)
         if not (is_taken and job["slots"]):
-            return Outlook(0 if is_taken else inf, count_visible(each for each in crowds if not each.in_lane))
-        flows = self._flows(job, crowds)
+            return Outlook(
+                0 if is_taken else inf, count_visible(each for each in jobs_ahead if not each.in_lane)
+            )
+        flows = self._flows(job, jobs_ahead)
         free_at = self._free_at(_kind(job))
-        everything = [flow for flow, _ in flows] + self._overtakers(job, crowds)
+        everything = [flow for flow, _ in flows] + self._overtakers(job, jobs_ahead)
         seconds = time_of_room(free_at, everything, max(job["slots"], 1))
         by_then = min(seconds, 86400)
         return Outlook(seconds, round(sum(flow.jobs_by(by_then) * visible for flow, visible in flows)))
@@ -97,16 +99,16 @@ class Forecast:
         ]
         return places_free_at(sum(servers.values()), self.workload.ends_among(slots))
 
-    def _flows(self, job: Facts, crowds: Sequence[Crowd]) -> list[tuple[Flow, float]]:
+    def _flows(self, job: Facts, jobs_ahead: Sequence[JobsAhead]) -> list[tuple[Flow, float]]:
         """What wants the job's servers, each with the share of it that the caller may see."""
         kind, lanes = _kind(job), Counter(self._running_in_queue)
-        alike: defaultdict[tuple[str, str | None], list[Crowd]] = defaultdict(list)
-        for crowd in crowds:
-            is_paused = self._is_paused(crowd.type, crowd.queue)
-            if crowd.slots and (not is_paused or (crowd.type, crowd.queue) == (job["type"], job["queue"])):
-                alike[crowd.type, crowd.queue if crowd.in_lane else None].append(crowd)
-                if crowd.queue and not crowd.in_lane:
-                    lanes[crowd.queue] += round(crowd.jobs)
+        alike: defaultdict[tuple[str, str | None], list[JobsAhead]] = defaultdict(list)
+        for group in jobs_ahead:
+            is_paused = self._is_paused(group.type, group.queue)
+            if group.slots and (not is_paused or (group.type, group.queue) == (job["type"], job["queue"])):
+                alike[group.type, group.queue if group.in_lane else None].append(group)
+                if group.queue and not group.in_lane:
+                    lanes[group.queue] += round(group.jobs)
         flows = []
         for (type, queue), members in alike.items():
             seconds, jobs = self.workload.seconds(type), sum(each.jobs for each in members)
@@ -120,7 +122,7 @@ class Forecast:
             flows.append((flow, sum(each.jobs for each in members if each.visible) / (jobs or 1)))
         return flows
 
-    def _overtakers(self, job: Facts, crowds: Sequence[Crowd]) -> list[Flow]:
+    def _overtakers(self, job: Facts, jobs_ahead: Sequence[JobsAhead]) -> list[Flow]:
         """Jobs yet to come that will pass it: more urgent ones, and other tenants' in the rotation."""
 
         def flows(rates: dict[str, float], most: float) -> list[Flow]:
@@ -132,11 +134,11 @@ class Forecast:
             ]
 
         urgent = flows(self.workload.arrivals.more_urgent_than(job["priority"]), inf)
-        rounds = sum(each.jobs for each in crowds if each.own and not each.in_lane)
+        rounds = sum(each.jobs for each in jobs_ahead if each.own and not each.in_lane)
         if not (rounds and self._catalog.settings.fair):
             return urgent
         rates, tenants = self.workload.arrivals.of_other_tenants(job["priority"], job["tenant"])
-        unused_turns = tenants * rounds - sum(each.jobs for each in crowds if not each.own)
+        unused_turns = tenants * rounds - sum(each.jobs for each in jobs_ahead if not each.own)
         return urgent + flows(rates, max(unused_turns, 0))
 
     def _share_of(self, kind: _Kind, other: _Kind) -> float:

@@ -1,6 +1,6 @@
 -- name: due
 -- The first due jobs at each gate, in the order of the line. Jobs at one gate wait for the same thing: a pool of servers,
--- a type's limits, a pause, or a server that is missing. So a crowd at one gate hides nobody at another.
+-- a type's limits, a pause, or a server that is missing. So many jobs at one gate hide nobody at another.
 -- A party is the buckets that take their turn as one. It goes round by round, and a tenant that has lately started a job
 -- is served after one that has not.
 WITH buckets AS (
@@ -34,12 +34,12 @@ WITH buckets AS (
             is_split OR (tenant = ANY ($gated_tenants)) IS true AS of_tenant
     ) holds, LATERAL (SELECT of_tenant OR gate_keys IS NOT NULL AS is_apart) split
 ), gates AS (
-    -- Any one pool may fill the list. The other gates can be countless, so those with a crowd share twice its length.
+    -- Any one pool may fill the list. The other gates can be countless, so those with many jobs share twice its length.
     SELECT gate, is_free, least(
-        $most::integer, CASE WHEN is_crowded THEN ceil(2.0 * $most / count(*) OVER (PARTITION BY is_crowded)) END
+        $most::integer, CASE WHEN has_many THEN ceil(2.0 * $most / count(*) OVER (PARTITION BY has_many)) END
     )::integer AS share
     FROM (
-        SELECT gate, is_free, NOT is_free AND sum(jobs) * count(*) OVER (PARTITION BY is_free) > 2 * $most AS is_crowded
+        SELECT gate, is_free, NOT is_free AND sum(jobs) * count(*) OVER (PARTITION BY is_free) > 2 * $most AS has_many
         FROM at_gates GROUP BY 1, 2
     ) found
 ), in_rounds AS (

@@ -6,8 +6,8 @@ from math import inf, isinf
 
 from asyncpg import Record
 
-from jobyard_overview.waiting.crowds import Crowd, Facts, Outlook, count_visible, seconds_until
 from jobyard_overview.waiting.openings import Flow, places_free_at, time_of_room
+from jobyard_overview.waiting.outlook import Facts, JobsAhead, Outlook, count_visible, seconds_until
 from jobyard_overview.waiting.workload import Workload
 from jobyard_server.limits.gates import Gates
 from jobyard_server.limits.kinds import Gate, GateKey
@@ -36,20 +36,20 @@ class Limits:
                 )
         return at_once, min(rates)
 
-    def outlook(self, job: Facts, crowds: Sequence[Crowd]) -> Outlook:
+    def outlook(self, job: Facts, jobs_ahead: Sequence[JobsAhead]) -> Outlook:
         """At the slowest of its limits, behind the jobs that share that limit."""
-        crowds, outlooks = [each for each in crowds if not each.in_lane], []
+        jobs_ahead, outlooks = [each for each in jobs_ahead if not each.in_lane], []
         for gate in self._limits_of(job["type"], job):
             sharing = [
                 each
-                for each in crowds
+                for each in jobs_ahead
                 if (each.own or gate.key.tenant is None)
                 and (each.own_key or gate.key.key is None)
                 and gate in self._limits_of(each.type, job)
             ]
             seconds = self._seconds_at(gate, job["type"], round(sum(each.jobs for each in sharing)))
             outlooks.append(Outlook(seconds, count_visible(sharing)))
-        of_type = (each for each in crowds if each.type == job["type"])
+        of_type = (each for each in jobs_ahead if each.type == job["type"])
         return max(outlooks, default=Outlook(0, count_visible(of_type)))
 
     def held_in_its_way(self, job: Facts) -> list[Record]:

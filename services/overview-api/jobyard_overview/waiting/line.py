@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from asyncpg import Connection, Record
 
-from jobyard_overview.waiting.crowds import Crowd, Facts
 from jobyard_overview.waiting.forecast import Forecast
+from jobyard_overview.waiting.outlook import Facts, JobsAhead
 from jobyard_overview.waiting.workload import Workload
 from jobyard_server.database.statements import Statements
 from jobyard_server.filters import Where
@@ -39,15 +39,15 @@ class Line:
     async def facts(self, ids: list[int]) -> list[Record]:
         return await sql.facts.rows(self.connection, ids=ids)
 
-    async def crowds_before(self, job: Facts, visible: Where) -> list[Crowd]:
-        rows = await sql.crowds.filled(visible=str(visible)).rows(
+    async def jobs_ahead_of(self, job: Facts, visible: Where) -> list[JobsAhead]:
+        rows = await sql.jobs_ahead.filled(visible=str(visible)).rows(
             self.connection,
             **{name: job[name] for name in ("id", "app", "type", "priority", "tenant", "gate_keys")},
             due_at=job["due_at"] or job["run_at"] or job["created_at"],
             **self.order(),
             **visible.values,
         )
-        return [Crowd(*row) for row in rows]
+        return [JobsAhead(*row) for row in rows]
 
     async def lane_rates(self, app: str, jobs: Sequence[Facts]) -> dict[LaneName, int | None]:
         """The rate limits of these jobs' lanes."""

@@ -11,7 +11,7 @@ ORDER BY wanted.number
 SELECT queue, tenant, key, rate_limit FROM jobyard.lanes JOIN ITEMS(queue text, tenant text, key text) l USING (queue, tenant, key)
 WHERE app = $app AND rate_limit IS NOT NULL
 
--- name: crowds
+-- name: jobs_ahead
 -- In the order of `due` in front.sql. Each other tenant gets a turn for each of the job's own tenant's that goes before it.
 WITH buckets AS (
     SELECT type, queue, slots, newest_only, priority, tenant, due_at IS NULL AS in_lane, ({visible}) IS true AS visible,

@@ -6,8 +6,8 @@ from math import inf
 
 from asyncpg import Record
 
-from jobyard_overview.waiting.crowds import Crowd
 from jobyard_overview.waiting.line import Line, lane_of
+from jobyard_overview.waiting.outlook import JobsAhead
 
 _Ahead = defaultdict[tuple[str, str | None, int, bool], Counter[tuple[str | None, str | None]]]
 """Due jobs by type, queue, slots and `newest_only`, and then by tenant and gate keys."""
@@ -44,12 +44,12 @@ async def _play_through(line: Line, app: str, jobs: list[Record], most: int) -> 
         released = max((ends.get(parent, inf) for parent in job["waits_for"]), default=0)
         if job["lane_role"] == "behind":
             released = max(released, lanes_free_at.get(lane, inf))
-        crowds = list(_crowds(ahead, job))
-        start = forecast.start(job, crowds, released).seconds
+        jobs_ahead = list(_jobs_ahead(ahead, job))
+        start = forecast.start(job, jobs_ahead, released).seconds
         if job["due_at"] and job["due_at"] <= line.situation.now:
             kind = job["type"], job["queue"], job["slots"], job["newest_only"]
             ahead[kind][job["tenant"], job["gate_keys"]] += 1
-            if job["slots"] and start < inf and not forecast.is_gated(job, crowds):
+            if job["slots"] and start < inf and not forecast.is_gated(job, jobs_ahead):
                 # Jobs that wait only for the same servers keep the scheduler's order, which is no estimate.
                 start = max(start, in_line[-1] if in_line else 0)
                 in_line.append(start)
@@ -60,11 +60,11 @@ async def _play_through(line: Line, app: str, jobs: list[Record], most: int) -> 
     return starts
 
 
-def _crowds(ahead: _Ahead, job: Record) -> Iterator[Crowd]:
+def _jobs_ahead(ahead: _Ahead, job: Record) -> Iterator[JobsAhead]:
     tenant, keys = job["tenant"], job["gate_keys"]
     for kind, by_party in ahead.items():
         alike: defaultdict[tuple[bool, bool], list[int]] = defaultdict(list)
         for party, jobs in by_party.items():
             alike[party[0] == tenant, party[1] == keys].append(jobs)
         for (own, own_key), counts in alike.items():
-            yield Crowd(*kind, False, own, own_key, visible=True, jobs=sum(counts), parties=len(counts))
+            yield JobsAhead(*kind, False, own, own_key, visible=True, jobs=sum(counts), parties=len(counts))

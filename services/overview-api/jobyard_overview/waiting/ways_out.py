@@ -2,8 +2,8 @@
 
 from jobyard.names import counted
 from jobyard_overview.access import Caller
-from jobyard_overview.waiting.crowds import Facts
 from jobyard_overview.waiting.forecast import Forecast
+from jobyard_overview.waiting.outlook import Facts
 from jobyard_server.catalog.catalog import Catalog
 from jobyard_server.limits.kinds import Gate
 from jobyard_server.limits.words import allowance, subject_of

@@ -10,7 +10,7 @@ from asyncpg import Record
 Facts = Record | Mapping[str, Any]
 
 
-class Crowd(NamedTuple):
+class JobsAhead(NamedTuple):
     """Waiting jobs of one kind that go before a job, as far as their gates and lanes let them."""
 
     type: str
@@ -35,8 +35,8 @@ class Outlook(NamedTuple):
     """Of the jobs that the caller may see."""
 
 
-def count_visible(crowds: Iterable[Crowd]) -> int:
-    return round(sum(each.jobs for each in crowds if each.visible))
+def count_visible(jobs_ahead: Iterable[JobsAhead]) -> int:
+    return round(sum(each.jobs for each in jobs_ahead if each.visible))
 
 
 def seconds_until(time: datetime | None, now: datetime) -> float:
