@@ -247,7 +247,7 @@ async def test_nothing_in_a_message_gives_its_sender_more_rights(yard, caplog):
         },
         {"command": "act_in_bulk", "verb": "delete", "job_ids": [job]},
     ]:
-        with pytest.raises(Forbidden, match="only cancel, retry or start"):
+        with pytest.raises(Forbidden, match="only cancel, retry, start or signal"):
             await ask("command", **command)
     await ask("command", command="act", verb="cancel", job_id=job, origin=origin | {"parent": job})
     assert [(each["action"], each["by"]) for each in (await yard.get("/audit"))["items"]] == [
