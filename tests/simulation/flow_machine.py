@@ -50,13 +50,14 @@ class FlowMachine(Machine):
         job=JOBS,
         undos=st.lists(CHILDREN, max_size=2),
         calls=st.lists(CALLS, min_size=1, max_size=4),
+        waits=mostly([], [("wait_for", None)], [("wait_for", 2)]),
         fails=st.booleans(),
         rounds=st.lists(ROUNDS, min_size=3, max_size=10),
         fate=FATES,
     )
     @step
-    async def start_a_flow(self, job, undos, calls, fails, rounds, fate):
-        calls = [*(("undo", [each]) for each in undos), *calls, *[("fail", None)] * fails]
+    async def start_a_flow(self, job, undos, calls, waits, fails, rounds, fate):
+        calls = [*(("undo", [each]) for each in undos), *waits, *calls, *[("fail", None)] * fails]
         program = [(kind, list(map(self._child, of)) if isinstance(of, list) else of) for kind, of in calls]
         self.programs.append(program)
         labels = {"program": str(len(self.programs) - 1)}
@@ -153,7 +154,7 @@ class FlowMachine(Machine):
         except Ends as ending:
             server.end(lease, end if ending.args[0] == "completed" else ending.args[0])
             return
-        if call.kind == "wait_for" and lease.token % 3 == 0:
+        if call.kind == "wait_for" and lease.token % 2:
             # Just after the handler has looked for one.
             await self._ask("signal", job_id=lease.job_id, name="go", value=next(self._values))
 

@@ -311,3 +311,10 @@ async def test_a_flow_whose_children_break_every_turn_fails_alone(world, server,
     await faults.set_aside_what_fails("shop", work, fault.value, take_turn, refuse=None)
     await world.change_owner()
     assert "made the scheduler fail" in (await world.wait(flow.job_id, "failed"))["error"]
+
+
+async def test_an_undo_job_that_is_a_duplicate_of_its_own_flow_fails_and_holds_nothing_up(world, server):
+    await shop.echo.options(idempotency_key="i").enqueue()
+    await server.store(flow := await server.take(), "undo", "itself", jobs=[{"idempotency_key": "i"}])
+    await server.finish(flow, kind="fail")
+    assert (await world.event_names(flow.job_id))[-2:] == ["failed", "undo_failed"]

@@ -9,7 +9,7 @@ from jobyard.messages.outbox import PendingEvent
 from jobyard_scheduler.engine.figures import Failure
 from jobyard_scheduler.engine.turn import Turn
 from jobyard_scheduler.flows.flow import Flow
-from jobyard_scheduler.flows.rules import can_advance, is_over
+from jobyard_scheduler.flows.rules import can_advance
 from jobyard_scheduler.jobs.job import Job
 from jobyard_scheduler.jobs.phases import (
     EndedAttempt,
@@ -181,7 +181,8 @@ def _follow_lease(
 def _follow_flow(turn: Turn, before: Job | None, after: Job, attempt: EndedAttempt | None) -> None:
     """For a flow, and for a flow's child."""
     work = turn.state.flows
-    if after.is_child and before and (attempt or is_over(before) != is_over(after)):
+    has_ended = type(after.phase) is Finished
+    if after.is_child and before and (attempt or has_ended or type(before.phase) is Finished):
         work.moved_children.add(after.id)
     if flow := after.flow:
         turn.flows.changed[after.id] = None

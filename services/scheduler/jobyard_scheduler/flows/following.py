@@ -10,6 +10,7 @@ from jobyard_scheduler.flows import rules
 from jobyard_scheduler.flows.changes import Child
 from jobyard_scheduler.jobs.actions import allowed_actions, who_canceled
 from jobyard_scheduler.jobs.job import Job
+from jobyard_scheduler.jobs.phases import Finished
 from jobyard_scheduler.jobs.transitions import stop_of, stopped, unreserved
 from jobyard_server.database.statements import Statements
 
@@ -24,7 +25,7 @@ async def follow_children(turn: Turn) -> None:
     while ids := sorted(moved - turn.flows.left_for_later):
         jobs = {job.id: job for job in await turn.load(ids)}
         for job in jobs.values():
-            if not (job.is_child or rules.is_over(job)):
+            if not (job.is_child or isinstance(job.phase, Finished)):
                 # It was there already when a flow came to wait for it.
                 change(turn, job, replace(job, is_child=True))
         by_flow = await _rows_of(turn, ids, jobs)
@@ -53,7 +54,7 @@ def cancel_child(turn: Turn, job: Job, flow: Job) -> None:
 
 async def _rows_of(turn: Turn, ids: list[int], jobs: dict[int, Job]) -> dict[int, list[Child]]:
     """By flow: each job's own row, and some of the other rows that wait for its end."""
-    over = {each for each in ids if each not in jobs or rules.is_over(jobs[each])}
+    over = {each for each in ids if each not in jobs or isinstance(jobs[each].phase, Finished)}
     most, wanted = max(MOST_SHARES // len(ids), 2), set(ids)
     found = await sql.of_jobs.rows(await turn.connection(), ids=ids, over=list(over), most=most)
     rows = {(row[0], row[1], row[2]): Child(*row) for row in found}
@@ -79,7 +80,8 @@ def _follow(turn: Turn, parent: Job, child: Child, job: Job | None) -> Child | N
         )
     if not (flow and flow.children):
         return None
-    if rules.is_over(job):
+    # Only its own flow waits for its undo too, or ended flows could wait for each other for ever.
+    if rules.is_over(job) if child.is_own else isinstance(job.phase, Finished):
         is_mended = job.state == "completed" and job.id in flow.undo_failed
         ending = child._replace(state=job.state, reason=job.reason, error=job.error)
         return ending if is_open or is_mended else None
