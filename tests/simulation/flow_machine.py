@@ -166,8 +166,8 @@ class FlowMachine(Machine):
             await self._ask("signal", job_id=job["id"], name="go", value=next(self._values))
         elif job["reason"] == "changed":
             await self._ask("act", verb="resume", job_id=job["id"])
-        elif job["is_child"] and job["reason"] == "queue" and self._has_waited_long(job):
-            # Two flows can each have a child in the other's lane.
+        elif job["is_child"] and job["reason"] in ("queue", "dependency") and self._has_waited_long(job):
+            # A child can wait for its flow by way of other jobs, which only a cancel resolves.
             await self._ask("act", verb="cancel", job_id=job["id"])
         else:
             await super()._help_to_end(job)
