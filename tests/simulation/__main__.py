@@ -29,21 +29,18 @@ def run_steps(database, options):
 
 
 def find_planted_faults(database, options):
-    seeds, missed = range(options.first_seed, options.first_seed + MOST_SEEDS_A_FAULT), []
-    for seed in seeds:
-        # Or another fault could pass for a planted one.
-        simulate(database, seed, RUNS_A_SEED)
-    for name in filter(lambda name: options.planted in name, PLANTED):
-        with planted(name):
-            for seed in seeds:
+    missed = [name for name in PLANTED if options.planted in name]
+    for seed in range(options.first_seed, options.first_seed + MOST_SEEDS_A_FAULT):
+        if missed:
+            # Or another fault could pass for a planted one.
+            simulate(database, seed, RUNS_A_SEED)
+        for name in list(missed):
+            with planted(name):
                 try:
                     simulate(database, seed, RUNS_A_SEED, shrink=False)
                 except Exception as error:
                     print(f"{name}: found by seed {seed}: {error!r:.100}", flush=True)
-                    break
-            else:
-                print(f"{name}: NOT FOUND", flush=True)
-                missed.append(name)
+                    missed.remove(name)
     if missed:
         raise SystemExit(f"not found: {'; '.join(missed)}")
 
