@@ -98,17 +98,26 @@ class Job(Generic[R]):
         await self._check()
         await self._client.put_in_line(self.id, "retry", from_step)
 
-    async def signal(self, name: str, value: object = None, *, conn: object = None) -> None:
+    async def signal(
+        self, name: str, value: object = None, *, idempotency_key: str | None = None, conn: object = None
+    ) -> None:
         """It is kept until the handler takes it with `wait_for`. With `conn`, it joins that transaction.
 
+        For 24 hours, a repeat with the same name and `idempotency_key` makes no second signal.
         Raises `Conflict` if the job has ended, and `Invalid` if it waits for a value of another kind.
         """
-        encoded = self._signal(name, value)
+        encoded = self._signal(name, value, idempotency_key, conn)
         if conn is not None:
             return await in_transaction.signal(self._signalling(conn, name, encoded))
-        return await self._send_signal(name, encoded)
+        return await self._send_signal(name, encoded, idempotency_key)
 
-    def _signal(self, name: str, value: object) -> bytes:
+    def _signal(self, name: str, value: object, idempotency_key: str | None, conn: object) -> bytes:
+        if idempotency_key is not None:
+            _check_name("idempotency_key", idempotency_key, Text)
+            if conn is not None:
+                raise Invalid(
+                    "idempotency_key: a signal with `conn` takes none: record it in the same transaction"
+                )
         self._check_is_real()
         check_not_recording()
         Running.check_effect("signal")
@@ -119,9 +128,9 @@ class Job(Generic[R]):
         types = [self._claimed_type, *self._signature.aliases] if self._claimed_type else []
         return in_transaction.signalling(conn, self._client.app, types, self.id, name, value)
 
-    async def _send_signal(self, name: str, value: bytes) -> None:
+    async def _send_signal(self, name: str, value: bytes, idempotency_key: str | None) -> None:
         await self._check()
-        await self._client.signal(self.id, name, value)
+        await self._client.signal(self.id, name, value, idempotency_key)
 
     async def start_now(self) -> None:
         """Ends a job's wait for its start time, its next attempt or the end of a sleep.
@@ -164,12 +173,14 @@ class Job(Generic[R]):
     def retry_sync(self, *, from_step: str | None = None) -> None:
         self._client.run_sync(self.retry(from_step=from_step))
 
-    def signal_sync(self, name: str, value: object = None, *, conn: object = None) -> None:
-        encoded = self._signal(name, value)
+    def signal_sync(
+        self, name: str, value: object = None, *, idempotency_key: str | None = None, conn: object = None
+    ) -> None:
+        encoded = self._signal(name, value, idempotency_key, conn)
         if conn is not None:
             # A connection belongs to its caller's thread.
             return in_transaction.signal_sync(self._signalling(conn, name, encoded))
-        return self._client.run_sync(self._send_signal(name, encoded))
+        return self._client.run_sync(self._send_signal(name, encoded, idempotency_key))
 
     def start_now_sync(self) -> None:
         self._client.run_sync(self.start_now())

@@ -76,13 +76,15 @@ async def test_a_flow_makes_each_kind_of_call_and_its_replays_repeat_nothing(yar
 async def test_signals_come_by_every_route_and_wait_in_order_and_one_that_does_not_fit_is_set_aside(yard):
     job, connection = await depot.tally.enqueue(), await yard.connect()
     await yard.wait(job, "waiting", reason="sleep")
-    await job.signal("vote", 1)
+    for _ in range(2):
+        await job.signal("vote", 1, idempotency_key="first")
     await job.signal("vote", "aye")
     await asyncio.to_thread(job.signal_sync, "vote", 2)
     with pytest.MonkeyPatch.context() as patch:
         await depot.app.close()
         patch.delenv("JOBYARD_NATS_URL")
-        await job.signal("vote", 3)
+        for _ in range(2):
+            await job.signal("vote", 3, idempotency_key="third")
         await job.signal("a name? #1", None)
         await depot.app.close()
     await job.start_now()
@@ -95,6 +97,8 @@ async def test_signals_come_by_every_route_and_wait_in_order_and_one_that_does_n
     async with connection.transaction():
         with pytest.raises(Invalid, match="does not fit"):
             await job.signal("vote", "nay", conn=connection)
+        with pytest.raises(Invalid, match="idempotency_key: a signal with `conn` takes none"):
+            await job.signal("vote", 97, idempotency_key="fourth", conn=connection)
         with pytest.raises(NotFound):
             await depot.order.job(job.id).signal("vote", 98, conn=connection)
         await job.signal("vote", 4, conn=connection)

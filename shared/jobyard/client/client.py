@@ -5,6 +5,7 @@ import contextvars
 import os
 from collections.abc import Callable, Coroutine
 from typing import Any, Literal, TypeVar
+from uuid import NAMESPACE_OID, uuid4, uuid5
 
 from msgspec import structs
 
@@ -78,10 +79,11 @@ class Client:
         async with route.window.place(_COMMAND_BYTES):
             await route.put_in_line(self._origin(), job_id, verb, from_step)
 
-    async def signal(self, job_id: int, name: str, value: bytes) -> None:
+    async def signal(self, job_id: int, name: str, value: bytes, idempotency_key: str | None) -> None:
+        key = uuid5(NAMESPACE_OID, f"{job_id}/{name}/{idempotency_key}") if idempotency_key else uuid4()
         route = self._route()
         async with route.window.place(_COMMAND_BYTES + len(value)):
-            await route.signal(self._origin(), job_id, name, value)
+            await route.signal(self._origin(), job_id, name, value, key.hex)
 
     async def cancel_all(self, wanted: JobFilter) -> int:
         return await self._route().cancel_all(self._origin(), wanted)

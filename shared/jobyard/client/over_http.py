@@ -48,9 +48,9 @@ class HttpRoute:
         query = f"?{urlencode({'from_step': from_step})}" if from_step else ""
         await self._api.call("POST", f"/jobs/{job_id}/{verb}{query}", key=secrets.token_hex(12))
 
-    async def signal(self, origin: Origin, job_id: int, name: str, value: bytes) -> None:
+    async def signal(self, origin: Origin, job_id: int, name: str, value: bytes, key: str) -> None:
         path = f"/jobs/{job_id}/signals/{quote(name, safe='')}"
-        await self._api.call("POST", path, b'{"value":%b}' % value, key=secrets.token_hex(12))
+        await self._api.call("POST", path, b'{"value":%b}' % value, key=key)
 
     async def cancel_all(self, origin: Origin, wanted: JobFilter) -> int:
         return await self._act_in_bulk("cancel", wanted)

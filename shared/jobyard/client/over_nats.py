@@ -48,8 +48,7 @@ class NatsRoute:
         key = secrets.token_hex(12)
         await self._ask("command", Act(origin=origin, key=key, verb=verb, job_id=job_id, from_step=from_step))
 
-    async def signal(self, origin: Origin, job_id: int, name: str, value: bytes) -> None:
-        key = secrets.token_hex(12)
+    async def signal(self, origin: Origin, job_id: int, name: str, value: bytes, key: str) -> None:
         await self._ask("command", Signal(origin=origin, key=key, job_id=job_id, name=name, value=Raw(value)))
 
     async def cancel_all(self, origin: Origin, wanted: JobFilter) -> int:
