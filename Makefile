@@ -6,14 +6,17 @@ RUN = "$(UV)" run --no-sync
 # The tests of installation run uv themselves.
 export UV
 
-.PHONY: demo test simulate chaos fuzz bench lint proto uv packages servers test-tools
+.PHONY: demo test test-long simulate chaos fuzz bench lint proto uv packages servers test-tools
 
 demo: servers
 	$(RUN) python examples/demo.py
 
 # More workers than cores, since many tests mostly wait. One that has run out takes over another's tests.
 test: test-tools
-	$(RUN) pytest -n 4 --dist worksteal
+	$(RUN) pytest -n 4 --dist worksteal -m "not long"
+
+test-long: test-tools
+	$(RUN) pytest -n 3 --dist worksteal -m long
 
 # For options: make simulate ARGS=--help
 simulate: servers

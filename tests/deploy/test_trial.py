@@ -34,6 +34,7 @@ async def counted(ctx: Context, seconds: float, after_sigterm: bool = False) -> 
 
 # A cold cache means downloading every dependency.
 @pytest.mark.timeout(600)
+@pytest.mark.long
 async def test_the_trial_runs_jobs_unprivileged_and_a_rolling_restart_loses_and_repeats_none(
     tmp_path, machine, stack, nats_image, postgres_image
 ):

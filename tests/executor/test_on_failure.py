@@ -53,6 +53,8 @@ async def test_the_hook_hears_once_of_each_failed_attempt_and_of_nothing_else(ya
     await yard.wait(overdue, "running")
     await canceled.cancel()
     await yard.sql("UPDATE jobyard.jobs SET deadline = now() WHERE id = $1", overdue.id)
+    # It has running jobs in memory.
+    await yard.restart_scheduler()
     await yard.ok("PATCH", "/apps/system/tasks/abort_overdue_jobs/settings", {"enabled": True})
     await yard.wait(canceled, "canceled")
     await yard.wait(overdue, "timed_out")

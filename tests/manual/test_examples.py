@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack
 from itertools import takewhile
 
 import aiohttp
+import pytest
 
 from jobyard.client.addresses import read_env_file
 from tests.manual.pages import FIRST_STEPS, PAGES, Command
@@ -97,6 +98,7 @@ class Reader(AsyncExitStack):
         await self.enter_async_context(terminal.running(Command(f"jobyard executor {target}", [])))
 
 
+@pytest.mark.long
 async def test_the_example_that_opens_each_page_does_what_the_page_says(tmp_path, tmp_path_factory):
     async with Reader(tmp_path, tmp_path_factory) as reader:
         await reader.set_up()

@@ -204,6 +204,7 @@ async def test_no_route_ignores_a_parameter_a_field_or_a_header(yard, vault):
     assert (await yard.get("/audit", name=job.id))["items"][0]["after"]["note"] == "paid by hand"
 
 
+@pytest.mark.long
 async def test_generated_requests_find_no_fault_and_no_answer_that_the_document_rules_out(yard, vault):
     # aiohttp logs an error for the NUL in a header with which schemathesis begins.
     yard.expects_faults = True

@@ -83,6 +83,7 @@ async def test_nothing_of_another_tenant_shows_on_any_route_or_page(yard):
     ours.append(await enqueue("acme"))
     await server.take()
     ours += [await enqueue("acme", "post"), await enqueue("acme", queue="ledger", key="9")]
+    await until(lambda: yard.sql("SELECT count(*) FROM jobyard.servers"))
     before = await answers()
 
     await yard.ok("POST", "/apps/vault/tasks", {"name": "globex", "type": "pay", "tenant": "globex"})

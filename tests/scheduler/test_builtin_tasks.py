@@ -39,6 +39,8 @@ async def test_the_abort_task_ends_overdue_jobs_whether_they_wait_or_run(yard):
     in_time = await shop.echo.options(deadline=soon + timedelta(days=1)).enqueue()
     await until(lambda: yard.sql("SELECT count(*) FROM jobyard.servers"))
     await yard.sql("UPDATE jobyard.jobs SET deadline = deadline - interval '1 hour'")
+    # It has running jobs in memory.
+    await yard.restart_scheduler()
     assert await run(yard, "abort_overdue_jobs") == 2
     assert server.stops == {lease.token}
     await server.finish(lease, kind="stopped")

@@ -16,12 +16,13 @@ print(simulate(asyncio.run(SimulatedDatabase.create(sys.argv[1])), 7, 4)[1])
 """
 
 
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.long)])
 def test_every_rule_holds_whatever_happens_in_whatever_order(simulated_database, seed):
     seen, _ = simulate(simulated_database, seed, runs=12)
     assert seen["job started"] > 50
 
 
+@pytest.mark.long
 def test_a_seed_gives_the_same_run_in_another_process(simulated_database):
     again = subprocess.run(
         [sys.executable, "-c", AGAIN, simulated_database.url],
@@ -33,6 +34,7 @@ def test_a_seed_gives_the_same_run_in_another_process(simulated_database):
     assert again.stdout.strip() == simulate(simulated_database, 7, runs=4)[1], again.stderr
 
 
+@pytest.mark.long
 def test_it_finds_a_planted_fault_and_the_others_can_still_be_planted(simulated_database):
     for name in PLANTED:
         with planted(name):

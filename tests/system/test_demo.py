@@ -2,6 +2,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.processes import ROOT
 
 
@@ -21,6 +23,7 @@ def test_the_demo_runs_casework_and_its_tasks_have_their_effects():
         assert re.search(rf"[1-9]\d* {effect}", output)
 
 
+@pytest.mark.long
 def test_the_archive_demo_completes_a_job_for_every_module_and_the_results_match():
     output = output_of("examples/archive_demo.py")
     count = re.search(r"each of the ([\d,]+) modules", output)[1]

@@ -101,6 +101,7 @@ def python_for_nobody():
     return None
 
 
+@pytest.mark.long
 def test_a_built_wheel_runs_a_job_for_an_ordinary_user(source, home):
     python, identity = (python_for_nobody(), NOBODY) if os.geteuid() == 0 else (sys.executable, {})
     if python is None:
@@ -111,6 +112,7 @@ def test_a_built_wheel_runs_a_job_for_an_ordinary_user(source, home):
     assert "Hello, Ada" in greeting_from_dev(home, **identity)
 
 
+@pytest.mark.long
 def test_an_install_from_a_git_url_runs_a_job(source, home):
     git = ["git", "-C", source, "-c", "user.name=Test", "-c", "user.email=test@example.com"]
     plain = {"PATH": os.environ["PATH"]}

@@ -35,6 +35,7 @@ def seeds():
 
 
 @pytest.mark.parametrize("seed", seeds())
+@pytest.mark.long
 async def test_random_steps_break_no_order_limit_or_dependency_and_strand_no_job(yard, seed):
     # Puppets send no heartbeats, and none may be lost unless a step says so.
     await yard.shorten_lease(3600)

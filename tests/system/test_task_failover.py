@@ -2,12 +2,15 @@ import signal
 from datetime import timedelta
 from itertools import pairwise
 
+import pytest
+
 from tests.support.waiting import until
 
 TASKS = 5
 EVERY = timedelta(milliseconds=100)
 
 
+@pytest.mark.long
 async def test_two_schedulers_killed_in_turn_never_double_or_drop_a_run(bare_yard):
     yard = bare_yard
     await yard.start_settings()
