@@ -33,8 +33,10 @@ async def measure_takeovers(server_url: str, repeats: int) -> dict[Signals, list
             try:
                 began = time.monotonic()
                 owner.send_signal(signal)
-                await (await nothing.enqueue()).result()
-                seconds[signal].append(time.monotonic() - began)
+                await nothing.enqueue()
+                seconds[signal].append(
+                    await system.processes.until("the job", system.outcomes_recorded) - began
+                )
             finally:
                 owner.kill()
                 owner.wait()
@@ -51,5 +53,5 @@ def takeover_report(seconds: dict[Signals, list[float]]) -> str:
         )
         for signal, each in seconds.items()
     ]
-    title = "Takeover: from a signal to the owner until a job that is enqueued just after it has its result."
+    title = "Takeover: from a signal to the owner until a job that is enqueued just after it has completed."
     return table(title, ("Signal", "Median s", "Longest s", "Target"), rows)

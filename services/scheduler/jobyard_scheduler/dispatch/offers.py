@@ -1,5 +1,6 @@
 """What servers say in their offers, and what follows when one is gone or a lease has not reached it."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 
 from jobyard.messages.leases import Offer, Outcome, Report
@@ -24,6 +25,10 @@ async def hear_servers(turn: Turn) -> None:
         for job in list(state.by_server.get(server_id, {}).values()):
             if job.lease and job.lease.offer == sequence and not isinstance(job.phase, Lost):
                 change(turn, job, taken_back(job, turn))
+    if offer := work.head_start:
+        completions = [outcome for outcome in offer.outcomes if outcome.kind == "completed"]
+        _hear_of_starts(turn, offer, completions)
+        _hear_of_ends(turn, offer, completions)
     for request in work.offers:
         await _hear(turn, request)
     if work.roll_call:
@@ -48,24 +53,14 @@ async def _hear(turn: Turn, request: Request[Offer]) -> None:
     """Tokens make it safe to record even an outdated offer's reports. Only the newest gets jobs, once."""
     state, offer, server = turn.state, request.message, request.message.server
     turn.assignments[server.id] = offer.sequence, server, []
-    # All starts come first, because the relay sends at once only events that are of different jobs.
-    words: list[Report | Outcome] = [*offer.reports, *offer.outcomes]
-    for news in words if server.id in state.reservation_rows else ():
-        if (job := state.attempt(news.job_id, news.token)) and type(job.phase) is Reserved:
-            change(turn, job, unreserved(job, turn.now, seconds_run=news.seconds))
+    _hear_of_starts(turn, offer, [*offer.reports, *offer.outcomes])
     for report in offer.reports:
         if job := state.attempt(report.job_id, report.token):
             reported, lines = after_report(job, report, turn.now)
             change(turn, job, reported)
             turn.log_lines += lines
     answers = await store_calls(turn, offer) if offer.reports else []
-    for outcome in offer.outcomes:
-        if job := state.attempt(outcome.job_id, outcome.token):
-            if outcome.hold_limit and outcome.kind == "snooze":
-                back_off(turn, job, end_of_snooze(outcome, turn.now))
-            change_through(
-                turn, job, after_outcome(job, outcome, turn, server.release, state.random.random())
-            )
+    _hear_of_ends(turn, offer, offer.outcomes)
     latest = state.latest_offers.get(server.id)
     # Answers to an older offer could go out with the leases of a newer one, and pass for that one's.
     if answers and (not latest or latest.sequence <= offer.sequence):
@@ -76,6 +71,22 @@ async def _hear(turn: Turn, request: Request[Offer]) -> None:
         if not server.draining:
             state.open_offers[server.id] = request
         _reconcile(turn, offer)
+
+
+def _hear_of_starts(turn: Turn, offer: Offer, news: Sequence[Report | Outcome]) -> None:
+    """Of reserved jobs. These come first, because the relay sends at once only events of different jobs."""
+    for each in news if offer.server.id in turn.state.reservation_rows else ():
+        if (job := turn.state.attempt(each.job_id, each.token)) and type(job.phase) is Reserved:
+            change(turn, job, unreserved(job, turn.now, seconds_run=each.seconds))
+
+
+def _hear_of_ends(turn: Turn, offer: Offer, outcomes: list[Outcome]) -> None:
+    state, release = turn.state, offer.server.release
+    for outcome in outcomes:
+        if job := state.attempt(outcome.job_id, outcome.token):
+            if outcome.hold_limit and outcome.kind == "snooze":
+                back_off(turn, job, end_of_snooze(outcome, turn.now))
+            change_through(turn, job, after_outcome(job, outcome, turn, release, state.random.random()))
 
 
 def _reconcile(turn: Turn, offer: Offer) -> None:

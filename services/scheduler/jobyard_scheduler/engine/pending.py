@@ -14,6 +14,8 @@ M = TypeVar("M")
 MOST_JOBS = 5_000
 """What bounds each step of a turn. What does not fit goes to the next one."""
 
+OUTCOMES_FOR_A_HEAD_START = 300
+
 StoredWork = tuple[Literal["inbox", "task", "flow"], int]
 """Work that a turn finds by itself: an entry of the inbox, or a task or flow that needs a look."""
 
@@ -24,6 +26,7 @@ class Request(NamedTuple, Generic[M]):
     size: int = 0
     weight: int = 0
     """The work that it makes for a turn, counted in jobs."""
+    has_had_a_head_start: bool = False
 
 
 class RollCall(NamedTuple):
@@ -56,6 +59,8 @@ class Pending:
     commands: list[Request[AnyCommand]] = field(default_factory=list)
     undelivered: list[Undelivered] = field(default_factory=list)
     roll_call: RollCall | None = None
+    head_start: Offer | None = None
+    """The next turn's offer. This one stores its completions, and commits while that one chooses its jobs."""
     only: frozenset[StoredWork] | None = None
     """While the cause of a fault is being looked for: all the stored work that the turn may do."""
     broken: StoredWork | None = None
@@ -79,13 +84,20 @@ class Pending:
             if other.message.sequence < request.message.sequence:
                 latest[request.message.server.id] = request
         self.offers = list(latest.values())
-        requests = _take(self.offers), _take(self.enqueues), _take(self.commands)
-        taken, self.undelivered, self.roll_call = (
-            Pending(*requests, self.undelivered, self.roll_call),
-            [],
-            None,
-        )
+        head_start = self._head_start()
+        requests = [] if head_start else _take(self.offers), _take(self.enqueues), _take(self.commands)
+        taken = Pending(*requests, self.undelivered, self.roll_call, head_start)
+        self.undelivered, self.roll_call = [], None
         return taken
+
+    def _head_start(self) -> Offer | None:
+        """Without it, the turns for a single busy server would not overlap. Reports must precede outcomes."""
+        if len(self.offers) != 1 or (request := self.offers[0]).has_had_a_head_start:
+            return None
+        if request.message.reports or len(request.message.outcomes) < OUTCOMES_FOR_A_HEAD_START:
+            return None
+        self.offers = [request._replace(has_had_a_head_start=True)]
+        return request.message
 
     def put_back(self, deferred: "Pending") -> None:
         self.offers[:0], self.enqueues[:0] = deferred.offers, deferred.enqueues
