@@ -8,6 +8,7 @@ import secrets
 import time
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from unittest.mock import patch
+from uuid import uuid4
 
 import asyncpg
 
@@ -89,7 +90,7 @@ class Clients(AsyncExitStack):
                         "SELECT jobyard.signal($1, $2, $3::text)", flow, name, str(value)
                     )
             else:
-                await self._routes[way].signal(_ORIGIN, flow, name, str(value).encode())
+                await self._routes[way].signal(_ORIGIN, flow, name, str(value).encode(), uuid4().hex)
         except Unavailable:
             return False
         return True
