@@ -1,6 +1,6 @@
 from collections import Counter
 
-from tests.support import shop
+from tests.support import shop, workshop
 from tests.support.waiting import until
 
 IS_ANY_RESERVED = "SELECT EXISTS (SELECT FROM jobyard.reservations)"
@@ -37,3 +37,12 @@ async def test_jobs_behind_one_that_turns_out_long_are_handed_back_with_no_trace
     yard.release("long")
     await yard.wait(long, "completed")
     await until(lambda: yard.sql(f"SELECT NOT ({IS_ANY_RESERVED})"))
+
+
+async def test_a_back_off_also_holds_the_jobs_that_its_executor_has_ahead(yard):
+    await yard.register(workshop.app)
+    kinds = [*[[]] * 100, ["brief"], *[[]] * 100]
+    await workshop.app.enqueue_many(map(workshop.raise_in_group.prepare, kinds))
+    await workshop.start(yard, "--slots", 1)
+    await until(lambda: yard.sql(f"SELECT count(*) > 0 AND NOT ({IS_ANY_RESERVED}) FROM jobyard.back_offs"))
+    assert await yard.sql("SELECT count(*) FROM jobyard.jobs WHERE state = 'completed'") == 100

@@ -24,6 +24,12 @@ class Roster:
         self.unannounced: dict[int, Attempt] = {}
         """Those that were held ahead and are now running, of which no scheduler knows."""
         self._unlaunched: list[Attempt] = []
+        self._last_back_off = 0
+
+    @property
+    def is_backing_off(self) -> bool:
+        """A handler has asked for that, and no scheduler knows yet. It may concern the jobs held ahead."""
+        return self._last_back_off in self.finished
 
     def hold(self, leases: Iterable[Lease]) -> None:
         """Takes their slots. Their handlers begin at `launch`."""
@@ -39,7 +45,9 @@ class Roster:
     def fill_slots(self) -> None:
         """With the jobs that it holds ahead."""
         resources = self.resources
-        while resources.free_slots and not resources.stopping and (lease := self.ahead.next()):
+        if resources.stopping or self.is_backing_off:
+            return
+        while resources.free_slots and (lease := self.ahead.next()):
             self.running[lease.token] = self.unannounced[lease.token] = attempt = Attempt(
                 resources, self, lease
             )
@@ -75,7 +83,9 @@ class Roster:
         token = attempt.lease.token
         self.finished[token] = self.running.pop(token)
         self.unannounced.pop(token, None)
-        if attempt.lease.slots and (outcome := attempt.outcome):
+        if (outcome := attempt.outcome) and outcome.hold_limit:
+            self._last_back_off = token
+        if outcome and attempt.lease.slots:
             logged = attempt.buffer.size if attempt.buffer else 0
             self.ahead.note_attempt(slot_seconds, len(outcome.result or b"") + logged)
             self.fill_slots()
