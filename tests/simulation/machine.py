@@ -135,8 +135,8 @@ class Machine(RuleBasedStateMachine):
         await world.declare(app.make_app(has_gates))
         for name in app.TASKS if not has_tasks else ():
             await world.override("task", name, enabled=False)
-        self._caller = await self._stack.enter_async_context(world.database.connection())
-        self._stack.push_async_callback(self._caller.execute, "ROLLBACK")
+        self._caller = await asyncpg.connect(self._database.url)
+        self._stack.push_async_callback(self._caller.close)
         for slots, types in ((2, None), (3, None), (2, sorted(set(self.types[:2])))):
             world.deliver(world.add_server(slots, types).offer())
         await world.settle()
