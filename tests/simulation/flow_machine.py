@@ -169,8 +169,19 @@ class FlowMachine(Machine):
         elif job["is_child"] and job["reason"] in ("queue", "dependency") and self._has_waited_long(job):
             # A child can wait for its flow by way of other jobs, which only a cancel resolves.
             await self._ask("act", verb="cancel", job_id=job["id"])
+        elif job["reason"] == "children" and await self._is_awaited_by_a_descendant(job):
+            await self._ask("act", verb="cancel", job_id=job["id"])
         else:
             await super()._help_to_end(job)
+
+    async def _is_awaited_by_a_descendant(self, job):
+        """Retries by hand can make such a circle."""
+        sharing = "SELECT flow_id FROM jobyard.children WHERE job_id = $1 AND NOT is_own AND state = 'open'"
+        for (flow_id,) in await self.world.connection.fetch(sharing, job["id"]):
+            while flow_id in self.world.jobs:
+                if (flow_id := self.world.jobs[flow_id]["parent"]) == job["id"]:
+                    return True
+        return False
 
     async def _finish_all(self):
         await super()._finish_all()
