@@ -6,7 +6,7 @@ from itertools import groupby
 
 from tests.benchmarks.results import Result
 
-WIDTH, LABELS, LONGEST_BAR, LINE = 800, 290, 390, 20
+WIDTH, LABELS, LONGEST_BAR, LINE = 920, 390, 390, 20
 
 # An image cannot know its page's theme, so the colours are of a middle lightness that shows on both.
 TEXT, OURS, THEIRS, MET, MISSED = "#747d88", "#2f81f7", "#8c959f", "#2a9147", "#e0453f"
