@@ -4,6 +4,7 @@ import signal
 import pytest
 
 from jobyard.errors import Unavailable
+from jobyard.messages import subjects
 from jobyard_server.database.pool import Database, Lock
 from jobyard_server.schema.migrate import migrate
 from jobyard_server.schema.version import MIGRATIONS
@@ -74,7 +75,11 @@ async def test_a_migration_waits_for_open_turns_and_no_turn_of_the_old_version_f
 
 async def test_a_scheduler_whose_turns_keep_failing_is_unready_until_one_succeeds(yard):
     yard.expects_faults, scheduler = True, yard.scheduler.service
+    await shop.echo.enqueue()
     await yard.sql("ALTER TABLE jobyard.unsettled RENAME TO mislaid")
+    # The next turn must load the app anew, which reads that table.
+    await yard.sql("UPDATE jobyard.owners SET epoch = epoch + 1 WHERE app = 'shop'")
+    await yard.bus.publish(subjects.wake("shop"))
     await until(lambda: "shop" in (scheduler.unready() or ""))
     await yard.sql("ALTER TABLE jobyard.mislaid RENAME TO unsettled")
     await until(lambda: not scheduler.unready())
