@@ -55,7 +55,8 @@ async def tenant_upgrades(ctx: Context) -> int:
         "tenants",
         _LATEST.format("released_at"),
         args=["tenant", "due"],
-        where=f"state = 'active' AND offered_version < {_LATEST.format('version')}",
+        where="state = 'active' AND (expires_at IS NULL OR expires_at > :now)"
+        f" AND offered_version < {_LATEST.format('version')}",
         mark=f"offered_version = {_LATEST.format('version')}",
     )
 
