@@ -23,7 +23,8 @@ def test_every_page_opens_with_an_example_that_the_tests_run():
 
 
 def test_every_relative_link_leads_to_a_file_and_a_heading():
-    pages = [*PAGES, *map(Page, [ROOT / "CHANGELOG.md", *ROOT.glob("examples/*/README.md")])]
+    others = [ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *ROOT.glob("examples/*/README.md")]
+    pages = [*PAGES, *map(Page, others)]
     anchors, broken = {page.path.resolve(): page.anchors for page in pages}, []
     for page in pages:
         for link in page.links:
