@@ -151,14 +151,13 @@ class FlowWorld(CheckedWorld):
             assert all(each["state"] != "open" for each in children), "a flow has let go too early"
             for undo in (each for each in children if each["is_undo"]):
                 assert bool(undo["state"]) == (flow["state"] != "completed"), "an undo job has not run"
-            failed = {
-                each["job_id"]
-                for each in children
-                if each["is_undo"] and each["state"] not in (None, "completed")
-            }
+            # By a key, several undo calls can share one job. Retrying that mends them all.
+            undos = [each for each in children if each["is_undo"] and each["state"]]
+            mended = {each["job_id"] for each in undos if each["state"] == "completed"}
+            failed = {each["job_id"] for each in undos} - mended
             noted = set(_fact(flow, "undo_failed") or ())
             assert noted == failed or (noted < failed and flow["id"] in self._skipped), (
-                "an undo failed unseen"
+                f"an undo failed unseen: flow {flow['id']} notes {noted} of {failed}"
             )
 
 
