@@ -48,6 +48,16 @@ test-pythons: test-tools
 test-floors: test-tools
 	scripts/test-with $(firstword $(PYTHONS)) floors $(USERS_SIDE) $(SERVICES_SIDE) $(ARGS)
 
+.PHONY: test-servers
+# PostgreSQL's version and NATS's: the oldest that Jobyard supports, and the newest.
+SERVERS = 15/2.9 18/2.15
+
+# For one pair: make test-servers SERVERS=18/2.15. For some tests: ARGS=tests/security
+test-servers: test-tools
+	status=0; for pair in $(SERVERS); do \
+		$(RUN) scripts/with-servers $${pair%/*} $${pair#*/} pytest -n 4 --dist worksteal $(ARGS) || status=1; \
+	done; exit $$status
+
 bench: servers
 	"$(UV)" sync --locked --inexact --group bench
 	@scripts/install-bench-tools

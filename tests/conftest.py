@@ -22,6 +22,7 @@ from jobyard_settings.releases import declare
 from tests.support.post_office import PostOffice
 from tests.support.processes import free_port
 from tests.support.quick_postgres import make_quick
+from tests.support.server_versions import versions
 from tests.support.yard import Yard
 
 settings.register_profile(
@@ -39,6 +40,19 @@ sys.dont_write_bytecode = False
 for signum in (signal.SIGINT, signal.SIGHUP):
     if signal.getsignal(signum) == signal.SIG_IGN:
         signal.signal(signum, lambda *_: None)
+
+
+def pytest_configure():
+    """`make test-servers` names the versions that it means."""
+    asked = os.environ.get("TEST_SERVERS", "").split()
+    if asked and not all(
+        f"{has}.".startswith(f"{each}.") for has, each in zip(versions(), asked, strict=True)
+    ):
+        raise pytest.UsageError(f"TEST_SERVERS asks for {asked}, and the tests would start {versions()}")
+
+
+def pytest_terminal_summary(terminalreporter):
+    terminalreporter.write_line("On PostgreSQL {} and NATS {}".format(*versions()))
 
 
 def pytest_collection_finish():
