@@ -1,16 +1,18 @@
-"""An executor that follows the protocol, and only pretends to run its jobs."""
+"""An executor that follows the protocol, holds jobs ahead like a real one, and only pretends to run them."""
 
 import asyncio
 import secrets
 import time
-from contextlib import suppress
 
 from nats.aio.msg import Msg
 
 from jobyard.bus import Bus
+from jobyard.loops import wait_for
 from jobyard.messages import subjects
 from jobyard.messages.codec import decode, encode
-from jobyard.messages.leases import Assignment, Lease, Offer, Outcome, Server
+from jobyard.messages.leases import Assignment, Lease, Offer, Outcome, Report, Server
+from jobyard_executor.ahead import Ahead
+from jobyard_executor.roster import ANNOUNCE_SECONDS
 
 JOB_SECONDS = 0.1
 
@@ -21,10 +23,18 @@ class SimulatedExecutor:
         self._server = Server(id=secrets.token_hex(8), name="simulated", release=release, cpus=1, slots=slots)
         self._sequence = 0
         self._may_accept = False
-        self._held: set[int] = set()
+        self._ahead = Ahead(slots)
+        self._running: set[int] = set()
+        self._unannounced: dict[int, tuple[int, float]] = {}
+        """By token: the job and the start of each that was held ahead, and is now running."""
+        self._reports: list[Report] = []
         self._outcomes: list[Outcome] = []
         self._answered, self._news = asyncio.Event(), asyncio.Event()
         self.starts: list[tuple[int, float]] = []
+
+    @property
+    def _free(self) -> int:
+        return self._server.slots - len(self._running)
 
     async def run(self) -> None:
         await self._bus.listen(subjects.server(self._app, self._server.id), self._assigned)
@@ -36,18 +46,31 @@ class SimulatedExecutor:
             self._may_accept = True
             self._answered.clear()
             self._news.clear()
-            sent = len(self._outcomes)
+            self._ahead.hand_back_if_late()
+            now = time.monotonic()
+            self._announce_slow_starts(now)
+            reports, outcomes = len(self._reports), len(self._outcomes)
             offer = Offer(
                 server=self._server,
                 sequence=self._sequence,
-                free=self._server.slots - len(self._held),
-                held=list(self._held),
+                free=self._free,
+                ahead=self._ahead.wanted,
+                held=[*self._running, *self._ahead.tokens],
+                reports=self._reports,
                 outcomes=self._outcomes,
             )
             await self._bus.publish(subjects.scheduler(self._app, "offer"), encode(offer))
-            if await _within_a_second(self._answered):
-                del self._outcomes[:sent]
-                await _within_a_second(self._news)
+            await wait_for(self._answered, 1)
+            if self._answered.is_set():
+                del self._reports[:reports], self._outcomes[:outcomes]
+                self._ahead.note_answer(time.monotonic() - now)
+                await wait_for(self._news, 1)
+
+    def _announce_slow_starts(self, now: float) -> None:
+        for token, (job_id, began) in list(self._unannounced.items()):
+            if now - began > ANNOUNCE_SECONDS:
+                del self._unannounced[token]
+                self._reports.append(Report(job_id, token, active=True, seconds=now - began))
 
     async def _beat(self) -> None:
         while True:
@@ -59,23 +82,30 @@ class SimulatedExecutor:
         if assignment.sequence != self._sequence:
             return
         self._answered.set()
-        if assignment.leases and self._may_accept:
+        if (assignment.leases or assignment.ahead) and self._may_accept:
             self._may_accept = False
-            now = time.monotonic()
-            self.starts += [(lease.job_id, now) for lease in assignment.leases]
-            self._held.update(lease.token for lease in assignment.leases)
-            asyncio.get_running_loop().call_later(JOB_SECONDS, self._end, assignment.leases)
-            if len(self._held) < self._server.slots or assignment.pollers:
+            self._ahead.add(assignment.ahead)
+            self._start(list(assignment.leases))
+            if self._free or assignment.pollers:
                 self._news.set()
 
-    def _end(self, leases: list[Lease]) -> None:
-        self._held.difference_update(lease.token for lease in leases)
-        self._outcomes += [Outcome(lease.job_id, lease.token, "completed") for lease in leases]
+    def _start(self, leases: list[Lease]) -> None:
+        """These, and for the slots that are left, those that it holds ahead."""
+        now = time.monotonic()
+        while len(leases) < self._free and (lease := self._ahead.next()):
+            leases.append(lease)
+            self._unannounced[lease.token] = lease.job_id, now
+        if leases:
+            self.starts += [(lease.job_id, now) for lease in leases]
+            self._running.update(lease.token for lease in leases)
+            asyncio.get_running_loop().call_later(JOB_SECONDS, self._end, leases, now)
+
+    def _end(self, leases: list[Lease], began: float) -> None:
+        seconds = time.monotonic() - began
+        for lease in leases:
+            self._running.remove(lease.token)
+            self._unannounced.pop(lease.token, None)
+            self._outcomes.append(Outcome(lease.job_id, lease.token, "completed", seconds=seconds))
+            self._ahead.note_attempt(seconds, 0)
+        self._start([])
         self._news.set()
-
-
-async def _within_a_second(event: asyncio.Event) -> bool:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(1):
-            await event.wait()
-    return event.is_set()

@@ -8,7 +8,7 @@ from jobyard_executor.attempts import Attempt
 from jobyard_executor.resources import Resources
 from jobyard_executor.slot_holder import Verdict
 
-_ANNOUNCE_SECONDS = 0.05
+ANNOUNCE_SECONDS = 0.05
 
 
 class Roster:
@@ -57,7 +57,7 @@ class Roster:
     def announce_slow_starts(self) -> None:
         """A quick job's outcome says that it has begun, which saves writing its row twice."""
         for token, attempt in list(self.unannounced.items()):
-            if attempt.seconds > _ANNOUNCE_SECONDS:
+            if attempt.seconds > ANNOUNCE_SECONDS:
                 self.with_news[token] = self.unannounced.pop(token)
 
     def stop(self, tokens: list[int], verdict: Verdict = "stopped") -> None:
