@@ -127,17 +127,19 @@ def add_writes(
             new.append(job)
     for (statement, _), group in groups.items():
         if group:
-            columns = _columns(group) | {"result": [results.get(job.id) for job in group]}
+            columns = _phase_columns(group) | {"result": [results.get(job.id) for job in group]}
             if statement is sql.update:
+                columns |= _fields(group)
                 were = [stored[job.id] or job for job in group]
                 columns["args"] = [args.get(job.id) for job in group]
                 columns["stored_state"] = [job.state for job in were]
                 columns["is_new_lease"] = [
                     _token(was) != _token(job) for was, job in zip(were, group, strict=True)
                 ]
-            writes.add(statement, **columns)
+            writes.add(statement, group, **columns)
     if new:
-        writes.add(sql.insert, app=app, **_columns(new), **_fields([payloads[job.id] for job in new]))
+        columns = _fields(new) | _phase_columns(new) | _fields([payloads[job.id] for job in new])
+        writes.add(sql.insert, app=app, **columns)
 
 
 def _token(job: Job) -> int | None:
@@ -172,9 +174,8 @@ def by_column(names: Sequence[str], items: Iterable[Sequence[object]]) -> dict[s
     return dict(zip(names, zip(*items, strict=True), strict=True))
 
 
-def _columns(jobs: list[Job]) -> dict[str, Any]:
-    columns = _fields(jobs)
-    return columns | by_column(_OF_PHASE, map(_columns_of, columns["phase"]))
+def _phase_columns(jobs: list[Job]) -> dict[str, Any]:
+    return by_column(_OF_PHASE, [_columns_of(job.phase) for job in jobs])
 
 
 def _fields(values: Sequence[Struct]) -> dict[str, Any]:
