@@ -122,7 +122,8 @@ class Machine(RuleBasedStateMachine):
         self.types, self.queues = types + list(app.TASKS) * has_tasks, queues
         patch = self._stack.enter_context(pytest.MonkeyPatch.context())
         for name, module in list(sys.modules.items()) if has_small_bounds else ():
-            for bound in SMALL_BOUNDS.keys() & vars(module) if name.startswith("jobyard_scheduler") else ():
+            is_scheduling = name.startswith(("jobyard_scheduler", "jobyard_server.ordering"))
+            for bound in SMALL_BOUNDS.keys() & vars(module) if is_scheduling else ():
                 patch.setattr(module, bound, SMALL_BOUNDS[bound])
         self.runner.run(self._start(has_gates, has_tasks))
         for server in self._servers("active"):

@@ -3,14 +3,18 @@
 from collections import defaultdict
 from datetime import timedelta
 
-from jobyard_scheduler.dispatch.rotation import bucket_key_of, position_of
 from jobyard_scheduler.engine.opening import load_state
 from jobyard_scheduler.jobs import rows
 from jobyard_scheduler.jobs.phases import Ready
 from jobyard_scheduler.maintenance import housekeeping
 from jobyard_server.limits.kinds import rate_of
+from jobyard_server.ordering.rotation import bucket_key_of, position_of
 
 _WAITING = f"SELECT {rows.JOB_COLUMNS} FROM jobyard.live_jobs j WHERE app = $1"
+_MISCOUNTED = """
+    WITH kept AS (SELECT * FROM jobyard.job_counts WHERE jobs <> 0), counted AS (TABLE jobyard.counted_jobs)
+    (TABLE kept EXCEPT TABLE counted) UNION ALL (TABLE counted EXCEPT TABLE kept)
+"""
 
 
 async def check_memory(connection, state):
@@ -21,6 +25,7 @@ async def check_memory(connection, state):
     assert state.left_over == fresh.left_over
     assert state.tasks == fresh.tasks
     assert state.waiting == fresh.waiting
+    assert not await connection.fetch(_MISCOUNTED)
     assert _back_offs(state, fresh.gates.now) == _back_offs(fresh, fresh.gates.now)
     if state.catalog.version == fresh.catalog.version:
         fresh.gates.now = state.gates.now
@@ -49,9 +54,9 @@ async def check_nothing_is_left(world):
     gates, ready = state.gates, state.ready
     assert not (gates.running or gates.windows or gates.back_offs or state.waiting.jobs)
     assert not (ready.buckets or ready._served or ready._parked.lines or ready._parked._line_of)
-    for table in ("starts", "back_offs"):
+    for table in ("starts", "back_offs", "job_counts"):
         await getattr(housekeeping.sql, table).rows(world.connection, most=100_000)
-    for table in ("starts", "back_offs", "waiting_counts WHERE tenant <> ''"):
+    for table in ("starts", "back_offs", "job_counts", "waiting_counts WHERE tenant <> ''"):
         assert not await world.connection.fetchval(f"SELECT count(*) FROM jobyard.{table}"), table
 
 

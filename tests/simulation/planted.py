@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from types import CodeType
 
 from jobyard_scheduler.dependencies import rules as dependency_rules
-from jobyard_scheduler.dispatch import claims, handout, offers, ready
+from jobyard_scheduler.dispatch import claims, handout, offers
 from jobyard_scheduler.engine import closing, opening, state
 from jobyard_scheduler.flows import calls, flow, following
 from jobyard_scheduler.flows import rules as flow_rules
@@ -16,6 +16,7 @@ from jobyard_scheduler.lanes import settling
 from jobyard_scheduler.limits import quota
 from jobyard_scheduler.tasks import runs
 from jobyard_server.limits import gates, kinds
+from jobyard_server.ordering import ready
 
 PLANTED = {
     "any attempt's outcome counts": (

@@ -26,7 +26,7 @@ class Waiting(NamedTuple):
 async def test_jobs_start_by_priority_then_the_tenant_served_longest_ago_then_age(
     world, monkeypatch, fair, in_memory
 ):
-    monkeypatch.setattr("jobyard_scheduler.dispatch.ready.MOST_JOBS_OF_A_BUCKET", in_memory)
+    monkeypatch.setattr("jobyard_server.ordering.ready.MOST_JOBS_OF_A_BUCKET", in_memory)
     monkeypatch.setattr("jobyard_scheduler.dispatch.claims.JOBS_READ_AHEAD", in_memory // 2)
     app, random = App("mill", fair=fair), Random(in_memory + fair)
     for name in TYPES:

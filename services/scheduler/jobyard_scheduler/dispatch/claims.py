@@ -6,14 +6,14 @@ from asyncpg import Connection
 
 from jobyard import limits
 from jobyard_scheduler.dispatch.handout import Handout
-from jobyard_scheduler.dispatch.ready import ReadyIndex, passage_of
-from jobyard_scheduler.dispatch.rotation import Bucket, BucketKey, Group, position_of
 from jobyard_scheduler.engine.pending import MOST_JOBS
 from jobyard_scheduler.engine.turn import Turn
 from jobyard_scheduler.jobs.job import Job
 from jobyard_scheduler.jobs.phases import Ready
 from jobyard_scheduler.jobs.rows import JOB_COLUMNS, by_column, jobs_of
 from jobyard_server.database.statements import Statements
+from jobyard_server.ordering.ready import ReadyIndex, passage_of
+from jobyard_server.ordering.rotation import Bucket, BucketKey, Group, position_of
 
 sql = Statements(__file__, job=JOB_COLUMNS)
 
@@ -22,7 +22,7 @@ JOBS_READ_AHEAD = 200
 _BUCKETS_A_STATEMENT = 10_000
 
 
-async def load_buckets(connection: Connection, app: str, ready: ReadyIndex) -> None:
+async def load_buckets(connection: Connection, app: str, ready: ReadyIndex[Job]) -> None:
     """A page at a time, so that no number of tenants makes a statement time out."""
     key = BucketKey("", "", 0, 0, False, "", "")
     while rows := await sql.heads.rows(connection, app=app, most=_BUCKETS_A_STATEMENT, **key._asdict()):
@@ -102,7 +102,7 @@ class _Claims:
             room = handout.room(for_pollers=for_pollers) if most > 1 or not for_pollers else room - 1
         self._bytes_left -= size - handout.bytes_left
 
-    def _give_from(self, bucket: Bucket, handout: Handout, most: int) -> int:
+    def _give_from(self, bucket: Bucket[Job], handout: Handout, most: int) -> int:
         gates, now, jobs, given = self._turn.state.gates, self._turn.now, bucket.jobs, 0
         while given < most and jobs and position_of(jobs[0])[0] <= now:
             if (given and gates.exist and not passage_of(bucket, gates).room) or not handout.give(jobs[0]):
@@ -110,7 +110,7 @@ class _Claims:
             given += 1
         return given
 
-    async def _read(self, needed: Bucket, kind: Hashable) -> None:
+    async def _read(self, needed: Bucket[Job], kind: Hashable) -> None:
         """The first jobs of this bucket, and of those that will probably be next."""
         turn, ready = self._turn, self._turn.state.ready
         wanted = max(min(self._wanted - (MOST_JOBS - self._jobs_left), self._jobs_left), 0) + JOBS_READ_AHEAD
@@ -127,7 +127,7 @@ class _Claims:
         for bucket, jobs in zip(buckets, read, strict=True):
             self._take_in(bucket, jobs, are_all=len(jobs) < most)
 
-    def _take_in(self, bucket: Bucket, stored: list[Job], *, are_all: bool) -> None:
+    def _take_in(self, bucket: Bucket[Job], stored: list[Job], *, are_all: bool) -> None:
         turn, start = self._turn, bucket.rest
         rest = None if are_all else (position_of(stored[-1])[0], stored[-1].id + 1)
         unwritten = [*turn.became_ready.get(bucket.key, ())]

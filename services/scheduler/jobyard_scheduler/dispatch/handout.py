@@ -8,13 +8,13 @@ from jobyard import limits
 from jobyard.messages.codec import encode
 from jobyard.messages.leases import Offer
 from jobyard_scheduler.dispatch.reservations import may_reserve
-from jobyard_scheduler.dispatch.rotation import Group
 from jobyard_scheduler.engine.effects import change
 from jobyard_scheduler.engine.turn import Turn
 from jobyard_scheduler.flows.rules import would_go_back
 from jobyard_scheduler.jobs.job import Job
 from jobyard_scheduler.jobs.phases import Lease, Ready, Reserved
 from jobyard_scheduler.jobs.transitions import before_lease, is_overdue, started, stopped
+from jobyard_server.ordering.rotation import Group
 
 # Pollers take no slots, so this is all that keeps a flood of them from drowning a server.
 MOST_POLLERS = 256

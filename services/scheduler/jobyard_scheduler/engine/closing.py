@@ -11,7 +11,7 @@ from jobyard_scheduler.dispatch import reservations
 from jobyard_scheduler.engine import unsettled
 from jobyard_scheduler.engine.turn import Committing, Superseded, Turn
 from jobyard_scheduler.flows import rows as flows
-from jobyard_scheduler.jobs import inbox, rows
+from jobyard_scheduler.jobs import counts, inbox, rows
 from jobyard_scheduler.jobs.phases import Finished
 from jobyard_scheduler.lanes import settling
 from jobyard_scheduler.limits import quota
@@ -49,7 +49,7 @@ def _writes_of(turn: Turn) -> Writes:
         finished=[job.id for job in turn.stored.values() if job and isinstance(job.phase, Finished)],
     )
     rows.add_writes(writes, turn.app, turn.jobs, turn.stored, turn.payloads, turn.results, turn.args)
-    for feature in (reservations, following, flows, unsettled, settling, runs, posting, quota):
+    for feature in (reservations, following, flows, unsettled, settling, runs, posting, quota, counts):
         feature.add_writes(writes, turn)
     receipts.add_accepted(writes, turn.app, turn.receipts)
     writes.add_any(sql.add_log_lines, turn.log_lines)

@@ -5,7 +5,6 @@ from datetime import timedelta
 from asyncpg import Connection
 
 from jobyard_scheduler.dispatch.claims import load_buckets
-from jobyard_scheduler.dispatch.ready import ReadyIndex
 from jobyard_scheduler.dispatch.reservations import load_reserved
 from jobyard_scheduler.engine import unsettled
 from jobyard_scheduler.engine.pending import Pending
@@ -23,6 +22,7 @@ from jobyard_server.catalog.loading import catch_up
 from jobyard_server.database.epoch import EPOCH
 from jobyard_server.database.statements import Statements
 from jobyard_server.limits.gates import Gates, Start
+from jobyard_server.ordering.ready import ReadyIndex
 
 sql = Statements(__file__, epoch=EPOCH)
 

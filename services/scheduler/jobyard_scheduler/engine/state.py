@@ -7,9 +7,7 @@ from random import Random
 from typing import NamedTuple
 
 from jobyard.messages.leases import Offer
-from jobyard_scheduler.dispatch.ready import ReadyIndex
 from jobyard_scheduler.engine.pending import Request
-from jobyard_scheduler.engine.timetable import Timetable
 from jobyard_scheduler.flows.changes import FlowWork
 from jobyard_scheduler.jobs.inbox import InboxCursor
 from jobyard_scheduler.jobs.job import Job, Lane
@@ -18,6 +16,8 @@ from jobyard_scheduler.limits.waiting import WaitingCounts
 from jobyard_scheduler.tasks.state import TaskState
 from jobyard_server.catalog.catalog import Catalog
 from jobyard_server.limits.gates import Gates
+from jobyard_server.ordering.ready import ReadyIndex
+from jobyard_server.ordering.timetable import Timetable
 
 
 class LatestOffer(NamedTuple):
@@ -32,7 +32,7 @@ class AppState:
     catalog: Catalog
     epoch: int
     gates: Gates
-    ready: ReadyIndex
+    ready: ReadyIndex[Job]
     random: Random = field(default_factory=Random)
     leased: dict[int, Job] = field(default_factory=dict)
     by_server: defaultdict[str, dict[int, Job]] = field(default_factory=lambda: defaultdict(dict))

@@ -20,7 +20,6 @@ from jobyard.messages.outbox import PendingEvent
 from jobyard.messages.settings import SYSTEM
 from jobyard.tracing import current_tracer
 from jobyard_scheduler.dependencies.rules import Dependency
-from jobyard_scheduler.dispatch.rotation import BucketKey
 from jobyard_scheduler.engine.figures import Figures
 from jobyard_scheduler.engine.pending import Pending, StoredWork
 from jobyard_scheduler.engine.state import AppState
@@ -34,6 +33,7 @@ from jobyard_scheduler.mail.emails import Email
 from jobyard_scheduler.tasks.state import TaskState
 from jobyard_server.audited import Audited
 from jobyard_server.limits.kinds import GateKey
+from jobyard_server.ordering.rotation import BucketKey
 from jobyard_server.receipts import ReceiptKey
 
 

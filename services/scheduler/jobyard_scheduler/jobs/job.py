@@ -14,9 +14,6 @@ from jobyard_server.catalog.catalog import Catalog
 
 LaneRole = Literal["behind", "first", "blocking"]
 
-Position = tuple[datetime, int]
-"""Orders ready jobs: when a job is due, then its id."""
-
 UniqueKey = tuple[str, str, str] | int
 """A type's current name, a tenant and a `unique` key, or a task's id.
 

@@ -7,6 +7,8 @@ from jobyard_server.runtime.loops import repeat
 sql = Statements(__file__)
 
 _BATCH = 5_000
+# It reads every waiting job, once after an upgrade.
+_RECOUNT_SECONDS = 3600
 
 
 async def keep_house(database: Database) -> None:
@@ -20,10 +22,12 @@ async def keep_house(database: Database) -> None:
                 sql.back_offs,
                 sql.lanes,
                 sql.servers,
+                sql.job_counts,
             ):
                 while len(await statement.rows(connection, most=_BATCH)) == _BATCH:
                     pass
             while await sql.flows.value(connection, most=_BATCH):
                 pass
+            await connection.execute(sql.recount.sql, timeout=_RECOUNT_SECONDS)
 
     await repeat("housekeeping", tidy, 15)

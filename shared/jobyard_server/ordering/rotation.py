@@ -3,15 +3,42 @@
 import heapq
 from collections import deque
 from collections.abc import Hashable, Iterator
+from datetime import datetime
 from functools import lru_cache
 from itertools import count, islice
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
-from jobyard_scheduler.jobs.job import Job, Position
-from jobyard_scheduler.jobs.phases import Ready
 from jobyard_server.limits.kinds import GateKey
 
 _serials = count()
+
+Position = tuple[datetime, int]
+"""Orders ready jobs: when a job is due, then its id."""
+
+
+class ReadyJob(Protocol):
+    @property
+    def id(self) -> int: ...
+    @property
+    def type(self) -> str: ...
+    @property
+    def queue(self) -> str | None: ...
+    @property
+    def slots(self) -> int: ...
+    @property
+    def priority(self) -> int: ...
+    @property
+    def newest_only(self) -> bool: ...
+    @property
+    def tenant(self) -> str | None: ...
+    @property
+    def gate_keys(self) -> str | None: ...
+    @property
+    def phase(self) -> Any:
+        """It has a `due_at`."""
+
+
+J = TypeVar("J", bound=ReadyJob)
 
 
 class Group(NamedTuple):
@@ -42,7 +69,7 @@ class BucketKey(NamedTuple):
 _bucket_key = lru_cache(10_000)(BucketKey)
 
 
-def bucket_key_of(job: Job) -> BucketKey:
+def bucket_key_of(job: ReadyJob) -> BucketKey:
     return _bucket_key(
         job.type,
         job.queue or "",
@@ -54,19 +81,18 @@ def bucket_key_of(job: Job) -> BucketKey:
     )
 
 
-def position_of(job: Job) -> Position:
-    assert isinstance(job.phase, Ready)
+def position_of(job: ReadyJob) -> Position:
     return job.phase.due_at, job.id
 
 
-class Bucket:
+class Bucket(Generic[J]):
     """Ready jobs that start strictly in order of position. Only its first few are in memory."""
 
     __slots__ = ("came_from", "entry", "group", "jobs", "key", "rest", "served")
 
     def __init__(self, key: BucketKey, rest: Position | None) -> None:
         self.key, self.group = key, Group(key.type, key.slots, key.newest_only)
-        self.jobs: deque[Job] = deque()
+        self.jobs: deque[J] = deque()
         self.rest = rest
         """None of its other jobs is before this position. None if it has no others."""
         self.entry: Entry | None = None
@@ -85,7 +111,7 @@ class Bucket:
         return self.entry
 
 
-Entry = tuple[Position, int, Bucket]
+Entry = tuple[Position, int, Bucket[Any]]
 Rank = tuple[int, int, Position, str]
 """Lowest first: a priority, when the tenant was last served, its first job's position, and the tenant."""
 
@@ -107,7 +133,7 @@ class Rotation:
         """How many tenants it may have buckets of, counting each priority."""
         return len(self._heaps)
 
-    def add(self, bucket: Bucket) -> None:
+    def add(self, bucket: Bucket[Any]) -> None:
         party, entry = (bucket.key.priority, bucket.key.tenant if self._fair else ""), bucket.new_entry()
         heapq.heappush(self._heaps.setdefault(party, []), entry)
         if party not in self._ranks or entry[0] < self._ranks[party][2]:
@@ -130,10 +156,10 @@ class Rotation:
                 heapq.heapreplace(self._top, self._rank(party, heap[0][0]))
         return None
 
-    def has_only(self, bucket: Bucket) -> bool:
+    def has_only(self, bucket: Bucket[Any]) -> bool:
         return len(self._heaps) == 1 and next(iter(self._heaps.values())) == [bucket.entry]
 
-    def likely_next(self, jobs: int) -> Iterator[Bucket]:
+    def likely_next(self, jobs: int) -> Iterator[Bucket[Any]]:
         """The buckets that so many jobs will probably come from."""
         first: Iterator[Rank] = islice(_in_order(self._top), jobs)
         ranks = [rank for rank in first if self._ranks.get((rank[0], rank[3])) is rank]

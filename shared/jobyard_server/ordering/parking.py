@@ -5,9 +5,10 @@ one rotation, which moves from gate to gate as a whole.
 """
 
 from collections.abc import Hashable
+from typing import Any
 
-from jobyard_scheduler.dispatch.rotation import Bucket, Line, Refusers, Rotation
 from jobyard_server.limits.kinds import Gate, GateKey
+from jobyard_server.ordering.rotation import Bucket, Line, Refusers, Rotation
 
 
 class Parking:
@@ -16,7 +17,7 @@ class Parking:
         self.lines: dict[GateKey, dict[Refusers, Line]] = {}
         self._line_of: dict[Hashable, Line] = {}
 
-    def add(self, bucket: Bucket, refusers: Refusers, closed: GateKey, gates: list[Gate]) -> Line:
+    def add(self, bucket: Bucket[Any], refusers: Refusers, closed: GateKey, gates: list[Gate]) -> Line:
         """Tenants take turns at a gate by when they last passed it, however busy their other types are."""
         lines = self.lines.setdefault(closed, {})
         line = lines.get(refusers) or lines.setdefault(refusers, Line(closed, refusers))
@@ -30,7 +31,7 @@ class Parking:
         rotation.add(bucket)
         return line
 
-    def first(self, line: Line) -> tuple[Rotation, Bucket] | None:
+    def first(self, line: Line) -> tuple[Rotation, Bucket[Any]] | None:
         """A line that turns out to be empty is forgotten."""
         if found := [(first, each) for each in line.rotations.values() if (first := each.first())]:
             (_, entry), rotation = min(found, key=lambda pair: pair[0])

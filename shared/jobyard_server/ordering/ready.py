@@ -5,30 +5,32 @@ from bisect import bisect_left, insort
 from collections.abc import Callable, Hashable, Iterable
 from datetime import datetime
 from itertools import count
+from typing import Generic
 
-from jobyard_scheduler.dispatch.parking import Parking
-from jobyard_scheduler.dispatch.rotation import (
+from jobyard_server.limits.gates import Gates, Passage
+from jobyard_server.limits.kinds import GateKey
+from jobyard_server.ordering.parking import Parking
+from jobyard_server.ordering.rotation import (
     Bucket,
     BucketKey,
     Entry,
     Group,
+    J,
     Line,
+    Position,
     Refusers,
     Rotation,
     bucket_key_of,
     position_of,
 )
-from jobyard_scheduler.engine.timetable import Timetable
-from jobyard_scheduler.jobs.job import Job, Position
-from jobyard_server.limits.gates import Gates, Passage
-from jobyard_server.limits.kinds import GateKey
+from jobyard_server.ordering.timetable import Timetable
 
 MOST_JOBS_OF_A_BUCKET = 2_000
 MOST_JOBS_IN_MEMORY = 30_000
 _MOST_KINDS_OF_SERVER = 100
 
 
-class ReadyIndex:
+class ReadyIndex(Generic[J]):
     """Each bucket waits in one of three places, so that a claim passes over none twice.
 
     - `_later`, until its first job is due.
@@ -38,7 +40,7 @@ class ReadyIndex:
 
     def __init__(self, now: datetime, *, fair: bool) -> None:
         self._now, self.fair = now, fair
-        self.buckets: dict[BucketKey, Bucket] = {}
+        self.buckets: dict[BucketKey, Bucket[J]] = {}
         self.pollers = self.large = 0
         """How many of the buckets hold jobs that take no slots, and how many jobs that may take several."""
         self._later: list[Entry] = []
@@ -50,7 +52,7 @@ class ReadyIndex:
         self._stamps, self._idle_before = count(1), 0
         self._jobs_in_memory = 0
 
-    def add_bucket(self, key: BucketKey, rest: Position | None) -> Bucket:
+    def add_bucket(self, key: BucketKey, rest: Position | None) -> Bucket[J]:
         bucket = self.buckets[key] = Bucket(key, rest)
         self.pollers += not key.slots
         self.large += key.slots not in (0, 1)
@@ -58,7 +60,7 @@ class ReadyIndex:
             heapq.heappush(self._later, bucket.new_entry())
         return bucket
 
-    def add(self, job: Job) -> Bucket:
+    def add(self, job: J) -> Bucket[J]:
         key, position = bucket_key_of(job), position_of(job)
         bucket = self.buckets.get(key) or self.add_bucket(key, None)
         if bucket.rest and position >= bucket.rest:
@@ -76,7 +78,7 @@ class ReadyIndex:
             heapq.heappush(self._later, bucket.new_entry())
         return bucket
 
-    def remove(self, job: Job) -> None:
+    def remove(self, job: J) -> None:
         jobs = self.buckets[bucket_key_of(job)].jobs
         if jobs and jobs[0].id == job.id:
             jobs.popleft()
@@ -86,13 +88,13 @@ class ReadyIndex:
             return
         self._jobs_in_memory -= 1
 
-    def extend(self, bucket: Bucket, jobs: list[Job], rest: Position | None) -> None:
+    def extend(self, bucket: Bucket[J], jobs: list[J], rest: Position | None) -> None:
         """With all of its jobs that are before `rest`."""
         bucket.jobs += jobs
         bucket.rest = rest
         self._jobs_in_memory += len(jobs)
 
-    def first(self, server: Hashable, takes: Callable[[Group], bool], gates: Gates) -> Bucket | None:
+    def first(self, server: Hashable, takes: Callable[[Group], bool], gates: Gates) -> Bucket[J] | None:
         """The bucket of the next job that this kind of server may start. That job may have yet to be read."""
         while found := min(filter(None, map(Rotation.first, self._open_to(server))), default=None):
             position, _, bucket = found[1]
@@ -107,20 +109,20 @@ class ReadyIndex:
                 return bucket
         return None
 
-    def has_no_rival(self, bucket: Bucket, server: Hashable) -> bool:
+    def has_no_rival(self, bucket: Bucket[J], server: Hashable) -> bool:
         """Then its jobs can be taken one after another, without asking again which bucket is first."""
         return not bucket.came_from and all(
             not each or each.has_only(bucket) for each in self._open_to(server)
         )
 
-    def likely_next(self, server: Hashable, bucket: Bucket, jobs: int) -> Iterable[Bucket]:
+    def likely_next(self, server: Hashable, bucket: Bucket[J], jobs: int) -> Iterable[Bucket[J]]:
         rotations = [
             *self._open_to(server),
             *(bucket.came_from.rotations.values() if bucket.came_from else ()),
         ]
         return (each for rotation in rotations for each in rotation.likely_next(jobs))
 
-    def note_served(self, bucket: Bucket) -> None:
+    def note_served(self, bucket: Bucket[J]) -> None:
         if self.fair:
             bucket.served = self._served[bucket.key.tenant] = next(self._stamps)
         if bucket.came_from is not None or not bucket.head:
@@ -187,10 +189,10 @@ class ReadyIndex:
     def _open_to(self, server: Hashable) -> list[Rotation]:
         return [rotation for refusers, rotation in self._due.items() if server not in refusers]
 
-    def _refusers_of(self, bucket: Bucket) -> Refusers:
+    def _refusers_of(self, bucket: Bucket[J]) -> Refusers:
         return self._refusers.get(bucket.group, frozenset())
 
-    def _file(self, bucket: Bucket) -> None:
+    def _file(self, bucket: Bucket[J]) -> None:
         self._leave_gate(bucket)
         if not (head := bucket.head):
             self._drop(bucket)
@@ -199,18 +201,18 @@ class ReadyIndex:
         else:
             self._add_due(bucket)
 
-    def _add_due(self, bucket: Bucket) -> None:
+    def _add_due(self, bucket: Bucket[J]) -> None:
         if (refusers := self._refusers_of(bucket)) not in self._due:
             self._due[refusers] = Rotation(self._served, fair=self.fair)
         self._due[refusers].add(bucket)
 
-    def _drop(self, bucket: Bucket) -> None:
+    def _drop(self, bucket: Bucket[J]) -> None:
         bucket.entry = None
         self.pollers -= not bucket.key.slots
         self.large -= bucket.key.slots not in (0, 1)
         del self.buckets[bucket.key]
 
-    def _park(self, bucket: Bucket, passage: Passage, gates: Gates) -> None:
+    def _park(self, bucket: Bucket[J], passage: Passage, gates: Gates) -> None:
         assert passage.key
         line = self._parked.add(bucket, self._refusers_of(bucket), passage.key, gates.of(*_at_gates(bucket)))
         if bucket.came_from is line:
@@ -218,7 +220,7 @@ class ReadyIndex:
         self._leave_gate(bucket)
         self._openings.set(passage.key, passage.until)
 
-    def _leave_gate(self, bucket: Bucket) -> None:
+    def _leave_gate(self, bucket: Bucket[J]) -> None:
         if line := bucket.came_from:
             bucket.came_from, line.has_one_out = None, False
             self._let_one_out(line)
@@ -237,9 +239,9 @@ class ReadyIndex:
                 self._add_due(bucket)
 
 
-def passage_of(bucket: Bucket, gates: Gates) -> Passage:
+def passage_of(bucket: Bucket[J], gates: Gates) -> Passage:
     return gates.passage(*_at_gates(bucket))
 
 
-def _at_gates(bucket: Bucket) -> tuple[str, str, str, str]:
+def _at_gates(bucket: Bucket[J]) -> tuple[str, str, str, str]:
     return bucket.key.type, bucket.key.queue, bucket.key.tenant, bucket.key.gate_keys
