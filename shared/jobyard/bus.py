@@ -32,6 +32,15 @@ RETRY_SECONDS = 0.2
 LINK_ERRORS = (NatsError, OSError, TimeoutError)
 
 _RESUBSCRIBE_SECONDS = 5
+# An account's limit of "1 MB" may mean this, and it carries a full message.
+_LEAST_PAYLOAD = 1_000_000
+
+
+class _Client(Client):
+    async def _process_info(self, info: dict[str, Any], initial_connection: bool = False) -> None:
+        """An account's or a user's own limit comes in a second greeting, where nats-py overlooks it."""
+        self._max_payload = info.get("max_payload", self._max_payload)
+        await super()._process_info(info, initial_connection)
 
 
 class Bus:
@@ -48,14 +57,16 @@ class Bus:
         self._servers = list(self.access.addresses)
         self._name, self._inbox = name, inbox
         self._denials = Denials()
+        self._is_first_try = True
         self._client: Client | None = None
         self._up = asyncio.Event()
-        self._trouble: BaseException | None = None
         self._listeners: dict[tuple[str, str, Listener], Subscription | None] = {}
         self._deadlines: set[asyncio.Timeout] = set()
         self._keeper = asyncio.create_task(self._keep_connected())
         self.connections = 0
         """How many connections there have been. When it rises, messages may have been missed."""
+        self.trouble: BaseException | None = None
+        """Why there is no connection."""
 
     async def __aenter__(self) -> Self:
         return self
@@ -153,7 +164,7 @@ class Bus:
                     raise Forbidden(str(denial)) from None
                 self.check_credentials()
                 if not self.connected:
-                    why = f"NATS cannot be reached ({self._trouble!r})"
+                    why = f"NATS cannot be reached ({self.trouble!r})"
                 elif left >= wait:
                     # A last try may have had only a moment, and must not hide what the others found.
                     why = "it did not answer"
@@ -164,7 +175,7 @@ class Bus:
 
     def check_credentials(self) -> None:
         """Raises if NATS has refused every connection so far, which waiting is unlikely to mend."""
-        trouble = None if self.connections else self._trouble
+        trouble = None if self.connections else self.trouble
         if "authorization violation" in str(trouble).lower():
             raise Unauthorized("NATS refused the credentials in JOBYARD_NATS_URL or JOBYARD_NATS_CREDS")
         if isinstance(trouble, ssl.SSLCertVerificationError):
@@ -192,12 +203,15 @@ class Bus:
 
     async def _keep_connected(self) -> None:
         while not is_being_cancelled():
-            client = Client()
+            client = _Client()
             try:
                 await self._stay_connected(client)
             except Exception as error:
                 await self._note(error)
+                if not self._client and self.access.suspects_other_handshake(self.address, error):
+                    self.access.change_handshake(self.address)
             finally:
+                self._is_first_try = False
                 if self._client or is_being_cancelled():
                     # No answer will come now, so those who wait for one ask again.
                     for deadline in (*self._deadlines, *self._denials.asking):
@@ -219,6 +233,7 @@ class Bus:
                 name=self._name,
                 inbox_prefix=self._inbox,
                 tls=self.access.tls(address),
+                tls_handshake_first=self.access.is_tls_first(address),
                 user=address.user,
                 password=address.password,
                 token=address.token,
@@ -232,7 +247,8 @@ class Bus:
                 max_outstanding_pings=6,
                 flush_timeout=5,
             )
-            if client.max_payload < limits.MIB:
+            await client.flush()
+            if client.max_payload < _LEAST_PAYLOAD:
                 raise ConnectionError(
                     f"its max_payload is {client.max_payload:,} bytes: give it 1 MiB or more"
                 )
@@ -241,9 +257,9 @@ class Bus:
             while key := next((key for key in self._listeners if key not in subscribed), None):
                 subscribed[key] = await client.subscribe(*key)
             self._listeners = {key: subscribed[key] for key in self._listeners}
-        if self._trouble:
+        if self.trouble:
             log.info("connected to NATS")
-        self._client, self._trouble = client, None
+        self._client, self.trouble = client, None
         self.connections += 1
         self._up.set()
         resubscribe_at = time.monotonic() + _RESUBSCRIBE_SECONDS
@@ -262,7 +278,13 @@ class Bus:
         if self.connected:
             log.warning("NATS: %r", error, exc_info=None if isinstance(error, LINK_ERRORS) else error)
             return
-        if self._trouble is None:
+        if (
+            self._is_first_try
+            and not self._client
+            and self.access.suspects_other_handshake(self.address, error)
+        ):
+            return
+        if self.trouble is None:
             log.warning("waiting for NATS: %r", error)
-        if self._trouble is None or "no servers" not in str(error):
-            self._trouble = error
+        if self.trouble is None or "no servers" not in str(error):
+            self.trouble = error

@@ -81,13 +81,15 @@ class Access:
             raise Invalid(f"{KEY} is set without {CERT}: set both")
         if CREDS in self._files and any(each.password or each.token for each in self.addresses):
             raise Invalid(f"{CREDS} is set, and JOBYARD_NATS_URL holds credentials too: keep one of them")
+        self._tls_first: dict[Address | None, bool] = {None: False}
+        """For each server that has been tried, and under None for the others."""
         self.tls(self.addresses[0])
         self.creds()
 
     def tls(self, address: Address) -> ssl.SSLContext | None:
         """None unless TLS was asked for. If it was, a server that does not offer it is never used."""
         files = self._files
-        if not (address.tls or CA in files or CERT in files):
+        if not self._wants_tls(address):
             return None
         for name in files.keys() - {CREDS}:
             self._read(name)
@@ -104,6 +106,22 @@ class Access:
                     f"{CERT} and {KEY} are malformed: name a certificate and its unencrypted key, in PEM"
                 ) from None
         return context
+
+    def is_tls_first(self, address: Address) -> bool:
+        """Whether to begin TLS before the server's greeting, as its option `handshake_first` demands."""
+        return self._tls_first.setdefault(address, self._tls_first[None] and self._wants_tls(address))
+
+    def suspects_other_handshake(self, address: Address, error: Exception) -> bool:
+        """Such a server says nothing, so only trying finds out."""
+        is_silence = isinstance(error, TimeoutError | ConnectionResetError) or "empty response" in str(error)
+        is_no_tls = isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLCertVerificationError)
+        return self._wants_tls(address) and (is_silence or (is_no_tls and self.is_tls_first(address)))
+
+    def change_handshake(self, address: Address) -> None:
+        self._tls_first[address] = self._tls_first[None] = not self.is_tls_first(address)
+
+    def _wants_tls(self, address: Address) -> bool:
+        return address.tls or CA in self._files or CERT in self._files
 
     def creds(self) -> Creds | None:
         if CREDS not in self._files:

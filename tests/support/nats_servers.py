@@ -76,8 +76,8 @@ def cluster_of(size, folder, config=""):
     return nodes
 
 
-def operator_and_creds():
-    """A server's configuration that trusts one account, and the .creds file of a user in it."""
+def operator_and_creds(**own_limits):
+    """A server's configuration that trusts one account, and a user's .creds file, laid out as by `nsc`."""
     operator, system, account, user = (
         nkeys.from_seed(nkeys.encode_seed(os.urandom(32), prefix))
         for prefix in (nkeys.PREFIX_BYTE_OPERATOR, *[nkeys.PREFIX_BYTE_ACCOUNT] * 2, nkeys.PREFIX_BYTE_USER)
@@ -87,7 +87,9 @@ def operator_and_creds():
     storage = {"disk_storage": -1, "mem_storage": -1, "streams": -1, "consumer": -1}
     accounts = {
         system.public_key.decode(): _jwt(operator, system, type="account", limits=limits),
-        account.public_key.decode(): _jwt(operator, account, type="account", limits=limits | storage),
+        account.public_key.decode(): _jwt(
+            operator, account, type="account", limits=limits | storage | own_limits
+        ),
     }
     config = f"""
         operator: "{_jwt(operator, operator, type="operator")}"
@@ -98,7 +100,9 @@ def operator_and_creds():
     creds = (
         f"-----BEGIN NATS USER JWT-----\n{_jwt(account, user, type='user', **unlimited)}\n"
         "------END NATS USER JWT------\n\n"
-        f"-----BEGIN USER NKEY SEED-----\n{user.seed.decode()}\n------END USER NKEY SEED------\n"
+        f"{'*' * 25} IMPORTANT {'*' * 25}\nKeep the seed below secret.\n\n"
+        f"-----BEGIN USER NKEY SEED-----\n{user.seed.decode()}\n------END USER NKEY SEED------\n\n"
+        f"{'*' * 61}\n"
     )
     return config, creds
 

@@ -13,6 +13,8 @@ ACCOUNT = "JOBYARD"
 
 # A subscriber's account has a `$JS.API` of its own, which only says that it has no JetStream.
 _API, _IMPORTED_API = "$JS.API", "imported.api"
+# With the feature `js_ack_fc_v2`, NATS puts these two into the subjects of acknowledgements.
+_DOMAIN_AND_ACCOUNT = "*.*"
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ def nats_config(apps: Mapping[str, list[str]], subscribers: Mapping[str, str]) -
 def _services() -> User:
     """They can neither delete the stream nor purge it."""
     streams = [f"{_API}.STREAM.{verb}.{STREAM}" for verb in ("INFO", "CREATE", "UPDATE")]
+    # `jobyard doctor` reads the account's limits.
+    streams.append(f"{_API}.INFO")
     # The places that subscribers of version 0.1.0 kept there are moved into PostgreSQL.
     streams.append(f"{_API}.STREAM.MSG.GET.JOBYARD_BOOKMARKS")
     reading = [
@@ -61,6 +65,8 @@ def _services() -> User:
         f"{_API}.CONSUMER.MSG.NEXT.{STREAM}.*",
         f"$JS.ACK.{STREAM}.>",
         f"$JS.FC.{STREAM}.>",
+        f"$JS.ACK.{_DOMAIN_AND_ACCOUNT}.{STREAM}.>",
+        f"$JS.FC.{_DOMAIN_AND_ACCOUNT}.{STREAM}.>",
     ]
     return User("services", ["jobyard.>", "_INBOX.>", "_R_.>", *streams, *reading], ["jobyard.>", "_INBOX.>"])
 
@@ -91,6 +97,8 @@ def _subscriber(name: str, app: str) -> User:
     publish = [
         *(f"{_IMPORTED_API}.{each}" for each in api),
         f"$JS.ACK.{STREAM}.{name}.>",
+        # At its full length, or it would also match the shorter subjects of other consumers.
+        f"$JS.ACK.{_DOMAIN_AND_ACCOUNT}.{STREAM}.{name}.*.*.*.*.>",
         subjects.subscriber(name, app),
         *([subjects.subscriber(name, None)] if app == "*" else []),
     ]

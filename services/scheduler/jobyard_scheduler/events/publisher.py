@@ -103,9 +103,12 @@ class Publisher:
 
     async def _connect(self) -> _Link:
         address, access = self._bus.address, self._bus.access
-        reader, writer = self._link = await asyncio.open_connection(address.host, address.port)
+        tls, is_tls_first = access.tls(address), access.is_tls_first(address)
+        reader, writer = self._link = await asyncio.open_connection(
+            address.host, address.port, ssl=tls if is_tls_first else None
+        )
         info = msgspec.json.decode((await reader.readline()).removeprefix(b"INFO"))
-        if (tls := access.tls(address)) or info.get("tls_required"):
+        if not is_tls_first and (tls or info.get("tls_required")):
             await writer.start_tls(tls or ssl.create_default_context(), server_hostname=address.host)
         login = {"user": address.user, "pass": address.password, "auth_token": address.token}
         if creds := access.creds():

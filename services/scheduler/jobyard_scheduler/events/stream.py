@@ -1,6 +1,8 @@
 """Makes the JetStream stream, which holds a copy of the latest events."""
 
 import json
+import logging
+import re
 from typing import Any
 
 from nats.aio.client import Client
@@ -12,25 +14,44 @@ from nats.js.errors import APIError, NotFoundError
 from jobyard import limits
 from jobyard.messages.events import STREAM
 
+log = logging.getLogger(__name__)
+
+SUBJECTS = "jobyard.events.>"
 _KEPT_SECONDS = 7 * 24 * 3600
 KEPT_BYTES = 1024 * limits.MIB
+# For an account with less room. They are no round numbers, because a stream that is as large as its account
+# stops taking messages before it drops old ones.
+SMALLER_BYTES = [each * limits.MIB for each in (440, 220, 110, 55, 27)]
+# The account's storage, the server's, and the account's limit for one stream.
+_NO_ROOM = re.compile("insufficient storage|resource limits exceeded|max bytes exceeds", re.IGNORECASE)
 
 
 async def ensure_stream(jetstream: JetStreamContext, replicas: int | None) -> None:
     """A stream that exists keeps whatever limits an operator gave it."""
     config = StreamConfig(
         name=STREAM,
-        subjects=["jobyard.events.>"],
+        subjects=[SUBJECTS],
         storage=StorageType.FILE,
         discard=DiscardPolicy.OLD,
         max_age=_KEPT_SECONDS,
-        max_bytes=KEPT_BYTES,
         num_replicas=replicas,
     )
     try:
         await jetstream.stream_info(STREAM)
     except NotFoundError:
-        await jetstream.add_stream(config)
+        await _add_the_largest_that_fits(jetstream, config)
+
+
+async def _add_the_largest_that_fits(jetstream: JetStreamContext, config: StreamConfig) -> None:
+    for size in (KEPT_BYTES, *SMALLER_BYTES):
+        try:
+            await jetstream.add_stream(config.evolve(max_bytes=size))
+            break
+        except APIError as error:
+            if size == SMALLER_BYTES[-1] or not _NO_ROOM.search(error.description or ""):
+                raise
+    if size < KEPT_BYTES:
+        log.warning("NATS has no room for a stream of 1 GiB, so it keeps %d MiB", size // limits.MIB)
 
 
 async def set_replicas(client: Client, replicas: int) -> None:
