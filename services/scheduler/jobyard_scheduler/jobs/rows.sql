@@ -80,7 +80,9 @@ FROM ITEMS(
     id bigint, sequence integer, lane_role text, progress float8, progress_message text, log_bytes integer,
     attempt integer, started_at timestamptz, server text, finished_at timestamptz, result json
 ) u
-WHERE j.id = ANY (ARRAY[u.id]) AND j.state IN ('waiting', 'running')
+-- concat() keeps both partitions in the plan, and each run drops one. In a join to a single partition, PostgreSQL 18
+-- scans the whole of it although enable_seqscan is off.
+WHERE j.id = ANY (ARRAY[u.id]) AND j.state IN (concat('waiting'), concat('running'))
 -- Only so that it runs in its order.
 RETURNING j.id, NULL::json AS args
 
