@@ -36,6 +36,6 @@ async def test_verify_full_accepts_only_the_right_authority_and_name(tmp_path, m
         monkeypatch.setenv("PGSSLROOTCERT", str(ours))
         assert await is_encrypted(server.url)
         monkeypatch.setenv("PGSSLROOTCERT", str(theirs))
-        with pytest.raises(Unavailable, match="certificate verify failed") as refusal:
+        with pytest.raises(Unavailable, match=r"is not trusted.*as sslrootcert") as refusal:
             await is_encrypted(server.url)
         assert server.access.password not in str(refusal.value)

@@ -36,6 +36,7 @@ from jobyard_cli.settings_file import read_overrides, write_overrides
 from jobyard_overview.inputs import read_query
 from jobyard_scheduler.mail.settings import mail_settings
 from jobyard_server.database import url as database_url
+from jobyard_server.database.libpq import target_of
 from jobyard_server.filters import Where
 from tests.cli import test_fan_out_files as fan_out
 from tests.cli import test_settings_file as settings_file
@@ -143,13 +144,15 @@ def nats_url(text):
 @parser(
     "postgresql://user:hunter2@db:5432,[::1]:5433/jobs?sslmode=disable&application_name=a",
     "postgres:///jobs?host=db,standby&port=5432,5433&sslmode=require&target_session_attrs=primary",
+    "postgres://db/jobs?ssl=true&channel_binding=prefer&connect_timeout=10&keepalives_idle=30&pgbouncer=true",
 )
 def postgres_url(text):
     """What passes the check must not fail in asyncpg, whose errors quote the URL. Nothing connects here."""
     database_url.check(text)
     unset = "host port user password passfile database ssl service servicefile direct_tls server_settings"
     unset += " target_session_attrs krbsrvname gsslib"
-    _parse_connect_dsn_and_args(dsn=text, **dict.fromkeys(unset.split()))
+    _, parameters = _parse_connect_dsn_and_args(dsn=target_of(text).url, **dict.fromkeys(unset.split()))
+    assert set(parameters.server_settings or ()) <= {"application_name", "options"}
 
 
 @parser(TRACEPARENT, f"01{TRACEPARENT[2:]}-more")

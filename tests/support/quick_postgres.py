@@ -11,14 +11,14 @@ from jobyard_cli.dev.server import USER
 
 async def make_quick(server):
     connection = await asyncpg.connect(server.url)
-    await connection.execute(f"ALTER ROLE {USER} PASSWORD '{_scram_verifier(server.access.password)}'")
+    await connection.execute(f"ALTER ROLE {USER} PASSWORD '{scram_verifier(server.access.password)}'")
     for setting in ("fsync", "full_page_writes"):
         await connection.execute(f"ALTER SYSTEM SET {setting} = off")
     await connection.execute("SELECT pg_reload_conf()")
     await connection.close()
 
 
-def _scram_verifier(password):
+def scram_verifier(password):
     """With one iteration. asyncpg does the usual 4,096 in Python, for each new connection."""
     salted = hashlib.pbkdf2_hmac("sha256", password.encode(), b"salt", 1)
     stored_key = hashlib.sha256(hmac.digest(salted, b"Client Key", "sha256")).digest()

@@ -13,7 +13,7 @@ from jobyard_server.runtime.loops import repeat
 
 # This spills about 1 MB into a temporary file beside the tables. So it needs no right, and leaves nothing.
 _NEED_SPACE = "SET LOCAL work_mem = '64kB'; SELECT count(*) FROM generate_series(1, 80000)"
-_HAS_ALL_RIGHTS = """
+HAS_ALL_RIGHTS = """
     SELECT bool_and(has) FROM (
         SELECT has_table_privilege(oid, needed)
         FROM pg_class, unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) needed
@@ -54,6 +54,6 @@ async def _check(database: Database) -> None:
     async with database.connection() as connection:
         if await connection.fetchval("SHOW transaction_read_only") == "on":
             raise database.health.failed(READ_ONLY)
-        if NO_RIGHTS in database.health.troubles and not await connection.fetchval(_HAS_ALL_RIGHTS):
+        if NO_RIGHTS in database.health.troubles and not await connection.fetchval(HAS_ALL_RIGHTS):
             raise database.health.failed(NO_RIGHTS)
         await connection.execute(_NEED_SPACE)

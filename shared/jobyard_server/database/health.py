@@ -1,6 +1,7 @@
 """What is wrong with PostgreSQL, in plain words, and for how long that holds."""
 
 import logging
+import ssl
 import time
 from typing import NamedTuple
 
@@ -67,6 +68,11 @@ def trouble_connecting(error: Exception) -> Trouble:
     if isinstance(error, asyncpg.PostgresError) and not isinstance(error, _LINK_ERRORS):
         # Such as too many connections, or a wrong password. PostgreSQL's own words say it well.
         return Trouble(f"PostgreSQL refuses the connection: {error.args[0]}", True)
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return Trouble(
+            f"the certificate of PostgreSQL is not trusted ({error.verify_message.rstrip('.')}): in"
+            " JOBYARD_DATABASE_URL, use the host that it names, and give its CA's file as sslrootcert"
+        )
     cause = getattr(error, "strerror", None) or str(error) or "it does not answer"
     return _BY_ERROR.get(type(error)) or Trouble(f"PostgreSQL cannot be reached: {cause}")
 

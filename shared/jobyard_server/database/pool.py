@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import socket
 import time
 import zlib
 from collections.abc import AsyncIterator
@@ -24,6 +25,7 @@ from jobyard_server.database.health import (
     trouble_in_use,
 )
 from jobyard_server.database.hosts import url_for_each_host
+from jobyard_server.database.libpq import target_of
 from jobyard_server.database.pooler import POOLED, is_pooled
 from jobyard_server.schema.version import MIGRATIONS, mismatch, schema_version
 
@@ -47,7 +49,6 @@ _FREE_PLANNER = "".join(f"SET LOCAL enable_{each} = on;" for each in _PLANNERS_C
 # change of an older Jobyard commits after it.
 _IF_SCHEMA_FITS = f"FROM jobyard.migrations HAVING count(*) = {len(MIGRATIONS)}"
 _SCHEMA_CHECK_SECONDS = 1
-_CONNECT_SECONDS = 5
 _CONNECTING_ERRORS = (
     *OUTAGES,
     asyncpg.PostgresError,
@@ -86,6 +87,13 @@ def lock_key(name: str) -> int:
     return zlib.crc32(name.encode()) >> 1
 
 
+def _set_socket_options(connection: Connection, options: list[tuple[int, int, int]]) -> None:
+    link = connection._transport.get_extra_info("socket")  # type: ignore[attr-defined]
+    if link and link.family != socket.AF_UNIX:
+        for option in options:
+            link.setsockopt(*option)
+
+
 class Database:
     """A small pool. asyncpg's own closes idle connections politely, which hangs on a silent link."""
 
@@ -94,14 +102,15 @@ class Database:
     ) -> None:
         """With `by_index`, sessions keep the settings of `by_index()`, which saves two round trips."""
         self._is_by_index = by_index
-        self._urls, self._name, self._patience = url_for_each_host(url), name, patience
+        self._target = target_of(url)
+        self._urls, self._name, self._patience = url_for_each_host(self._target.url), name, patience
         self._last_url: str | None = None
         self._places = asyncio.Semaphore(size)
         self._idle: list[Connection] = []
         self._in_use: set[Connection] = set()
         self._begin = _BEGIN
         self.health = Health()
-        self.pooled = False
+        self.pooled = self._target.is_pooled
         """Whether the latest connection went through a pooler."""
         self.wrong_schema: str | None = None
         """What is wrong with the schema, if it does not fit this Jobyard."""
@@ -230,16 +239,12 @@ class Database:
     async def _open(self, url: str) -> Connection | None:
         """None if it turns out to need the other kind of connection, which the next call makes."""
         pooled = self.pooled
-        connection: Connection = await asyncpg.connect(
-            url,
-            timeout=_CONNECT_SECONDS,
-            command_timeout=self._patience,
-            # The zone shows in times that SQL writes as JSON, and decides how long a day is.
-            server_settings={"application_name": self._name, "timezone": "UTC"},
-            **(POOLED if pooled else _DIRECT),
-        )
+        connection = await self._dial(url, POOLED if pooled else _DIRECT)
         try:
-            self.pooled = await is_pooled(connection)
+            _set_socket_options(connection, self._target.socket_options)
+            self.pooled = self._target.is_pooled or await is_pooled(
+                connection, lambda: self._dial(url, POOLED), was_pooled=pooled
+            )
         except BaseException:
             connection.terminate()
             raise
@@ -248,6 +253,17 @@ class Database:
         log.info("PostgreSQL is %s", "behind a pooler" if self.pooled else "no longer behind a pooler")
         connection.terminate()
         return None
+
+    async def _dial(self, url: str, kind: dict[str, Any]) -> Connection:
+        connection: Connection = await asyncpg.connect(
+            url,
+            timeout=self._target.connect_seconds,
+            command_timeout=self._patience,
+            # The zone shows in times that SQL writes as JSON, and decides how long a day is.
+            server_settings={"application_name": self._name, "timezone": "UTC"},
+            **kind,
+        )
+        return connection
 
     async def _check_schema(self, connection: Connection) -> None:
         version = await schema_version(connection)

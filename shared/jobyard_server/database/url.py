@@ -8,8 +8,9 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from jobyard.errors import Invalid
 from jobyard.names import unknown
+from jobyard_server.database import libpq
+from jobyard_server.database.libpq import URL, setting, target_of
 
-_URL = "JOBYARD_DATABASE_URL"
 EXAMPLE = "postgresql://user:password@host/database"
 
 _PARAMETERS = (
@@ -17,6 +18,7 @@ _PARAMETERS = (
     *("sslmode", "sslrootcert", "sslcrl", "sslcert", "sslkey", "sslpassword", "sslnegotiation"),
     *("ssl_min_protocol_version", "ssl_max_protocol_version", "krbsrvname", "gsslib"),
     *("target_session_attrs", "application_name", "options"),
+    *libpq.PARAMETERS,
 )
 _ADDRESS = re.compile(r"/.*|(?:\[[^\]]+\]|[^:\[\]]*)(?::(?P<port>[0-9]{0,5}))?")
 _MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
@@ -36,19 +38,19 @@ def check(url: str) -> None:
         parameters = _parameters(url)
     except ValueError:
         raise Invalid(
-            f"{_URL} is malformed: write it like {EXAMPLE}, with the password percent-encoded"
+            f"{URL} is malformed: write it like {EXAMPLE}, with the password percent-encoded"
         ) from None
     for name in parameters:
         if name not in _PARAMETERS:
-            raise Invalid(f"{_URL}: {unknown('parameter', name, _PARAMETERS)}")
+            raise Invalid(f"{URL}: {unknown('parameter', name, _PARAMETERS)}")
     for name, choices in _CHOICES.items():
-        source, value = _setting(parameters, name)
+        source, value = setting(parameters, name)
         if value is not None and value not in choices:
             raise Invalid(f"{source} must be one of {', '.join(choices)}")
     if not re.fullmatch(r"([0-9]{1,5}(,[0-9]{1,5})*)?", os.environ.get("PGPORT", "")):
         raise Invalid("PGPORT is malformed: give a port's number")
     _check_hosts(url, parameters)
-    _check_tls(parameters)
+    _check_tls(_parameters(target_of(url).url))
 
 
 def _parameters(url: str) -> dict[str, str]:
@@ -81,32 +83,24 @@ def _listed(text: str | None) -> list[str]:
 def _check_hosts(url: str, parameters: dict[str, str]) -> None:
     if _hosts_in(url) and (ignored := sorted(parameters.keys() & {"host", "port"})):
         raise Invalid(
-            f"{_URL}: the parameter {ignored[0]} would be ignored: write it before the path, as host:5432"
+            f"{URL}: the parameter {ignored[0]} would be ignored: write it before the path, as host:5432"
         )
-    source, ports = _setting(parameters, "port")
-    hosts = _hosts_in(url) or _setting(parameters, "host")[1]
+    source, ports = setting(parameters, "port")
+    hosts = _hosts_in(url) or setting(parameters, "host")[1]
     if 1 < len(_listed(ports)) != len(_listed(hosts)):
         raise Invalid(f"{source} must give one port, or one for each host")
 
 
-def _setting(parameters: dict[str, str], name: str) -> tuple[str, str | None]:
-    """Where a setting comes from, and its value. The URL comes before PostgreSQL's usual variables."""
-    if name in parameters:
-        return f"{_URL}: {name}", parameters[name]
-    variable = f"PG{name.upper().replace('_', '')}"
-    return variable, os.environ.get(variable)
-
-
 def _check_tls(parameters: dict[str, str]) -> None:
-    mode_source, mode = _setting(parameters, "sslmode")
-    root_source, root = _setting(parameters, "sslrootcert")
-    negotiation_source, negotiation = _setting(parameters, "sslnegotiation")
+    mode_source, mode = setting(parameters, "sslmode")
+    root_source, root = setting(parameters, "sslrootcert")
+    negotiation_source, negotiation = setting(parameters, "sslnegotiation")
     if negotiation == "direct" and mode in _OPTIONAL:
-        raise Invalid(f"{negotiation_source} is direct, which needs sslmode=verify-full in {_URL}")
+        raise Invalid(f"{negotiation_source} is direct, which needs sslmode=verify-full in {URL}")
     if mode == "disable":
         return
     if root and mode in _OPTIONAL:
-        raise Invalid(f"{root_source} would be ignored: add sslmode=verify-full to {_URL}")
+        raise Invalid(f"{root_source} would be ignored: add sslmode=verify-full to {URL}")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if root or mode in ("verify-ca", "verify-full"):
         try:
@@ -115,17 +109,18 @@ def _check_tls(parameters: dict[str, str]) -> None:
             raise Invalid(
                 f"{root_source} is not a readable file of certificates"
                 if root
-                else f"{mode_source} is {mode}, which needs the CA's file: give sslrootcert or PGSSLROOTCERT"
+                else f"{mode_source} is {mode}, which needs the CA's file: give sslrootcert or PGSSLROOTCERT,"
+                ' as a path or, for a public authority, as "system"'
             ) from None
-    revoked_source, revoked = _setting(parameters, "sslcrl")
+    revoked_source, revoked = setting(parameters, "sslcrl")
     if revoked and mode not in _OPTIONAL:
         try:
             context.load_verify_locations(revoked)
         except OSError:
             raise Invalid(f"{revoked_source} is not a readable list of revoked certificates") from None
-    certificate_source, certificate = _setting(parameters, "sslcert")
+    certificate_source, certificate = setting(parameters, "sslcert")
     if certificate:
-        key = _setting(parameters, "sslkey")[1] or None
+        key = setting(parameters, "sslkey")[1] or None
         try:
             context.load_cert_chain(certificate, key, lambda: parameters.get("sslpassword", ""))
         except OSError:
