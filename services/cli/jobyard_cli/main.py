@@ -26,6 +26,7 @@ from jobyard_cli import (
     tenants,
     tokens,
 )
+from jobyard_cli.doctor.command import doctor
 from jobyard_cli.options import WithoutRepeats
 from jobyard_cli.output import printable
 
@@ -34,6 +35,7 @@ from jobyard_cli.output import printable
     cls=WithoutRepeats,
     commands=[
         *services.COMMANDS,
+        doctor,
         enqueue.enqueue,
         overview.overview,
         activity.activity,

@@ -26,14 +26,14 @@ async def send_mail(settings: MailSettings | None, lease: Lease) -> None:
     try:
         if not settings:
             raise Fail("no mail server is set: give the schedulers JOBYARD_SMTP_URL, then retry this job")
-        await _send(settings, mail)
+        await send(settings, mail)
     except (Fail, Unavailable) as error:
         # System jobs are out of sight in the lists, and a broken mail setting should not be.
         log.warning("mail job %s was not sent: %s", lease.job_id, error)
         raise
 
 
-async def _send(settings: MailSettings, mail: Mail) -> None:
+async def send(settings: MailSettings, mail: Mail) -> None:
     try:
         await _converse(settings, mail)
     except aiosmtplib.SMTPAuthenticationError as error:
@@ -49,8 +49,8 @@ async def _send(settings: MailSettings, mail: Mail) -> None:
         raise Unavailable(f"the mail server {settings.host}:{settings.port} took no mail: {error}") from None
 
 
-async def _converse(settings: MailSettings, mail: Mail) -> None:
-    client = aiosmtplib.SMTP(
+def client_for(settings: MailSettings, answer_seconds: float) -> aiosmtplib.SMTP:
+    return aiosmtplib.SMTP(
         hostname=settings.host,
         port=settings.port,
         username=settings.username,
@@ -58,9 +58,12 @@ async def _converse(settings: MailSettings, mail: Mail) -> None:
         use_tls=settings.encryption == "tls",
         start_tls=_STARTTLS[settings.encryption],
         tls_context=settings.trust,
-        timeout=_ANSWER_SECONDS,
+        timeout=answer_seconds,
     )
-    with closing(client):
+
+
+async def _converse(settings: MailSettings, mail: Mail) -> None:
+    with closing(client_for(settings, _ANSWER_SECONDS)) as client:
         await client.connect()
         await client.sendmail(
             settings.sender.addr_spec, [mail.to], mail.as_message(settings.sender).as_bytes()

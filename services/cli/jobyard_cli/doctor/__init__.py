@@ -1,0 +1,1 @@
+"""`jobyard doctor`, which checks an installation and changes nothing."""
