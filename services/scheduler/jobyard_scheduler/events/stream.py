@@ -18,9 +18,9 @@ log = logging.getLogger(__name__)
 
 SUBJECTS = "jobyard.events.>"
 _KEPT_SECONDS = 7 * 24 * 3600
-KEPT_BYTES = 1024 * limits.MIB
-# For an account with less room. They are no round numbers, because a stream that is as large as its account
-# stops taking messages before it drops old ones.
+# A little below the usual limits, because a stream that is as large as its account stops taking messages
+# before it drops old ones.
+KEPT_BYTES = 1000 * limits.MIB
 SMALLER_BYTES = [each * limits.MIB for each in (440, 220, 110, 55, 27)]
 # The account's storage, the server's, and the account's limit for one stream.
 _NO_ROOM = re.compile("insufficient storage|resource limits exceeded|max bytes exceeds", re.IGNORECASE)
