@@ -109,7 +109,7 @@ async def test_the_manuals_hook_sends_failures_to_sentry(yard):
     sink, port = web.Application(), free_port()
     sink.router.add_post("/api/1/envelope/", receive)
     await yard.enter_async_context(serving(sink, "127.0.0.1", port))
-    [block] = [each for each in Page(ROOT / "docs/failures.md").blocks if each.file == "monitored.py"]
+    [block] = [each for each in Page(ROOT / "docs/hooks.md").blocks if each.file == "monitored.py"]
     (yard.folder / block.file).write_text(block.text + HANDLERS)
     dsn = f"http://key@127.0.0.1:{port}/1"
     await yard.executor(target="monitored:app", PYTHONPATH=str(yard.folder), SENTRY_DSN=dsn)

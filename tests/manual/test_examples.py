@@ -106,7 +106,8 @@ async def test_the_example_that_opens_each_page_does_what_the_page_says(tmp_path
             await reader.follow(page)
 
         # What some examples do shows in no terminal.
-        await until(lambda: all((tmp_path / f"{name}.gz").exists() for name in "abcd"))
+        await until(lambda: all((tmp_path / f"{name}.gz").exists() for name in [*"abc", "notes.txt"]))
+        await until(lambda: not (tmp_path / "notes.txt").exists())
         (mail,) = await reader.post.received(1)
         assert (mail["To"], "Wrong month" in mail.get_content()) == ("ops@example.com", True)
         await until(lambda: reader.collector.find("process send_invoice"))

@@ -3,11 +3,13 @@
 import ast
 import re
 import shlex
+import subprocess
+import sys
 
 import click
 
 from jobyard_cli.main import jobyard
-from tests.manual.pages import PAGES, README, Page
+from tests.manual.pages import FIRST_STEPS, PAGES, README, Page
 from tests.support.processes import ROOT
 
 
@@ -36,7 +38,7 @@ def test_every_relative_link_leads_to_a_file_and_a_heading():
 
 
 def test_the_readme_lists_every_page():
-    listed = re.findall(r"\]\(docs/(.*?)\)", "".join(row[0] for row in README.rows("Manual")))
+    listed = re.findall(r"\]\(docs/(.*?)\)", "".join(row[1] for row in README.rows("Manual")))
     assert sorted(listed) == sorted(page.name for page in PAGES if page is not README)
 
 
@@ -45,6 +47,15 @@ def test_the_python_further_down_each_page_compiles():
         for block in page.blocks:
             if block.language == "python":
                 compile(block.text, page.name, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+
+
+def test_every_example_defines_or_imports_each_name_that_it_uses(tmp_path):
+    for page in PAGES:
+        blocks = [block.text for block in [FIRST_STEPS.blocks[0], *page.blocks] if block.language == "python"]
+        (tmp_path / f"{page.path.stem}.py").write_text("\n".join(blocks))
+    undefined_names = [sys.executable, "-m", "ruff", "check", "--isolated", "--no-cache", "--select", "F821"]
+    found = subprocess.run([*undefined_names, tmp_path], capture_output=True, text=True)
+    assert found.returncode == 0, found.stdout
 
 
 def test_the_command_line_takes_every_command_of_the_manual():
@@ -60,5 +71,7 @@ def test_the_command_line_takes_every_command_of_the_manual():
         # The text names some without their arguments, and others with files that are the reader's.
         try:
             command.make_context(line, words)
+        except click.exceptions.Exit:
+            assert "--help" in words, line
         except (click.BadParameter, click.BadOptionUsage, click.exceptions.NoArgsIsHelpError) as error:
             assert not isinstance(getattr(getattr(error, "param", None), "type", None), click.Choice), line
