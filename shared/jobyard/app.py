@@ -182,7 +182,7 @@ class App:
         """Gives a stub its handler, in a module that only executors need to import."""
         name = getattr(stub, "name", None)
         if name not in self._stubs or stub._client is not self.client:
-            raise Invalid(f"implement: {stub!r} is no stub of app {self.name}, or has a handler already")
+            raise Invalid(f"implement: {stub!r} is not a stub of app {self.name}, or has a handler already")
 
         def decorate(handler: Callable[..., Any]) -> Any:
             check_takes(

@@ -63,7 +63,7 @@ class JobType(Named, Generic[P, R]):
         changed._given = given = self._given | by_name(options)
         for name, own in (("tenant", None), ("owner", self.name)) if self._is_task else ():
             if given.get(name) not in (None, own):
-                raise Invalid(f"{name}: to enqueue {self.name} is to run that task now, which decides this")
+                raise Invalid(f"{name}: to enqueue {self.name} is to run that task now: leave it out")
         if type(given.get("key")) is int:
             given["key"] = str(given["key"])
         if isinstance(parents := given.get("depends_on"), Iterable) and not isinstance(parents, str):

@@ -20,7 +20,7 @@ def is_address(text: str) -> bool:
 def check_address(field: str, text: str) -> str:
     if not is_address(text):
         raise Invalid(
-            f'{field}: {quoted(text)} is no mail address: write one like "ops@example.com", in ASCII'
+            f'{field}: {quoted(text)} is not a mail address: write one like "ops@example.com", in ASCII'
         )
     return text
 

@@ -115,7 +115,7 @@ async def test_mail_tells_only_of_running_jobs_that_do_end_as_canceled(yard, off
         "key": "k",
         "notice": notice,
     }
-    with pytest.raises(Invalid, match="no mail address"):
+    with pytest.raises(Invalid, match="not a mail address"):
         await yard.bus.request(subjects.scheduler("shop", "command"), encode(act), Accepted)
     await asyncio.gather(*(cancel(yard, job) for job in jobs))
     await asyncio.gather(*(cancel(yard, job, f"{job.id}@x.test") for job in jobs))

@@ -343,7 +343,7 @@ def test_other_keywords_are_converted_by_their_annotation():
         (subprocess.Popen, r'parameter value: JSON cannot carry a `Popen`.*codecs=.*supplied=\["value"\]'),
         (Callable[[], int], "parameter value: JSON cannot carry"),
         (Box[type[int]], "parameter value: JSON cannot carry"),
-        ([int], "parameter value: .* is no type"),
+        ([int], "parameter value: .* is not a type"),
         (str | Path, "parameter value: `str` and `Path` look the same in JSON: keep one"),
         (list[int] | tuple[int, ...], "parameter value: `list` and `tuple` look the same"),
         (Line | dict, "parameter value: `Line` and `dict` look the same"),

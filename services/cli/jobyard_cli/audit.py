@@ -14,7 +14,7 @@ from jobyard_cli.output import print_json, print_table
 @click.option(
     "--kind", type=click.Choice(["app", "type", "task", "queue", "limit", "job", "token", "subscriber"])
 )
-@click.option("--name", help="Of the thing that was changed, or a job's id.")
+@click.option("--name", help="The name of what was changed, or a job's id.")
 @click.option("--search", "-q", "q", help="A job's id, or part of a name, a tenant or who did it.")
 @limit_option(50)
 @json_option

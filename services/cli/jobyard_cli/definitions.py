@@ -23,8 +23,8 @@ revision_option = click.option(
     help="Refuse if it has changed since this revision.",
 )
 PAUSE_OPTIONS = [
-    click.option("--for", "span", metavar="DURATION", help="As in 15m. Without it, until resumed."),
-    click.option("--note", help="Why, for the record."),
+    click.option("--for", "span", metavar="DURATION", help="How long, such as 15m. [default: until resumed]"),
+    click.option("--note", help="A reason, for the audit log."),
     revision_option,
 ]
 

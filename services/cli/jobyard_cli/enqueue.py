@@ -21,30 +21,60 @@ from jobyard_server.telemetry.exporting import export_traces, flush
 
 _FILE_OPTIONS = [
     click.option("--key-field", metavar="F", help="The column that holds each job's lane key."),
-    click.option(
-        "--column", metavar="TITLE=PARAMETER", multiple=True, help="Give this column to a parameter."
-    ),
+    click.option("--column", metavar="TITLE=PARAMETER", multiple=True, help="Match a column to a parameter."),
     click.option("--ignore", metavar="COLUMN", multiple=True, help="Leave this column out."),
-    click.option("--encoding", help="The file's, as in cp1252, if it is not UTF-8 or marked UTF-16."),
+    click.option("--encoding", help="The file's encoding, such as cp1252. [default: UTF-8 or UTF-16]"),
     click.option("--decimal-mark", type=click.Choice([".", ","]), help="How to read 1.234 and 1,234."),
     click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="How to read 01/02/2024."),
-    click.option("--no-totals", is_flag=True, help="Every row is a job, even if it looks like totals."),
+    click.option("--no-totals", is_flag=True, help="Also enqueue rows that look like totals."),
     click.option(
         "--skip", metavar="N", type=click.IntRange(0), default=0, help="Leave out the first N rows."
     ),
-    click.option("--again", is_flag=True, help="Enqueue anew a file that was enqueued in the past 24 hours."),
+    click.option("--again", is_flag=True, help="Enqueue the same file a second time, within 24 hours."),
     click.option("--again-as", metavar="NAME", help="Like --again, but a repeat with this NAME resumes."),
 ]
 
+_FILE_FORMATS = """FILES
 
-@click.command()
+A file is JSON Lines if its name ends in .jsonl, .ndjson or .json, or if it starts with {. Each line is one
+object. Any other file is CSV, separated by commas, semicolons, tabs or |, or by what a first line sep= says.
+
+The header is the line that names the most parameters, among the first 30. Letter case, spaces and
+punctuation do not count, so "Amount (EUR)" fills amount_eur. Lines above the header, repeats of it, and empty
+rows and columns are left out. A handler with **others gets the remaining columns. An empty file is an error,
+because a failed export leaves one. A header with no rows is fine.
+
+\b
+A cell is read by its parameter's annotation:
+  str, or none         As it is, so 007 stays 007
+  int, float, Decimal  1234.5  1,234.5  1.234,5  1 234,5  (12)  12-  $20.00
+  bool                 true, yes, y, t, on, 1, and their opposites
+  date                 2024-01-31  31.01.2024  1/31/2024  31 Jan 2024
+  time, datetime       09:30  9:30:15 PM  09:30+01:00. No zone is added.
+  enum, Literal        A value, in any letter case
+  bytes, timedelta     Base64, and ISO 8601 such as PT15M
+  list, dict, class    JSON
+
+An empty cell gives the parameter's default, or else None, or else empty text. A column may have one currency,
+unless the parameter's name says cents. An ambiguous cell is an error, except that 1.234 is a decimal number
+in a comma-separated file where no cell has a decimal comma.
+
+A row that looks like a total or a subtotal stops the command. Subtotals are noticed only if they have a
+label, such as "North Total", and stand below their rows.
+
+Checked rows wait in a temporary file, under TMPDIR. A repeat within 24 hours stores only the missing rows, if
+it has the same file, token, --options and --key-field. Otherwise, resume with --skip.
+"""
+
+
+@click.command(epilog=_FILE_FORMATS)
 @click.argument("app")
 @click.argument("type_name", metavar="TYPE")
 @click.option("--args", metavar="JSON", help="The arguments, as in '{\"order_id\": 7}'.")
 @click.option("--from", "file", metavar="FILE", help="CSV or JSON Lines, or - for standard input.")
-@click.option("--options", metavar="JSON", default="{}", help='As in \'{"delay": "1h", "tenant": "acme"}\'.')
+@click.option("--options", metavar="JSON", default="{}", help='The options, such as \'{"delay": "1h"}\'.')
 @click.option(
-    "--wait", is_flag=True, help="Wait for the end, and print one job's result. Exits 1 unless all complete."
+    "--wait", is_flag=True, help="Wait, and print a single job's result. Exit 1 unless all jobs complete."
 )
 @taking(_FILE_OPTIONS)
 @json_option
@@ -108,7 +138,7 @@ def _enqueue_one(app: str, type_name: str, args: str, options: str, wait: bool, 
     named = {"app": app, "type": type_name, "args": json_object("--args", args)}
     chosen = json_object("--options", options)
     if clash := sorted(chosen.keys() & named.keys()):
-        raise Invalid(f"--options: {clash[0]} is no option: leave it out")
+        raise Invalid(f"--options: {clash[0]} is not an option: leave it out")
     body = encode(chosen | named)
     with sending(app, type_name, current_traceparent()):
         answer = with_api(lambda api: api.call("POST", "/jobs", body, key=secrets.token_hex(12)))

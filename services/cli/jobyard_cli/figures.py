@@ -33,7 +33,7 @@ past_option = click.option(
     default="24h",
     show_default=True,
     callback=_hours,
-    help="From 1h to 30d.",
+    help="How far back to look, from 1h to 30d.",
 )
 SELECTION = [
     click.option("--app"),

@@ -35,7 +35,7 @@ class WithoutRepeats(click.Group):
 
 def limit_option(default: int) -> Callable[[Any], Any]:
     return click.option(
-        "--limit", type=click.IntRange(1), default=default, show_default=True, help="Most rows."
+        "--limit", type=click.IntRange(1), default=default, show_default=True, help="How many rows to show."
     )
 
 

@@ -98,7 +98,7 @@ def lanes(app: str, name: str, limit: int, as_json: bool, **wanted: str | None) 
 @queues.command()
 @named
 @_tenant_option
-@click.option("--key", help="Without it, the lane of the jobs that have none.")
+@click.option("--key", help="The lane's key. [default: the lane of jobs without a key]")
 @limit_option(100)
 def line(app: str, name: str, tenant: str | None, key: str | None, limit: int, as_json: bool) -> None:
     """List the jobs of one lane, in the order in which they run."""
@@ -115,9 +115,9 @@ def line(app: str, name: str, tenant: str | None, key: str | None, limit: int, a
 def rate(
     app: str, name: str, starts: str, tenant: str | None, key: str | None, revision: int | None, as_json: bool
 ) -> None:
-    """Allow so many STARTS an hour in each lane, or in one. 0 starts nothing; `default` clears it."""
+    """Limit each lane, or one lane, to STARTS jobs an hour. 0 starts nothing; `default` clears it."""
     if not (starts == "default" or starts.isdecimal()):
-        raise Invalid(f'{quoted(starts)} is no rate: give the starts an hour, like 3600, or "default"')
+        raise Invalid(f'{quoted(starts)} is not a rate: give the starts an hour, like 3600, or "default"')
     change = {"rate_limit": None if starts == "default" else int(starts)}
     if key is None and tenant is not None:
         raise Invalid('--tenant: give the lane\'s --key too, or --key "" for the lane of the jobs with none')

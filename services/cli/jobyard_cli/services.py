@@ -19,7 +19,7 @@ from jobyard_server.runtime.process import ProbeAddress, run_service
 
 _PORT = click.IntRange(1, 65535)
 _slots = click.option(
-    "--slots", type=click.IntRange(1, MOST_SLOTS), help="Jobs at once. [default: 4 per CPU]"
+    "--slots", type=click.IntRange(1, MOST_SLOTS), help="How many jobs run at once. [default: 4 per CPU]"
 )
 
 
@@ -89,7 +89,7 @@ def migrate() -> None:
 @click.option(
     "--if-reachable",
     is_flag=True,
-    help="Only warn if no settings-service answers in 5 s, rather than fail in 60.",
+    help="If no settings-service answers in 5 s, warn and exit with success.",
 )
 def register(target: str, if_reachable: bool) -> None:
     """Declare an app's job types and tasks without running it, before a deploy."""
@@ -142,7 +142,7 @@ def scheduler(probes: ProbeAddress) -> None:
 @click.option("--port", type=_PORT, default=8080, show_default=True)
 @_with_probes
 def overview_api(probes: ProbeAddress, host: str, port: int) -> None:
-    """Run the HTTP API."""
+    """Run the HTTP API and the dashboard."""
     from jobyard_overview.service import OverviewApi
 
     urls = environment.database_url(), environment.nats_url()

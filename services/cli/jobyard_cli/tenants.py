@@ -15,7 +15,7 @@ _NAMING = [click.argument("app"), click.argument("tenant"), json_option]
 
 @click.group()
 def tenants() -> None:
-    """Show a tenant's terms, pause it, or delete it.
+    """Show a tenant's own limits (its terms), pause it, or delete it.
 
     To change its terms, give --tenant to `apps set`, `types set` or `limits set`.
     """
@@ -68,7 +68,18 @@ def resume(app: str, tenant: str, revision: int | None, as_json: bool) -> None:
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 @json_option
 def delete(tenant: str, app: str | None, dry_run: bool, yes: bool, as_json: bool) -> None:
-    """Cancel all of a tenant's work, and delete its jobs, logs, tasks, terms, tokens and figures for good."""
+    """Cancel all of a tenant's work, and delete its jobs, logs, tasks, terms, tokens and figures for good.
+
+    First stop your code from enqueuing for the tenant, because new jobs are still accepted. The command waits
+    for running handlers to stop, even those that are not cancelable. If it breaks off, run it again.
+
+    Undo jobs are canceled too. What flows have stored is deleted within a minute. A token is revoked only
+    if it reaches no other tenant.
+
+    These stay: the audit records of this deletion, the answers that are kept for 24 hours so that requests
+    can be repeated, events and mail until their retention ends, and your backups. Another tenant's flow keeps
+    the results of this tenant's children, and may still start children that it has stored.
+    """
 
     def ask(*, dry_run: bool = False) -> Deletion:
         return decode(call("DELETE", "/tenant", tenant=tenant, app=app, dry_run=dry_run and "true"), Deletion)

@@ -18,6 +18,27 @@ from jobyard_overview.inputs import headers_of
 
 PREFIX = "/api/v1"
 
+_CONVENTIONS = """\
+No input is ignored. These get 400: an unknown, empty or repeated parameter, a body on a route that takes
+none, a field that is given twice, and a conditional header that the route cannot honour. `state` and `label`
+may repeat, and `key` and `cursor` may be empty. An unknown field gets 422.
+
+After a 503, the request may still have been carried out. Repeat it with the same `Idempotency-Key`, within
+24 hours. A batch's key holds within each app, type and tenant of its jobs. Give a corrected batch a new key,
+even if the first was refused. To learn whether a repeated `POST /jobs` created its job, also send a random
+`Request-Key`, and keep it in the repeat. The repeat then gets the first status: 201 or 200.
+
+An action with `if_state`, `if_priority`, `if_args` or `if_calls` gets 409 if the job has changed since you
+read it. `if_args` takes the job's `args_checksum`, and `if_calls` its `flow.calls`. For `if_state`, a job
+that is held after its server was lost counts as `unknown`.
+
+The `as_of` of a bulk action's dry run holds for an hour, for the same token. A filter with a null or empty
+value is refused, so that a missing variable cannot widen the action.
+
+The filters `since` and `until` go by when a job was created. `after` and `before` go by when it ended, or by
+its creation if it has not ended.
+"""
+
 
 def document(routes: Sequence[Route]) -> dict[str, Any]:
     named = (kind for route in routes for kind in route.types.values())
@@ -33,7 +54,7 @@ def document(routes: Sequence[Route]) -> dict[str, Any]:
         )
     return {
         "openapi": "3.1.0",
-        "info": {"title": "Jobyard", "version": version("jobyard")},
+        "info": {"title": "Jobyard", "version": version("jobyard"), "description": _CONVENTIONS},
         "security": [{"token": []}],
         "paths": paths,
         "components": {

@@ -19,7 +19,7 @@ async def notice_for(call: Call, job: Job, recipients: list[str]) -> Notice:
     addresses = [each for each in recipients if each not in RECIPIENT_ROLES]
     if addresses and not may_name_anyone:
         raise Forbidden(
-            f"notify: only operators and admins give addresses: choose from {', '.join(RECIPIENT_ROLES)}"
+            f"notify: only operators and admins may give addresses: choose from {', '.join(RECIPIENT_ROLES)}"
         )
     content = convert(job.content or {}, Content)
     async with call.backend.database.connection() as connection:

@@ -86,7 +86,7 @@ class Forms:
             return self._recursive(key, text, scope.evaluate(annotation), scope, constraints)
         origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
         if not isinstance(origin, abc.Hashable):
-            raise Misfit(f"{annotation!r} is no type: annotate it with one, like list[int]")
+            raise Misfit(f"{annotation!r} is not a type: annotate it with one, like list[int]")
         origin = _STAND_INS.get(origin, origin)
         if coded := self._coded(annotation, origin):
             return coded

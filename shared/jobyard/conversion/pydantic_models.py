@@ -1,4 +1,9 @@
-"""Types that pydantic 2 validates. This is imported only for an annotation that names one."""
+"""Types that pydantic 2 validates. This is imported only for an annotation that names one.
+
+Fields are written under their validation aliases. An unknown field is refused, unless the model sets `extra`
+or has a model validator that runs first. In arguments, an unset field stays unset, so `exclude_unset` works
+in the handler. Private attributes and computed fields are not sent. The app's codecs do not apply inside.
+"""
 
 import math
 from collections import deque

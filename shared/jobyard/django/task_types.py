@@ -56,7 +56,7 @@ class TaskTypes:
         name = self.options.app or os.environ.get("DJANGO_SETTINGS_MODULE", "django").partition(".")[0]
         app = import_string(name) if "." in name else _app_named(name)
         if not isinstance(app, App):
-            raise ImproperlyConfigured(f'TASKS["{self._alias}"]["OPTIONS"]: app: {name} is no jobyard.App')
+            raise ImproperlyConfigured(f'TASKS["{self._alias}"]["OPTIONS"]: app: {name} is not a jobyard.App')
         return app
 
     def note(self, task: Task) -> None:

@@ -52,7 +52,7 @@ async def step(
 
 def key_of_step(replay: Replay | None) -> str:
     if not (replay and replay.step):
-        raise Invalid("ctx.step_key is that of the step under way: read it inside the step's function")
+        raise Invalid("ctx.step_key exists only during a step: read it inside the step's function")
     lease = replay.host.lease
     return str(
         uuid.uuid5(uuid.NAMESPACE_OID, f"{lease.job_id} {lease.created_at} {replay.restarts} {replay.step}")

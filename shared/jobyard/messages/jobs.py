@@ -76,7 +76,7 @@ class JobOptions(Strict, kw_only=True):
                 raise Invalid("give run_at or delay, not both")
         if self.debounce is not None:
             if not self.unique:
-                raise Invalid("debounce: also give `unique`, the key of the enqueues that make one job")
+                raise Invalid("debounce: also give `unique`, the key that says which enqueues to merge")
             if self.run_at or self.delay is not None or self.depends_on is not None:
                 raise Invalid("debounce: it decides the start, so leave out run_at, delay and depends_on")
         elif self.max_delay is not None:
@@ -151,9 +151,9 @@ class JobFilter(Strict, kw_only=True):
     until: Annotated[Time | None, Meta(description="Created before")] = None
     after: Annotated[Time | None, Meta(description="Ended at or after, or if unfinished, created")] = None
     before: Annotated[Time | None, Meta(description="Ended before, or if unfinished, created")] = None
-    error_group: Annotated[Text | None, Meta(description="That of its latest failure: see GET /errors")] = (
-        None
-    )
+    error_group: Annotated[
+        Text | None, Meta(description="The group of its latest failure: see GET /errors")
+    ] = None
     system: Annotated[bool, Meta(description="Also system jobs, for an admin")] = False
 
     def __post_init__(self) -> None:

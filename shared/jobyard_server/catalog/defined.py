@@ -78,4 +78,4 @@ class Task(Defined[TaskSettings]):
         decided = {} if is_from_handler else {"tenant": None, "owner": self.name}
         for name, own in (decided | {"queue": self.settings.queue or job.queue}).items():
             if getattr(job, name) not in (None, own):
-                raise Malformed(f"{name}: to enqueue {job.type} is to run that task now, which decides this")
+                raise Malformed(f"{name}: to enqueue {job.type} is to run that task now: leave it out")

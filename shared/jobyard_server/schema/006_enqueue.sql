@@ -187,7 +187,7 @@ BEGIN
             PERFORM jobyard.refuse(format(
                 'to enqueue the task %s is to run it now: leave out run_at, delay, debounce and depends_on', type));
         ELSIF checked ? 'debounce' AND NOT checked ? 'unique' THEN
-            PERFORM jobyard.refuse('debounce: also give `unique`, the key of the enqueues that make one job');
+            PERFORM jobyard.refuse('debounce: also give `unique`, the key that says which enqueues to merge');
         ELSIF checked ? 'debounce' AND checked ?| '{run_at, delay, depends_on}' THEN
             PERFORM jobyard.refuse('debounce: it decides the start, so leave out run_at, delay and depends_on');
         ELSIF checked ? 'max_delay' AND NOT checked ? 'debounce' THEN
@@ -228,7 +228,7 @@ BEGIN
     ) queues (of_task, of_type)
     WHERE task.id = (entry.options -> 'task_id')::bigint AND type.kind = 'type';
     IF wrong IS NOT NULL THEN
-        PERFORM jobyard.refuse(format('%s: to enqueue %s is to run that task now, which decides this', wrong, entry.type));
+        PERFORM jobyard.refuse(format('%s: to enqueue %s is to run that task now: leave it out', wrong, entry.type));
     END IF;
 END $$;
 

@@ -93,7 +93,7 @@ def _check_rows(asked: FanOut, defined: TypeView, source: Source, spool: Spool) 
     in_queue = defined.settings.get("queue") or "queue" in asked.options
     if reading.key_field is not None and not in_queue:
         advice = """give the type a queue, or add --options '{"queue": "NAME"}'"""
-        raise Invalid(f"--key-field: a key picks a lane of a queue, and {asked.type} is in none: {advice}")
+        raise Invalid(f"--key-field: a key picks a lane of a queue, and {asked.type} has no queue: {advice}")
     if reading.key_field is None and in_queue and "key" not in asked.options:
         # The scheduler would refuse a bad key only once the rows before it are stored.
         reading = replace(reading, key_field=defined.settings.get("key_field"))

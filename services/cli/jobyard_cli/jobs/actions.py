@@ -40,7 +40,7 @@ _DONE = {
 
 @click.command()
 @taking(_SELECTION)
-@click.option("--note", help="Why, for the record.")
+@click.option("--note", help="A reason, for the audit log.")
 @click.option(
     "--notify",
     metavar="WHO",
@@ -48,7 +48,7 @@ _DONE = {
     help="Mail admins, starter, content_owner or an address; may repeat. Only with ids.",
 )
 def cancel(notify: tuple[str, ...], **selection: Any) -> None:
-    """Take waiting jobs out and stop running ones, by id or by filter."""
+    """End waiting jobs and stop running ones, by id or by filter."""
     if notify and not selection["ids"]:
         raise click.UsageError("--notify goes with job ids: a cancel by filter sends no mail")
     _act("cancel", notify=[each.strip() for given in notify for each in given.split(",")], **selection)
@@ -79,7 +79,7 @@ def retry_children(ids: tuple[str, ...], as_json: bool) -> None:
 
 @click.command()
 @taking(_SELECTION)
-@click.option("--note", help="Why, for the record.")
+@click.option("--note", help="A reason, for the audit log.")
 def skip(**selection: Any) -> None:
     """Pass over jobs that wait or that block their lane, by id or by filter."""
     _act("skip", **selection)
@@ -98,7 +98,7 @@ def start(**selection: Any) -> None:
 @click.command()
 @taking(_SELECTION)
 def delete(**selection: Any) -> None:
-    """Take jobs out, by id or by filter. They stay in the history, and a running handler is not stopped."""
+    """End jobs at once, by id or by filter. They stay in the history. Running handlers are not stopped."""
     _act("delete", **selection)
 
 
@@ -106,7 +106,7 @@ def delete(**selection: Any) -> None:
 @click.argument("ids", metavar="ID...", nargs=-1, required=True)
 @json_option
 def pause(ids: tuple[str, ...], as_json: bool) -> None:
-    """Hold waiting jobs. A lane runs up to a paused job."""
+    """Hold waiting jobs. The jobs behind them in a lane wait too."""
     _on_each(ids, "pause", None, as_json)
 
 
@@ -159,7 +159,7 @@ def _act(
     wanted = job_filter(filters)
     noted: dict[str, object] = {"note": note} if note else {}
     if ids and (wanted or everything or dry_run or as_of is not None):
-        raise click.UsageError("ids go without filters, --all, --dry-run and --as-of")
+        raise click.UsageError("with job ids, leave out filters, --all, --dry-run and --as-of")
     if if_state and not ids:
         raise click.UsageError("--if-state goes with job ids: a filter has --state")
     # --system widens a selection, so alone it is no filter.

@@ -26,11 +26,15 @@ FILTERS = [
     click.option("--content", help="The content's name."),
     click.option("--search", "-q", "q", help="Text in the type, description, content, tenant or error."),
     click.option("--since", metavar="WHEN", help="Created at or after a time, or that long ago, as in 2h."),
-    click.option("--until", metavar="WHEN", help="Created before."),
-    click.option("--after", metavar="WHEN", help="Ended at or after, or if unfinished, created."),
-    click.option("--before", metavar="WHEN", help="Ended before, or if unfinished, created."),
+    click.option("--until", metavar="WHEN", help="Created before this time."),
     click.option(
-        "--error-group", metavar="ID", help="That of its latest failure: see `jobyard errors list`."
+        "--after", metavar="WHEN", help="Ended at or after this time. Unfinished jobs go by their creation."
+    ),
+    click.option(
+        "--before", metavar="WHEN", help="Ended before this time. Unfinished jobs go by their creation."
+    ),
+    click.option(
+        "--error-group", metavar="ID", help="The group of its latest failure: see `jobyard errors list`."
     ),
     click.option("--system", is_flag=True, help="System jobs too."),
 ]
@@ -57,5 +61,5 @@ def _moment(option: str, text: str) -> datetime:
         return datetime.now(UTC) - Duration.parse(text)
     except Invalid:
         raise Invalid(
-            f"--{option}: {quoted(text)} is no time like 2030-01-31T09:00, or age like 2h"
+            f"--{option}: {quoted(text)} is not a time like 2030-01-31T09:00, or age like 2h"
         ) from None

@@ -39,7 +39,9 @@ def steps(job_id: str, as_json: bool) -> None:
 @click.command()
 @click.argument("job_id", metavar="ID")
 @click.argument("name")
-@click.option("--value", metavar="JSON", default="null", help="What `wait_for` returns. Text goes in quotes.")
+@click.option(
+    "--value", metavar="JSON", default="null", help="The signal's value, as JSON. Text needs double quotes."
+)
 @json_option
 def signal(job_id: str, name: str, value: str, as_json: bool) -> None:
     """Send a flow a signal. It is kept until the handler waits for it."""
