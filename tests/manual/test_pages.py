@@ -72,6 +72,6 @@ def test_the_command_line_takes_every_command_of_the_manual():
         try:
             command.make_context(line, words)
         except click.exceptions.Exit:
-            assert "--help" in words, line
+            assert line.endswith(" --help")
         except (click.BadParameter, click.BadOptionUsage, click.exceptions.NoArgsIsHelpError) as error:
             assert not isinstance(getattr(getattr(error, "param", None), "type", None), click.Choice), line
