@@ -1,6 +1,7 @@
 """Each page's opening example, taken from its Markdown. They share one installation, and so one test."""
 
 import asyncio
+import inspect
 import re
 import shlex
 from contextlib import AsyncExitStack
@@ -10,6 +11,7 @@ import aiohttp
 import pytest
 
 from jobyard.client.addresses import read_env_file
+from jobyard.testing import TestContext
 from tests.manual.pages import FIRST_STEPS, PAGES, Command
 from tests.manual.stand_ins import STAND_INS
 from tests.manual.terminal import Terminal
@@ -125,3 +127,23 @@ def test_what_a_page_adds_to_the_app_needs_nothing_but_the_first_steps():
             names = {}
             exec(source_of(FIRST_STEPS, "shop.py") + added, names)
             names["app"].declaration()
+
+
+@pytest.mark.parametrize(
+    ("name", "handler", "argument", "result"),
+    [
+        ("flows.md", "collect", 250, "charged 250 with key .+"),
+        ("flows.md", "invoice_all", [1, 2], "2 sent, 0 failed"),
+        ("flows.md", "pay", 7, "payment-7"),
+        ("celery.md", "remind_all", [1, 2], "reminded of order 1, reminded of order 2"),
+        ("values.md", "double", 7, "14"),
+    ],
+)
+async def test_the_handlers_further_down_a_page_work(name, handler, argument, result, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    [page], names = [page for page in PAGES if page.name == name], {}
+    added = "".join(block.text for block in page.blocks if block.file == "shop.py")
+    exec(source_of(FIRST_STEPS, "shop.py") + added, names)
+    names["app"].declaration()
+    value = names[handler](TestContext(), argument)
+    assert re.fullmatch(result, str(await value if inspect.isawaitable(value) else value))

@@ -37,6 +37,13 @@ def test_every_relative_link_leads_to_a_file_and_a_heading():
     assert broken == []
 
 
+def test_every_row_of_a_table_has_as_many_cells_as_its_head():
+    for page in PAGES:
+        for table in re.findall(r"(?:^\|.*\n)+", page.text.replace("\\|", ""), re.MULTILINE):
+            head, *rows = table.splitlines()
+            assert [row for row in rows if row.count("|") != head.count("|")] == [], page.name
+
+
 def test_the_readme_lists_every_page():
     listed = re.findall(r"\]\(docs/(.*?)\)", "".join(row[1] for row in README.rows("Manual")))
     assert sorted(listed) == sorted(page.name for page in PAGES if page is not README)
