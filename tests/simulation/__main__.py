@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import tempfile
 from collections import Counter
 from itertools import count
@@ -11,6 +12,7 @@ from jobyard_cli.dev.postgres import LocalPostgres
 from tests.simulation.database import SimulatedDatabase
 from tests.simulation.planted import PLANTED, planted
 from tests.simulation.running import simulate
+from tests.support.quick_postgres import make_quick
 
 RUNS_A_SEED = 25
 MOST_SEEDS_A_FAULT = 6
@@ -56,7 +58,10 @@ def main():
         "--planted", nargs="?", const="", metavar="WORDS", help="check that it finds each fault of planted.py"
     )
     options = parser.parse_args()
+    gc.freeze()
+    gc.set_threshold(10_000)
     with tempfile.TemporaryDirectory() as folder, LocalPostgres(Path(folder, "postgres")) as postgres:
+        asyncio.run(make_quick(postgres))
         database = asyncio.run(SimulatedDatabase.create(postgres.url))
         (find_planted_faults if options.planted is not None else run_steps)(database, options)
 

@@ -1,6 +1,5 @@
 """What must hold after every commit, judged from the tables and from what clients and servers have seen."""
 
-import copy
 import json
 from collections import Counter, defaultdict
 from itertools import pairwise
@@ -84,7 +83,7 @@ class CheckedWorld(World):
 
     def note_decision(self, decided):
         """A turn is judged by the settings that were in force when it was decided."""
-        decided.rules = copy.deepcopy(self.rules)
+        decided.rules = limits.Rules(dict(self.rules.values), dict(self.rules.pauses))
         decided.open_offers = [request.message for request in decided.turn.state.open_offers.values()]
 
     async def note_commit(self, decided):
@@ -92,7 +91,7 @@ class CheckedWorld(World):
         rows = await self.connection.fetch("SELECT * FROM jobyard.jobs WHERE app = $1 ORDER BY id", self.app)
         stored = await self.connection.fetchrow(_STORED, self.app)
         epoch, batches, inbox, runs, self._starts, self._stored_back_offs, counts, edges, reserved = stored
-        self.jobs = {row["id"]: dict(row) for row in rows}
+        self.jobs = {row["id"]: dict(row.items()) for row in rows}
         for job_id, token, _ in (each for packed in reserved for each in msgspec.msgpack.decode(packed)):
             self._lay_over_its_row(self.jobs[job_id], token, before.get(job_id))
         self._parents = defaultdict(list)
@@ -132,6 +131,7 @@ class CheckedWorld(World):
                 self._have_run.add(job["id"])
             if job["state"] in UNFINISHED and was["state"] == "running" and job["token"] != was["token"]:
                 self._check_return(job, was)
+        self._places_taken = decided.rules.places_taken(self.jobs.values())
         for job in started:
             self._check_start(job, decided)
         self._check_rates()
@@ -213,7 +213,7 @@ class CheckedWorld(World):
         assert not job["paused"] and not rules.is_paused(job, now), "it has started in a pause"
         assert (job["run_at"] or now) <= now, "it has started early"
         assert not job["deadline"] or now < job["deadline"], "it has started after its deadline"
-        assert rules.room(job, self.jobs.values()) >= 0, "too many run at once"
+        assert rules.room(job, self._places_taken) >= 0, "too many run at once"
         self._back_offs.check_start(rules, job, now)
         for parent_id, always, _ in self._parents[job["id"]]:
             # One that need not complete counts as met for good, even if it is retried.
@@ -237,7 +237,8 @@ class CheckedWorld(World):
         now = decided.turn.now
         due = [job for job in self._unfinished() if job["state"] == "waiting" and job["due_at"]]
         due = [job for job in due if not job["token"]]
-        due = [job for job in due if job["due_at"] <= now and self._passes_all_gates(job, decided)]
+        claiming = [job for job in self.jobs.values() if job["claiming"] and not _resumes(job)]
+        due = [job for job in due if job["due_at"] <= now and self._passes_all_gates(job, decided, claiming)]
         # A large job may be left to another server for a moment, and holds back those behind it.
         if any(job["slots"] not in (0, 1) for job in due):
             return
@@ -252,13 +253,12 @@ class CheckedWorld(World):
                     if all(other[name] == job[name] for name in ("priority", "tenant", "queue", "gate_keys")):
                         assert (other["due_at"], other["id"]) > (job["due_at"], job["id"]), "out of order"
 
-    def _passes_all_gates(self, job, decided):
-        now, rules, jobs = decided.turn.now, decided.rules, self.jobs.values()
-        new_starts = [each for each in jobs if not _resumes(each)]
+    def _passes_all_gates(self, job, decided, claiming):
+        now, rules = decided.turn.now, decided.rules
         return (
             not rules.is_paused(job, now)
-            and rules.room(job, jobs) > 0
-            and (_resumes(job) or limits.has_a_start_left(rules, job, new_starts, self._starts, now))
+            and rules.room(job, self._places_taken) > 0
+            and (_resumes(job) or limits.has_a_start_left(rules, job, claiming, self._starts, now))
             and not limits.is_in_a_back_off(rules, job, self._stored_back_offs, now)
         )
 

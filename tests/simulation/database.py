@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 
 import asyncpg
+import uvloop
 
 from jobyard_server.database.pool import Database
 from jobyard_server.schema.migrate import migrate_when_reachable
@@ -45,7 +46,10 @@ class SimulatedDatabase:
     def keeping_connections(self):
         """For many runs, which would otherwise spend most of their time on planning the same statements."""
         try:
-            with asyncio.Runner() as self.runner, closing(self.new_pool()) as self.kept_pool:
+            with (
+                asyncio.Runner(loop_factory=uvloop.new_event_loop) as self.runner,
+                closing(self.new_pool()) as self.kept_pool,
+            ):
                 yield
         finally:
             self.runner = self.kept_pool = None

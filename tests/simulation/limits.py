@@ -1,7 +1,7 @@
 """What limits, pauses and back-offs allow, worked out from the rows with none of the scheduler's gates."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import timedelta
 
@@ -43,30 +43,33 @@ class Rules:
 
     def shares(self, job):
         """Its shared limits, each with the tenant and the host that have it to themselves, if any."""
-        host = json.loads(job["args"]).get("host", "")
         return [
             (
                 name,
                 (job["tenant"] or "") if self.get("limit", name, "per_tenant") else None,
-                host if self.get("limit", name, "key_field") else None,
+                json.loads(job["args"]).get("host", "") if self.get("limit", name, "key_field") else None,
             )
             for name in app.LIMITS.get(job["type"], ())
         ]
 
-    def room(self, job, jobs):
+    def places_taken(self, jobs):
+        """How many of them run: by type, by type and tenant, and by share."""
+        running = [job for job in jobs if job["token"]]
+        return Counter(
+            place
+            for job in running
+            for place in (job["type"], (job["type"], job["tenant"]), *self.shares(job))
+        )
+
+    def room(self, job, taken):
         """How many more like it may run."""
-        type, tenant, running = job["type"], job["tenant"], [each for each in jobs if each["token"]]
-        tenants = [each["tenant"] for each in running if each["type"] == type]
-        shares = [share for each in running for share in self.shares(each)]
+        type, tenant = job["type"], job["tenant"]
         places = [
-            (self.get("type", type, "concurrency"), len(tenants)),
-            (self.get("type", type, "tenant_concurrency", tenant), tenants.count(tenant)),
-            *(
-                (self.get("limit", own[0], "concurrency", own[1]), shares.count(own))
-                for own in self.shares(job)
-            ),
+            (self.get("type", type, "concurrency"), type),
+            (self.get("type", type, "tenant_concurrency", tenant), (type, tenant)),
+            *((self.get("limit", own[0], "concurrency", own[1]), own) for own in self.shares(job)),
         ]
-        return min((most - taken for most, taken in places if most is not None), default=1)
+        return min((most - taken[place] for most, place in places if most is not None), default=1)
 
     def rated_shares(self, job):
         return [share for share in self.shares(job) if self.get("limit", share[0], "rate")]
@@ -87,10 +90,10 @@ def check_rates(rules, begun):
         assert all(span >= app.PERIOD for span in spans), "a shared limit is exceeded"
 
 
-def has_a_start_left(rules, job, jobs, stored_starts, now):
+def has_a_start_left(rules, job, claiming, stored_starts, now):
     since = now - app.PERIOD - timedelta(seconds=0.1)
     for share in rules.rated_shares(job):
-        taken = sum(share in rules.shares(each) for each in jobs if each["claiming"])
+        taken = sum(share in rules.shares(each) for each in claiming)
         taken += sum(
             count
             for name, tenant, key, at, count in stored_starts
