@@ -16,7 +16,7 @@ from jobyard.client.addresses import read_env_file
 from jobyard_cli.dev import ports
 from jobyard_cli.dev.leftovers import end_leftovers, record_processes
 from jobyard_cli.dev.restarts import Backoff
-from tests.support.processes import free_port
+from tests.support.processes import NO_CERTIFICATES, free_port
 from tests.support.waiting import until_sync
 
 APP = """
@@ -64,6 +64,7 @@ class Dev:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "jobyard_cli", "dev", "--data-dir", data, *arguments],
                 cwd=project,
+                env=os.environ | NO_CERTIFICATES,
                 stdout=output,
                 stderr=output,
             )

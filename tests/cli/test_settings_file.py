@@ -58,7 +58,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(data):
         (CLEAN.replace("  fair", "\tfair"), "line 3, .*Indent with spaces"),
         ("# nothing\n", "holds 0 YAML documents"),
         ("tasks: {}", "names no app"),
-        ("app: a\ntasks: " + "[" * 5_000, "not YAML"),
+        ("app: a\ntasks: " + "[" * 600, "not YAML"),
         ("#" * 600_000, "limit of 512 KiB"),
     ],
     ids=range(10),

@@ -14,11 +14,16 @@ from pathlib import Path
 
 import psutil
 
+from tests.support.forks import Fork, Forker
 from tests.support.waiting import until
 
 ROOT = Path(__file__).parents[2]
 JOBYARD = (sys.executable, "-m", "jobyard_cli")
 
+# aiohttp reads all of the system's certificates as it is imported, which takes 60 ms of CPU.
+NO_CERTIFICATES = {"SSL_CERT_FILE": os.devnull}
+
+_FORKER = Forker(os.environ | NO_CERTIFICATES)
 _PORTS_A_PROCESS = 500
 
 
@@ -62,17 +67,21 @@ class Process:
         self.port = free_port()
         self._log = folder / f"{Path(arguments[0]).name}-{secrets.token_hex(3)}.log"
         probes = ["--probe-host", "127.0.0.1", "--probe-port", str(self.port)] if probed else []
+        arguments = [*map(str, arguments), *probes]
+        environment = environment | NO_CERTIFICATES
         with self._log.open("w") as log:
-            self.popen = subprocess.Popen(
-                [*program, *map(str, arguments), *probes],
-                # aiohttp reads all of the system's certificates as it is imported, which takes 60 ms of CPU.
-                env=environment | {"SSL_CERT_FILE": os.devnull},
-                cwd=cwd,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
+            if program == JOBYARD and _FORKER.suits(environment):
+                self.popen = Fork(_FORKER, arguments, environment, cwd, self._log)
+            else:
+                self.popen = subprocess.Popen(
+                    [*program, *arguments],
+                    env=environment,
+                    cwd=cwd,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,
+                )
 
     @property
     def output(self):
