@@ -1,12 +1,10 @@
 import asyncio
 import gc
 import os
-import secrets
 import signal
 import sys
 from contextlib import asynccontextmanager
 
-import asyncpg
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -19,6 +17,7 @@ from jobyard_server.catalog.system_app import SYSTEM_DECLARATION
 from jobyard_server.database.pool import Database
 from jobyard_server.schema.migrate import migrate_when_reachable
 from jobyard_settings.releases import declare
+from tests.support.databases import ReusedDatabase, own_database
 from tests.support.post_office import PostOffice
 from tests.support.processes import free_port
 from tests.support.quick_postgres import make_quick
@@ -69,6 +68,16 @@ def ports_of_this_worker():
         yield
 
 
+@pytest.fixture(autouse=True)
+async def no_task_outlives_its_test():
+    before = asyncio.all_tasks()
+    yield
+    left = asyncio.all_tasks() - before - {asyncio.current_task()}
+    for task in left:
+        task.cancel()
+    await asyncio.gather(*left, return_exceptions=True)
+
+
 async def prepare(url):
     """The built-in tasks are switched off, so that a test sees no jobs but its own."""
     await migrate_when_reachable(url)
@@ -90,20 +99,22 @@ def postgres(tmp_path_factory):
         yield server
 
 
-@asynccontextmanager
-async def own_database(postgres):
-    name, base = f"test_{secrets.token_hex(4)}", postgres.url.rpartition("/")[0]
-    admin = await asyncpg.connect(f"{base}/postgres")
-    await admin.execute(f"CREATE DATABASE {name} TEMPLATE jobyard")
-    yield f"{base}/{name}"
-    await admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
-    await admin.close()
+@pytest.fixture(scope="session")
+async def reused_database(postgres):
+    database = ReusedDatabase(postgres)
+    yield database
+    await database.drop()
 
 
 @pytest.fixture
-async def database_url(postgres):
-    async with own_database(postgres) as url:
-        yield url
+async def database_url(postgres, reused_database, request):
+    """A new database, except under the fixture `yard`."""
+    if "yard" in request.fixturenames:
+        await reused_database.make_ready()
+        yield reused_database.url
+    else:
+        async with own_database(postgres) as url:
+            yield url
 
 
 @asynccontextmanager
@@ -124,8 +135,9 @@ async def bare_yard(database_url, tmp_path, monkeypatch, caplog):
 
 
 @pytest.fixture
-async def yard(bare_yard):
+async def yard(bare_yard, reused_database):
     """With the settings-service, a scheduler and the API, and the app `shop` declared."""
+    bare_yard.keep_connections_in(reused_database)
     await bare_yard.start_services()
     return bare_yard
 

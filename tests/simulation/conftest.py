@@ -1,5 +1,3 @@
-import asyncio
-
 import pytest
 
 from tests.simulation.database import SimulatedDatabase
@@ -9,8 +7,10 @@ from tests.support import shop
 
 
 @pytest.fixture(scope="session")
-def simulated_database(postgres):
-    return asyncio.run(SimulatedDatabase.create(postgres.url))
+async def simulated_database(postgres):
+    database = await SimulatedDatabase.create(postgres.url)
+    yield database
+    database.close()
 
 
 @pytest.fixture

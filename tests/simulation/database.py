@@ -6,6 +6,7 @@ search path finds other functions of those names first.
 
 import asyncio
 import secrets
+from collections import defaultdict
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 
@@ -14,6 +15,7 @@ import uvloop
 
 from jobyard_server.database.pool import Database
 from jobyard_server.schema.migrate import migrate_when_reachable
+from tests.support.databases import script_that_restores
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 
@@ -28,31 +30,35 @@ _FUNCTIONS_WITH_OWN_PATH = """
     SELECT oid::regprocedure::text FROM pg_proc
     WHERE pronamespace = 'jobyard'::regnamespace AND proconfig::text LIKE '%search_path%'
 """
-_TABLES = """
-    SELECT oid::regclass::text, relkind::text FROM pg_class
-    WHERE relnamespace = 'jobyard'::regnamespace AND relkind IN ('r', 'S')
-"""
 
 
 class SimulatedDatabase:
     def __init__(self, url, reset):
         self.url, self._reset = url, reset
-        self.runner = self.kept_pool = None
+        self.runner, self.pool = None, self._new_pool()
+        """Its sessions keep their plans from one test or run to the next."""
+        self.idle = defaultdict(list)
 
-    def new_pool(self):
+    def _new_pool(self):
         return Database(self.url, "simulation", by_index=True)
 
+    def close(self):
+        self.pool.close()
+        for connection in self.idle.pop(self.url, ()):
+            connection.terminate()
+
     @contextmanager
-    def keeping_connections(self):
-        """For many runs, which would otherwise spend most of their time on planning the same statements."""
+    def in_own_loop(self):
+        """For the state machine, which is not a coroutine."""
+        usual = self.pool
         try:
             with (
                 asyncio.Runner(loop_factory=uvloop.new_event_loop) as self.runner,
-                closing(self.new_pool()) as self.kept_pool,
+                closing(self._new_pool()) as self.pool,
             ):
                 yield
         finally:
-            self.runner = self.kept_pool = None
+            self.runner, self.pool = None, usual
 
     @classmethod
     async def create(cls, server_url):
@@ -66,17 +72,9 @@ class SimulatedDatabase:
         await migrate_when_reachable(url)
         for (function,) in await connection.fetch(_FUNCTIONS_WITH_OWN_PATH):
             await connection.execute(f"ALTER FUNCTION {function} SET search_path = clock, pg_catalog")
-        reset = ["SELECT setval('clock.microseconds', 0)"]
-        for table, kind in await connection.fetch(_TABLES):
-            if kind == "S":
-                value, is_called, _ = await connection.fetchrow(
-                    f"SELECT last_value, is_called, 0 FROM {table}"
-                )
-                reset.append(f"SELECT setval('{table}', {value}, {is_called})")
-            elif not await connection.fetchval(f"SELECT EXISTS (SELECT FROM {table})"):
-                reset.append(f"DELETE FROM {table}")
+        reset = await script_that_restores(connection)
         await connection.close()
-        return cls(url, ";".join(["SET LOCAL session_replication_role = replica", *reset]))
+        return cls(url, f"{reset}; SELECT setval('clock.microseconds', 0)")
 
     async def empty(self, connection):
         """Makes it as it was when new, in a small part of the time that a new one takes."""

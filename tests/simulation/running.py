@@ -35,6 +35,6 @@ def simulate(database, seed, runs, shrink=True):
     seeded = hypothesis.seed(seed)(lambda: FlowMachine(database, on_end))
     # Hypothesis draws constants from the source of whatever is imported, which would change a seed's run.
     constants = patch.multiple(providers, _get_local_constants=providers.Constants, CONSTANTS_CACHE={})
-    with constants, database.keeping_connections():
+    with constants, database.in_own_loop():
         run_state_machine_as_test(seeded, settings=chosen)
     return seen, digest.hexdigest()[:16]

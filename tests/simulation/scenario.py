@@ -48,6 +48,7 @@ class Scenario(World, Driver):
         World.__init__(self, database)
         Driver.__init__(self)
         self.bus, self.database_url, self.token = Wire(self._after_message), database.url, ADMIN_TOKEN
+        self.idle = database.idle
         self._turning, self._heard, self._recorded = asyncio.Lock(), {}, {}
         self.wakes_at = {}
         """When each app's loop would take its next turn unasked."""

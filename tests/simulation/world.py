@@ -34,7 +34,7 @@ class World:
     """
 
     def __init__(self, database):
-        self._simulated, self.database = database, database.kept_pool or database.new_pool()
+        self._simulated, self.database = database, database.pool
         self.now, self._numbers, self._catalogs = START, count(1), Catalogs()
         self.in_flight, self.servers, self.answers = [], {}, {}
         self.owners, self.former_owner = {}, None
@@ -48,8 +48,6 @@ class World:
 
     async def __aexit__(self, *_):
         await self._holding.__aexit__(None, None, None)
-        if not self._simulated.kept_pool:
-            self.database.close()
 
     @property
     def owner(self):

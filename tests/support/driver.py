@@ -13,6 +13,9 @@ from tests.support.api_user import ApiUser
 class Driver(ApiUser, AsyncExitStack):
     """A subclass also has `bus`, `database_url`, `puppet` and `events`."""
 
+    idle = None
+    """`idle` holds open connections by who may use them, if they are kept from one test to the next."""
+
     async def register(self, app, verb="register"):
         self.push_async_callback(app.close)
         await self.bus.request(subjects.settings(app.name, verb), app.declaration().pack(), bool)
@@ -23,11 +26,20 @@ class Driver(ApiUser, AsyncExitStack):
         return connection
 
     async def sql(self, query, *values):
-        connection = await asyncpg.connect(self.database_url)
+        kept = [] if self.idle is None else self.idle[self.database_url]
+        while kept and kept[-1].is_closed():
+            kept.pop()
+        connection = kept.pop() if kept else await asyncpg.connect(self.database_url)
         try:
-            return await connection.fetchval(query, *values)
-        finally:
+            value = await connection.fetchval(query, *values)
+        except BaseException:
+            connection.terminate()
+            raise
+        if self.idle is None or connection.is_in_transaction():
             await connection.close()
+        else:
+            kept.append(connection)
+        return value
 
     async def with_task(self, version=None, app_settings=None, **settings):
         """Declares the app `office` with the task `sync`, and returns it with a server for it."""

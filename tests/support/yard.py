@@ -29,11 +29,19 @@ ALL_PUBLISHED = (
 )
 
 
-class Running:
-    """A service in this event loop."""
+def _move(source, target):
+    target += source
+    source.clear()
 
-    def __init__(self, service):
-        self.service, self._task = service, asyncio.create_task(service.run())
+
+class Running:
+    """A service in this event loop. It takes the connections in `kept`, and leaves its idle ones there."""
+
+    def __init__(self, service, kept=None):
+        self.service, self._kept = service, kept
+        if kept:
+            _move(kept, service.database._idle)
+        self._task = asyncio.create_task(service.run())
 
     async def ready(self):
         await until(lambda: self._task.done() or not self.service.unready())
@@ -43,6 +51,8 @@ class Running:
     async def stop(self):
         if isinstance(self.service, Scheduler) and not self._task.done():
             await self.service.drain()
+        if self._kept is not None:
+            _move(self.service.database._idle, self._kept)
         self._task.cancel()
         await asyncio.wait([self._task], timeout=10)
         assert self._task.cancelled()
@@ -53,13 +63,15 @@ class Yard(Driver):
         super().__init__()
         self.database_url, self.nats, self.folder = database_url, nats_server, folder
         self.lease = timedelta(seconds=15)
-        self.expects_faults = False
+        self.expects_faults, self._first_to_start = False, set()
         self.port, self.token = free_port(), ADMIN_TOKEN
         for name, value in {
             "JOBYARD_NATS_URL": nats_server.url,
             "JOBYARD_URL": f"http://127.0.0.1:{self.port}",
             "JOBYARD_TOKEN": ADMIN_TOKEN,
             "SHOP_FOLDER": str(folder),
+            # Or asyncpg would make a TLS context for each connection, to a server that has no TLS.
+            "PGSSLMODE": "disable",
         }.items():
             monkeypatch.setenv(name, value)
 
@@ -75,6 +87,11 @@ class Yard(Driver):
         await until(lambda: not asyncio.all_tasks() - self._tasks_before - {asyncio.current_task()}, 5)
 
     # Services
+
+    def keep_connections_in(self, database):
+        """For `sql`, and for the first service of each kind. One that starts later makes its own."""
+        assert database.url == self.database_url
+        self.idle, self._first_to_start = database.idle, {SettingsService, Scheduler, OverviewApi}
 
     async def start_services(self):
         self.settings, self.scheduler, self.api = await asyncio.gather(
@@ -100,7 +117,8 @@ class Yard(Driver):
         self.scheduler = await self.start_scheduler()
 
     async def _start(self, service):
-        running = Running(service)
+        running = Running(service, self.idle[service.name] if type(service) in self._first_to_start else None)
+        self._first_to_start.discard(type(service))
         self.push_async_callback(running.stop)
         return await running.ready()
 
