@@ -83,6 +83,19 @@ async def test_an_action_allows_for_a_reserved_job_having_begun(world, has_begun
     assert (await row(world, job_id))[:3] == ("canceled", "canceled", has_begun)
 
 
+@pytest.mark.parametrize("verb", ["cancel", "delete"])
+async def test_an_action_for_waiting_jobs_leaves_alone_a_reserved_one_that_has_begun(world, verb):
+    _, job_id = await world.ask(world.new_enqueue(ECHO, ECHO))
+    server = await new_server(world)
+    server.end(*server.running)
+    with pytest.raises(Conflict, match="is now running"):
+        await world.ask(world.new_command("act", verb=verb, job_id=job_id, if_state="waiting"))
+    assert not await world.ask(world.new_command("act_in_bulk", verb=verb, job_ids=[job_id], states=["waiting"]))
+    server.end(*server.running)
+    await offer(world, server)
+    assert (await row(world, job_id))[0] == "completed"
+
+
 @pytest.mark.parametrize(
     ("setting", "events"),
     [

@@ -3,7 +3,6 @@
 import math
 import time
 from collections import deque
-from collections.abc import Collection
 
 from jobyard.messages.leases import MOST_AHEAD, Lease
 
@@ -39,7 +38,7 @@ class Ahead:
 
     def note_attempt(self, slot_seconds: float, size: int) -> None:
         if size > _LARGE_BYTES:
-            self._start_over()
+            self.hand_back()
             return
         average = slot_seconds if self._slot_seconds == math.inf else self._slot_seconds
         self._slot_seconds = max(average + (slot_seconds - average) / 16, 1e-6)
@@ -57,14 +56,10 @@ class Ahead:
 
     def hand_back_if_late(self) -> bool:
         if is_late := bool(self._waiting) and self._waiting[0][0] < time.monotonic():
-            self._start_over()
+            self.hand_back()
         return is_late
 
-    def _start_over(self) -> None:
-        """The next offer does not hold them. It asks for no more until an attempt has ended."""
+    def hand_back(self) -> None:
+        """The next offer leaves them all out, which returns them. It wants no more until an attempt ends."""
         self._waiting.clear()
         self._slot_seconds = math.inf
-
-    def hand_back(self, tokens: Collection[int] | None = None) -> None:
-        """These, or all."""
-        self._waiting = deque(each for each in self._waiting if tokens and each[1].token not in tokens)

@@ -37,7 +37,7 @@ class OfferContents:
         self.is_partial = self._room < 0
         """Something was left out, so another offer should follow at once."""
         # Work that ends faster than its outcomes and logs are stored would pile up here.
-        if self.is_partial or roster.resources.lenders.is_at_cap or roster.is_backing_off:
+        if self.is_partial or roster.resources.lenders.is_at_cap:
             roster.ahead.hand_back()
         self.held += roster.ahead.tokens
         self.free = 0 if self.is_partial else roster.resources.free_slots

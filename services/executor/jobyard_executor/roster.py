@@ -25,11 +25,7 @@ class Roster:
         """Those that were held ahead and are now running, of which no scheduler knows."""
         self._unlaunched: list[Attempt] = []
         self._last_back_off = 0
-
-    @property
-    def is_backing_off(self) -> bool:
-        """A handler has asked for that, and no scheduler knows yet. It may concern the jobs held ahead."""
-        return self._last_back_off in self.finished
+        """The token of the latest attempt that asked for one."""
 
     def hold(self, leases: Iterable[Lease]) -> None:
         """Takes their slots. Their handlers begin at `launch`."""
@@ -45,8 +41,9 @@ class Roster:
     def fill_slots(self) -> None:
         """With the jobs that it holds ahead."""
         resources = self.resources
-        if resources.stopping or self.is_backing_off:
-            return
+        # Until a scheduler has stored a back-off, any of these jobs may be one that it should hold.
+        if resources.stopping or self._last_back_off in self.finished:
+            self.ahead.hand_back()
         while resources.free_slots and (lease := self.ahead.next()):
             self.running[lease.token] = self.unannounced[lease.token] = attempt = Attempt(
                 resources, self, lease
@@ -61,15 +58,14 @@ class Roster:
                 self.with_news[token] = self.unannounced.pop(token)
 
     def stop(self, tokens: list[int], verdict: Verdict = "stopped") -> None:
-        if tokens and self.ahead:
-            self.ahead.hand_back(set(tokens))
+        if tokens and not set(tokens).isdisjoint(self.ahead.tokens):
+            self.ahead.hand_back()
             self.resources.changed.set()
         for token in tokens:
             if attempt := self.running.get(token):
                 attempt.stop(verdict)
 
     def give_up_claims(self) -> None:
-        self.ahead.hand_back()
         for attempt in list(self.running.values()):
             if attempt.is_claiming:
                 attempt.give_up()

@@ -9,7 +9,7 @@ from jobyard_scheduler.engine.effects import change
 from jobyard_scheduler.engine.turn import Turn
 from jobyard_scheduler.flows.retrying import rewound
 from jobyard_scheduler.flows.rules import has_failed_undo
-from jobyard_scheduler.jobs.actions import after_action, check_allowed, waits_for_a_time
+from jobyard_scheduler.jobs.actions import after_action, check_allowed, state_for_actions, waits_for_a_time
 from jobyard_scheduler.jobs.job import Job
 from jobyard_scheduler.jobs.phases import Finished, Lost
 from jobyard_scheduler.jobs.retrying import retry
@@ -108,7 +108,7 @@ def _is_back(command: ActInBulk, job: Job) -> bool:
 
 def _still_matches(command: ActInBulk, job: Job) -> bool:
     return (
-        (not command.states or job.state in command.states)
+        (not command.states or state_for_actions(job) in command.states)
         and command.blocking in (None, job.lane_role == "blocking")
         and (not command.held or isinstance(job.phase, Lost))
     )

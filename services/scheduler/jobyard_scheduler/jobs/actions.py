@@ -7,11 +7,11 @@ from msgspec.structs import replace
 from jobyard.errors import Conflict
 from jobyard.messages.codec import as_dict
 from jobyard.messages.commands import Act, Notice, Verb, expected_state
-from jobyard.messages.fields import name_in
+from jobyard.messages.fields import State, name_in
 from jobyard_scheduler.dependencies.rules import COMES_BACK_LATER
 from jobyard_scheduler.flows import rules as flows
 from jobyard_scheduler.jobs.job import Job
-from jobyard_scheduler.jobs.phases import ON_A_SERVER, EndedAttempt, Finished, Lost
+from jobyard_scheduler.jobs.phases import ON_A_SERVER, EndedAttempt, Finished, Lost, Reserved
 from jobyard_scheduler.jobs.transitions import (
     Moment,
     ended,
@@ -47,9 +47,14 @@ def allowed_actions(job: Job, catalog: Catalog) -> list[Verb]:
     return ["retry", *removals, "set_args"] if job.state in ("failed", "timed_out") else ["retry", *removals]
 
 
+def state_for_actions(job: Job) -> State:
+    """A reserved job shows as waiting, but may have begun. An action for waiting jobs must leave it alone."""
+    return "running" if isinstance(job.phase, Reserved) else job.state
+
+
 def check_unchanged(job: Job, act: Act) -> None:
-    """Refuses an action whose sender saw the job otherwise than it is now."""
-    state = expected_state(job.state, job.reason)
+    """Refuses an action if the job has changed since its sender saw it."""
+    state = expected_state(state_for_actions(job), job.reason)
     if act.if_state not in (None, state):
         now, expected = (_STATE_WORDS.get(each or "", each) for each in (state, act.if_state))
         raise Conflict(f"job {job.id} is now {now}, and no longer {expected}, so nothing was done")
