@@ -105,6 +105,20 @@ async def test_a_tenants_own_rate_may_have_another_period_and_outlasts_its_sched
     assert await saas.tenants_that_start(after=2) == ["slow"]
 
 
+async def test_a_new_owner_loads_a_long_periods_starts_in_slices_and_lets_none_through_early(saas):
+    await saas.override("limit", "crm", rate="20/1 day")
+    for _ in range(20):
+        await saas.enqueue("sync", "acme")
+        assert await saas.tenants_that_start(after=1) == ["acme"]
+    await saas.enqueue("sync", "acme")
+    await saas.change_owner()
+    await saas.settle()
+    [window] = saas.owner.state.gates.windows.values()
+    assert window.total == 20 and len(window.starts) <= 2
+    assert await saas.starts(after=86_400 - 20) == []
+    assert await saas.tenants_that_start(after=21) == ["acme"]
+
+
 async def test_terms_that_would_have_no_effect_are_refused(saas):
     with pytest.raises(Invalid, match="turn on per_tenant"):
         await saas.override("limit", "hosts", "acme", concurrency=5)

@@ -5,8 +5,13 @@ UPDATE jobyard.owners SET epoch = epoch + 1 WHERE app = $app AND scheduler = $sc
 SELECT clock_timestamp(), {epoch}, version FROM jobyard.apps WHERE name = $app
 
 -- name: starts
-SELECT limit_name, tenant, key, at, sum(jobs) FROM jobyard.starts WHERE app = $app
-GROUP BY 1, 2, 3, 4 HAVING sum(jobs) > 0 ORDER BY at
+-- Under a period of minutes or more, the starts within a hundredth of it count from the latest of them. So a key has
+-- about a hundred rows here however many jobs have started, and never gets room too early.
+SELECT limit_name, tenant, key, max(at), sum(jobs)
+FROM jobyard.starts, LATERAL (SELECT date_trunc('second', (needed_until - at) / 100)) slice (length)
+WHERE app = $app
+GROUP BY 1, 2, 3, CASE WHEN length > '0' THEN date_bin(length, at, 'epoch') ELSE at END
+HAVING sum(jobs) > 0 ORDER BY 4
 
 -- name: open
 SELECT clock_timestamp() AS now, {epoch} AS server_epoch,
