@@ -170,6 +170,18 @@ async def test_failed_children_are_retried_and_a_completed_flow_is_rerun_from_a_
     assert await steps(yard, job_id) == []
 
 
+async def test_a_tenants_token_cannot_put_failed_children_back_into_a_shared_lane(yard, stage):
+    body = {"name": "acme", "role": "operator", "tenants": ["acme"]}
+    token, lease = (await yard.ok("POST", "/tokens", body))["token"], await stage.begin(tenant="acme")
+    jobs = [raw({"app": "shop", "type": "echo", "tenant": "acme", "queue": "mail"})] * 2
+    job_id = await stage.wait(lease, "run_all", "emails", jobs=jobs)
+    await stage.server.run("fail")
+    await stage.server.take()
+    status, problem = await yard.call("POST", f"/jobs/{job_id}/retry-children", token=token)
+    assert (status, "per_tenant" in problem["detail"]) == (403, True)
+    await yard.act("retry-children", job_id)
+
+
 async def test_a_flow_with_a_failed_undo_job_is_found_until_that_has_completed(yard, stage):
     job_id, refund = await stage.badly_undone()
     assert (await yard.job(job_id))["detail"].endswith("no such address. 1 undo job did not complete")

@@ -25,6 +25,7 @@ from jobyard_overview.arguments import check_arguments
 from jobyard_overview.calls import Call, Routes
 from jobyard_overview.recipients import notice_for
 from jobyard_overview.routes.jobs import get_job
+from jobyard_server.reading import flow_views
 
 routes = Routes()
 
@@ -57,6 +58,12 @@ async def retry_children(call: Call, query: IfAtCall) -> Job:
 
     For a flow that has ended, retry it with `from_step`.
     """
+    if not call.caller.sees_all_tenants:
+        job = await get_job(call)
+        async with call.backend.database.connection() as connection:
+            queues = await flow_views.sql.queues_to_rejoin.value(connection, job_id=job.id)
+        for queue in queues:
+            call.caller.check_may_hold_up((await call.catalogs())[job.app], queue, "retry a job")
     return await _act(call, "retry_children", query)
 
 
