@@ -29,7 +29,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _INHERITED = ("tenant", "owner")
-_IMMUTABLE = (str, bytes, int, float, type(None))
+_LARGEST_COPY = 4 * 1024
 
 
 class JobType(Named, Generic[P, R]):
@@ -85,10 +85,9 @@ class JobType(Named, Generic[P, R]):
     async def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
         """Returns once the job is stored, or with `conn`, once it is in that transaction."""
         with sending(self._client.app, self.name, self._traceparent()) as span:
-            is_plain = self._conn is None and not self._checks
-            if is_plain and self._client.is_busy and _cannot_change(args, kwargs):
-                # Encoded only once it is its turn, so that thousands of waiting calls hold no copies.
-                accepted = await self._client.enqueue_in_turn(lambda: [self._prepare(args, kwargs, span)])
+            if self._conn is None and not self._checks and self._client.is_busy:
+                prepare = _without_a_large_copy(partial(self._prepare, args, kwargs, span))
+                accepted = await self._client.enqueue_in_turn(lambda: [prepare()])
             else:
                 accepted = await self._client.enqueue([self._prepare(args, kwargs, span)])
             return self._job(accepted, span)
@@ -134,5 +133,16 @@ class JobType(Named, Generic[P, R]):
         )
 
 
-def _cannot_change(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    return all(isinstance(value, _IMMUTABLE) for value in (*args, *kwargs.values()))
+def _without_a_large_copy(prepare: Callable[[], Prepared]) -> Callable[[], Prepared]:
+    """For an enqueue that must wait its turn, as thousands may. A large job is encoded again by then."""
+    job = prepare()
+    if len(job.json) <= _LARGEST_COPY:
+        return lambda: job
+    checksum = hash(job.json)
+
+    def prepare_again() -> Prepared:
+        if hash((again := prepare()).json) != checksum:
+            raise Invalid("its arguments were changed before the enqueue had returned: give it a copy")
+        return again
+
+    return prepare_again

@@ -1,10 +1,11 @@
 """A client that is given more requests at once than it may have in flight."""
 
 import asyncio
+import tracemalloc
 
 import pytest
 
-from jobyard import Unavailable, limits
+from jobyard import Invalid, Unavailable, limits
 from tests.support import shop
 from tests.support.proxy import Proxy
 from tests.support.waiting import until
@@ -63,6 +64,22 @@ async def test_many_large_enqueues_at_once_go_out_a_few_at_a_time_and_arrive_as_
     assert in_flight < 10 * limits.MIB
     assert (len(set(ids)), (await yard.job(ids[-1]))["args"]) == (101, {"value": ["as it was"]})
     assert route == "http" or ids == sorted(ids)
+
+
+async def test_waiting_enqueues_hold_no_copies_of_a_large_list_and_refuse_one_that_has_changed(yard):
+    await shop.echo.enqueue()
+    large, changing = ["x" * 200_000], ["y" * 10_000]
+    tracemalloc.start()
+    calls = [asyncio.create_task(shop.echo.enqueue(each)) for each in (*[large] * 200, changing)]
+    await asyncio.sleep(0)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    changing.clear()
+    for call in calls[:-1]:
+        call.cancel()
+    with pytest.raises(Invalid, match="changed before the enqueue had returned"):
+        await calls[-1]
+    assert held < 25 * limits.MIB
 
 
 @pytest.mark.parametrize("is_down", [False, True], ids=["slow", "down"])
