@@ -91,7 +91,11 @@ def main() -> int:
         generate.add_history(Random(0))
         with dev_services("casework:app", Path(folder, "jobyard"), cwd=HERE) as variables:
             os.environ.update(variables)
-            return 0 if demonstrate() else 1
+            try:
+                return 0 if demonstrate() else 1
+            finally:
+                # Or the client would log the loss of its connection when NATS stops.
+                app.client.run_sync(app.close())
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from tests.support.processes import ROOT
 def output_of(script):
     run = subprocess.run([sys.executable, script], cwd=ROOT, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
+    assert "NATS" not in run.stderr, run.stderr
     return run.stdout
 
 
