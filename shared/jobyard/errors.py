@@ -134,7 +134,7 @@ class Snooze(Exception):
 
 
 class Deadlock(JobyardError):
-    """A handler awaits a job that cannot end for as long as that handler waits."""
+    """A handler or a flow awaits a job that cannot end for as long as it waits."""
 
 
 class StepFailed(JobyardError):

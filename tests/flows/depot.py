@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 
-from jobyard import App, Context, Fail, StepFailed
+from jobyard import App, Context, Deadlock, Fail, StepFailed
 from tests.support.shop import is_released, mark
 
 VERSION = int(os.environ.get("DEPOT_VERSION", "1"))
@@ -221,3 +221,21 @@ async def count_up(ctx: Context) -> int:
         return total + 1
 
     return await ctx.step("two", add, await ctx.step("one", add, 0))
+
+
+app.queue("rooms")
+
+
+@app.job(queue="rooms")
+async def borrow(ctx: Context, other: str) -> str:
+    await ctx.wait_for("go")
+    try:
+        await ctx.run("borrow", halve.options(queue="rooms", key=other).prepare(2))
+    except Deadlock:
+        return "gave way"
+    return "went on"
+
+
+@app.job
+async def short_nap(ctx: Context) -> None:
+    await asyncio.wait_for(ctx.sleep("nap", "1h"), 60)

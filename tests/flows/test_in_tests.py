@@ -4,7 +4,7 @@ import asyncio
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from unittest.mock import MagicMock
 
@@ -163,6 +163,50 @@ async def test_a_timeout_around_a_step_is_raised_again_by_a_replay():
             return await ctx.step("other", lambda: "gave up")
 
     assert await impatient(TestContext()) == "gave up"
+
+
+async def in_a_timeout(call):
+    async with asyncio.timeout(60):
+        await call
+
+
+@pytest.mark.parametrize("limited", [in_a_timeout, lambda call: asyncio.wait_for(call, 60)])
+async def test_a_timeout_of_asyncio_is_refused_around_a_wait_and_nowhere_else(limited):
+    @flow
+    async def patient(ctx):
+        await limited(ctx.step("quick", int))
+        async with asyncio.timeout(None):
+            await ctx.sleep("nap", "1h")
+
+    await limited(patient(TestContext()))
+    for wait in (
+        lambda ctx: ctx.sleep("nap", "1h"),
+        lambda ctx: ctx.wait_for("go"),
+        lambda ctx: ctx.run("half", halve.prepare(2)),
+    ):
+        with pytest.raises(Fail, match="cannot limit a durable wait"):
+            await flow(lambda ctx, *, wait=wait: limited(wait(ctx)))(TestContext(signals={"go": 1}))
+
+
+@pytest.mark.parametrize("delay", ["1h30m", "1.5s", 0, datetime(2030, 1, 31, 9, tzinfo=UTC)])
+@pytest.mark.parametrize("hold_limit", [False, True])
+async def test_a_caught_snooze_is_replayed_as_itself_and_cannot_snooze_the_flow_for_ever(delay, hold_limit):
+    def call_provider():
+        raise Snooze(delay, hold_limit=hold_limit)
+
+    @flow
+    async def sync(ctx, raises: bool):
+        try:
+            await ctx.step("call", call_provider)
+        except Snooze as snooze:
+            await ctx.sleep("wait", snooze.delay)
+            if raises:
+                raise
+            return snooze.delay, snooze.hold_limit
+
+    assert await sync(TestContext(), False) == (Snooze(delay).delay, hold_limit)
+    with pytest.raises(Fail, match="would snooze for ever"):
+        await sync(TestContext(), True)
 
 
 async def test_signals_come_in_order_and_a_timeout_takes_none():

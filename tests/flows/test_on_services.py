@@ -52,6 +52,15 @@ async def running_child(yard, job):
     return depot.linger.job(found)
 
 
+async def test_waits_that_could_never_end_as_written_are_refused(yard):
+    flows = [await depot.borrow.options(key=own).enqueue(other) for own, other in ("ab", "ba")]
+    for flow in flows:
+        await flow.signal("go")
+    with pytest.raises(JobFailed, match="cannot limit a durable wait"):
+        await (await depot.short_nap.enqueue()).result()
+    assert {await flow.result() for flow in flows} == {"gave way", "went on"}
+
+
 @pytest.mark.parametrize("job_type", [depot.order, depot.order_plain], ids=["coroutine", "plain def"])
 async def test_a_flow_makes_each_kind_of_call_and_its_replays_repeat_nothing(yard, job_type):
     job = await job_type.enqueue()

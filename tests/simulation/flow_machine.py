@@ -8,6 +8,7 @@ import asyncpg
 from hypothesis import strategies as st
 from hypothesis.stateful import precondition, rule
 
+from jobyard_scheduler.flows import circles
 from jobyard_scheduler.maintenance import housekeeping
 from tests.simulation.checks import UNFINISHED
 from tests.simulation.flow_checks import FlowWorld
@@ -166,22 +167,13 @@ class FlowMachine(Machine):
             await self._ask("signal", job_id=job["id"], name="go", value=next(self._values))
         elif job["reason"] == "changed":
             await self._ask("act", verb="resume", job_id=job["id"])
-        elif job["is_child"] and job["reason"] in ("queue", "dependency") and self._has_waited_long(job):
-            # A child can wait for its flow by way of other jobs, which only a cancel resolves.
-            await self._ask("act", verb="cancel", job_id=job["id"])
-        elif job["reason"] == "children" and await self._is_awaited_by_a_descendant(job):
-            await self._ask("act", verb="cancel", job_id=job["id"])
         else:
+            if await circles.sql.flows.value(
+                self.world.connection, apps=[self.world.app], after=job["id"] - 1, most=1
+            ) == [job["id"]]:
+                for _, command in await circles.circles_from(self.world.connection, [job["id"]]):
+                    await self._send(command, "is answered")
             await super()._help_to_end(job)
-
-    async def _is_awaited_by_a_descendant(self, job):
-        """Retries by hand can make such a circle."""
-        sharing = "SELECT flow_id FROM jobyard.children WHERE job_id = $1 AND NOT is_own AND state = 'open'"
-        for (flow_id,) in await self.world.connection.fetch(sharing, job["id"]):
-            while flow_id in self.world.jobs:
-                if (flow_id := self.world.jobs[flow_id]["parent"]) == job["id"]:
-                    return True
-        return False
 
     async def _finish_all(self):
         await super()._finish_all()
@@ -193,9 +185,6 @@ class FlowMachine(Machine):
                 f"SELECT count(*) FROM jobyard.{table} WHERE {column} NOT IN (SELECT id FROM jobyard.jobs)"
             )
             assert not await connection.fetchval(orphans), f"deleted jobs have left {table}"
-
-    def _has_waited_long(self, job):
-        return self.world.now - job["created_at"] > timedelta(minutes=3)
 
     def _flows(self):
         return [job for job in self.world.jobs.values() if job["labels"]]

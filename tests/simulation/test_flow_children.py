@@ -13,6 +13,7 @@ from jobyard.messages.tenants import DeleteJobs
 from jobyard_scheduler.engine import faults
 from jobyard_scheduler.engine.pending import Pending
 from jobyard_scheduler.flows import advancing, following
+from jobyard_scheduler.flows.circles import CircleSearch
 from jobyard_scheduler.maintenance import housekeeping
 from jobyard_scheduler.maintenance.departure import delete_jobs
 from jobyard_scheduler.maintenance.retention import Retention
@@ -292,6 +293,35 @@ async def test_a_handler_that_awaits_a_flow_whose_child_is_behind_it_is_told_of_
     waits = Waits(server_id=server.server.id, waits=[Wait(waiter.job_id, waiter.token, flow.job_id, 1)])
     advice = await world.bus.request(subjects.client("shop", "waits"), encode(waits), Advice)
     assert [each.token for each in advice.deadlocks] == [waiter.token]
+
+
+@pytest.mark.parametrize("by_way_of", ["lanes", "undo jobs", "a dependent"])
+async def test_a_circle_through_other_jobs_is_broken_by_failing_one_child(world, server, by_way_of):
+    search, other_lane = CircleSearch(world.database, world.bus), IN_THE_LANE | {"key": "b"}
+    for lane in (IN_THE_LANE, other_lane):
+        await shop.echo.options(**lane).enqueue()
+    first, second = await server.claim()
+
+    async def wait_in(lane, flow):
+        if by_way_of == "undo jobs":
+            await server.store(flow, "undo", "child", jobs=[lane])
+            await server.finish(flow, kind="skip")
+        else:
+            await server.wait(flow, "run", "child", jobs=[lane])
+        await search.take_round(["shop"])
+
+    await wait_in(other_lane, first)
+    assert await states(world, first) == ["waiting"]
+    if by_way_of == "a dependent":
+        dependent = await shop.echo.options(depends_on=[first.job_id]).enqueue()
+    await wait_in({"depends_on": [dependent.id]} if by_way_of == "a dependent" else IN_THE_LANE, second)
+    [failed] = (await world.get("/jobs", state="failed"))["items"]
+    assert (failed["parent"], failed["reason"]) == (second.job_id, "deadlock")
+    assert "is in a lane behind a job, which waits for it as its child" in failed["detail"]
+    await server.drain()
+    assert not await world.sql("SELECT count(*) FROM jobyard.live_jobs WHERE app = 'shop'")
+    await world.count()
+    assert len((await world.get("/errors"))["items"]) == 1
 
 
 async def test_a_flow_whose_children_break_every_turn_fails_alone(world, server, flow, monkeypatch):

@@ -90,7 +90,9 @@ async def test_an_action_for_waiting_jobs_leaves_alone_a_reserved_one_that_has_b
     server.end(*server.running)
     with pytest.raises(Conflict, match="is now running"):
         await world.ask(world.new_command("act", verb=verb, job_id=job_id, if_state="waiting"))
-    assert not await world.ask(world.new_command("act_in_bulk", verb=verb, job_ids=[job_id], states=["waiting"]))
+    assert not await world.ask(
+        world.new_command("act_in_bulk", verb=verb, job_ids=[job_id], states=["waiting"])
+    )
     server.end(*server.running)
     await offer(world, server)
     assert (await row(world, job_id))[0] == "completed"

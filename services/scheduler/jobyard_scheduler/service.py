@@ -15,6 +15,7 @@ from jobyard_scheduler.engine.pending import RollCall
 from jobyard_scheduler.engine.reception import Reception
 from jobyard_scheduler.engine.turn import Turn
 from jobyard_scheduler.events import start_event_loops
+from jobyard_scheduler.flows.circles import CircleSearch
 from jobyard_scheduler.jobs.inbox_poll import poll_inbox
 from jobyard_scheduler.mail.sending import send_mail
 from jobyard_scheduler.mail.settings import MailSettings
@@ -22,6 +23,7 @@ from jobyard_scheduler.maintenance.chores import Chores
 from jobyard_scheduler.maintenance.housekeeping import keep_house
 from jobyard_scheduler.maintenance.server import BuiltInServer
 from jobyard_server.catalog.system_app import SEND_MAIL
+from jobyard_server.runtime.loops import repeat
 from jobyard_server.runtime.storing import StoringService
 
 
@@ -63,6 +65,8 @@ class Scheduler(StoringService):
         tasks.create_task(watch.run())
         tasks.create_task(poll_inbox(database, ownership.wake))
         tasks.create_task(keep_house(database))
+        search = CircleSearch(database, bus)
+        tasks.create_task(repeat("looking for circles", lambda: search.take_round(ownership.loops), 2))
         start_event_loops(database, bus, self.has_events, tasks)
         await Reception(scheduler_id, database, bus, ownership, watch, can_mail=bool(self._mail)).open(tasks)
         tasks.create_task(ownership.run())

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Raw
 
 from jobyard import limits
-from jobyard.errors import JobFailed, JobyardError
+from jobyard.errors import Deadlock, JobFailed, JobyardError
 from jobyard.flows.errors import noting_errors, raise_if_failed
 from jobyard.flows.outcomes import Outcomes
 from jobyard.flows.replay import Replay
@@ -37,6 +37,8 @@ async def run(replay: Replay, name: str, job: "Prepared", *, blocks: bool) -> An
             stored = await _ended(replay, "run", name, [job])
             child = stored.child
             assert child
+            if child.reason == "deadlock":
+                raise replay.final(Deadlock(child.error))
             if child.state != "completed":
                 raise replay.final(JobFailed(child.id, child.state, child.reason, child.error))
             try:

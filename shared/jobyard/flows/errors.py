@@ -3,6 +3,7 @@
 from asyncio import CancelledError
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 
 from jobyard import limits
 from jobyard.errors import Deadlock, Fail, Skip, Snooze, StepFailed
@@ -12,7 +13,9 @@ from jobyard.values import storable, text_of
 
 _KEEP_THEIR_MEANING = (Fail, Skip, Snooze)
 # A handler can go on from a cancellation only if it has set a timeout around the call.
-_AS_THEMSELVES: dict[str, type[Exception]] = {"Fail": Fail, "Skip": Skip, "CancelledError": TimeoutError}
+_AS_THEMSELVES: dict[str, type[Exception]] = {"CancelledError": TimeoutError}
+_AS_THEMSELVES |= {each.__name__: each for each in _KEEP_THEIR_MEANING}
+_HOLDS_LIMIT = ", with hold_limit"
 
 
 @contextmanager
@@ -21,7 +24,7 @@ def noting_errors(replay: Replay, call: Call) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
-        kind, text = _stored_type(error), storable(text_of(error), limits.ERROR_CHARS)
+        kind, text = _stored_type(error), _stored_text(error)
         failed = Call(0, call.kind, call.name, call.seconds, error_type=kind, error=text)
         leaves = error.subgroup(_KEEP_THEIR_MEANING) if isinstance(error, BaseExceptionGroup) else None
         is_refusal = isinstance(error, Deadlock) and call.kind != "step"
@@ -38,17 +41,28 @@ def raise_if_failed(replay: Replay, call: StoredCall) -> None:
     if base := _AS_THEMSELVES.get(kind.partition(":")[0]):
         own = next((each for each in _subclasses(base) if _named_under(base, each) == kind), base)
         # A subclass's constructor may take anything, and only the text is stored.
-        raise replay.final(own.__new__(own, call.error))
+        error = own.__new__(own, call.error)
+        if isinstance(error, Snooze):
+            delay, holds_limit, _ = (call.error or "0").partition(_HOLDS_LIMIT)
+            end = datetime.fromisoformat(delay) if delay.endswith("+00:00") else delay
+            Snooze.__init__(error, end, hold_limit=bool(holds_limit))
+        raise replay.final(error)
     if kind == "Deadlock" and call.kind != "step":
         raise replay.final(Deadlock(call.error))
     raise replay.final(StepFailed(call.name, kind, call.error or ""))
 
 
+def _stored_text(error: BaseException) -> str:
+    if isinstance(error, Snooze):
+        return f"{error.delay}{_HOLDS_LIMIT * error.hold_limit}"
+    return storable(text_of(error), limits.ERROR_CHARS)
+
+
 def _stored_type(error: BaseException) -> str:
-    """Another library's `Fail` or `Skip` gets its module's name, so that a replay can tell it from ours."""
+    """Another library's `Fail`, say, gets its module's name, so that a replay can tell it from ours."""
     if isinstance(error, CancelledError):
         return "CancelledError"
-    if base := next((kind for kind in (Fail, Skip) if isinstance(error, kind)), None):
+    if base := next((kind for kind in _KEEP_THEIR_MEANING if isinstance(error, kind)), None):
         return _named_under(base, type(error))
     name = type(error).__name__ or "Exception"
     return storable(f"{type(error).__module__}.{name}" if name in _AS_THEMSELVES else name, limits.TEXT_CHARS)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, Protocol, TypeVar
 
 from jobyard import limits
 from jobyard.conversion import Codecs
-from jobyard.errors import Deadlock, Fail, Invalid, JobyardError
+from jobyard.errors import Deadlock, Fail, Invalid, JobyardError, Snooze
+from jobyard.flows.timeouts import is_under_timeout
 from jobyard.flows.values import check_name
 from jobyard.messages.fields import Text
 from jobyard.messages.flows import Answer, AnyRead, Call, CallKind, ReadCalls, Stored, StoredCall
@@ -29,6 +30,11 @@ _OUTSIDE_A_STEP = (
     "this handler makes durable calls, so it runs from the top after each wait, and would {} again each time."
     " Do that inside a ctx.step, or use ctx.run to wait for the job"
 )
+_SNOOZE_RAISED_AGAIN = (
+    "the handler caught a step's Snooze, made a further call, and raised it again. That step is not rerun,"
+    " so the flow would snooze for ever. Let the Snooze through at once, or use ctx.sleep and a new step"
+)
+_WAITS = ("sleep", "wait_for", "run", "run_all")
 
 
 class Unwind(BaseException):
@@ -105,6 +111,11 @@ class Replay:
             )
         if blocks and not self.host.may_block:
             self.fail(f"ctx.{kind}_sync in a coroutine would freeze its executor: use `await ctx.{kind}`")
+        if kind in _WAITS and is_under_timeout():
+            self.fail(
+                f"{call} is inside asyncio.timeout or asyncio.wait_for, which cannot limit a durable wait."
+                " Give `timeout=` to ctx.wait_for, or a `deadline` to the flow or its child"
+            )
         if self.host.enqueued:
             self.fail(_OUTSIDE_A_STEP.format("enqueue or signal"))
         try:
@@ -164,6 +175,8 @@ class Replay:
             in_group = isinstance(error, BaseExceptionGroup) and error.subgroup(Unwind)
             if not (in_group or isinstance(error, Unwind | asyncio.CancelledError)):
                 ending = self._ending = Fail(_SWALLOWED)
+        if not ending and isinstance(error, Snooze) and self.is_final(error):
+            return Fail(_SNOOZE_RAISED_AGAIN)
         if not (ending or error) and self._under_way:
             return Fail(f"the handler returned during {self._under_way}: await each durable call")
         return ending or error

@@ -146,8 +146,15 @@ class AbortOverdue(Command, kw_only=True, tag="abort_overdue"):
     """Ends one batch of the jobs that are past their deadline."""
 
 
+class BreakCircle(Command, kw_only=True, tag="break_circle"):
+    """Each of these jobs waits for the next, and the last for the first. That one fails, with this error."""
+
+    job_ids: Annotated[list[Id], Meta(min_length=1, max_length=20_000)]
+    why: Note
+
+
 class Sync(Command, kw_only=True, tag="sync"):
     """Does nothing. Its answer shows that a turn has seen all that was saved before it."""
 
 
-AnyCommand = Act | ActInBulk | Signal | SetLaneRate | RunTask | ResumeTask | AbortOverdue | Sync
+AnyCommand = Act | ActInBulk | Signal | SetLaneRate | RunTask | ResumeTask | AbortOverdue | BreakCircle | Sync

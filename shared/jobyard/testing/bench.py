@@ -16,6 +16,7 @@ from jobyard.context import Context, Loan, Running
 from jobyard.conversion import Codecs
 from jobyard.errors import Fail, Invalid, Skip, Snooze
 from jobyard.flows.replay import Replay, Unwind
+from jobyard.flows.timeouts import ignore_outer_timeouts, notice_timeouts
 from jobyard.job_type import JobType
 from jobyard.messages.codec import decode
 from jobyard.messages.flows import Answer, AnyRead, Call, Stored, StoredCall, StoredChild
@@ -114,6 +115,8 @@ class Bench:
     def _stretch(self) -> Iterator[None]:
         """One run from the top. If the handler is unwound, the block is left with no error."""
         token, self.can_replay = Running.in_test.set(self), True
+        notice_timeouts()
+        ignore_outer_timeouts()
         try:
             yield
         except BaseException as error:

@@ -29,6 +29,7 @@ _WITHOUT_AN_EXCEPTION = {
     "deadline": "Deadline passed",
     "lost": "Server lost",
     "arguments": "Arguments do not fit",
+    "deadlock": "Deadlock",
 }
 
 

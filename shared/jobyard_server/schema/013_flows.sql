@@ -2,8 +2,16 @@
 
 -- The scheduler's `Flow`, from the job's first durable call on.
 ALTER TABLE jobyard.jobs ADD IF NOT EXISTS flow jsonb;
+-- Some flow has it in `children`.
+ALTER TABLE jobyard.jobs ADD IF NOT EXISTS is_child boolean NOT NULL DEFAULT false;
 DROP INDEX CONCURRENTLY IF EXISTS jobyard.live_jobs_changed;
 CREATE INDEX CONCURRENTLY live_jobs_changed ON jobyard.live_jobs (app, id) WHERE reason = 'changed';
+-- The flows from which the search for circles starts.
+DROP INDEX CONCURRENTLY IF EXISTS jobyard.live_jobs_awaited_flows;
+CREATE INDEX CONCURRENTLY live_jobs_awaited_flows ON jobyard.live_jobs (id)
+    WHERE reason = 'children' AND (lane_role IS NOT NULL OR awaited OR is_child);
+DROP INDEX CONCURRENTLY IF EXISTS jobyard.finished_jobs_holding_lanes;
+CREATE INDEX CONCURRENTLY finished_jobs_holding_lanes ON jobyard.finished_jobs (id) WHERE lane_role = 'first';
 DROP INDEX CONCURRENTLY IF EXISTS jobyard.finished_jobs_undo_failed;
 CREATE INDEX CONCURRENTLY finished_jobs_undo_failed ON jobyard.finished_jobs (id) WHERE flow ? 'undo_failed';
 DROP INDEX CONCURRENTLY IF EXISTS jobyard.live_jobs_parent;
@@ -17,9 +25,6 @@ DROP INDEX CONCURRENTLY IF EXISTS jobyard.inbox_signals;
 CREATE INDEX CONCURRENTLY inbox_signals ON jobyard.inbox (existing_id) WHERE options ? 'signal';
 
 -- The services stop here.
-
--- Some flow has it in `children`.
-ALTER TABLE jobyard.jobs ADD is_child boolean NOT NULL DEFAULT false;
 
 -- A flow that has ended keeps its lane until its children have stopped and its undo jobs have run.
 ALTER TABLE jobyard.finished_jobs DROP CONSTRAINT is_in_a_phase, ADD CONSTRAINT is_in_a_phase CHECK (
@@ -81,6 +86,7 @@ CREATE TABLE jobyard.children (
     job json,
     PRIMARY KEY (flow_id, position, number)
 );
+CREATE INDEX ON jobyard.children (flow_id, position, number) WHERE state = 'open';
 CREATE INDEX ON jobyard.children (job_id) WHERE is_own;
 CREATE INDEX ON jobyard.children (job_id) WHERE NOT is_own AND state = 'open';
 

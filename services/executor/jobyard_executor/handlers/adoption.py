@@ -1,5 +1,6 @@
 """Readies a process for running handlers. This comes before their app is imported."""
 
+from jobyard.flows.timeouts import notice_timeouts
 from jobyard_executor.handlers.awaiting import notice_dropped_handlers, pass_on_stop_iteration
 from jobyard_executor.handlers.job_log import capture_logs
 from jobyard_executor.handlers.printing import capture_printing
@@ -12,4 +13,5 @@ def adopt_process() -> Surroundings:
     capture_printing()
     notice_dropped_handlers()
     pass_on_stop_iteration()
+    notice_timeouts()
     return Surroundings()

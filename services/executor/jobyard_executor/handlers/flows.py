@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from jobyard.errors import StepFailed
 from jobyard.flows.replay import Replay, Unwind
+from jobyard.flows.timeouts import ignore_outer_timeouts
 from jobyard.messages.leases import Lease, Outcome
 from jobyard_executor.handlers.endings import ended, raised
 from jobyard_executor.handlers.host import BaseAttempt
@@ -14,6 +15,7 @@ from jobyard_executor.handlers.host import BaseAttempt
 def within_middleware(attempt: BaseAttempt) -> Iterator[None]:
     """Around the handler alone. Middleware sees no error when a flow waits, and may enqueue as it likes."""
     attempt.enqueued = False
+    ignore_outer_timeouts()
     try:
         yield
     except BaseException as error:

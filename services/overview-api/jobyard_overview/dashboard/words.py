@@ -33,7 +33,7 @@ NEED_A_PERSON = ("unknown", "blocked", "paused", "no_server", "changed")
 
 ENDINGS = (
     "error", "arguments", "lost", "timeout", "deadline", "run_timeout", "canceled", "deleted", "not_open",
-    "duplicate", "manual", "overlap", "disabled",
+    "duplicate", "manual", "overlap", "disabled", "deadlock",
 )  # fmt: skip
 
 QUEUE_STATES = {

@@ -10,6 +10,7 @@ from jobyard.messages.commands import (
     Act,
     ActInBulk,
     AnyCommand,
+    BreakCircle,
     Command,
     RunTask,
     SetLaneRate,
@@ -24,6 +25,7 @@ from jobyard_scheduler.engine.effects import change
 from jobyard_scheduler.engine.pending import MOST_JOBS
 from jobyard_scheduler.engine.turn import Turn
 from jobyard_scheduler.flows import signals
+from jobyard_scheduler.flows.circles import break_circle
 from jobyard_scheduler.jobs import arguments, rows
 from jobyard_scheduler.jobs.acting import NotYet, act_in_bulk, act_on
 from jobyard_scheduler.jobs.actions import check_allowed, check_unchanged
@@ -76,6 +78,8 @@ async def _carry_out(turn: Turn, command: AnyCommand) -> Accepted:
             await _set_lane_rate(turn, command)
         case AbortOverdue():
             return await _abort_overdue(turn)
+        case BreakCircle():
+            return await break_circle(turn, command)
     return Accepted([], [])
 
 
