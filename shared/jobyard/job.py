@@ -4,7 +4,7 @@ import asyncio
 import threading
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from jobyard.client import in_transaction
 from jobyard.client.client import Client
@@ -12,7 +12,7 @@ from jobyard.client.lending import lending_slots
 from jobyard.client.recorders import check_not_recording
 from jobyard.context import Running
 from jobyard.errors import Deadlock, Invalid, JobFailed, NotFound
-from jobyard.flows.values import check_name, encode_signal
+from jobyard.flows.values import check_text, encode_signal
 from jobyard.job_info import JobInfo, info_of
 from jobyard.messages import api
 from jobyard.messages.fields import SignalName, Text
@@ -56,26 +56,24 @@ class Job(Generic[R]):
 
     async def _ending(self, loan: AsyncExitStack, patience: asyncio.Timeout) -> Standing:
         if waiter := Running.host():
-            standing = await self._client.watch(self.id, until=lambda _: True)
-            if self._is_settled(standing):
-                return self._own(standing)
+            status = await self._client.watch(self.id, until=lambda _: True)
+            if self._is_settled(status):
+                return self._own(status)
             await loan.enter_async_context(lending_slots(waiter, self.id, patience))
         return self._own(await self._client.watch(self.id, until=self._is_settled))
 
-    def _is_settled(self, standing: Standing | None) -> bool:
-        return (standing.has_ended or self._is_another(standing)) if standing else not self._uncommitted
+    def _is_settled(self, status: Standing | None) -> bool:
+        return (status.has_ended or self._is_another(status)) if status else not self._uncommitted
 
-    def _is_another(self, standing: Standing | api.Job) -> bool:
+    def _is_another(self, status: Standing | api.Job) -> bool:
         names = self._claimed_type, *self._signature.aliases
-        return self._claimed_type is not None and (
-            standing.app != self._client.app or standing.type not in names
-        )
+        return self._claimed_type is not None and (status.app != self._client.app or status.type not in names)
 
-    def _own(self, standing: S | None) -> S:
-        if not standing or self._is_another(standing):
+    def _own(self, status: S | None) -> S:
+        if not status or self._is_another(status):
             of_type = f" of type {self._claimed_type}" if self._claimed_type else ""
             raise NotFound(f"app {self._client.app} has no job {self.id}{of_type}")
-        return standing
+        return status
 
     async def info(self) -> JobInfo[R]:
         """The job as it stands now. One that was enqueued in a transaction is `NotFound` until the commit."""
@@ -94,7 +92,7 @@ class Job(Generic[R]):
         With `from_step`, a flow forgets that call and all after it, even if it has completed.
         """
         if from_step is not None:
-            _check_name("from_step", from_step, Text)
+            check_text("from_step", from_step, Text)
         await self._check()
         await self._client.put_in_line(self.id, "retry", from_step)
 
@@ -113,7 +111,7 @@ class Job(Generic[R]):
 
     def _signal(self, name: str, value: object, idempotency_key: str | None, conn: object) -> bytes:
         if idempotency_key is not None:
-            _check_name("idempotency_key", idempotency_key, Text)
+            check_text("idempotency_key", idempotency_key, Text)
             if conn is not None:
                 raise Invalid(
                     "idempotency_key: a signal with `conn` takes none: record it in the same transaction"
@@ -121,7 +119,7 @@ class Job(Generic[R]):
         self._check_is_real()
         check_not_recording()
         Running.check_effect("signal")
-        _check_name("name", name, SignalName)
+        check_text("name", name, SignalName)
         return encode_signal(value, self._signature.codecs)
 
     def _signalling(self, conn: object, name: str, value: bytes) -> in_transaction.Query:
@@ -149,7 +147,7 @@ class Job(Generic[R]):
         self._check_is_real()
         if self._claimed_type:
             # A job's app and type never change, so this still holds when the command arrives.
-            self._own(await self._client.standing(self.id))
+            self._own(await self._client.status(self.id))
 
     def _check_is_real(self) -> None:
         if self._recorded:
@@ -184,10 +182,3 @@ class Job(Generic[R]):
 
     def start_now_sync(self) -> None:
         self._client.run_sync(self.start_now())
-
-
-def _check_name(field: str, name: str, kind: Any) -> None:
-    try:
-        check_name(name, kind)
-    except Invalid as error:
-        raise Invalid(f"{field}: {error}") from None

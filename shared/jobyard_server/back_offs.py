@@ -12,7 +12,7 @@ sql = Statements(__file__)
 
 
 async def read_back_offs(connection: Connection, apps: Collection[str]) -> dict[str, dict[GateKey, BackOff]]:
-    """By app, for those that have any."""
+    """The back-offs that are not over, by app. An app that has none is left out."""
     found: dict[str, dict[GateKey, BackOff]] = {}
     for app, owner, name, tenant, key, *back_off in await sql.read.rows(connection, apps=list(apps)):
         found.setdefault(app, {})[GateKey("back_off", owner, name, tenant, key)] = BackOff(*back_off)

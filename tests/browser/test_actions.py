@@ -31,7 +31,7 @@ async def test_a_job_takes_the_actions_that_its_state_allows(yard, browser, wind
     await window.press("Retry")
     await window.press("Skip")
     await window.confirm(note="Done by hand")
-    await window.shows("#standing", "Done by hand")
+    await window.shows("#status", "Done by hand")
     await window.press("Retry")
 
     await window.press("Delete")

@@ -64,7 +64,7 @@ async def test_a_page_follows_the_jobs_and_leaves_alone_what_the_reader_is_doing
     server = await yard.puppet()
     lease = await server.take()
     await server.offer(reports=[Report(lease.job_id, lease.token, 0.4, "counting")])
-    await window.shows("#standing", "counting", "40%")
+    await window.shows("#status", "counting", "40%")
     await expect(window("dialog [name=note]")).to_have_value("half typ")
 
 

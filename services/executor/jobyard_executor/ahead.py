@@ -16,7 +16,7 @@ class Ahead:
     def __init__(self, slots: int) -> None:
         self._slots = slots
         self._waiting: deque[tuple[float, Lease]] = deque()
-        """Each with the time when it is to be handed back."""
+        """The leases that have not begun, each with the time when it is to be handed back."""
         self._slot_seconds = math.inf
         """For how long an attempt has lately kept its slot, on average."""
         self._seconds_between_answers = 0.0

@@ -51,7 +51,7 @@ class Attempt(CallSender):
 
     @property
     def seconds(self) -> float:
-        """Since it was given its slots, or began to wait for them."""
+        """The time since it was given its slots, or began to wait for them."""
         return time.monotonic() - self._held_at
 
     @property

@@ -19,10 +19,10 @@ class Roster:
         self.running: dict[int, Attempt] = {}
         self.finished: dict[int, Attempt] = {}
         self.with_news: dict[int, Attempt] = {}
-        """Those with progress or log lines to report. All three are by token."""
+        """Attempts with progress or log lines to report. These three dicts are keyed by token."""
         self.ahead = Ahead(resources.slots.free)
         self.unannounced: dict[int, Attempt] = {}
-        """Those that were held ahead and are now running, of which no scheduler knows."""
+        """Attempts that began from `ahead`, and that no scheduler knows to be running."""
         self._unlaunched: list[Attempt] = []
         self._last_back_off = 0
         """The token of the latest attempt that asked for one."""
@@ -39,7 +39,7 @@ class Roster:
         self._unlaunched = []
 
     def fill_slots(self) -> None:
-        """With the jobs that it holds ahead."""
+        """Starts jobs that are held ahead in the slots that are free."""
         resources = self.resources
         # Until a scheduler has stored a back-off, any of these jobs may be one that it should hold.
         if resources.stopping or self._last_back_off in self.finished:

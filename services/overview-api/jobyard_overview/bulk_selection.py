@@ -70,8 +70,8 @@ async def _remembered(call: Call, as_of: datetime) -> "array[int]":
 
 
 def _is_among(job_id: int, ordered: "array[int]") -> bool:
-    place = bisect_left(ordered, job_id)
-    return place < len(ordered) and ordered[place] == job_id
+    position = bisect_left(ordered, job_id)
+    return position < len(ordered) and ordered[position] == job_id
 
 
 def _allowed(caller: Caller, verb: BulkVerb, asked: JobFilter, catalog: Catalog) -> Where:

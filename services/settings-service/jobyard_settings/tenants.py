@@ -53,7 +53,7 @@ async def change_terms(
 
 
 async def store_pause(save: Save, tenant: str, pause: Pause | None) -> None:
-    """Its record is the app's, because a record's name goes into a NATS subject."""
+    """Audited under the app's name: a record's name goes into a NATS subject, and a tenant is any text."""
     catalog, action = save.catalog, "pause_tenant" if pause else "resume_tenant"
     await _store(save, [_row(tenant, _terms_of(catalog, tenant), pause)])
     save.record(action, "app", catalog.app, catalog.tenant(tenant).pause, pause, tenant)

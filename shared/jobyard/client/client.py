@@ -111,10 +111,10 @@ class Client:
         async with route.window.place(_COMMAND_BYTES):
             return await route.count(wanted)
 
-    async def standing(self, job_id: int) -> Standing | None:
+    async def status(self, job_id: int) -> Standing | None:
         route = self._route()
         async with route.window.place(_COMMAND_BYTES):
-            return await route.standing(job_id)
+            return await route.status(job_id)
 
     async def watch(self, job_id: int, until: Settled) -> Standing | None:
         """How the job stands once that is settled. It waits through any outage."""

@@ -81,12 +81,12 @@ class Endings:
             self._fail(ids, refusal)
             return
         self._to_ask.update(ids[answer.answered :])
-        found = {standing.id: standing for standing in answer.jobs}
+        found = {status.id: status for status in answer.jobs}
         for job_id in ids[: answer.answered]:
-            standing = found.get(job_id)
+            status = found.get(job_id)
             for future, is_settled in askers[job_id].items():
-                if not future.done() and is_settled(standing):
-                    future.set_result(standing)
+                if not future.done() and is_settled(status):
+                    future.set_result(status)
 
     async def _hinted(self, message: Msg) -> None:
         with suppress(Invalid):

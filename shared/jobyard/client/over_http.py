@@ -68,7 +68,7 @@ class HttpRoute:
         answer = await self._api.call("GET", f"/jobs/count?{_query_string(wanted)}")
         return decode(answer.body, BulkCount).count
 
-    async def standing(self, job_id: int) -> Standing | None:
+    async def status(self, job_id: int) -> Standing | None:
         return await _read_job(self._api, job_id, Standing)
 
     async def watch(self, job_id: int, until: Settled) -> Standing | None:
@@ -87,8 +87,8 @@ async def poll(api: Api, job_id: int, until: Settled) -> Standing | None:
     pause = 0.02
     while True:
         with suppress(Unavailable):
-            if until(standing := await _read_job(api, job_id, Standing)):
-                return standing
+            if until(status := await _read_job(api, job_id, Standing)):
+                return status
         await asyncio.sleep(pause := min(pause * 1.5, 1))
 
 

@@ -82,7 +82,7 @@ class NatsRoute:
     async def count(self, wanted: JobFilter) -> int:
         return (await self._search("count", wanted, BulkCount)).count
 
-    async def standing(self, job_id: int) -> Standing | None:
+    async def status(self, job_id: int) -> Standing | None:
         answer = await self._bus.request(
             subjects.client(self._app, "lookup"), encode(Lookup(ids=[job_id])), Standings
         )

@@ -10,7 +10,7 @@ from jobyard import limits
 from jobyard.conversion import Codecs
 from jobyard.errors import Deadlock, Fail, Invalid, JobyardError, Snooze
 from jobyard.flows.timeouts import is_under_timeout
-from jobyard.flows.values import check_name
+from jobyard.flows.values import check_text
 from jobyard.messages.fields import Text
 from jobyard.messages.flows import Answer, AnyRead, Call, CallKind, ReadCalls, Stored, StoredCall
 from jobyard.messages.leases import Lease
@@ -59,7 +59,7 @@ class FlowHost(Protocol):
 
     @property
     def is_stopped(self) -> bool:
-        """By a cancel, a timeout or a shutdown."""
+        """Whether a cancel, a timeout or a shutdown has stopped the attempt."""
 
     async def ask(self, request: Call | AnyRead) -> Answer | Stored: ...
 
@@ -119,9 +119,9 @@ class Replay:
         if self.host.enqueued:
             self.fail(_OUTSIDE_A_STEP.format("enqueue or signal"))
         try:
-            check_name(name, Text)
+            check_text("its name", name, Text)
         except Invalid as error:
-            self.fail(f"{call}: its name: {error}")
+            self.fail(f"{call}: {error}")
         if name in self._kinds and not kind == self._kinds[name] == "wait_for":
             self.fail(
                 f"{call}: an earlier call has this name, and a replay tells calls apart by their names."
@@ -134,7 +134,7 @@ class Replay:
             self._under_way = None
 
     def check_effect(self, verb: str) -> None:
-        """Before the handler enqueues a job or sends a signal."""
+        """Fails a flow that enqueues a job or sends a signal outside a step."""
         if not self._kinds:
             self.host.enqueued = True
         elif not (self.step or self._is_over):
@@ -209,7 +209,7 @@ class Replay:
         return bool(self._unvisited)
 
     def check_new(self, kind: CallKind, name: str) -> None:
-        """Before a call that is not stored has any effect."""
+        """Call it before a new call has any effect. It holds the flow if stored calls are unvisited."""
         if self._unvisited:
             first, others = next(iter(self._unvisited.values())), len(self._unvisited) - 1
             self._hold(

@@ -18,12 +18,14 @@ _MOST_KEPT = 1_000
 _kept: dict[Hashable, tuple[Conversion, Codecs]] = {}
 
 
-def check_name(name: object, kind: Any) -> None:
-    """One that a scheduler could not read would spoil the whole offer that carries it."""
+def check_text(field: str, text: object, kind: Any) -> None:
+    """A name that a scheduler could not read would spoil the whole offer that carries it."""
     try:
-        convert(name, kind).encode()
+        convert(text, kind).encode()
     except UnicodeEncodeError:
-        raise Invalid("it is not valid Unicode") from None
+        raise Invalid(f"{field}: it is not valid Unicode") from None
+    except Invalid as error:
+        raise Invalid(f"{field}: {error}") from None
 
 
 def conversion_of(

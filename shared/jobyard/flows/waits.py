@@ -11,7 +11,7 @@ from jobyard.conversion import Conversion
 from jobyard.durations import Duration, DurationLike
 from jobyard.errors import Invalid
 from jobyard.flows.replay import Replay
-from jobyard.flows.values import check_name, conversion_of
+from jobyard.flows.values import check_text, conversion_of
 from jobyard.messages.codec import encode
 from jobyard.messages.fields import SignalName, check_time
 from jobyard.messages.flows import Call, ReadSignal
@@ -41,7 +41,7 @@ async def wait_for(
     try:
         names = [wanted] if isinstance(wanted, str) else list(wanted)
         for each in names:
-            check_name(each, SignalName)
+            check_text("name", each, SignalName)
         conversion = conversion_of(annotation, "value", replay.codecs)
         if not 0 < len(names) <= limits.AWAITED_SIGNALS:
             raise Invalid(f"give the names of 1 to {limits.AWAITED_SIGNALS} signals")

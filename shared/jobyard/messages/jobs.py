@@ -193,6 +193,7 @@ class Lookup(Strict, kw_only=True):
 
 
 class Standing(Struct, omit_defaults=True):
+    # A job's status. The name is that of a released schema.
     id: int
     state: State
     app: str

@@ -1,12 +1,12 @@
 -- name: advance
-WITH places AS MATERIALIZED (
+WITH cursors AS MATERIALIZED (
     SELECT name AS app, coalesce(
         (SELECT at FROM jobyard.counted_until WHERE app = a.name), (SELECT until FROM jobyard.uncounted_past LIMIT 1)
     ) AS after
     FROM jobyard.apps a
 ), steps AS (
     SELECT app, after, least(last, first + interval '10 seconds') AS until, last > first + interval '10 seconds' AS has_more
-    FROM places p, LATERAL (
+    FROM cursors p, LATERAL (
         SELECT min(first.finished_at) AS first, max((
             SELECT max(finished_at) FROM jobyard.finished_jobs WHERE app = p.app AND type = d.name
         )) AS last

@@ -83,7 +83,10 @@ class Gates:
         self.of = lru_cache(10_000)(self._gates_of)
 
     def _gates_of(self, type: str, queue: str | None, tenant: str | None, keys: str) -> list[Gate]:
-        """Pauses first, and then those that more jobs share. With None for the tenant, those that all do."""
+        """A job's gates: pauses first, then the most widely shared.
+
+        With None for the tenant, only the gates that all tenants share.
+        """
         no_keys = marked(None, wakes=is_waking(keys)) or ""
         if tenant is not None and (tenant or keys != no_keys) and tenant not in self._catalog.tenants:
             return [for_party(gate, tenant, keys) for gate in self.of(type, queue, "", no_keys)]
@@ -115,7 +118,7 @@ class Gates:
         return back_off if back_off and back_off.ends_at > self.now else None
 
     def back_off(self, gate: Gate, until: datetime) -> None:
-        """An earlier one is only ever lengthened."""
+        """Closes the gate until this time, or until the end of an earlier back-off if that is later."""
         if earlier := self.back_off_at(gate.key):
             until = max(until, earlier.next_at)
         assert gate.period

@@ -62,49 +62,4 @@ BEGIN ATOMIC
     SELECT tenant, key FROM walk WHERE NOT one_tenant OR tenant = from_tenant;
 END;
 
--- Every accepted job, those still in the inbox too. A deleted task's runs show neither it nor its content.
--- The first half has subqueries and no joins, so that it can be read in the order of an index. Both
--- halves must have the same types, or PostgreSQL works out every column for every row.
-CREATE OR REPLACE VIEW jobyard.all_jobs AS
-SELECT id, uuid, app, type, task_id, queue, key, tenant, unique_key, system, started_by, parent, description, labels,
-       (SELECT name FROM jobyard.definitions WHERE id = task_id AND NOT deleted) AS task,
-       CASE WHEN task_id IS NULL OR (SELECT NOT deleted FROM jobyard.definitions WHERE id = task_id) THEN owner END AS owner,
-       CASE WHEN task_id IS NULL OR (SELECT NOT deleted FROM jobyard.definitions WHERE id = task_id) THEN content END AS content,
-       content ->> 'name' AS content_name,
-       args, slots, attempts, deadline, state, reason, priority, created_at, run_at, due_at, newest_only, attempt,
-       token, server_id, server, started_at, finished_at, progress, progress_message, stop, cancel, duplicate_of, error,
-       result, slots_taken, claiming, paused, removed, lane_role, lane_position,
-       CASE WHEN lane_role = 'behind' THEN (
-           SELECT to_jsonb(first) FROM (
-               SELECT id, app, tenant, started_by, system, state, reason, due_at, lane_role FROM jobyard.jobs
-               WHERE app = j.app AND queue = j.queue AND coalesce(lane_tenant, '') = coalesce(j.lane_tenant, '')
-                   AND coalesce(key, '') = coalesce(j.key, '') AND lane_role IS NOT NULL
-               ORDER BY lane_position LIMIT 1
-           ) first
-       ) END AS first_in_lane,
-       ARRAY(SELECT parent_id FROM jobyard.dependencies WHERE job_id = j.id ORDER BY 1) AS depends_on,
-       ARRAY(SELECT parent_id FROM jobyard.dependencies WHERE job_id = j.id AND standing = 'open' ORDER BY 1) AS waits_for,
-       lane_tenant
-FROM jobyard.jobs j
-UNION ALL
-SELECT i.id, i.uuid, i.app, i.type, NULL, (i.options ->> 'queue') COLLATE "C", (i.options ->> 'key') COLLATE "C",
-       (i.options ->> 'tenant') COLLATE "C", i.unique_key, coalesce((s.settings -> 'system')::boolean, false),
-       i.started_by, i.parent, i.options ->> 'description', i.options -> 'labels',
-       NULL, i.options ->> 'owner', i.options -> 'content', i.options -> 'content' ->> 'name',
-       i.args, 1, (i.options -> 'attempts')::integer, (i.options ->> 'deadline')::timestamptz, 'waiting'::text COLLATE "C",
-       CASE WHEN i.options ? 'run_at' THEN 'scheduled' END,
-       coalesce(i.options -> 'priority', s.settings -> 'priority', '50')::smallint, i.created_at,
-       (i.options ->> 'run_at')::timestamptz, coalesce((i.options ->> 'run_at')::timestamptz, i.created_at), false, 0,
-       NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL,
-       NULL, NULL, NULL, false, NULL, NULL, NULL, NULL,
-       ARRAY(SELECT jsonb_array_elements(i.options -> 'depends_on')::bigint), '{}',
-       (SELECT i.options ->> 'tenant' FROM jobyard.definitions q
-        WHERE q.app = i.app AND q.kind = 'queue' AND q.name = i.options ->> 'queue' AND q.lanes_per_tenant) COLLATE "C"
-FROM jobyard.inbox i
-LEFT JOIN LATERAL (
-    SELECT defaults || overrides AS settings FROM jobyard.definitions d
-    WHERE d.app = i.app AND d.kind = 'type' AND d.name = i.type
-) s ON true
-WHERE i.existing_id IS NULL;
-
 REVOKE ALL ON FUNCTION jobyard.queue_holds_jobs, jobyard.lanes_with_jobs FROM PUBLIC;

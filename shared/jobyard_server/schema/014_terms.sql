@@ -168,7 +168,9 @@ BEGIN
     RETURN value;
 END $$;
 
--- As before, with the two new columns.
+-- Every accepted job, those still in the inbox too. A deleted task's runs show neither it nor its content.
+-- The first half has subqueries and no joins, so that it can be read in the order of an index. Both
+-- halves must have the same types, or PostgreSQL works out every column for every row.
 CREATE OR REPLACE VIEW jobyard.all_jobs AS
 SELECT id, uuid, app, type, task_id, queue, key, tenant, unique_key, system, started_by, parent, description, labels,
        (SELECT name FROM jobyard.definitions WHERE id = task_id AND NOT deleted) AS task,

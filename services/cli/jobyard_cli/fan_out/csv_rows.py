@@ -29,19 +29,21 @@ def csv_rows(
     spelling.numbers.points_are_usual = header.delimiter == ","
     records = _records(chain(head[header.start :], lines), header)
     titles = [title.strip() for title in next(records)[1]]
-    places = [place for place, title in enumerate(titles) if title]
+    positions = [position for position, title in enumerate(titles) if title]
     try:
         columns.check_renamed(titles, "column")
-        matched = columns.match([titles[place] for place in places], "column")
+        matched = columns.match([titles[position] for position in positions], "column")
     except Invalid as error:
         raise Invalid(f"line {header.start + 1}: {error}") from None
-    width = places[-1] + 1 if places else 0
-    untitled = [] if columns.ignores("") else [place for place in range(width) if not titles[place]]
+    width = positions[-1] + 1 if positions else 0
+    untitled = [] if columns.ignores("") else [position for position in range(width) if not titles[position]]
     for line, cells in records:
         # Files that were joined repeat their header.
-        if len(places) > 1 and cells == titles:
+        if len(positions) > 1 and cells == titles:
             continue
-        if stray := [place for place in (*untitled, *range(width, len(cells))) if _at(cells, place).strip()]:
+        if stray := [
+            position for position in (*untitled, *range(width, len(cells))) if _at(cells, position).strip()
+        ]:
             advice = f"put a cell that holds {quoted(header.delimiter)} in quotes"
             advice = 'name it, or give --ignore ""' if stray[0] < width else f"name it, or {advice}"
             where = f"line {line}, column {stray[0] + 1}"
@@ -52,7 +54,7 @@ def csv_rows(
                 f"{alone}: give the row {width} cells with {quoted(header.delimiter)}, or remove it"
             )
         else:
-            named = [_at(cells, place) for place in places]
+            named = [_at(cells, position) for position in positions]
             yield make_row(line, zip(matched, named, strict=True), Parameter.from_cell, spelling)
 
 
@@ -71,6 +73,6 @@ def _records(lines: Iterator[str], header: Header) -> Iterator[tuple[int, list[s
         raise Invalid(f"line {line}: the quotes do not pair up ({error}): {advice}") from None
 
 
-def _at(cells: list[str], place: int) -> str:
+def _at(cells: list[str], position: int) -> str:
     """Some programs leave out a row's last cells when they are empty."""
-    return cells[place] if place < len(cells) else ""
+    return cells[position] if position < len(cells) else ""

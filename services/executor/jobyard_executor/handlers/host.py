@@ -33,7 +33,7 @@ class BaseAttempt(Host, FlowHost):
     threads: set[Future[Any]] | None = None
     """What its coroutine has handed to pools of threads, and is still under way."""
     subprocesses: set[psutil.Process] | None = None
-    """Those that its coroutine has started."""
+    """The processes that its coroutine has started."""
     clean_ups: dict[Hashable, Callable[[], object]] | None = None
 
     @cached_property
@@ -55,11 +55,11 @@ class BaseAttempt(Host, FlowHost):
 
     @property
     def is_catching_up(self) -> bool:
-        """Then what its handler logs is in the job's log already."""
+        """Whether its flow is replaying stored calls. What it logs meanwhile is in the job's log already."""
         return self.flow is not None and self.flow.is_catching_up
 
     def at_end(self, key: Hashable, clean_up: Callable[[], object]) -> None:
-        """Of those with the same key, only one is called."""
+        """Has the function called when the attempt ends. It replaces an earlier one with the same key."""
         self.clean_ups = self.clean_ups or {}
         self.clean_ups[key] = clean_up
 

@@ -28,12 +28,12 @@ async def find_groups(selection: Selection, only_id: str | None = None) -> list[
     )
     sums = await sums_by(selection, "name, start", [row["id"] for row in rows], of_errors=True)
     starts = selection.starts
-    places, trends = (
+    positions, trends = (
         {start: n for n, start in enumerate(starts)},
         {row["id"]: [0] * len(starts) for row in rows},
     )
     for (group_id, start), each in sums.items():
-        trends[group_id][places.get(start, -1)] += each.count("e")
+        trends[group_id][positions.get(start, -1)] += each.count("e")
     span = {"since": selection.since, "period_seconds": int(selection.period.total_seconds())}
     groups = [{**row, **span, "trend": trends[row["id"]], "count": sum(trends[row["id"]])} for row in rows]
     return sorted(groups, key=lambda group: (-group["count"], group["id"]))

@@ -30,7 +30,7 @@ _MOST_ROUNDS = 20
 
 
 def depend(turn: Turn, job: Job, parents: list[Job], *, always: bool) -> Job:
-    """For a job that is being admitted."""
+    """Makes a job that is being admitted depend on these parents, and marks them as awaited."""
     dependencies = []
     for parent in {parent.id: parent for parent in parents}.values():
         dependencies.append(Dependency(job.id, parent.id, status_of(parent, always=always), always, None))

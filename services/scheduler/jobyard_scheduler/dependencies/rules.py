@@ -34,7 +34,7 @@ def status_of(parent: Job, *, always: bool = False) -> Status:
 
 
 def with_dependencies(job: Job, dependencies: list[Dependency]) -> Job:
-    """For a job that is being admitted."""
+    """Gives a job that is being admitted its counts of unmet and broken dependencies."""
     broken = [each.parent_id for each in dependencies if each.status == "broken"]
     unmet = sum(each.status != "met" for each in dependencies)
     return replace(job, unmet=unmet, broken=len(broken), error=_cause(broken[-1]) if broken else None)

@@ -41,7 +41,7 @@ class Handout:
         return max(MOST_POLLERS - sum(not job.slots for job in held.values()), 0)
 
     def go_ahead(self) -> None:
-        """For when every server's slots have been filled."""
+        """From here on it reserves jobs. Call it once every server's slots have been filled."""
         self.is_ahead, self.free = True, self.offer.ahead if self.free == 0 else 0
 
     def may_run(self, group: Group) -> bool:

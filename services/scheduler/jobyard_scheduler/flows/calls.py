@@ -76,7 +76,7 @@ async def _store_page(turn: Turn, job: Job, call: Call) -> None:
 
 
 def _checked(turn: Turn, new: NewJob) -> NewJob:
-    """With its lane assigned."""
+    """Refuses a job that cannot be a child. Returns it with its lane assigned."""
     if new.app != turn.app:
         raise Invalid(
             f"a flow of {turn.app} cannot make a job of the app {quoted(new.app)}: enqueue it in a step,"

@@ -75,7 +75,7 @@ class UsedSignal(NamedTuple):
 
 
 class FlowChanges:
-    """Those of one turn."""
+    """What one turn changes in the tables of flows."""
 
     def __init__(self) -> None:
         self.changed: dict[int, None] = {}
@@ -89,17 +89,17 @@ class FlowChanges:
         self.left_for_later: set[int] = set()
         """Children that more calls share than this turn has told."""
         self.answers: defaultdict[str, list[Answer]] = defaultdict(list)
-        """By server."""
+        """The answers to durable calls, by the id of the server that made them."""
 
 
 @dataclass
 class FlowWork:
-    """That of one owner. The first two are kept in the table `unsettled`."""
+    """What an app's owner has yet to do for flows. The first two sets are kept in the table `unsettled`."""
 
     to_advance: set[int] = field(default_factory=set)
     """Flows with children to start or to stop, or with an undo job to start."""
     moved_children: set[int] = field(default_factory=set)
-    """Those whose flows have yet to hear of their state."""
+    """Children whose flows have yet to hear of their new state."""
     finders: dict[str, bool] = field(default_factory=dict)
     """The servers that have found flows to be `changed`, and whether each is still there."""
     reviewed_revision: int = -1

@@ -25,7 +25,7 @@ class Children(Struct, frozen=True, omit_defaults=True):
         return not self.counts.get("open") and (self.is_stopping or self.next == self.total)
 
     def again(self) -> "Children":
-        """So that those which have not completed are started."""
+        """Starts over from the first child, so that each one which has not completed runs again."""
         if self.counts.get("completed", 0) == self.total:
             return self
         return replace(self, next=0, is_stopping=False)
@@ -44,14 +44,14 @@ class Flow(Struct, frozen=True, omit_defaults=True):
     size: int = 0
     """How many calls have finished or wait for children, and their bytes. A step leaves these unwritten."""
     release: str | None = None
-    """That which made its last call."""
+    """The release that made its last call."""
     restarts: int = 0
 
     # About its last call.
     wait: Wait | None = None
     until: datetime | None = None
     signals: list[str] = []
-    """Those of a wait that has yet to take one. That call is at the position `calls`."""
+    """The names of the signals that it is waiting for. That call is at the position `calls`."""
     children: Children | None = None
 
     # About its stretches of running.

@@ -26,7 +26,7 @@ WINDS_DOWN = "its children have yet to stop, or its undo jobs to run"
 
 
 def check_call(job: Job, flow: Flow, call: Call) -> None:
-    """For one that is no repeat."""
+    """Refuses a new call that is out of order or past a limit. A repeated call is not checked."""
     if isinstance(job.phase, Finished):
         raise Conflict(f"job {job.id} has been deleted")
     if call.position > flow.calls:
@@ -137,7 +137,7 @@ def sleeps(job: Job, now: datetime) -> bool:
 
 
 def freed(job: Job, now: datetime, *, passes_over: bool) -> Job:
-    """For one that is held as `changed`. Its next replay shows whether it is so still."""
+    """Lets a flow that is held as `changed` run again. If it still does not fit, its replay holds it."""
     assert job.flow and job.flow.changed
     calls = job.flow.changed.calls if passes_over else job.flow.passed_over
     return waiting(job, now, flow=replace(job.flow, changed=None, passed_over=calls), error=None, run_at=now)
@@ -198,7 +198,7 @@ def after_children(job: Job, shifts: list[tuple[Child, Child]], at: Moment, next
 
 
 def with_undo_job(job: Job, position: int) -> Job:
-    """That of the call at this position is the next to start."""
+    """Makes the undo job of the call at this position the next to start."""
     assert job.flow
     flow = replace(job.flow, children=Children(position, 1), undo=job.flow.undo - 1, has_begun_undo=True)
     return replace(job, flow=flow)
@@ -210,13 +210,13 @@ def with_children_again(job: Job) -> Job:
 
 
 def has_failed_children(job: Job) -> bool:
-    """Of those that it is waiting for."""
+    """Whether it waits for the children of a call, and some of those have ended without completing."""
     children = job.flow.children if job.flow and job.flow.wait == "children" else None
     return bool(children and children.counts.keys() - {"open", "completed"})
 
 
 def set_aside(job: Job, at: Moment) -> Job:
-    """For a flow whose children make turns fail."""
+    """Fails a flow whose children make turns fail, so that the app's other jobs go on."""
     assert job.flow
     error = "its children or undo jobs made the scheduler fail, which has logged where"
     if not isinstance(job.phase, Finished):

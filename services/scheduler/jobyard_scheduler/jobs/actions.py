@@ -82,7 +82,7 @@ def check_allowed(job: Job, verb: Verb, catalog: Catalog) -> None:
 
 
 def after_action(job: Job, act: Act, at: Moment) -> Job:
-    """For any action that is allowed, except a retry."""
+    """The job after an action that `check_allowed` has passed. A retry is in `retrying.py`."""
     by = name_in(act.origin.started_by)
     match act.verb:
         case "cancel":

@@ -35,7 +35,7 @@ def store(turn: Turn, job: Job, args: Raw) -> None:
 
 
 def _by_name(args: bytes) -> dict[str, bytes]:
-    """Without white space, and with names that the audit log can hold."""
+    """Each argument's JSON without white space, under a name that the audit log can hold."""
     values = json.decode(args, type=dict[str, Raw])
     return {
         storable(name, limits.TEXT_CHARS): json.format(value, indent=-1) for name, value in values.items()

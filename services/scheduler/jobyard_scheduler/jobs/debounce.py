@@ -14,12 +14,15 @@ from jobyard_scheduler.jobs.transitions import takes_later_enqueues, waiting, wi
 
 
 def taker_among(holders: list[Job]) -> Job | None:
-    """Of two, the successor, which waits for the other. That one's lease may have been taken back."""
+    """The job that takes in a new enqueue: of those that have not started, the successor if there is one.
+
+    Both can be waiting, when the first one's lease was taken back after it had got a successor.
+    """
     return max(filter(takes_later_enqueues, holders), key=lambda job: job.unmet, default=None)
 
 
 def take_in(turn: Turn, job: Job, new: NewJob) -> None:
-    """The type's name says how the arguments are to be read, and so comes with them."""
+    """Gives the job the new arguments, deadline and start. It gets their type too, which may be an alias."""
     arguments.store(turn, job, new.args)
     latest = replace(job, type=new.type, deadline=new.deadline, newest_only=False)
     latest = with_args(latest, new.args, turn.catalog)

@@ -38,7 +38,7 @@ class LogRow(NamedTuple):
 
 
 def after_report(job: Job, report: Report, now: datetime) -> tuple[Job, list[LogRow]]:
-    """Also the lines of its log that are new."""
+    """Returns the job with its reported progress, and the lines of its log that are new."""
     if report.active and isinstance(job.phase, Leased):
         job = replace(job, phase=Running(job.phase.lease, job.phase.stop), started_at=now)
     if report.progress is not None:

@@ -37,7 +37,7 @@ def retry(turn: Turn, job: Job, *, keep_paused: bool, rewound: Flow | None = Non
 
 
 def in_its_lane(turn: Turn, job: Job) -> Job:
-    """As a waiting job. It joins at the back unless it has a position."""
+    """Makes the job wait. If it has a queue, it joins the back of its lane, unless it is in it already."""
     if job.queue and not job.lane_role:
         job = at_the_back(job, turn.catalog, turn.next_lane_position())
     return waiting(job, turn.now)

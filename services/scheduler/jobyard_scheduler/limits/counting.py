@@ -9,7 +9,7 @@ from jobyard_server.limits.gates import BackOff, Start
 
 
 def count_start(turn: Turn, job: Job, at: datetime, jobs: int) -> None:
-    """With -1, takes back that of a lease which never began."""
+    """Counts a start under the job's rate limits. With -1, takes back the start of a job that never began."""
     gates = turn.state.gates
     for gate in gates.of(*job.at_gates):
         if gate.key.kind == "rate":
@@ -33,7 +33,7 @@ def back_off(turn: Turn, job: Job, until: datetime) -> None:
 
 
 def end_back_offs(turn: Turn, job: Job) -> None:
-    """Those that this job is under."""
+    """Ends the back-offs that hold this job, for all jobs that share them."""
     gates = turn.state.gates
     if not (keys := [gate.key for gate in gates.of(*job.at_gates) if gates.back_off_at(gate.key)]):
         raise Conflict(f"job {job.id} is under no back-off, so nothing was done")

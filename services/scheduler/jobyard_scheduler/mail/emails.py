@@ -13,7 +13,7 @@ from jobyard_scheduler.jobs.job import Job
 from jobyard_server.catalog.defined import Task
 
 STORED_AS = "letter"
-"""Where in a job's `cancel` an email waits for the job to stop."""
+"""The key in a job's `cancel` under which an email waits for the job to stop. Stored jobs have this one."""
 
 
 class Email(Struct, kw_only=True):

@@ -30,7 +30,7 @@ class Limit(NamedTuple):
 
 
 Node = int | Limit
-"""A job, or a limit under which a job needs a place."""
+"""A job, or a limit under which a job needs a slot."""
 
 
 class Graph:
@@ -44,7 +44,7 @@ class Graph:
             self._reported[wait.job_id].append(wait)
         self._asked_for: set[int] = set()
         self._holders: defaultdict[Limit, list[int]] = defaultdict(list)
-        """The waiting handlers that have places under each limit."""
+        """The waiting handlers that have slots under each limit."""
 
     def unread(self, ids: Iterable[int]) -> list[int]:
         """Those of these jobs, and of the jobs that they await in turn, that have yet to be read."""
@@ -64,7 +64,7 @@ class Graph:
         for job in new.values():
             for limit in self._limits_of(job) if self.waits_of(job["id"]) else ():
                 self._holders[limit].append(job["id"])
-        # Any waiting handler may have a place that one of these needs.
+        # Any waiting handler may have a slot that one of these needs.
         is_limited = any(job["state"] == "waiting" and self._limits_of(job) for job in new.values())
         return self.unread(self._reported if is_limited else new)
 
@@ -76,7 +76,7 @@ class Graph:
         return [wait for wait in self._reported.get(job_id, ()) if wait.token == job["token"]]
 
     def blockers(self, node: Node) -> list[Node]:
-        """What it waits for. A limit counts only if waiting handlers have all of its places."""
+        """What it waits for. A limit counts only if waiting handlers have all of its slots."""
         if isinstance(node, Limit):
             return list(self._holders[node])
         job = self.jobs.get(node)
