@@ -77,6 +77,10 @@ async def test_every_route_debounces_and_is_refused_past_the_quota(yard, saas, m
     assert (await yard.get("/jobs/count", app="saas"))["count"] == 3
     assert (await yard.get("/jobs/count", app="shop"))["count"] == 1
     assert "start it now" in (await yard.get(f"/jobs/{first}/explain"))["message"]
+    cookie = await session_cookie(url := f"http://127.0.0.1:{yard.port}", yard.token)
+    for tenant, is_full in (("acme", True), ("globex", False)):
+        async with yard.http.get(f"{url}/tenant?name={tenant}", headers=cookie) as page:
+            assert (page.status, "its quota of 3 waiting jobs" in await page.text()) == (200, is_full)
 
 
 async def test_each_hold_is_explained_shown_on_the_tenants_page_and_lifted_by_its_way_out(yard, saas):

@@ -74,14 +74,26 @@ async def show_tenant(visit: Visit) -> View:
     )
     sized = [(each.completed + each.failed + each.waiting + each.running, each) for each in types.items]
     busiest = [each for size, each in sorted(sized, key=lambda pair: -pair[0])[:_TYPES] if size]
+    terms = await _terms(visit, asked, {(each.app, each.type) for size, each in sized if size})
     values |= {
         "by_type": busiest,
         "apps": sorted(await visit.catalogs()),
-        "terms": await _terms(visit, asked, {(each.app, each.type) for size, each in sized if size}),
+        "terms": terms,
+        "full_quotas": {
+            view.app: quota
+            for view in terms
+            if (quota := _quota_of(view)) is not None
+            and sum(each.waiting for each in types.items if each.app == view.app) >= quota
+        },
         "pause_button": partial(tenant_pause_button, visit),
         "term_button": partial(term_button, visit),
     }
     return View("figures.html", asked.name, values)
+
+
+def _quota_of(view: TenantView) -> Any:
+    term = next(each for each in view.terms if each.field == "tenant_max_waiting")
+    return term.usual if term.override is None else term.override
 
 
 async def _terms(visit: Visit, asked: TenantQuery, used: set[tuple[str, str]]) -> list[TenantView]:
