@@ -22,7 +22,9 @@ WITH RECURSIVE waiting AS NOT MATERIALIZED (
             SELECT job_id FROM jobyard.children c
             WHERE flow_id = j.id AND position = (j.flow #> '{children, position}')::integer AND c.state = 'open'
                 AND number < (j.flow #> '{children, total}')::integer
-                AND (is_own OR (SELECT true FROM jobyard.live_jobs WHERE id = c.job_id LIMIT 1))
+                -- A flow that has ended is about to cancel its unfinished children.
+                AND CASE WHEN (SELECT true FROM jobyard.live_jobs WHERE id = c.job_id LIMIT 1)
+                    THEN NOT j.flow -> 'children' ? 'is_stopping' ELSE is_own END
             ORDER BY number LIMIT 100
         ), ARRAY(
             SELECT parent_id FROM jobyard.dependencies d
