@@ -86,7 +86,8 @@ CREATE TABLE jobyard.children (
     job json,
     PRIMARY KEY (flow_id, position, number)
 );
-CREATE INDEX ON jobyard.children (flow_id, position, number) WHERE state = 'open';
+-- The || keeps it from the statements that look for a job's open rows, which would walk all of it.
+CREATE INDEX ON jobyard.children (flow_id, position, number) WHERE state || '' = 'open';
 CREATE INDEX ON jobyard.children (job_id) WHERE is_own;
 CREATE INDEX ON jobyard.children (job_id) WHERE NOT is_own AND state = 'open';
 

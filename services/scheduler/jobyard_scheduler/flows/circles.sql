@@ -20,7 +20,7 @@ WITH RECURSIVE waiting AS NOT MATERIALIZED (
     FROM jobyard.jobs j, LATERAL (
         SELECT ARRAY(
             SELECT job_id FROM jobyard.children c
-            WHERE flow_id = j.id AND position = (j.flow #> '{children, position}')::integer AND c.state = 'open'
+            WHERE flow_id = j.id AND position = (j.flow #> '{children, position}')::integer AND c.state || '' = 'open'
                 AND number < (j.flow #> '{children, total}')::integer
                 -- A flow that has ended is about to cancel its unfinished children.
                 AND CASE WHEN (SELECT true FROM jobyard.live_jobs WHERE id = c.job_id LIMIT 1)
