@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 from jobyard_cli.dev import ports
 from jobyard_cli.dev.nats import LocalNats
 from jobyard_cli.dev.postgres import LocalPostgres
+from jobyard_scheduler.jobs import inbox_poll
 from jobyard_scheduler.mail.settings import mail_settings
 from jobyard_scheduler.service import Scheduler
 from jobyard_server.catalog.system_app import SYSTEM_DECLARATION
@@ -119,6 +120,8 @@ async def database_url(postgres, reused_database, request):
 
 @asynccontextmanager
 async def own_yard(database_url, tmp_path, monkeypatch, caplog):
+    # The poll is most of what an idle scheduler does. One that is a process of its own keeps its pace.
+    monkeypatch.setattr(inbox_poll, "_SECONDS_BETWEEN_POLLS", 0.2)
     with LocalNats(tmp_path / "nats") as nats:
         async with Yard(database_url, nats, tmp_path, monkeypatch) as yard:
             yield yard

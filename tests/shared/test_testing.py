@@ -83,7 +83,8 @@ def test_the_fixture_runs_a_users_app_on_real_services(tmp_path):
         "from jobs import double\n"
         "def test_it(jobyard_services): assert double.enqueue_sync(n=21).result_sync(30) == 42"
     )
-    run = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True, text=True)
+    command = [sys.executable, "-m", "pytest", "-pno:schemathesis", "-pno:hypothesispytest"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert "1 passed" in run.stdout, run.stdout
 
 
