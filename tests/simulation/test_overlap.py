@@ -35,3 +35,20 @@ async def test_a_job_that_gets_a_later_deadline_is_not_aborted_for_the_one_in_it
     world.deliver(enqueue())
     assert await world.ask(world.new_command("abort_overdue")) == []
     await world.wait(job, "waiting", reason="debounce")
+
+
+async def test_a_job_starts_once_however_often_a_turn_has_left_it_as_it_was(world):
+    [job] = await world.ask(world.new_enqueue({"type": "echo"}))
+    # The new owner reads the job's bucket only when a server asks.
+    await world.change_owner()
+    server = world.add_server()
+    for _ in range(2):
+        world.deliver(world.new_command("act", verb="start", job_id=job))
+    world.deliver(server.offer())
+    await world.settle()
+    assert [lease.job_id for lease in server.running] == [job]
+    server.end(*server.running)
+    world.deliver(server.offer())
+    await world.settle()
+    assert not server.running
+    await world.wait(job, "completed", attempt=1)

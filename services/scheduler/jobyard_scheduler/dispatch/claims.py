@@ -130,11 +130,11 @@ class _Claims:
     def _take_in(self, bucket: Bucket[Job], stored: list[Job], *, are_all: bool) -> None:
         turn, start = self._turn, bucket.rest
         rest = None if are_all else (position_of(stored[-1])[0], stored[-1].id + 1)
-        unwritten = [*turn.became_ready.get(bucket.key, ())]
-        unwritten += turn.earlier.became_ready.get(bucket.key, ()) if turn.earlier else ()
+        earlier = turn.earlier.became_ready.get(bucket.key, {}) if turn.earlier else {}
+        unwritten = earlier | turn.became_ready.get(bucket.key, {})
         jobs = [job for job in stored if not (turn.changed(job.id) or job.id in turn.state.leased)]
         if unwritten and start:
-            current = [job for job in unwritten if id(turn.changed(job.id)) == id(job)]
+            current = [job for job in unwritten.values() if turn.changed(job.id) is job]
             jobs += (
                 job
                 for job in current

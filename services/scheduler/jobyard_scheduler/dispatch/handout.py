@@ -52,6 +52,7 @@ class Handout:
     def give(self, job: Job) -> bool:
         """False if it is full. It takes a job that needs more slots than are free, and then no other."""
         turn = self._turn
+        assert job.id not in turn.state.leased, "the ready index has an outdated copy of the job"
         if self.is_full or (job.slots and self.free <= 0) or (self.is_ahead and not may_reserve(turn, job)):
             return False
         if is_overdue(job, turn.now):

@@ -137,7 +137,7 @@ def _follow_indexes(turn: Turn, before: Job | None, after: Job) -> None:
     elif before and before.phase.lease:
         state.release(before, before.phase.lease.server_id)
     if type(phase) is Ready:
-        turn.became_ready[state.ready.add(after).key].append(after)
+        turn.became_ready[state.ready.add(after).key][after.id] = after
     elif phase.lease:
         state.hold(after, phase.lease.server_id)
 

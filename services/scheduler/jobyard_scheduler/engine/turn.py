@@ -45,7 +45,7 @@ class Committing(NamedTuple):
     """What the turn before has changed. The tables may or may not show that yet."""
 
     jobs: dict[int, Job]
-    became_ready: dict[BucketKey, list[Job]]
+    became_ready: dict[BucketKey, dict[int, Job]]
     receipts: Collection[ReceiptKey]
     done: Awaitable[bool]
     """Whether it has committed."""
@@ -118,7 +118,7 @@ class Turn:
         self.holders: defaultdict[UniqueKey, dict[int, bool]] = defaultdict(dict)
         """The jobs with each key that the turn has read or changed, and whether each is unfinished."""
         self._holders_read: set[UniqueKey] = set()
-        self.became_ready: defaultdict[BucketKey, list[Job]] = defaultdict(list)
+        self.became_ready: defaultdict[BucketKey, dict[int, Job]] = defaultdict(dict)
         self.taken_back: dict[int, PendingEvent[object] | None] = {}
         """The event of each job whose lease was taken back, while that is its latest."""
         self.dependencies_followed = 0
