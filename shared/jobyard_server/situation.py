@@ -1,8 +1,9 @@
 """Why jobs wait at this moment. A row holds only the reasons that concern its job alone."""
 
-from collections.abc import AsyncIterator
-from dataclasses import dataclass
-from datetime import datetime
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from typing import Any
 
 from asyncpg import Connection, Record
@@ -14,7 +15,7 @@ from jobyard_server.catalog.catalog import Catalog
 from jobyard_server.database.statements import Statements
 from jobyard_server.filters import IN_BLOCKED_LANE, PASSING_REASONS, Where
 from jobyard_server.limits.gates import OPEN, SLACK, Gates, Passage, Start
-from jobyard_server.limits.kinds import Gate, gates_of, has_gates, rate_of
+from jobyard_server.limits.kinds import Gate, GateKey, gates_of, has_gates, rate_key, rate_of
 
 sql = Statements(__file__)
 
@@ -35,6 +36,7 @@ class Situation:
     servers: list[Record]
     gates: dict[str, Gates]
     """Only for the apps that have gates."""
+    _starts_read: set[tuple[str, GateKey]] = field(default_factory=set)
 
     @classmethod
     async def read(cls, connection: Connection, catalogs: dict[str, Catalog]) -> "Situation":
@@ -50,20 +52,48 @@ class Situation:
     async def _read_gates(self, connection: Connection, catalog: Catalog) -> None:
         app = catalog.app
         gates = self.gates[app] = Gates(catalog, self.now)
-        own = [
-            (name, tenant.name)
-            for tenant in catalog.tenants.values()
-            for name in tenant.overrides.get("limit", ())
-        ]
-        periods = [
-            {"name": name, "tenant": tenant, "since": self.now - rate.period - SLACK}
-            for name, tenant in [*((name, None) for name in catalog.limits), *own]
-            if (rate := rate_of(catalog, name, tenant))
-        ]
-        for row in await sql.starts.rows(connection, app=app, periods=periods) if periods else ():
-            gates.add_start(Start(*row))
+        shared = {
+            name: self.now - rate.period - SLACK
+            for name in catalog.limits
+            if (rate := rate_of(catalog, name, None))
+            and rate_key(catalog, name, "", "").split == (None, None)
+        }
+        if shared:
+            for row in await sql.shared_starts.rows(
+                connection, app=app, name=[*shared], since=[*shared.values()]
+            ):
+                gates.add_start(Start(*row))
         for type, tenant, keys, jobs in await sql.running.rows(connection, app=app):
             gates.add_running(gates.of(type, None, tenant, keys), jobs)
+
+    async def read_starts(self, connection: Connection, jobs: Iterable[Any]) -> None:
+        """Those under these jobs' rate limits for each tenant or key, of which there can be very many.
+
+        Until it has been called for a job, such a limit seems to be unused.
+        """
+        if not any(self.catalogs[app].limits for app in self.gates):
+            return
+        # By period too, since a tenant's own rate may have another than the limit's.
+        unread: defaultdict[tuple[str, str, timedelta], set[GateKey]] = defaultdict(set)
+        for job in jobs:
+            for key, _, period, _ in self.gates_of(job):
+                is_split = key.kind == "rate" and key.split != (None, None)
+                if period and is_split and (job["app"], key) not in self._starts_read:
+                    self._starts_read.add((job["app"], key))
+                    unread[job["app"], key.name, period].add(key)
+        for (app, name, period), wanted in unread.items():
+            tenants, keys = {key.tenant for key in wanted}, {key.key for key in wanted}
+            rows = await sql.split_starts.rows(
+                connection,
+                app=app,
+                name=name,
+                since=self.now - period - SLACK,
+                tenants=None if None in tenants else list(tenants),
+                keys=None if None in keys else list(keys),
+            )
+            for start in sorted((Start(name, *row) for row in rows), key=lambda start: start.at):
+                if rate_key(self.catalogs[app], *start[:3]) in wanted:
+                    self.gates[app].add_start(start)
 
     def gates_of(self, job: Any) -> list[Gate]:
         gates = self.gates.get(job["app"])
@@ -147,6 +177,7 @@ class Situation:
         kinds = await sql.kinds.filled(where=str(where), kind=_KIND).rows(
             connection, **where.values, **values
         )
+        await self.read_starts(connection, kinds)
         kept = {kind["name"]: kind["type"] for kind in kinds if self.reason(kind) == reason}
         types = set(kept.values())
         where.add("type = ANY ($kept_types)" if types else "false", kept_types=list(types))

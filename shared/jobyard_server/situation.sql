@@ -12,15 +12,17 @@ ORDER BY s.app, s.name
 SELECT type, coalesce(tenant, ''), coalesce(gate_keys, ''), count(*) FROM jobyard.jobs
 WHERE app = $app AND token IS NOT NULL GROUP BY 1, 2, 3
 
--- name: starts
--- A tenant's own rate may have another period than the limit's, whose tenant is null.
-WITH periods AS (SELECT * FROM jsonb_to_recordset($periods) p (name text, tenant text, since timestamptz))
-SELECT l.name, s.tenant, s.key, min(s.at), sum(s.jobs)
-FROM (SELECT name, min(since) AS earliest, min(since) FILTER (WHERE tenant IS NULL) AS since FROM periods GROUP BY 1) l
-JOIN jobyard.starts s ON s.app = $app AND s.limit_name = l.name AND s.at > l.earliest
-LEFT JOIN periods own ON own.name = l.name AND own.tenant = s.tenant
-WHERE s.at > coalesce(own.since, l.since)
-GROUP BY 1, 2, 3 HAVING sum(s.jobs) > 0 ORDER BY 4
+-- name: shared_starts
+SELECT l.name, '', '', s.* FROM ITEMS(name text, since timestamptz) l, LATERAL (
+    SELECT min(at), sum(jobs) FROM jobyard.starts WHERE app = $app AND limit_name = l.name AND at > l.since HAVING sum(jobs) > 0
+) s
+
+-- name: split_starts
+-- Null stands for all tenants, or all keys.
+SELECT tenant, key, min(at), sum(jobs) FROM jobyard.starts
+WHERE app = $app AND limit_name = $name AND at > $since
+    AND ($tenants::text[] IS NULL OR tenant = ANY ($tenants)) AND ($keys::text[] IS NULL OR key = ANY ($keys))
+GROUP BY 1, 2 HAVING sum(jobs) > 0
 
 -- name: matching
 SELECT id FROM jobyard.all_jobs WHERE {where} ORDER BY {order} LIMIT $most

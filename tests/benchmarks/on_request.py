@@ -18,6 +18,7 @@ from tests.benchmarks.rounds import repeated
 from tests.benchmarks.subscribing import measure_subscribing, subscribing_report
 from tests.benchmarks.takeover import measure_takeovers, takeover_report
 from tests.benchmarks.tasks import measure_tasks, tasks_report
+from tests.benchmarks.waiting_pages import SHAPES, measure_waiting_pages, waiting_pages_report
 
 ON_REQUEST = (
     "by-sql",
@@ -30,6 +31,7 @@ ON_REQUEST = (
     "held",
     "fan-out",
     "pages",
+    "waiting-pages",
     "dashboards",
     "forecasts",
 )
@@ -63,6 +65,11 @@ async def requested_reports(plan: Plan, url: str) -> AsyncIterator[str]:
     if "pages" in plan.only:
         async with large_installation(url, 10 * plan.jobs, plan.jobs) as system:
             yield pages_report(await measure_pages(system), 10 * plan.jobs, plan.jobs)
+    if "waiting-pages" in plan.only:
+        shapes = {
+            name: await measure_waiting_pages(url, each, plan.held_jobs) for name, each in SHAPES.items()
+        }
+        yield waiting_pages_report(shapes, plan.held_jobs)
     if "dashboards" in plan.only:
         pair = [jobyard(2000), watched(2000, 50)]
         yield dashboards_report(

@@ -59,7 +59,7 @@ _OTHERS = (
     *("totals", "errors", "figures", "figures/types", "figures/tenants"),
     *("overview", "activity", "apps/busy/backlog", "apps/busy/types", "apps/busy/tasks", "apps/busy/queues"),
     *("apps/busy/queues/ledger/lanes", "apps/busy/queues/ledger/lanes?status=error", "audit", "tokens"),
-    *("jobs/{in_line}", "jobs/{in_line}/explain", "jobs/{in_lane}/explain", "jobs/{in_line}/log"),
+    *("jobs/{ready}", "jobs/{ready}/explain", "jobs/{in_lane}/explain", "jobs/{ready}/log"),
 )
 _WITH_FIGURES = (
     *(
@@ -82,7 +82,7 @@ _PAGES = (
             for state in ("", "&state=completed", "&state=failed,timed_out")
         ),
         *(f"{path}hours={hours}" for path in _WITH_FIGURES for hours in (1, 24, 720)),
-        "jobs/{in_line}",
+        "jobs/{ready}",
         "jobs/{in_lane}",
         "tasks",
         "queues",
@@ -108,7 +108,7 @@ _SCOPED = {
 
 @asynccontextmanager
 async def large_installation(server_url: str, finished: int, waiting: int) -> AsyncIterator[Jobyard]:
-    """With 500 tenants, 23 types, 1,000 lanes, a spike of failures, and a server with 100 slots taken."""
+    """With 500 tenants, 24 types, 1,000 lanes, a spike of failures, and a server with 100 slots taken."""
     async with (
         fresh_site(server_url, 0) as site,
         Jobyard(site, slots=0).running(JOBYARD_LEASE="1 day") as system,
@@ -156,7 +156,7 @@ async def measure_pages(system: Jobyard, calls: int = CALLS) -> dict[str, float]
         "hours_ago": f"{now - timedelta(hours=20):%FT%TZ}",
         "now": f"{now:%FT%TZ}",
         "error": (await system.call("GET", "/errors"))["items"][0]["id"],
-        "in_line": await system.site.database.fetchval(f"{last} AND type = 'kind_7'", None),
+        "ready": await system.site.database.fetchval(f"{last} AND type = 'kind_7'", None),
         "in_lane": await system.site.database.fetchval(last, "queue"),
     }
     paths = (

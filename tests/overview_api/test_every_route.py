@@ -25,7 +25,11 @@ WHO_MAY = {
     r"POST .*/(tenant/.*|end-back-off)": {"operator", "admin"},
     rf"GET (/jobs.*|/events|/tasks|/schedules/preview|{DEFINITIONS})": set(ROLES),
     r"GET (/totals|/figures.*|/errors.*)": {"viewer", "operator", "admin"},
-    r"GET (/overview|/activity|.*/backlog|.*/lanes|.*/queues/\{name\}/jobs)": {"viewer", "operator", "admin"},
+    r"GET (/overview|/activity|.*/backlog.*|.*/lanes|.*/queues/\{name\}/jobs)": {
+        "viewer",
+        "operator",
+        "admin",
+    },
     r"PATCH /jobs/\{id\}|(POST|PATCH|DELETE) .*/(queues|types)\b.*": {"operator", "admin"},
     r"(POST|PATCH|DELETE) (/jobs.*|.*/tasks\b.*)": {"user", "operator", "admin"},
 }

@@ -3,12 +3,10 @@ import re
 from datetime import UTC, datetime
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from jobyard import App
-from jobyard_overview.waiting.openings import Flow, RunTimes, time_of_room
-from jobyard_overview.waiting.workload import Arrivals
+from jobyard_overview.waiting.workload import RunTimes, steady_rates
+from jobyard_server.ordering.rotation import BucketKey
 from tests.support import shop
 from tests.support.waiting import until
 
@@ -242,22 +240,6 @@ async def test_an_explanation_shows_no_job_that_the_caller_may_not_see(yard):
     assert hours_until((await yard.get("/overview", token=token))["waiting"][0]["expected_start"]) == 3
 
 
-@given(st.lists(st.integers(0, 100), min_size=1, max_size=6), st.integers(0, 40), st.integers(1, 30))
-def test_the_time_of_room_is_what_playing_the_jobs_through_gives(free_at, ahead, seconds):
-    slots = sorted(free_at)
-    for _ in range(ahead):
-        slots = sorted([slots[0] + seconds, *slots[1:]])
-    forecast = time_of_room(sorted(free_at), [Flow(ahead, 0, ahead, seconds)])
-    assert forecast == pytest.approx(slots[0], rel=0.002, abs=0.002)
-
-
-def test_work_that_arrives_faster_than_it_is_done_leaves_no_room():
-    assert time_of_room([1.0], [Flow(0, 2, float("inf"), 1)]) == float("inf")
-    assert time_of_room([0.0], [Flow(10, 0, 10, 1), Flow(0, 0.5, float("inf"), 1)]) == pytest.approx(
-        20, abs=1.5
-    )
-
-
 def test_the_time_left_of_a_running_job_goes_by_those_that_ran_as_long():
     times = RunTimes([1, 1, 1, 61])
     assert (times.left(0, None), times.left(11, None), times.left(100, 0.8)) == (16, 50, pytest.approx(25))
@@ -266,9 +248,7 @@ def test_the_time_left_of_a_running_job_goes_by_those_that_ran_as_long():
 
 @pytest.mark.parametrize(("thirds", "rate"), [((2, 2, 2), 6), ((2, 2, 50), 6), ((0, 9, 9), None)])
 def test_a_burst_of_urgent_jobs_is_not_taken_for_a_steady_flow(thirds, rate):
-    job = {"type": "a", "priority": 25, "tenant": None}
-    arrivals = Arrivals(job | {"third": third, "per_second": each} for third, each in enumerate(thirds))
-    assert (arrivals.more_urgent_than(50).get("a"), arrivals.more_urgent_than(25)) == (
-        pytest.approx(rate),
-        {},
+    key = BucketKey("a", "", 1, 25, False, "", "")
+    assert steady_rates([(key, *each) for each in enumerate(thirds) if each[1]], 1).get(key) == pytest.approx(
+        rate
     )

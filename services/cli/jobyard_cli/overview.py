@@ -42,7 +42,7 @@ def overview(app: str | None, rows: int, system: bool, as_json: bool) -> None:
         ],
     )
     print_table(
-        _title("Waiting", found.counts.waiting, rows),
+        _title("Waiting", found.counts.waiting, rows, found.counts.waiting_is_lower_bound),
         [*shared, "Waits for", "Reason", "Expected start"],
         [[*_shared(job), job.waits_for, job.reason, job.expected_start] for job in found.waiting[:rows]],
     )
@@ -60,8 +60,8 @@ def _ended(endings: Endings, state: str) -> str:
     )
 
 
-def _title(word: str, count: int, rows: int) -> str:
-    return f"{word} (first {rows} of {count:,})" if count > rows else word
+def _title(word: str, count: int, rows: int, has_more: bool = False) -> str:
+    return f"{word} (first {rows} of {'at least ' * has_more}{count:,})" if count > rows else word
 
 
 def _server(server: ServerView) -> list[object]:

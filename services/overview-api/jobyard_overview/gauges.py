@@ -12,11 +12,10 @@ from asyncpg import Connection
 from jobyard.errors import Unavailable
 from jobyard.messages.api import Backlog
 from jobyard.messages.settings import SYSTEM
-from jobyard_overview.backlog import backlogs
+from jobyard_overview.backlog import Scope, backlogs
 from jobyard_overview.calls import Backend
 from jobyard_overview.definition_views import halted_tasks, task_status
 from jobyard_server.database.statements import Statements
-from jobyard_server.filters import Where
 from jobyard_server.runtime.loops import log_fault
 from jobyard_server.situation import Situation
 from jobyard_server.telemetry.metrics import Gauge, Labels, Reading
@@ -90,7 +89,7 @@ class Gauges:
 
 async def _backlog(connection: Connection, situation: Situation) -> list[Reading]:
     found = {(app, type): Backlog() for app, catalog in situation.catalogs.items() for type in catalog.types}
-    found |= await backlogs(connection, situation, Where())
+    found |= await backlogs(connection, situation, Scope())
     return [
         gauge.at({labels: getattr(backlog, field) for labels, backlog in found.items()})
         for field, gauge in _BACKLOG.items()

@@ -84,6 +84,26 @@ class Backlog(Struct):
     oldest_ready_seconds: float = 0
     ready_jobs: int = 0
     running_jobs: int = 0
+    is_lower_bound: Annotated[bool, Meta(description="More jobs may be ready than it has counted")] = False
+
+
+class MoreSlots(Strict, kw_only=True):
+    more_slots: Annotated[int, Meta(ge=0, le=1_000_000, description="Added slots, which take every type")] = 0
+
+
+class BacklogForecast(Struct, kw_only=True):
+    """Of the jobs that are due. Those that wait for a time, a lane or another job are not among them."""
+
+    jobs: int
+    stuck_jobs: Annotated[int, Meta(description="Left out: paused, at a limit of zero, or with no server")]
+    slots: Annotated[int, Meta(description="With the added ones")]
+    seconds: Annotated[float, Meta(description="Until `jobs` have run, if no more come")]
+    seconds_with_arrivals: Annotated[
+        float | None, Meta(description="If jobs keep coming as they have lately. Null if that is never.")
+    ]
+    limit: Annotated[str | None, Meta(description="The limit that sets the pace, if slots do not")]
+    is_guess: Annotated[bool, Meta(description="Some of the types have no run times yet")]
+    is_lower_bound: Annotated[bool, Meta(description="More jobs are due than it has counted")]
 
 
 class IfState(Strict, kw_only=True):
@@ -271,7 +291,12 @@ class Explanation(Struct, kw_only=True):
 
     reason: str | None
     message: Annotated[str, Meta(description="The cause, and the way out")]
-    ahead: Annotated[int | None, Meta(description="Jobs before it in the line, or in its lane")] = None
+    ahead: Annotated[
+        int | None, Meta(description="Jobs that start before it, or are before it in its lane")
+    ] = None
+    ahead_is_lower_bound: Annotated[
+        bool, Meta(description="There may be many more, and `expected_start` is rough")
+    ] = False
     blocked_by: Annotated[list[int], Meta(description="The jobs that it waits for")] = []
     expected_start: Annotated[datetime | None, Meta(description="Null if it waits for a person")] = None
     gate: ClosedGate | None = None
@@ -304,6 +329,7 @@ class ServerView(Struct, kw_only=True):
 class Counts(Struct):
     running: int
     waiting: int
+    waiting_is_lower_bound: Annotated[bool, Meta(description="More may wait than it has counted")] = False
 
 
 class Totals(Struct):

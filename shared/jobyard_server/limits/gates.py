@@ -82,6 +82,12 @@ class Gates:
         self.running: dict[GateKey, int] = {}
         self.of = lru_cache(10_000)(self._gates_of)
 
+    def copy(self) -> "Gates":
+        other = Gates(self._catalog, self.now)
+        other.exist, other.running, other.back_offs = self.exist, dict(self.running), dict(self.back_offs)
+        other.windows = {key: _Window(each.starts.copy(), each.total) for key, each in self.windows.items()}
+        return other
+
     def _gates_of(self, type: str, queue: str | None, tenant: str | None, keys: str) -> list[Gate]:
         """A job's gates: pauses first, then the most widely shared.
 

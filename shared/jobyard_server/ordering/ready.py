@@ -128,6 +128,11 @@ class ReadyIndex(Generic[J]):
         if bucket.came_from is not None or not bucket.head:
             self._file(bucket)
 
+    def remember_served(self, tenants: Iterable[str]) -> None:
+        """As if each of these in turn had started a job. It must come before any bucket is added."""
+        if self.fair:
+            self._served.update((tenant, next(self._stamps)) for tenant in tenants)
+
     def wake(self, now: datetime) -> None:
         """Brings in the buckets whose first job has become due, or whose gate has opened with time."""
         self._now = now

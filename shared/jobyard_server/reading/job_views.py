@@ -91,6 +91,7 @@ class JobReader:
 
     async def summaries(self, ids: list[int]) -> list[JobSummary]:
         rows = await sql.summaries.rows(self.connection, ids=ids)
+        await self.situation.read_starts(self.connection, rows)
         hidden = await self._hidden_relatives(rows)
         return [JobSummary(**self._fields(row, hidden)) for row in rows]
 
@@ -99,6 +100,7 @@ class JobReader:
         jobs: list[Job] = []
         size = 0
         rows = {row["id"]: row for row in await sql.summaries.rows(self.connection, ids=ids)}
+        await self.situation.read_starts(self.connection, rows.values())
         hidden = await self._hidden_relatives(rows.values())
         mail = await self._mail_about(rows.values())
         async for heavy in sql.heavy_parts.stream(self.connection, 50, ids=ids):

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from jobyard.messages.api import BulkCount, Explanation, Job, LogEntry
+from jobyard.messages.api import BacklogForecast, BulkCount, Explanation, Job, LogEntry
 from jobyard.messages.codec import decode
 from jobyard_cli.api import all_items, call, first_items, path
 from jobyard_cli.jobs.filters import FILTERS, job_filter
@@ -93,7 +93,8 @@ def explain(job_id: str, as_json: bool) -> None:
     click.echo(printable(found.message))
     if found.reason:
         click.echo()
-        facts = {"reason": found.reason, "jobs_ahead": found.ahead, "blocked_by": found.blocked_by}
+        ahead = f"at least {found.ahead}" if found.ahead_is_lower_bound else found.ahead
+        facts = {"reason": found.reason, "jobs_ahead": ahead, "blocked_by": found.blocked_by}
         print_facts(facts | {"expected_start": found.expected_start or "not known"})
 
 
@@ -122,7 +123,38 @@ def backlog(app: str, type_name: str | None, as_json: bool) -> None:
     if as_json:
         print_json(body)
     else:
-        print_facts(decode(body, dict[str, Any]))
+        facts = decode(body, dict[str, Any])
+        print_facts(facts | {"is_lower_bound": facts.get("is_lower_bound") or None})
+
+
+@click.command()
+@click.argument("app")
+@click.option("--more-slots", type=int, metavar="N", help="Suppose that the app had so many more.")
+@json_option
+def forecast(app: str, more_slots: int | None, as_json: bool) -> None:
+    """Say when the jobs that are due will have run."""
+    body = call("GET", path("apps", app, "backlog", "forecast"), more_slots=more_slots)
+    if as_json:
+        print_json(body)
+        return
+    found = decode(body, BacklogForecast)
+    about = "in at least" if found.is_lower_bound else "in about"
+    facts: dict[str, object] = {
+        "jobs": f"{'at least ' * found.is_lower_bound}{found.jobs:,}",
+        "cannot_start": f"{found.stuck_jobs:,} more" if found.stuck_jobs else None,
+        "slots": f"{found.slots:,}",
+    }
+    if found.jobs:
+        with_arrivals = span(found.seconds_with_arrivals)
+        facts |= {
+            "gone": f"{about} {span(found.seconds)}, if no more come",
+            "with_arrivals": f"{about} {with_arrivals}"
+            if with_arrivals
+            else "never: jobs come faster than they run",
+            "limit": found.limit and f"{found.limit}, so more slots will not help",
+            "note": "a guess, until each type has ended a job" if found.is_guess else None,
+        }
+    print_facts(facts)
 
 
 def _beside_average(seconds: float | None, average: float | None) -> str | None:
@@ -131,4 +163,4 @@ def _beside_average(seconds: float | None, average: float | None) -> str | None:
     )
 
 
-COMMANDS = [list_jobs, count, show, explain, log, backlog]
+COMMANDS = [list_jobs, count, show, explain, log, backlog, forecast]

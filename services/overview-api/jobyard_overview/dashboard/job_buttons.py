@@ -61,7 +61,7 @@ def job_buttons(visit: Visit, job: JobSummary, catalogs: dict[str, Catalog], *on
     return found
 
 
-def to_the_front(visit: Visit, job: JobSummary) -> list[Button]:
+def most_urgent_button(visit: Visit, job: JobSummary) -> list[Button]:
     done = f"Job {job.id} now has priority 0"
     found = button(visit.at(id=job.id), actions.change_job, "Move to the front", done, body={"priority": 0})
     return found if job.priority else []

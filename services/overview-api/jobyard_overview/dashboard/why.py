@@ -11,7 +11,7 @@ from jobyard_overview.dashboard import flow_buttons
 from jobyard_overview.dashboard.buttons import Button, button
 from jobyard_overview.dashboard.definition_buttons import lane_rate_button, may_override, pause_button
 from jobyard_overview.dashboard.formats import lane_url, url
-from jobyard_overview.dashboard.job_buttons import job_buttons, to_the_front
+from jobyard_overview.dashboard.job_buttons import job_buttons, most_urgent_button
 from jobyard_overview.dashboard.tenant_buttons import tenant_pause_button
 from jobyard_overview.dashboard.visit import Visit
 from jobyard_overview.dashboard.words import NEED_A_PERSON
@@ -70,7 +70,7 @@ async def _add_ways_out(visit: Visit, step: Step, catalogs: dict[str, Catalog], 
     elif reason == "paused":
         step.buttons = job_buttons(visit, job, catalogs, "resume") + await _resume_gates(visit, job)
     elif reason == "no_slot":
-        step.buttons = to_the_front(visit, job)
+        step.buttons = most_urgent_button(visit, job)
     elif gate := step.explanation.gate:
         _add_limit(visit, step, gate)
     elif reason == "rate_limit":

@@ -18,7 +18,9 @@ sql = Statements(__file__)
 async def limits_on(selection: Selection, situation: Situation) -> list[LimitInForce]:
     """Those that hold back the most jobs first."""
     where, held = selection.jobs(), Counter[tuple[str, str, Any, str]]()
-    for jobs in await sql.unfinished.filled(where=str(where)).rows(selection.connection, **where.values):
+    rows = await sql.unfinished.filled(where=str(where)).rows(selection.connection, **where.values)
+    await situation.read_starts(selection.connection, rows)
+    for jobs in rows:
         for kind, description, count in _limits(situation, jobs):
             held[jobs["app"], jobs["type"], kind, description] += count
     return [

@@ -12,7 +12,6 @@ from jobyard.names import quoted
 from jobyard_overview.access import ANYONE
 from jobyard_overview.calls import Call, Routes
 from jobyard_overview.waiting.explaining import explain
-from jobyard_overview.waiting.line import Line
 from jobyard_server.reading import job_search, job_views
 from jobyard_server.reading.job_search import Count
 from jobyard_server.reading.job_views import JobReader, next_cursor, visible_among
@@ -73,7 +72,7 @@ async def explain_job(call: Call) -> Explanation:
     """Why it waits, the way out, and when it is expected to start."""
     async with reading_jobs(call) as reader:
         [job] = await reader.summaries([await id_of(reader, call.path("id"))])
-        explanation = await explain(Line(reader.connection, reader.situation), call.caller, job)
+        explanation = await explain(reader.connection, reader.situation, call.caller, job)
     if explanation.reason and (outage := call.backend.outages.of_jobs):
         explanation.expected_start, explanation.message = (
             None,

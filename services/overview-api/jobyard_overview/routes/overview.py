@@ -2,7 +2,6 @@
 
 from collections import Counter
 from datetime import timedelta
-from math import inf
 
 from asyncpg import Connection
 from msgspec import structs
@@ -22,10 +21,9 @@ from jobyard.messages.api import (
 from jobyard.messages.jobs import JobFilter
 from jobyard_overview.access import READERS
 from jobyard_overview.calls import Call, Routes
-from jobyard_overview.waiting.front import front_of
-from jobyard_overview.waiting.line import Line
-from jobyard_overview.waiting.outlook import time_in
-from jobyard_overview.waiting.starts import seconds_to_start
+from jobyard_overview.waiting.facts import time_in
+from jobyard_overview.waiting.next_jobs import NextJobs
+from jobyard_server.database.planner import by_indexes
 from jobyard_server.database.statements import Statements
 from jobyard_server.filters import Where
 from jobyard_server.reading.job_views import JobReader
@@ -50,14 +48,25 @@ async def get_overview(call: Call, query: OverviewQuery) -> Overview:
     scope, catalogs = call.caller.totals(), await call.catalogs()
     async with call.backend.database.snapshot() as connection:
         situation = await Situation.read(connection, catalogs)
-        counts = await sql.counts.filled(where=str(where)).row(connection, **where.values)
         totals = await sql.totals.filled(where=str(scope)).row(connection, **scope.values)
         busy = await _active_slots(connection, call.caller.tenants())
         reader = JobReader(connection, situation, call.caller)
-        rows = await sql.running.filled(where=str(where)).rows(connection, most=_LISTED, **where.values)
+        async with by_indexes(connection):
+            rows = await sql.running.filled(where=str(where)).rows(connection, most=_LISTED, **where.values)
+            next_jobs = NextJobs(
+                connection, situation, call.caller, query.system and call.caller.is_admin, _LISTED
+            )
+            apps = [app for app in catalogs if query.app in (None, app) and call.caller.sees_app(app)]
+            await next_jobs.read(apps, where)
         running = await _listed(reader, [row["id"] for row in rows])
-        waiting, unserved = await _waiting(reader, where, query.app)
-    assert counts and totals
+        first = await _listed(reader, [each.job_id for each in next_jobs.first])
+        unserved = await _listed(reader, next_jobs.unserved)
+    assert totals
+    counts = Counts(rows[0]["jobs"] if rows else 0, next_jobs.waiting, next_jobs.has_more)
+    waiting = [
+        WaitingJob(**structs.asdict(job), expected_start=time_in(expected.seconds, situation.now))
+        for job, expected in zip(first, next_jobs.first, strict=True)
+    ]
     servers = [
         ServerView(
             **{name: server[name] for name in ("name", "app", "version", "cpus", "slots")},
@@ -72,7 +81,7 @@ async def get_overview(call: Call, query: OverviewQuery) -> Overview:
     if outage := call.backend.outages.of_jobs:
         for job in waiting:
             job.expected_start = None
-    return Overview(servers, running, waiting, Counts(*counts), Totals(*totals), unserved, outage)
+    return Overview(servers, running, waiting, counts, Totals(*totals), unserved, outage)
 
 
 @routes.add("GET", "/activity", READERS)
@@ -90,31 +99,6 @@ async def get_activity(call: Call, query: ActivityQuery) -> Activity:
 async def _active_slots(connection: Connection, where: Where) -> Counter[str]:
     rows = await sql.active_slots.filled(where=str(where)).rows(connection, **where.values)
     return Counter({row["server_id"]: row["slots"] for row in rows})
-
-
-async def _waiting(
-    reader: JobReader, where: Where, app: str | None
-) -> tuple[list[WaitingJob], list[JobSummary]]:
-    """The first jobs to start, and for each app the first that no server can run."""
-    line = Line(reader.connection, reader.situation)
-    front = visible = await line.facts(await front_of(line, where, _LISTED))
-    if visible and not reader.caller.sees_all_tenants:
-        # The other tenants' jobs take slots too.
-        apps = [app] if app else list(reader.situation.catalogs)
-        front = await line.facts(await front_of(line, Where().one_of("app", apps), _LISTED))
-    seconds = await seconds_to_start(line, front, _LISTED)
-    first = sorted((job["id"] for job in visible), key=lambda job_id: seconds.get(job_id, inf))[:_LISTED]
-    waiting = [
-        WaitingJob(
-            **structs.asdict(job), expected_start=time_in(seconds.get(job.id, inf), line.situation.now)
-        )
-        for job in await _listed(reader, first)
-    ]
-    unserved: dict[str, int] = {}
-    for job in visible:
-        if job["app"] not in unserved and job["due_at"] and line.situation.reason(job) == "no_server":
-            unserved[job["app"]] = job["id"]
-    return waiting, await _listed(reader, list(unserved.values()))
 
 
 async def _listed(reader: JobReader, ids: list[int]) -> list[JobSummary]:

@@ -1,7 +1,3 @@
--- name: counts
-SELECT count(*) FILTER (WHERE state = 'running'), count(*) FILTER (WHERE state = 'waiting')
-FROM jobyard.all_jobs WHERE state IN ('waiting', 'running') AND {where}
-
 -- name: totals
 SELECT coalesce(sum(failed), 0)::bigint, coalesce(sum(completed), 0)::bigint, coalesce(sum(canceled), 0)::bigint
 FROM jobyard.totals WHERE minute > now() - interval '24 hours 1 minute' AND {where}
@@ -24,5 +20,5 @@ SELECT server_id, sum(coalesce(slots_taken, slots)) AS slots FROM jobyard.jobs
 WHERE token IS NOT NULL AND state <> 'waiting' AND claiming IS NULL AND {where} GROUP BY 1
 
 -- name: running
-SELECT id FROM jobyard.all_jobs WHERE state = 'running' AND token IS NOT NULL AND {where}
+SELECT id, count(*) OVER () AS jobs FROM jobyard.live_jobs WHERE state = 'running' AND token IS NOT NULL AND {where}
 ORDER BY started_at, id LIMIT $most

@@ -1,16 +1,15 @@
--- name: first_in_lane
-SELECT id FROM jobyard.jobs
-WHERE app = $app AND queue = $queue AND coalesce(lane_tenant, '') = $tenant AND coalesce(key, '') = $key
-    AND lane_role IS NOT NULL AND lane_position < $lane_position
-ORDER BY lane_position LIMIT 1
-
 -- name: ahead_in_lane
-SELECT type, count(*) FILTER (WHERE lane_role = 'behind') AS behind, count(*) FILTER (WHERE {visible}) AS visible,
-    min(id) FILTER (WHERE paused OR state = 'skipped') AS stopper, max(run_at) AS run_at
-FROM jobyard.jobs
-WHERE app = $app AND queue = $queue AND coalesce(lane_tenant, '') = $tenant AND coalesce(key, '') = $key
-    AND lane_role IS NOT NULL AND lane_position < $lane_position
-GROUP BY type
+SELECT type, min(id) FILTER (WHERE rank = 1) AS first_id, count(*) AS jobs, count(*) FILTER (WHERE lane_role = 'behind') AS behind,
+    count(*) FILTER (WHERE is_visible) AS visible, min(id) FILTER (WHERE paused OR state = 'skipped') AS stopper,
+    max(run_at) AS run_at, max(lane_position) AS last_position
+FROM (
+    SELECT id, type, state, paused, run_at, lane_role, lane_position, {visible} AS is_visible,
+        row_number() OVER (ORDER BY lane_position) AS rank
+    FROM jobyard.jobs
+    WHERE app = $app AND queue = $queue AND coalesce(lane_tenant, '') = $tenant AND coalesce(key, '') = $key
+        AND lane_role IS NOT NULL AND lane_position < $lane_position
+    ORDER BY lane_position LIMIT $most
+) first GROUP BY type
 
 -- name: parents
 -- The one that is likely to end last comes first.

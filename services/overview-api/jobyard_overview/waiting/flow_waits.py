@@ -1,19 +1,22 @@
-"""Explains a flow that waits for one of its calls. It stands in no line, so this needs no forecast."""
+"""Explains a flow that waits for one of its calls. It waits for no slot, so this needs no forecast."""
+
+from asyncpg import Connection
 
 from jobyard.messages.api import Explanation, JobSummary
 from jobyard.messages.steps import FlowSummary
 from jobyard.names import counted
 from jobyard_overview.access import Caller
-from jobyard_overview.waiting.line import Line
 from jobyard_server.reading.flow_views import unfinished_children
 
 _MOST_NAMED = 20
 
 
-async def explain_flow(line: Line, caller: Caller, job: JobSummary, flow: FlowSummary) -> Explanation:
+async def explain_flow(
+    connection: Connection, caller: Caller, job: JobSummary, flow: FlowSummary
+) -> Explanation:
     sentences, children = [job.detail.rstrip("."), _way_out(job, flow)], []
     if job.reason == "children":
-        children = await unfinished_children(line.connection, caller, job.id, flow.calls - 1, _MOST_NAMED)
+        children = await unfinished_children(connection, caller, job.id, flow.calls - 1, _MOST_NAMED)
     if flow.until and job.deadline and flow.until >= job.deadline:
         sentences.append("As things stand, its deadline will pass first")
     return Explanation(

@@ -1,168 +1,184 @@
-"""When a job will start, given the jobs before it. Times are seconds from now; infinity is never."""
+"""When an app's jobs will start. Times are seconds from now; infinity is never."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from datetime import datetime
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import cache
 from math import inf
+from typing import NamedTuple, Self
 
-from jobyard.messages.settings import SYSTEM
-from jobyard_overview.waiting.limits import Limits
-from jobyard_overview.waiting.openings import Flow, places_free_at, time_of_room
-from jobyard_overview.waiting.outlook import Facts, JobsAhead, Outlook, count_visible, seconds_until
+from asyncpg import Connection, Record
+
+from jobyard_overview.waiting.buckets import START, Buckets, Heads
+from jobyard_overview.waiting.census import MOST_COUNTED, Census
+from jobyard_overview.waiting.facts import Facts, bucket_of, facts_of, seconds_until
+from jobyard_overview.waiting.pools import Pool, pools_of
+from jobyard_overview.waiting.simulation import Simulation, Start
+from jobyard_overview.waiting.throughput import Throughput
 from jobyard_overview.waiting.workload import Workload
+from jobyard_server.limits.gates import Gates
+from jobyard_server.limits.kinds import GateKey
+from jobyard_server.ordering.rotation import BucketKey, Position
 from jobyard_server.situation import Situation
-
-_Kind = tuple[str, int, bool]
-"""What decides which servers take a job: its type, its slots, and whether it needs the newest release."""
 
 _HOLDS = ("unknown", "rate_limit", "signal", "children", "changed")
 """The reasons with which a job that has no due time waits for something that cannot be foreseen."""
+_COMING = 100
 
 
+class Outlook(NamedTuple):
+    seconds: float
+    ahead: int | None = None
+    """Of the jobs that the caller may see."""
+    has_more_ahead: bool = False
+
+
+@dataclass
 class Forecast:
-    """For one app."""
+    situation: Situation
+    buckets: Buckets
+    census: Census
+    workload: Workload
+    due: Heads
+    coming: dict[BucketKey, Position]
 
-    def __init__(self, situation: Situation, app: str, workload: Workload) -> None:
-        self.situation, self.workload, self._catalog = situation, workload, situation.catalogs[app]
-        self.ends = {job["id"]: workload.left(job) for job in workload.running}
-        """Of the running jobs."""
-        self.limits = Limits(situation, app, workload)
-        self._running_in_queue = workload.running_by("queue")
-        self._with_enough_of: defaultdict[str, set[str]] = defaultdict(set)
-        for server in situation.servers:
-            for type in server["enough_of"]:
-                self._with_enough_of[type].add(server["id"])
-        # A list asks these again for each of its jobs.
-        self._servers, self._share = cache(self._servers_of), cache(self._share_of)
-        self._is_paused, self._let_through = cache(self._check_paused), cache(self.limits.let_through)
-        self._free_at = cache(self._slots_free_at)
+    @classmethod
+    async def read(cls, connection: Connection, situation: Situation, census: Census) -> Self:
+        buckets, catalog = Buckets(connection, census.app, situation.now), situation.catalogs[census.app]
+        await census.count_due(connection, situation.now)
+        workload = await Workload.read(connection, catalog, {kind.type for kind in census.waiting})
+        coming = await buckets.coming(_COMING) if census.timed else {}
+        return cls(situation, buckets, census, workload, await buckets.due(census.due), coming)
 
-    def start(self, job: Facts, jobs_ahead: Sequence[JobsAhead], released: float = 0) -> Outlook:
+    def __post_init__(self) -> None:
+        self.pools = pools_of(self.situation, self.census.app)
+        self.running = {job["id"]: job for job in self.workload.running}
+        self._throughput = Throughput(self.situation, self.workload, self.pools)
+        self._buckets_of = Counter(key[:5] for key in self.due.positions)
+        self._work_before = cache(self._seconds_of_work_before)
+
+    async def simulation(
+        self, also: Mapping[BucketKey, Position], pools: list[Pool] | None = None
+    ) -> Simulation:
+        """With these buckets too, which may be among those that were not read."""
+        app, heads = self.census.app, {**self.coming, **self.due.positions}
+        heads |= {key: min(position, heads.get(key, position)) for key, position in also.items()}
+        await self.situation.read_starts(self.buckets.connection, (facts_of(app, key) for key in heads))
+        gates = self.situation.gates.get(app) or Gates(self.workload.catalog, self.situation.now)
+        return Simulation(self.buckets, heads, gates.copy(), pools or self.pools, self.workload)
+
+    async def start(self, job: Facts, released: float, is_visible: Callable[[Facts], bool]) -> Outlook:
         """`released` is when its lane and its dependencies let it go."""
-        at_gate = self.limits.outlook(job, jobs_ahead)
-        in_line = self._through_line(job, jobs_ahead)
-        pauses = (gate for gate in self.situation.gates_of(job) if gate.key.kind == "paused")
-        resumes = max((self.until(gate.until) for gate in pauses), default=0)
-        is_held = job["paused"] or (job["reason"] in _HOLDS and not job["due_at"])
-        due = inf if is_held else self.until(job["due_at"] or job["run_at"] or job["created_at"])
+        earliest, is_behind = max(released, self.earliest(job)), job["lane_role"] == "behind"
+        if earliest == inf and not job["due_at"]:
+            return Outlook(inf)
+        key, due_at = bucket_of(job), job["due_at"] or job["run_at"] or job["created_at"]
+        is_stored = bool(job["due_at"]) and not job["in_inbox"]
+        simulation = await self.simulation({key: START})
+        if not (is_stored or is_behind):
+            simulation.add(job, due_at)
+        earlier: list[Start] = []
+        if earliest < inf:
+            async for start in simulation.starts():
+                if start.job["id"] == job["id"]:
+                    ahead = sum(map(self._is_in_the_way_of(job, is_visible), earlier))
+                    return Outlook(max(start.seconds, released), ahead)
+                earlier.append(start)
+        if is_behind:
+            return Outlook(earliest)
+        around = await self.buckets.around(key, (due_at, job["id"]))
+        # A user does not see the jobs that others have put into the same bucket.
+        in_bucket = around["earlier"] if is_visible({**job, "started_by": None}) else None
+        if earliest == inf or not simulation.is_cut_off or not self.is_taken(job):
+            seconds = inf if self.is_taken(job) else earliest
+            return Outlook(seconds, in_bucket, in_bucket == MOST_COUNTED)
+        ahead = max(sum(map(self._is_in_the_way_of(job, is_visible), earlier)), in_bucket or 0)
+        seconds = self.distant_start(job, *self._rank_and_share(job, around))
+        return Outlook(max(seconds, simulation.seconds, earliest), ahead, True)
+
+    def earliest(self, job: Facts) -> float:
+        """By its own time and its pauses, and never if no server or no limit would let it start."""
+        if job["paused"] or (job["reason"] in _HOLDS and not job["due_at"]):
+            return inf
+        now = self.situation.now
+        seconds = seconds_until(job["due_at"] or job["run_at"] or job["created_at"], now)
         # Executors may be scaled to zero until it is due.
-        line_seconds = 0 if due > 0 and not self.servers_for(job) else in_line.seconds
-        seconds = max(released, due, resumes + max(at_gate.seconds, line_seconds))
-        return Outlook(seconds, in_line.ahead if self.situation.passage(job).room else at_gate.ahead)
+        if not (seconds or self.is_taken(job)):
+            return inf
+        for gate in self.situation.gates_of(job):
+            if gate.key.kind == "paused" or not self._throughput.pace(gate, job["type"]):
+                seconds = max(seconds, seconds_until(gate.until, now))
+        return seconds
 
-    def is_gated(self, job: Facts, jobs_ahead: Sequence[JobsAhead]) -> bool:
-        """Whether a pause or a limit holds it back, now or once the jobs ahead have started."""
-        return not self.situation.passage(job).room or self.limits.outlook(job, jobs_ahead).seconds > 0
+    def distant_start(self, job: Facts, rank: float, share: float) -> float:
+        """For a job that a simulation does not reach, with `rank` jobs before it in its bucket.
 
-    def step_in_lane(self, type: str, starts_an_hour: int | None) -> float:
-        """From one start in a lane to the next."""
-        return max(self.workload.seconds(type), _spacing(starts_an_hour))
+        Those are `share` of the bucket. The same share of the other jobs at its priority goes first.
+        """
+        paces = (self._throughput.pace(gate, job["type"]) for gate in self.situation.gates_of(job))
+        at_gates = max((rank / pace for pace in paces if pace), default=0)
+        return max(at_gates, self._work_before(bucket_of(job)[:5], rank, share))
 
-    def end_of_running(self, job_id: int, starts_an_hour: int | None) -> float:
-        """When the next job of its lane may start."""
-        elapsed = next((job["elapsed"] for job in self.workload.running if job["id"] == job_id), 0)
-        return max(self.ends.get(job_id, 0), _spacing(starts_an_hour) - elapsed)
+    def usual_size(self, key: BucketKey) -> float:
+        """How many due jobs a bucket of this kind has on average."""
+        due = sum(jobs for kind, jobs in self.census.due.items() if kind[:5] == key[:5])
+        return due / (self._buckets_of[key[:5]] or 1)
 
-    def until(self, time: datetime | None) -> float:
-        return seconds_until(time, self.situation.now)
+    def end_of(self, job: Facts, start: float) -> float:
+        is_flow = self.workload.may_wait(job["type"]) or job["reason"] in ("sleep", "signal")
+        return inf if is_flow else start + self.workload.seconds(job["type"])
 
-    def servers_for(self, job: Facts) -> dict[str, int]:
-        """The slots of each server that takes such a job."""
-        return self._servers(_kind(job))
+    def end_of_running(self, job_id: int, spacing: float = 0) -> float:
+        """With `spacing`, when the next job of its lane may start."""
+        if not (job := self.running.get(job_id)):
+            return 0
+        left = inf if self.workload.may_wait(job["type"]) else self.workload.left(job)
+        return max(left, spacing - job["elapsed"])
 
-    def servers_have_enough_of(self, job: Facts) -> bool:
-        """Whether each of its servers takes no more of its type, because too many handlers wait there."""
-        servers = self.servers_for(job)
-        return bool(servers) and servers.keys() <= self._with_enough_of[job["type"]]
+    def is_taken(self, job: Facts) -> bool:
+        return bool(self._throughput.pools_for(bucket_of(job)))
 
-    def _through_line(self, job: Facts, jobs_ahead: Sequence[JobsAhead]) -> Outlook:
-        if job["app"] == SYSTEM:
-            return Outlook(0, 0)
-        servers = self.servers_for(job)
-        is_taken = bool(servers) and not self.servers_have_enough_of(job)
-        if not (is_taken and job["slots"]):
-            return Outlook(
-                0 if is_taken else inf, count_visible(each for each in jobs_ahead if not each.in_lane)
-            )
-        flows = self._flows(job, jobs_ahead)
-        free_at = self._free_at(_kind(job))
-        everything = [flow for flow, _ in flows] + self._overtakers(job, jobs_ahead)
-        seconds = time_of_room(free_at, everything, max(job["slots"], 1))
-        by_then = min(seconds, 86400)
-        return Outlook(seconds, round(sum(flow.jobs_by(by_then) * visible for flow, visible in flows)))
+    def servers_for(self, job: Facts) -> list[Record]:
+        return [each for each in self.situation.servers if self.situation.takes(each, job)]
 
-    def _slots_free_at(self, kind: _Kind) -> list[float]:
-        servers = self._servers(kind)
-        slots = [
-            job for job in self.workload.running if job["server_id"] in servers for _ in range(job["slots"])
-        ]
-        return places_free_at(sum(servers.values()), self.workload.ends_among(slots))
+    def held_in_its_way(self, job: Facts) -> list[Record]:
+        """The held jobs that have places under the concurrency limit that holds it back."""
+        closed = self.situation.passage(job).key
+        return [each for each in self.workload.held if closed in self._gate_keys(each)]
 
-    def _flows(self, job: Facts, jobs_ahead: Sequence[JobsAhead]) -> list[tuple[Flow, float]]:
-        """What wants the job's servers, each with the share of it that the caller may see."""
-        kind, lanes = _kind(job), Counter(self._running_in_queue)
-        alike: defaultdict[tuple[str, str | None], list[JobsAhead]] = defaultdict(list)
-        for group in jobs_ahead:
-            is_paused = self._is_paused(group.type, group.queue)
-            if group.slots and (not is_paused or (group.type, group.queue) == (job["type"], job["queue"])):
-                alike[group.type, group.queue if group.in_lane else None].append(group)
-                if group.queue and not group.in_lane:
-                    lanes[group.queue] += round(group.jobs)
-        flows = []
-        for (type, queue), members in alike.items():
-            seconds, jobs = self.workload.seconds(type), sum(each.jobs for each in members)
-            here = sum(
-                each.jobs * self._share(kind, (each.type, each.slots, each.newest_only)) for each in members
-            )
-            at_once, per_second = self._let_through(type, sum(each.parties for each in members))
-            if queue:
-                at_once, per_second = 0, min(per_second, lanes[queue] / seconds)
-            flow = Flow(at_once, per_second, here, seconds, max(members[0].slots, 1))
-            flows.append((flow, sum(each.jobs for each in members if each.visible) / (jobs or 1)))
-        return flows
+    def _gate_keys(self, job: Facts) -> list[GateKey]:
+        return [gate.key for gate in self.situation.gates_of(job)]
 
-    def _overtakers(self, job: Facts, jobs_ahead: Sequence[JobsAhead]) -> list[Flow]:
-        """Jobs yet to come that will pass it: more urgent ones, and other tenants' in the rotation."""
+    def _is_in_the_way_of(self, job: Facts, is_visible: Callable[[Facts], bool]) -> Callable[[Start], bool]:
+        """A job that passes its closed gate first, or else one that takes a slot that it could have had."""
+        passage, pools = self.situation.passage(job), self._throughput.pools_for(bucket_of(job))
+        if not passage.room:
+            return lambda start: passage.key in self._gate_keys(start.job) and is_visible(start.job)
+        pools = pools if job["slots"] else frozenset()
+        return lambda start: start.pool in pools and start.job["slots"] != 0 and is_visible(start.job)
 
-        def flows(rates: dict[str, float], most: float) -> list[Flow]:
-            total = sum(rates.values())
-            return [
-                Flow(0, rate * share, most * rate / total, self.workload.seconds(type))
-                for type, rate in rates.items()
-                if (share := self._share(_kind(job), (type, 1, False)))
-            ]
+    def _rank_and_share(self, job: Facts, around: Record) -> tuple[float, float]:
+        earlier, later = around["earlier"], around["later"]
+        if max(earlier, later) < MOST_COUNTED:
+            return earlier, (earlier + 0.5) / (earlier + later + 1)
+        # Ids rise with time, and so tell roughly where in a long bucket it is.
+        first, last = around["first_id"], around["last_id"] or job["id"]
+        share = min(max((job["id"] - first) / ((last - first) or 1), 0), 1)
+        if earlier == MOST_COUNTED:
+            earlier = max(earlier, share * self.usual_size(bucket_of(job)))
+        return earlier, share
 
-        urgent = flows(self.workload.arrivals.more_urgent_than(job["priority"]), inf)
-        rounds = sum(each.jobs for each in jobs_ahead if each.own and not each.in_lane)
-        if not (rounds and self._catalog.settings.fair):
-            return urgent
-        rates, tenants = self.workload.arrivals.of_other_tenants(job["priority"], job["tenant"])
-        unused_turns = tenants * rounds - sum(each.jobs for each in jobs_ahead if not each.own)
-        return urgent + flows(rates, max(unused_turns, 0))
-
-    def _share_of(self, kind: _Kind, other: _Kind) -> float:
-        """How much of the other kind of job goes to this kind's servers."""
-        own, theirs = self._servers(kind), self._servers(other)
-        return sum(slots for server, slots in theirs.items() if server in own) / (sum(theirs.values()) or 1)
-
-    def _servers_of(self, kind: _Kind) -> dict[str, int]:
-        job = dict(zip(("type", "slots", "newest_only"), kind, strict=True), app=self._catalog.app)
-        return {
-            each["id"]: each["slots"] for each in self.situation.servers if self.situation.takes(each, job)
-        }
-
-    def _check_paused(self, type: str, queue: str | None) -> bool:
-        gates = self.situation.gates.get(self._catalog.app)
-        return gates is not None and not gates.pause(type, queue).room
-
-
-def _kind(job: Facts) -> _Kind:
-    return job["type"], job["slots"], job["newest_only"]
-
-
-def _spacing(starts_an_hour: int | None) -> float:
-    """The seconds between two starts in a lane with this rate limit."""
-    if starts_an_hour is None:
-        return 0
-    return 3600 / starts_an_hour if starts_an_hour else inf
+    def _seconds_of_work_before(
+        self, own: tuple[str, str, int, int, bool], rank: float, share: float
+    ) -> float:
+        own_key, before = BucketKey(*own, "", ""), []
+        for kind, due in self.census.due.items():
+            jobs, buckets = float(due), self._buckets_of[kind[:5]]
+            is_whole = kind[:5] not in self.due.with_more
+            if kind.priority == own_key.priority:
+                # Each other tenant gets one turn for each of the job's own tenant.
+                takes_turns = self.workload.catalog.settings.fair and is_whole
+                jobs = min(due * share, (rank + 1) * buckets if takes_turns else inf)
+            if kind.priority <= own_key.priority:
+                before.append((BucketKey(*kind[:5], "", ""), jobs, buckets if is_whole else due))
+        return self._throughput.seconds_until_slot(own_key, before)

@@ -1,9 +1,11 @@
 """What an explanation adds to a job's status: what else holds it back, and what would start it sooner."""
 
+from math import inf
+
 from jobyard.names import counted
 from jobyard_overview.access import Caller
-from jobyard_overview.waiting.forecast import Forecast
-from jobyard_overview.waiting.outlook import Facts
+from jobyard_overview.waiting.facts import Facts
+from jobyard_overview.waiting.forecast import Forecast, Outlook
 from jobyard_server.catalog.catalog import Catalog
 from jobyard_server.limits.kinds import Gate
 from jobyard_server.limits.words import allowance, subject_of
@@ -24,43 +26,45 @@ _STUCK = {
 }
 
 
-def way_out(
-    caller: Caller, reason: str | None, job: Facts, forecast: Forecast, ahead: int | None, *, is_stuck: bool
-) -> str:
+def way_out(caller: Caller, reason: str | None, job: Facts, forecast: Forecast, outlook: Outlook) -> str:
     catalog = forecast.situation.catalogs[job["app"]]
-    in_front = f"{counted(ahead, 'job')} {'is' if ahead == 1 else 'are'} ahead of it. " if ahead else ""
-    if reason == "queue" and ahead == 1:
+    ahead, is_stuck, servers = outlook.ahead, outlook.seconds == inf, forecast.servers_for(job)
+    at_least = "At least " if outlook.has_more_ahead else ""
+    jobs_ahead = (
+        f"{at_least}{counted(ahead, 'job')} {'is' if ahead == 1 else 'are'} ahead of it. " if ahead else ""
+    )
+    if reason == "queue" and ahead == 1 and not at_least:
         # Its status has named that job.
-        in_front = ""
+        jobs_ahead = ""
     match reason:
-        case "no_slot" if forecast.servers_have_enough_of(job):
+        case "no_slot" if servers and not forecast.is_taken(job):
             return (
-                f"{in_front}Its servers have reached their cap on waiting handlers: so many handlers there"
+                f"{jobs_ahead}Its servers have reached their cap on waiting handlers: so many handlers there"
                 f" await other jobs that they take no more jobs of {job['type']} for now."
                 " To start it sooner, see why the awaited jobs have not ended, or add executors"
             )
         case "no_slot":
-            servers = forecast.servers_for(job)
-            shared = f"{counted(sum(servers.values()), 'slot')} on {counted(len(servers), 'server')}"
+            slots, is_next = sum(each["slots"] for each in servers), ahead == 0 and not at_least
+            shared = f"{counted(slots, 'slot')} on {counted(len(servers), 'server')}"
             flood = "More urgent jobs come faster than those can run them. " if is_stuck else ""
             return (
-                f"{in_front or 'It is next. '}Its type has {shared}. {flood}"
+                f"{'It is next. ' if is_next else jobs_ahead}Its type has {shared}. {flood}"
                 "To start it sooner, raise its priority or add executors"
             )
         case "no_server":
             return _missing_server(job, forecast)
         case "concurrency_limit" | "rate_limit":
-            return in_front + _limit(reason, job, forecast.situation)
+            return jobs_ahead + _limit(reason, job, forecast.situation)
         case "paused":
             return _pauses(caller, job, catalog, forecast)
-        case "queue" | "dependency" if is_stuck and not forecast.servers_for(job):
-            return f"{in_front}{_missing_server(job, forecast)}"
+        case "queue" | "dependency" if is_stuck and not servers:
+            return f"{jobs_ahead}{_missing_server(job, forecast)}"
         case "queue" | "dependency" if is_stuck:
-            return in_front + _STUCK[reason]
+            return jobs_ahead + _STUCK[reason]
         case "dependency" if job["debounce"] is not None:
             return "It will start by itself, with the latest arguments, once that job has ended"
         case "queue":
-            return in_front + _ADVICE[reason]
+            return jobs_ahead + _ADVICE[reason]
     return _ADVICE.get(reason or "", "")
 
 

@@ -1,85 +1,131 @@
 """What an app's servers are doing, how long its jobs take, and how fast new ones come."""
 
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from itertools import accumulate
 
 from asyncpg import Connection, Record
 
-from jobyard_overview.waiting.openings import RunTimes
+from jobyard_overview.waiting.facts import JOB_COLUMNS
 from jobyard_server.catalog.catalog import Catalog
 from jobyard_server.database.statements import Statements
+from jobyard_server.ordering.rotation import BucketKey
 
-sql = Statements(__file__)
+sql = Statements(__file__, job=JOB_COLUMNS)
 
 _UNKNOWN_SECONDS = 1.0
+# A tenant that has sent fewer cannot be judged steady on its own.
+_ENOUGH_ARRIVALS = 15
 
 
-class Arrivals:
-    """How fast jobs have lately come, in jobs a second by type."""
+class RunTimes:
+    """How long a type's latest jobs took."""
 
-    def __init__(self, rows: Iterable[Record]) -> None:
-        self._by_priority: defaultdict[int, list[Record]] = defaultdict(list)
-        for row in rows:
-            self._by_priority[row["priority"]].append(row)
-        self.more_urgent_than = cache(self._more_urgent_than)
+    def __init__(self, sample: Sequence[float]) -> None:
+        self._sorted = sorted(sample)
+        self._sums = [0, *accumulate(self._sorted)]
+        self.mean = max(self._sums[-1] / len(sample), 0.001)
 
-    def of_other_tenants(self, priority: int, tenant: str | None) -> tuple[dict[str, float], int]:
-        """And how many tenants those are."""
-        rows = [row for row in self._by_priority.get(priority, ()) if row["tenant"] != tenant]
-        return _steady(rows), len({row["tenant"] for row in rows})
+    def left(self, elapsed: float, progress: float | None, quantile: float | None = None) -> float:
+        """By the mean, or a quantile, of the jobs that ran as long. Past them all, by its progress."""
+        shorter = bisect_right(self._sorted, elapsed)
+        if longer := len(self._sorted) - shorter:
+            if quantile is not None:
+                return self._sorted[shorter + int(quantile * longer)] - elapsed
+            return (self._sums[-1] - self._sums[shorter]) / longer - elapsed
+        if progress:
+            return elapsed * (1 - progress) / progress
+        # The further it is past the usual, the less likely it is to end at once.
+        return elapsed - self.mean if elapsed > self.mean else 0
 
-    def _more_urgent_than(self, priority: int) -> dict[str, float]:
-        return _steady(row for other, rows in self._by_priority.items() if other < priority for row in rows)
+
+_NO_TIMES = RunTimes([0])
 
 
-def _steady(rows: Iterable[Record]) -> dict[str, float]:
-    """The two quieter thirds of the time set the level, so that a burst is not taken for a flow."""
-    thirds = [0.0, 0.0, 0.0]
-    rates: defaultdict[str, float] = defaultdict(float)
-    for row in rows:
-        thirds[row["third"]] += row["per_second"]
-        rates[row["type"]] += row["per_second"]
-    quietest, middle, _ = sorted(thirds)
-    share = 3 * min(middle, 2 * quietest) / sum(thirds) if rates else 0
-    return {type: rate * share for type, rate in rates.items() if share}
+def steady_rates(arrivals: Iterable[tuple[BucketKey, int, int]], seconds: float) -> dict[BucketKey, float]:
+    """Jobs a second, from how many came to each bucket in each third of that time.
+
+    The two quieter thirds set the level, so that a burst is not taken for a steady stream.
+    """
+    arrivals, sent = list(arrivals), Counter[tuple[int, str]]()
+    for key, _, jobs in arrivals:
+        sent[key.priority, key.tenant] += jobs
+    senders = {each: each if jobs >= _ENOUGH_ARRIVALS else each[:1] for each, jobs in sent.items()}
+    thirds: defaultdict[object, list[int]] = defaultdict(lambda: [0, 0, 0])
+    for key, third, jobs in arrivals:
+        thirds[senders[key.priority, key.tenant]][third] += jobs
+    rates: defaultdict[BucketKey, float] = defaultdict(float)
+    for key, _, jobs in arrivals:
+        quietest, middle, busiest = sorted(thirds[senders[key.priority, key.tenant]])
+        if quietest:
+            rates[key] += jobs / seconds * 3 * min(middle, 2 * quietest) / (quietest + middle + busiest)
+    return rates
 
 
 @dataclass
 class Workload:
+    catalog: Catalog
     running: list[Record]
     """In the order in which they started."""
     held: list[Record]
     """Those whose servers were lost. They keep their places under concurrency limits."""
     samples: dict[str, RunTimes]
-    arrivals: Arrivals
+    """By each type's current name, for all of its names."""
+    waiting_flows: set[str]
+    """The types whose jobs have lately slept, or waited for a signal or for children."""
+    served: list[str]
+    """The tenants that have lately started a job, the latest last."""
+    arrivals: dict[BucketKey, float]
 
     @classmethod
-    async def read(cls, connection: Connection, catalog: Catalog) -> "Workload":
-        app = catalog.app
-        rows = await sql.run_times.rows(connection, app=app, types=list(catalog.types))
-        return cls(
-            await sql.running.rows(connection, app=app),
-            await sql.held.rows(connection, app=app),
-            {row["type"]: RunTimes(row["seconds"]) for row in rows if row["seconds"]},
-            Arrivals(await sql.arrivals.rows(connection, app=app)),
-        )
+    async def read(cls, connection: Connection, catalog: Catalog, types: Iterable[str]) -> "Workload":
+        """It knows the run times of these types, and of those that run or arrive."""
+        leased = await sql.leased.rows(connection, app=catalog.app)
+        leased.sort(key=lambda job: (-job["elapsed"], job["id"]))
+        running = [job for job in leased if job["state"] == "running"]
+        rows = await sql.arrivals.rows(connection, app=catalog.app)
+        came = ((BucketKey(*row[:7]), row["third"], row["jobs"]) for row in rows)
+        arrivals = steady_rates(came, rows[0]["seconds"]) if rows else {}
+        held = sorted((job for job in leased if job["state"] == "waiting"), key=lambda job: job["id"])
+        workload = cls(catalog, running, held, {}, set(), [], arrivals)
+        wanted = {*types, *(job["type"] for job in running), *(key.type for key in arrivals)}
+        names = {name for type in wanted for name in (type, *catalog.other_names(type))}
+        workload._learn(await sql.latest.rows(connection, app=catalog.app, types=list(names)))
+        return workload
+
+    def _learn(self, latest: list[Record]) -> None:
+        """A type's average stands in where all of its jobs have been deleted."""
+        samples: defaultdict[str, list[float]] = defaultdict(list)
+        starts = [(job["elapsed"], job["tenant"] or "") for job in reversed(self.running)]
+        for row in latest:
+            samples[type := self.catalog.current_name(row["type"])] += row["seconds"] or ()
+            starts += zip(row["ages"] or (), row["tenants"] or (), strict=True)
+            if row["waits"]:
+                self.waiting_flows.add(type)
+        for row in (row for row in latest if row["average"] is not None):
+            type = self.catalog.current_name(row["type"])
+            samples[type] = samples[type] or [row["average"]]
+        self.samples = {type: RunTimes(seconds) for type, seconds in samples.items() if seconds}
+        starts.sort(key=lambda start: start[0])
+        self.served = list(dict.fromkeys(tenant for _, tenant in starts))[::-1]
 
     def seconds(self, type: str) -> float:
-        """A type that has never ended a job is taken to need twice what its oldest has had."""
-        if type in self.samples:
-            return self.samples[type].mean
-        oldest = next((job["elapsed"] for job in self.running if job["type"] == type), 0)
-        return max(2 * oldest, _UNKNOWN_SECONDS)
+        """For how long a job takes its slots. With no history, twice what the type's oldest has had."""
+        if (name := self.catalog.current_name(type)) not in self.samples:
+            oldest = next((job["elapsed"] for job in self.running if job["type"] == type), 0)
+            return max(2 * oldest, _UNKNOWN_SECONDS)
+        return self.samples[name].mean
+
+    def may_wait(self, type: str) -> bool:
+        """Then nobody knows when a job of it will end, and so free its lane or its dependents."""
+        return self.catalog.current_name(type) in self.waiting_flows
 
     def left(self, job: Record, quantile: float | None = None) -> float:
-        sample = self.samples.get(job["type"]) or RunTimes([0])
+        sample = self.samples.get(self.catalog.current_name(job["type"]), _NO_TIMES)
         return sample.left(job["elapsed"], job["progress"], quantile)
 
     def ends_among(self, jobs: Sequence[Record]) -> list[float]:
         """When so many jobs will end, though not which when: of many, the first ends well before the mean."""
         return [self.left(job, (rank + 0.5) / len(jobs)) for rank, job in enumerate(jobs)]
-
-    def running_by(self, column: str) -> Counter[str]:
-        return Counter(job[column] for job in self.running)

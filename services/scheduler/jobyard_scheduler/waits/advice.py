@@ -45,6 +45,7 @@ async def advise(database: Database, catalogs: Catalogs, app: str, report: Waits
         advice = Advice(deadlocks=hopeless[:_MOST_DEADLOCKS])
         if report.enough_of and app in current:
             situation = await Situation.read(connection, {app: current[app]})
+            await situation.read_starts(connection, graph.jobs.values())
             advice.awaited = await _to_let_through(connection, situation, graph, waits, report)
     return advice
 

@@ -3,24 +3,26 @@
 import asyncio
 from functools import partial
 
-from jobyard.messages.api import ActivityQuery, JobQuery, OverviewQuery
+from jobyard.messages.api import ActivityQuery, BacklogForecast, JobQuery, MoreSlots, Overview, OverviewQuery
 from jobyard.messages.definitions import TasksQuery
 from jobyard_overview.dashboard import charts
 from jobyard_overview.dashboard.definition_buttons import run_buttons
 from jobyard_overview.dashboard.job_buttons import job_buttons
 from jobyard_overview.dashboard.visit import Screens, View, Visit
-from jobyard_overview.routes import jobs, overview, task_search, totals
+from jobyard_overview.routes import apps, jobs, overview, task_search, totals
 
 screens = Screens()
 
 _FEW = 5
 _ROWS = 10
+_WHILE_DUE = ("no_slot", "no_server", "concurrency_limit", "rate_limit")
 
 
 @screens.add("/", "overview")
 async def show_overview(visit: Visit) -> View:
-    query = visit.query(OverviewQuery, "hours", "all")
-    period = visit.query(ActivityQuery, "all", system="false")
+    query = visit.query(OverviewQuery, "hours", "all", "more_slots")
+    period = visit.query(ActivityQuery, "all", "more_slots", system="false")
+    more = visit.query(MoreSlots, "app", "system", "hours", "all")
     catalogs = await visit.catalogs()
     state, day, activity, troubles = await asyncio.gather(
         visit.read(overview.get_overview, query),
@@ -35,6 +37,8 @@ async def show_overview(visit: Visit) -> View:
         "hours": period.hours,
         "apps": sorted(catalogs),
         "state": state,
+        "more_slots": more.more_slots,
+        "backlogs": await _backlogs(visit, state, more),
         "rows": None if "all" in visit.request.query else _ROWS,
         "activity": activity,
         "day": day,
@@ -45,6 +49,15 @@ async def show_overview(visit: Visit) -> View:
         "run_buttons": lambda task: run_buttons(visit, task, catalogs[task.app]),
     }
     return View("overview.html", "Overview", values)
+
+
+async def _backlogs(visit: Visit, state: Overview, more: MoreSlots) -> dict[str, BacklogForecast]:
+    """Of the first few apps whose listed jobs are due."""
+    if state.outage or not visit.caller.sees_all_tenants:
+        return {}
+    names = list(dict.fromkeys(job.app for job in state.waiting if job.reason in _WHILE_DUE))[:_FEW]
+    found = {app: await visit.at(app=app).read(apps.get_backlog_forecast, more) for app in sorted(names)}
+    return {app: each for app, each in found.items() if each.jobs or each.stuck_jobs}
 
 
 async def _troubles(visit: Visit, query: OverviewQuery) -> dict[str, object]:

@@ -68,12 +68,12 @@ async def show_queue(visit: Visit) -> View:
 @screens.add("/apps/{app}/queues/{name}/lane", "queues")
 async def show_lane(visit: Visit) -> View:
     query, catalogs = visit.query(LaneJobsQuery, limit=50), await visit.catalogs()
-    line, queue = await visit.read(lanes.list_lane_jobs, query), await visit.read(queues.get_queue)
+    in_lane, queue = await visit.read(lanes.list_lane_jobs, query), await visit.read(queues.get_queue)
     lane = await visit.read(lanes.get_lane, query)
     values = {
         "queue": queue,
         "lane": lane,
-        "line": line,
+        "lane_jobs": in_lane,
         "buttons": lane_rate_button(visit, lane, "Change rate limit"),
         "job_buttons": lambda job: job_buttons(visit, job, catalogs, *_IN_A_LANE),
     }

@@ -7,7 +7,7 @@ from tests.overview_api.test_explain import hours_until, server_with_history
 from tests.support import shop
 
 
-async def test_no_crowd_of_older_jobs_that_are_held_hides_those_that_start_next(yard):
+async def test_no_number_of_older_jobs_that_are_held_hides_those_that_start_next(yard):
     app = App("mill")
     lanes = app.queue("lanes")
     settings = {
@@ -29,13 +29,13 @@ async def test_no_crowd_of_older_jobs_that_are_held_hides_those_that_start_next(
     await server.take()
 
     stuck = await types["absent"].enqueue()
-    crowds = [types[name] for name in ("absent", "too_big", "paused", "one_at_a_time", "one_a_tenant")]
-    crowds += [
+    many = [types[name] for name in ("absent", "too_big", "paused", "one_at_a_time", "one_a_tenant")]
+    many += [
         types["plain"].options(delay="300 days"),
         types["plain"].options(depends_on=[stuck]),
         types["in_lane"].options(key="stuck", depends_on=[stuck]),
     ]
-    await app.enqueue_many(crowd.prepare() for crowd in crowds for _ in range(101))
+    await app.enqueue_many(each.prepare() for each in many for _ in range(101))
     at_once = [await types["one_a_tenant"].options(tenant="other").enqueue(), await types["plain"].enqueue()]
     soon = await types["plain"].options(delay="10m").enqueue()
     in_an_hour = [
@@ -54,7 +54,7 @@ async def test_no_crowd_of_older_jobs_that_are_held_hides_those_that_start_next(
 
 
 @pytest.mark.parametrize("settings", [{}, {"concurrency": 500}], ids=["pools", "limits"])
-async def test_a_long_line_fills_the_list_though_there_are_many_short_ones(yard, settings):
+async def test_a_long_backlog_fills_the_list_though_there_are_many_short_ones(yard, settings):
     app = App("mill")
     long, *short = (app.job(name=f"type_{number}", **settings)(shop.echo.handler) for number in range(5))
     await yard.register(app)
