@@ -15,7 +15,7 @@ from tests.benchmarks.site import fresh_site
 
 SLOTS, MEAN_SECONDS, CALLERS = 8, 0.2, 200
 WARM_UP_SECONDS, SECONDS, COOL_DOWN_SECONDS = 15, 20, 15
-MOST_ERROR = 0.25
+MOST_ERROR = 0.2
 
 Maker = Callable[[random.Random], Any]
 

@@ -26,7 +26,7 @@ class Shape(NamedTuple):
 
 SHAPES = {
     "3 buckets": Shape("'kind_' || 1 + n % 3", "7"),
-    "Scheduled": Shape(is_later="n % 10007 <> 5000"),
+    "Scheduled": Shape(is_later="n < $jobs - 100"),
     "One lane": Shape(tenant="7", lane="7", is_behind="n > 0"),
     "500 tenants": Shape(
         f"CASE WHEN n % 10 = 1 THEN 'limited' ELSE {_ANY_TYPE} END",
@@ -35,6 +35,7 @@ SHAPES = {
         is_behind="n % 10 = 0 AND n >= 10000",
     ),
     "100,000 tenants": Shape(f"CASE WHEN n % 10 = 1 THEN 'metered' ELSE {_ANY_TYPE} END", "n % 99991"),
+    "Scheduled, among old ready jobs": Shape(is_later="n % 10007 <> 5000"),
 }
 _FOR_ALL = ("api/v1/overview", "", "api/v1/apps/busy/backlog")
 

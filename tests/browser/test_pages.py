@@ -27,6 +27,7 @@ async def test_every_page_shows_its_facts_fits_a_phone_and_releases_its_waiting_
             "#servers": ["version 2.14.0", "4 of 4", "62% of 2 CPUs", "Lost"],
             "#running": ["Quarterly revenue", "72%", "page 36 of 50", "2 slots", "checkout", "owner finance"],
             "#waiting": ["No free slot", "Concurrency limit", "No server", "Needs a person", in_tokyo],
+            "#backlog": ["In about", "that cannot start"],
             "#attention": ["blocks the lane 4100-eur", "is suspended", "lost its server", "forecast_revenue"],
             "#failures": ["the card was declined"],
         },

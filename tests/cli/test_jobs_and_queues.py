@@ -119,6 +119,8 @@ async def test_a_paused_type_is_no_part_of_the_backlog(yard):
     assert (await data("jobs", "backlog", "shop"))["ready_slots"] == 0
     await run("jobs", "resume-type", "shop", "echo")
     assert ["Ready", "slots", "1"] in await table("jobs", "backlog", "shop", "--type", "echo")
+    rows = await table("jobs", "forecast", "shop", "--more-slots", 7)
+    assert ["Jobs", "1"] in rows and "Gone in about 1 s, if no more come" in map(" ".join, rows)
 
 
 async def test_a_queue_is_made_tuned_paused_and_deleted(yard):

@@ -12,7 +12,7 @@ from tests.upgrade.views import differences
 
 NAMES = {"types": "pay", "tasks": "ours", "queues": "ledger", "limits": "bank"}
 # These are for all tenants or for none, or never end.
-NOT_FOR_A_TENANT = r".*/(overrides|subscribers|events|preview)"
+NOT_FOR_A_TENANT = r".*/forecast|.*/(overrides|subscribers|events|preview)"
 
 
 def timeless(shown):

@@ -12,7 +12,7 @@ from tests.support import shop
 
 HOUR = timedelta(hours=1)
 BACKLOG = "/apps/mill/backlog"
-SMALL_BOUNDS = {"MOST_COUNTED": 20, "MOST_STARTS": 10, "MOST_BUCKETS": 4, "_MOST_APART": 8}
+SMALL_BOUNDS = {"MOST_COUNTED": 20, "MOST_STARTS": 10, "MOST_BUCKETS": 4, "_MOST_APART": 8, "_AT_AN_END": 3}
 
 
 @pytest.fixture
@@ -63,7 +63,7 @@ async def token_of(world, tenant):
 
 @pytest.mark.parametrize("seed", range(3))
 async def test_mixed_jobs_start_when_the_overview_and_their_explanations_say(world, seed):
-    (app, types, server), dice = await mill(world, slots=3), random.Random(seed)
+    (_, types, server), dice = await mill(world, slots=3), random.Random(seed)
     del types["metered"]
 
     def any_job():
@@ -87,7 +87,7 @@ async def test_mixed_jobs_start_when_the_overview_and_their_explanations_say(wor
 
 
 async def test_a_rate_limit_for_each_tenant_counts_that_tenants_starts(world):
-    app, types, server = await mill(world, slots=3)
+    _, types, server = await mill(world, slots=3)
     jobs = [await types["metered"].options(tenant=each).enqueue() for each in "aaa"]
     assert len(await server.claim(3)) == 1
     await server.offer(0)
@@ -111,7 +111,7 @@ async def test_counts_are_exact_past_what_is_read_and_bounds_are_marked(world, s
         found, backlog = (await world.get("/overview", **token))["counts"], await world.get(BACKLOG, **token)
         return (
             found["waiting"],
-            found["waiting_is_lower_bound"],
+            "waiting_is_lower_bound" in found,
             backlog["ready_jobs"],
             backlog["is_lower_bound"],
         )
@@ -125,9 +125,29 @@ async def test_counts_are_exact_past_what_is_read_and_bounds_are_marked(world, s
     assert await counts() == (153, False, 101, False)
 
     assert await explain(world, jobs[4]) == (2, 4, False)
-    assert await explain(world, jobs[80]) == (pytest.approx(41, abs=2), 20, True)
-    assert "At least 20 jobs are ahead of it" in (await world.get(f"/jobs/{jobs[80].id}/explain"))["message"]
+    assert await explain(world, jobs[80]) == (pytest.approx(41, abs=2), 11, True)
+    assert "At least 11 jobs are ahead of it" in (await world.get(f"/jobs/{jobs[80].id}/explain"))["message"]
     assert await explain(world, in_lane[40]) == (pytest.approx(50 + 40, abs=4), 20, True)
+
+
+async def test_among_more_tenants_than_are_read_a_job_waits_for_their_turns(world, small_bounds):
+    app, types, _ = await mill(world, slots=2)
+    plain = types["plain"]
+    await app.enqueue_many(plain.options(tenant=f"t{each % 30}").prepare() for each in range(60))
+    last = await plain.options(tenant="t7").enqueue()
+    hours, _, is_bound = await explain(world, last)
+    assert (hours, is_bound) == (pytest.approx(30, rel=0.2), True)
+    listed = (await world.get("/overview", token=await token_of(world, "t7")))["waiting"]
+    assert (len(listed), listed[-1]["id"]) == (3, last.id)
+    assert datetime.fromisoformat(listed[-1]["expected_start"]) > world.now + 24 * HOUR
+
+
+async def test_many_tenants_that_each_wait_at_a_limit_are_all_foreseen(world):
+    app, types, server = await mill(world, slots=100)
+    limited = types["one_a_tenant"]
+    await app.enqueue_many(limited.options(tenant=f"t{each % 40}").prepare() for each in range(120))
+    await server.claim(100)
+    assert await explain(world, await limited.options(tenant="t39").enqueue()) == (3, 2, False)
 
 
 async def test_jobs_whose_time_has_come_are_counted_from_the_shorter_side(world, small_bounds):

@@ -326,10 +326,12 @@ class ServerView(Struct, kw_only=True):
     snapshot_at: datetime
 
 
-class Counts(Struct):
+class Counts(Struct, omit_defaults=True):
     running: int
     waiting: int
-    waiting_is_lower_bound: Annotated[bool, Meta(description="More may wait than it has counted")] = False
+    waiting_is_lower_bound: Annotated[
+        bool, Meta(description="Only there if more may wait than it has counted")
+    ] = False
 
 
 class Totals(Struct):

@@ -90,7 +90,7 @@ class JobReader:
         return (await job_search.count(self.connection, where, wanted)).jobs
 
     async def summaries(self, ids: list[int]) -> list[JobSummary]:
-        rows = await sql.summaries.rows(self.connection, ids=ids)
+        rows = await sql.summaries.rows(self.connection, ids=ids) if ids else []
         await self.situation.read_starts(self.connection, rows)
         hidden = await self._hidden_relatives(rows)
         return [JobSummary(**self._fields(row, hidden)) for row in rows]

@@ -19,8 +19,10 @@ from jobyard.messages.api import (
     WaitingJob,
 )
 from jobyard.messages.jobs import JobFilter
+from jobyard.messages.settings import SYSTEM
 from jobyard_overview.access import READERS
 from jobyard_overview.calls import Call, Routes
+from jobyard_overview.waiting.census import take_census
 from jobyard_overview.waiting.facts import time_in
 from jobyard_overview.waiting.next_jobs import NextJobs
 from jobyard_server.database.planner import by_indexes
@@ -94,6 +96,17 @@ async def get_activity(call: Call, query: ActivityQuery) -> Activity:
             connection, period=timedelta(minutes=minutes), span=timedelta(hours=query.hours), **where.values
         )
     return Activity(minutes * 60, [Period(**row) for row in rows])
+
+
+async def busiest_apps(call: Call, query: OverviewQuery, most: int) -> list[str]:
+    """For the dashboard: those with the most jobs that are due, or may be."""
+    apps = [
+        app for app in await call.catalogs() if query.app in (None, app) and (query.system or app != SYSTEM)
+    ]
+    async with call.backend.database.snapshot() as connection:
+        found = await take_census(connection, apps)
+    sizes = {app: (each.ready.total(), each.timed.total()) for app, each in found.items()}
+    return sorted((app for app in apps if any(sizes[app])), key=sizes.__getitem__, reverse=True)[:most]
 
 
 async def _active_slots(connection: Connection, where: Where) -> Counter[str]:

@@ -26,7 +26,9 @@ async def forecast_backlog(
     async with by_indexes(connection):
         census = (await take_census(connection, [catalog.app]))[catalog.app]
         await census.count_due(connection, situation.now)
-        due = await read_due_jobs(Buckets(connection, catalog.app, situation.now), situation, census, None)
+        due = await read_due_jobs(
+            Buckets(connection, catalog.app, situation.now), situation, census, None, is_rough=True
+        )
         workload = await Workload.read(connection, catalog, {each.key.type for each in due.sizes})
     pools = pools_of(situation, catalog.app)
     throughput = Throughput(situation, workload, pools)

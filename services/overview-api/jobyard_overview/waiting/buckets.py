@@ -36,7 +36,7 @@ sql = Statements(
 MOST_BUCKETS = 1_000
 FOREVER = datetime(9999, 1, 1, tzinfo=UTC)
 START: Position = datetime(1900, 1, 1, tzinfo=UTC), 0
-_OLDEST = 300
+_AT_AN_END = 300
 
 KindKey = tuple[Any, ...]
 """What a `Kind` and a `BucketKey` have in common: their first five fields."""
@@ -71,16 +71,17 @@ class Buckets:
         by_kind = Counter[KindKey]()
         for kind, count in jobs.items():
             by_kind[kind[:5]] += count
-        shares = {}
+        of_small_kinds, shares = await self._take_small_kinds(by_kind), {}
         for left, (key, count) in enumerate(by_kind.most_common()[::-1]):
             shares[key] = min(count, max(most // (len(by_kind) - left), 1))
             most -= shares[key]
         heads = await self._heads(
             [(*key, "", share) for key, share in shares.items()], _OF_ANY_TENANT, self.now
         )
+        heads.positions |= of_small_kinds
         heads.with_more = {key for key in heads.with_more if shares[key] < by_kind[key]}
         if heads.with_more:
-            for row in await sql.oldest.rows(self.connection, app=self.app, now=self.now, most=_OLDEST):
+            for row in await sql.oldest.rows(self.connection, app=self.app, now=self.now, most=_AT_AN_END):
                 if (bucket := BucketKey(*row[:7]))[:5] in heads.with_more:
                     position = row["due_at"], row["id"]
                     heads.positions[bucket] = min(position, heads.positions.get(bucket, position))
@@ -116,11 +117,31 @@ class Buckets:
                 found[row["number"]].append(row)
         return found
 
-    async def around(self, key: BucketKey, position: Position) -> Record:
-        [row] = await sql.around.rows(
-            self.connection, now=self.now, most=MOST_COUNTED, **self._columns({key: position})
-        )
-        return row
+    async def around(self, keys: Sequence[BucketKey], position: Position, most: int) -> list[Record]:
+        columns = self._columns(dict.fromkeys(keys, position))
+        rows = await sql.around.rows(self.connection, now=self.now, most=most, **columns)
+        return sorted(rows, key=lambda row: row["number"])
+
+    async def _take_small_kinds(self, jobs: Counter[KindKey]) -> dict[BucketKey, Position]:
+        """The buckets of the kinds that have few due jobs, which it takes out of `jobs`.
+
+        Those may lie among very many that are not yet due. Most often they are the newest jobs. If not, one
+        pass over their types' entries in the index takes half as long as skipping from bucket to bucket.
+        """
+        positions: dict[BucketKey, Position] = {}
+        for statement in (sql.newest, sql.of_types):
+            if types := {key[0] for key, count in jobs.items() if count <= _AT_AN_END}:
+                rows = await statement.rows(
+                    self.connection, app=self.app, now=self.now, types=list(types), most=_AT_AN_END
+                )
+                found = Counter(row[:5] for row in rows)
+                whole = {key for key, count in found.items() if count == jobs[key]}
+                for row in sorted(rows, key=lambda row: row[7:]):
+                    if row[:5] in whole:
+                        positions.setdefault(BucketKey(*row[:7]), row[7:])
+                for key in whole:
+                    del jobs[key]
+        return positions
 
     async def _heads(self, items: Sequence[tuple[Any, ...]], next_bucket: str, until: datetime) -> Heads:
         heads, found = Heads(), Counter[int]()

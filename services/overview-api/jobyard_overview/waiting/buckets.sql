@@ -28,6 +28,25 @@ SELECT {bucket}, due_at, id FROM (
     )
 ) jobs
 
+-- name: newest
+-- The due jobs that have the highest ids, and those whose time came first.
+SELECT {bucket}, due_at, id FROM (
+    SELECT * FROM (
+        SELECT * FROM (SELECT * FROM jobyard.live_jobs ORDER BY id DESC LIMIT 10 * $most) newest
+        WHERE app = $app AND state = 'waiting' AND reason IS NULL AND due_at <= $now LIMIT $most
+    ) by_id
+    UNION ALL (
+        SELECT * FROM jobyard.live_jobs WHERE app = $app AND state = 'waiting' AND reason IS NOT NULL AND due_at <= $now
+        ORDER BY due_at LIMIT $most
+    )
+) jobs WHERE (deadline > $now) IS NOT false
+
+-- name: of_types
+SELECT {bucket}, due_at, id FROM unnest($types::text[]) wanted (name), LATERAL (
+    SELECT * FROM jobyard.live_jobs WHERE app = $app AND type = wanted.name AND state = 'waiting' AND due_at <= $now
+    ORDER BY coalesce(queue, '') LIMIT $most
+) jobs WHERE (deadline > $now) IS NOT false LIMIT $most
+
 -- name: coming
 SELECT {bucket}, due_at, id FROM jobyard.live_jobs
 WHERE app = $app AND state = 'waiting' AND reason IS NOT NULL AND due_at > $now ORDER BY due_at LIMIT $most
@@ -48,10 +67,11 @@ SELECT k.number, j.* FROM {buckets} k, LATERAL (
 ) j
 
 -- name: around
--- The jobs before and after a position in one bucket, and the ids of its first and its last due job.
-SELECT
+-- The jobs before and after a position in each bucket, and the ids of its first and its last due job.
+SELECT k.number,
     (SELECT count(*) FROM (
-        SELECT FROM jobyard.live_jobs WHERE {of_bucket} AND (due_at, id) < (k.due_at, k.id) ORDER BY due_at, id LIMIT $most
+        SELECT FROM jobyard.live_jobs WHERE {of_bucket} AND (due_at, id) < (k.due_at, k.id) AND due_at <= $now
+        ORDER BY due_at, id LIMIT $most
     ) jobs) AS earlier,
     (SELECT count(*) FROM (
         SELECT FROM jobyard.live_jobs WHERE {of_bucket} AND (due_at, id) > (k.due_at, k.id) AND due_at <= $now

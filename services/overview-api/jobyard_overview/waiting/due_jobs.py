@@ -1,8 +1,9 @@
 """An app's due jobs, counted apart only as far as their gates differ."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Set
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from jobyard_overview.waiting.buckets import MOST_BUCKETS, Buckets, Heads, KindKey, Size
 from jobyard_overview.waiting.census import Census, Kind
@@ -26,12 +27,20 @@ class DueJobs:
 
 
 async def read_due_jobs(
-    buckets: Buckets, situation: Situation, census: Census, tenants: Collection[str] | None
+    buckets: Buckets,
+    situation: Situation,
+    census: Census,
+    tenants: Collection[str] | None,
+    *,
+    is_rough: bool = False,
 ) -> DueJobs:
-    """Those that the census has counted as due, and those in the inbox. With `tenants`, only theirs."""
+    """Those that the census has counted as due, and those in the inbox. With `tenants`, only theirs.
+
+    A rough reading takes fewer buckets apart, and does not look for the oldest job.
+    """
     found = DueJobs(has_more=census.has_more_due)
     if tenants is None:
-        await _add_all(found, buckets, situation, census.due)
+        await _add_all(found, buckets, situation, census.due, is_rough)
     else:
         await _add_apart(found, buckets, await buckets.of_tenants(census.due, tenants, situation.now))
     inbox = await read_inbox(buckets.connection, [census.app], _MOST_APART)
@@ -45,7 +54,9 @@ async def read_due_jobs(
     return found
 
 
-async def _add_all(found: DueJobs, buckets: Buckets, situation: Situation, due: Counter[Kind]) -> None:
+async def _add_all(
+    found: DueJobs, buckets: Buckets, situation: Situation, due: Counter[Kind], is_rough: bool
+) -> None:
     types, own_gates = situation.catalogs[buckets.app].types, situation.gated()
     alike = {
         kind: jobs
@@ -63,12 +74,8 @@ async def _add_all(found: DueJobs, buckets: Buckets, situation: Situation, due: 
         found.sizes.append(size)
         if (kind := Kind(*size.key[:5], size.system)) in alike:
             alike[kind] -= size.jobs
-    firsts: dict[KindKey, BucketKey] = {}
-    heads = (await buckets.due(alike_jobs := {kind: due[kind] for kind in alike})).positions
-    for key in sorted(heads.keys() - special.positions.keys(), key=heads.__getitem__):
-        firsts.setdefault(key[:5], key)
-    oldest = await buckets.first_jobs({key: heads[key] for key in firsts.values()}, 1)
-    since = {bucket_of(job)[:5]: max(job["due_at"], job["created_at"]) for jobs in oldest for job in jobs}
+    alike_jobs = {kind: due[kind] for kind in alike}
+    since = {} if is_rough else await _oldest(buckets, alike_jobs, special.positions.keys())
     found.sizes += (
         Size(BucketKey(*kind[:5], "", ""), kind.system, jobs, since.get(kind[:5]), False)
         for kind, jobs in alike.items()
@@ -78,8 +85,21 @@ async def _add_all(found: DueJobs, buckets: Buckets, situation: Situation, due: 
     apart = {kind: jobs for kind, jobs in due.items() if kind not in alike_jobs}
     for kind, jobs in apart.items():
         found.uncounted[kind[:5]] += jobs
-    for size in await _add_apart(found, buckets, await buckets.due(apart, _MOST_APART)):
+    for size in await _add_apart(
+        found, buckets, await buckets.due(apart, _MOST_APART // (3 if is_rough else 1))
+    ):
         found.uncounted[size.key[:5]] -= size.jobs
+
+
+async def _oldest(
+    buckets: Buckets, due: dict[Kind, int], left_out: Set[BucketKey]
+) -> dict[KindKey, datetime]:
+    """When the oldest job of each kind became due."""
+    heads, firsts = (await buckets.due(due)).positions, dict[KindKey, BucketKey]()
+    for key in sorted(heads.keys() - left_out, key=heads.__getitem__):
+        firsts.setdefault(key[:5], key)
+    oldest = await buckets.first_jobs({key: heads[key] for key in firsts.values()}, 1)
+    return {bucket_of(job)[:5]: max(job["due_at"], job["created_at"]) for jobs in oldest for job in jobs}
 
 
 async def _add_apart(found: DueJobs, buckets: Buckets, heads: Heads) -> list[Size]:

@@ -1,16 +1,15 @@
 """When an app's jobs will start. Times are seconds from now; infinity is never."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
 from math import inf
 from typing import NamedTuple, Self
 
 from asyncpg import Connection, Record
 
 from jobyard_overview.waiting.buckets import START, Buckets, Heads
-from jobyard_overview.waiting.census import MOST_COUNTED, Census
+from jobyard_overview.waiting.census import Census
+from jobyard_overview.waiting.distant import DistantStarts
 from jobyard_overview.waiting.facts import Facts, bucket_of, facts_of, seconds_until
 from jobyard_overview.waiting.pools import Pool, pools_of
 from jobyard_overview.waiting.simulation import Simulation, Start
@@ -54,8 +53,8 @@ class Forecast:
         self.pools = pools_of(self.situation, self.census.app)
         self.running = {job["id"]: job for job in self.workload.running}
         self._throughput = Throughput(self.situation, self.workload, self.pools)
-        self._buckets_of = Counter(key[:5] for key in self.due.positions)
-        self._work_before = cache(self._seconds_of_work_before)
+        is_fair = self.workload.catalog.settings.fair
+        self.distant = DistantStarts(self.buckets, self.census, self.due, self._throughput, is_fair)
 
     async def simulation(
         self, also: Mapping[BucketKey, Position], pools: list[Pool] | None = None
@@ -77,24 +76,28 @@ class Forecast:
         simulation = await self.simulation({key: START})
         if not (is_stored or is_behind):
             simulation.add(job, due_at)
-        earlier: list[Start] = []
+        is_sampled, ahead, is_in_the_way = (
+            self.is_sampled(job["priority"]),
+            0,
+            self._is_in_the_way_of(job, is_visible),
+        )
+        is_reached = False
         if earliest < inf:
-            async for start in simulation.starts():
-                if start.job["id"] == job["id"]:
-                    ahead = sum(map(self._is_in_the_way_of(job, is_visible), earlier))
-                    return Outlook(max(start.seconds, released), ahead)
-                earlier.append(start)
+            async for start in simulation.starts(is_sample=is_sampled):
+                if is_reached := start.job["id"] == job["id"]:
+                    break
+                ahead += is_in_the_way(start)
+        if is_reached and not is_sampled:
+            return Outlook(max(simulation.seconds, released), ahead)
         if is_behind:
             return Outlook(earliest)
-        around = await self.buckets.around(key, (due_at, job["id"]))
-        # A user does not see the jobs that others have put into the same bucket.
-        in_bucket = around["earlier"] if is_visible({**job, "started_by": None}) else None
+        rank = await self.distant.rank_of(key, (due_at, job["id"]))
+        # A user does not see the jobs that others have sent for the same tenant.
+        own = rank.counted if is_visible({**job, "started_by": None}) else None
         if earliest == inf or not simulation.is_cut_off or not self.is_taken(job):
-            seconds = inf if self.is_taken(job) else earliest
-            return Outlook(seconds, in_bucket, in_bucket == MOST_COUNTED)
-        ahead = max(sum(map(self._is_in_the_way_of(job, is_visible), earlier)), in_bucket or 0)
-        seconds = self.distant_start(job, *self._rank_and_share(job, around))
-        return Outlook(max(seconds, simulation.seconds, earliest), ahead, True)
+            return Outlook(inf if self.is_taken(job) else earliest, own, own is not None and rank.has_more)
+        seconds = await self.distant.seconds(job, rank)
+        return Outlook(max(seconds, simulation.seconds, earliest), max(ahead, own or 0), True)
 
     def earliest(self, job: Facts) -> float:
         """By its own time and its pauses, and never if no server or no limit would let it start."""
@@ -110,19 +113,9 @@ class Forecast:
                 seconds = max(seconds, seconds_until(gate.until, now))
         return seconds
 
-    def distant_start(self, job: Facts, rank: float, share: float) -> float:
-        """For a job that a simulation does not reach, with `rank` jobs before it in its bucket.
-
-        Those are `share` of the bucket. The same share of the other jobs at its priority goes first.
-        """
-        paces = (self._throughput.pace(gate, job["type"]) for gate in self.situation.gates_of(job))
-        at_gates = max((rank / pace for pace in paces if pace), default=0)
-        return max(at_gates, self._work_before(bucket_of(job)[:5], rank, share))
-
-    def usual_size(self, key: BucketKey) -> float:
-        """How many due jobs a bucket of this kind has on average."""
-        due = sum(jobs for kind, jobs in self.census.due.items() if kind[:5] == key[:5])
-        return due / (self._buckets_of[key[:5]] or 1)
+    def is_sampled(self, priority: int) -> bool:
+        """Whether jobs that a simulation does not know may go before one of this priority."""
+        return any(kind[3] <= priority for kind in self.due.with_more)
 
     def end_of(self, job: Facts, start: float) -> float:
         is_flow = self.workload.may_wait(job["type"]) or job["reason"] in ("sleep", "signal")
@@ -156,29 +149,3 @@ class Forecast:
             return lambda start: passage.key in self._gate_keys(start.job) and is_visible(start.job)
         pools = pools if job["slots"] else frozenset()
         return lambda start: start.pool in pools and start.job["slots"] != 0 and is_visible(start.job)
-
-    def _rank_and_share(self, job: Facts, around: Record) -> tuple[float, float]:
-        earlier, later = around["earlier"], around["later"]
-        if max(earlier, later) < MOST_COUNTED:
-            return earlier, (earlier + 0.5) / (earlier + later + 1)
-        # Ids rise with time, and so tell roughly where in a long bucket it is.
-        first, last = around["first_id"], around["last_id"] or job["id"]
-        share = min(max((job["id"] - first) / ((last - first) or 1), 0), 1)
-        if earlier == MOST_COUNTED:
-            earlier = max(earlier, share * self.usual_size(bucket_of(job)))
-        return earlier, share
-
-    def _seconds_of_work_before(
-        self, own: tuple[str, str, int, int, bool], rank: float, share: float
-    ) -> float:
-        own_key, before = BucketKey(*own, "", ""), []
-        for kind, due in self.census.due.items():
-            jobs, buckets = float(due), self._buckets_of[kind[:5]]
-            is_whole = kind[:5] not in self.due.with_more
-            if kind.priority == own_key.priority:
-                # Each other tenant gets one turn for each of the job's own tenant.
-                takes_turns = self.workload.catalog.settings.fair and is_whole
-                jobs = min(due * share, (rank + 1) * buckets if takes_turns else inf)
-            if kind.priority <= own_key.priority:
-                before.append((BucketKey(*kind[:5], "", ""), jobs, buckets if is_whole else due))
-        return self._throughput.seconds_until_slot(own_key, before)

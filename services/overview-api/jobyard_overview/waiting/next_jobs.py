@@ -10,6 +10,7 @@ from asyncpg import Connection
 from jobyard_overview.access import Caller
 from jobyard_overview.waiting.buckets import FOREVER, Buckets
 from jobyard_overview.waiting.census import MOST_COUNTED, Census, take_census
+from jobyard_overview.waiting.distant import Rank
 from jobyard_overview.waiting.facts import Facts, bucket_of, facts_of, read_facts, read_inbox
 from jobyard_overview.waiting.forecast import Forecast
 from jobyard_overview.waiting.pools import Pool
@@ -65,21 +66,14 @@ class NextJobs:
         if self.waiting == before and not inbox:
             return
         forecast = await Forecast.read(self.connection, self.situation, census)
-        simulation = await forecast.simulation(own)
-        starts = {start.job["id"]: start.seconds for start in await self._play(simulation, inbox)}
         heads = own if tenants else {**forecast.coming, **forecast.due.positions}
-        if len(starts) < self.most:
-            if not all(
-                forecast.is_taken(facts_of(census.app, BucketKey(*kind[:5], "", ""))) for kind in census.due
-            ):
-                # They are listed in the order in which a server would take them.
-                with_server = await forecast.simulation(own, [Pool(self.situation, None, 1)])
-                unserved = await self._play(with_server, inbox)
-                starts |= {
-                    job["id"]: forecast.earliest(job) for _, job, _ in unserved if not forecast.is_taken(job)
-                }
-            stored = await self._first_in(forecast.buckets, heads)
-            _add_distant(forecast, simulation, starts, [*stored, *inbox], sizes)
+        simulation, is_sample = await forecast.simulation(own), bool(forecast.due.with_more)
+        played = await self._play(simulation, inbox, is_sample=is_sample and bool(tenants))
+        starts = {job["id"]: seconds for seconds, job, _ in played}
+        if len(starts) < self.most or (tenants and is_sample):
+            starts |= await self._without_server(forecast, own, inbox)
+            jobs = [*await self._first_in(forecast.buckets, heads), *inbox[: self.most]]
+            await self._add_distant(forecast, simulation, starts, jobs, sizes)
         if len(starts) < self.most and census.held:
             starts |= {job["id"]: inf for job in await self._held(census.app) if job["id"] not in starts}
         self.first += (Expected(seconds, job_id) for job_id, seconds in starts.items())
@@ -108,12 +102,14 @@ class NextJobs:
             self.waiting, self.has_more = self.waiting + jobs, self.has_more or read == MOST_COUNTED
         return heads.positions, sizes
 
-    async def _play(self, simulation: Simulation, inbox: list[Facts]) -> list[Start]:
+    async def _play(
+        self, simulation: Simulation, inbox: list[Facts], *, is_sample: bool = False
+    ) -> list[Start]:
         """The first starts of the jobs to show."""
         for job in inbox[: self.most]:
             simulation.add(job, job["due_at"])
         starts = []
-        async for start in simulation.starts():
+        async for start in simulation.starts(is_sample=is_sample):
             if self._shows(start.job):
                 starts.append(start)
                 if len(starts) == self.most:
@@ -129,6 +125,43 @@ class NextJobs:
         jobs: list[Facts] = [job for jobs in found for job in jobs if self._shows(job)]
         await self.situation.read_starts(self.connection, jobs)
         return sorted(jobs, key=lambda job: (job["priority"], job["due_at"], job["id"]))
+
+    async def _without_server(
+        self, forecast: Forecast, own: dict[BucketKey, Position], inbox: list[Facts]
+    ) -> dict[int, float]:
+        """The jobs that no server takes, in the order in which one would."""
+        kinds = (facts_of(forecast.census.app, BucketKey(*kind[:5], "", "")) for kind in forecast.census.due)
+        if all(map(forecast.is_taken, kinds)):
+            return {}
+        simulation = await forecast.simulation(own, [Pool(self.situation, None, 1)])
+        played = await self._play(simulation, inbox, is_sample=True)
+        return {job["id"]: forecast.earliest(job) for _, job, _ in played if not forecast.is_taken(job)}
+
+    async def _add_distant(
+        self,
+        forecast: Forecast,
+        simulation: Simulation,
+        starts: dict[int, float],
+        jobs: list[Facts],
+        sizes: Counter[BucketKey],
+    ) -> None:
+        """Those that the simulation has not reached, or has reached too soon because it had only a sample."""
+        in_tenant, in_bucket, of_tenant = Counter[object](), Counter[object](), Counter[object]()
+        for key, size in sizes.items():
+            of_tenant[key.tenant, key.priority] += size
+        for job in jobs:
+            sender = (key := bucket_of(job)).tenant, key.priority
+            rank = Rank(in_tenant[sender], max(of_tenant[sender], in_tenant[sender] + 1), in_bucket[key])
+            in_tenant[sender] += 1
+            in_bucket[key] += 1
+            if job["id"] in starts and not (sizes and forecast.is_sampled(key.priority)):
+                continue
+            seconds = forecast.earliest(job)
+            if seconds < inf and forecast.is_taken(job):
+                may_start = (simulation.is_cut_off or job["id"] in starts) and rank.earlier <= self.most
+                later = await forecast.distant.seconds(job, rank) if may_start else inf
+                seconds = max(seconds, starts.get(job["id"], simulation.seconds), later)
+            starts[job["id"]] = seconds
 
     async def _held(self, app: str) -> list[Facts]:
         tenants, ids = self.caller.token.tenants, list[int]()
@@ -157,25 +190,3 @@ class NextJobs:
             if self._shows(each) and situation.reason(each) == "no_server":
                 self.unserved.append(each["id"])
                 return
-
-
-def _add_distant(
-    forecast: Forecast,
-    simulation: Simulation,
-    starts: dict[int, float],
-    jobs: list[Facts],
-    sizes: Counter[BucketKey],
-) -> None:
-    """Those of these jobs that the simulation has not reached."""
-    ranks = Counter[BucketKey]()
-    for job in jobs:
-        rank = ranks[key := bucket_of(job)]
-        ranks[key] += 1
-        if job["id"] in starts:
-            continue
-        seconds = forecast.earliest(job)
-        if seconds < inf and forecast.is_taken(job):
-            share = (rank + 0.5) / max(sizes[key] or forecast.usual_size(key), rank + 1)
-            later = forecast.distant_start(job, rank, round(share, 3)) if simulation.is_cut_off else inf
-            seconds = max(seconds, simulation.seconds, later)
-        starts[job["id"]] = seconds

@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import count
+from itertools import count, islice
 from math import inf
 from typing import NamedTuple, Self
 
@@ -110,9 +110,9 @@ class Simulation:
         self._unmet[job["id"]] = 0
         self._add(bucket_of(job), due_at, job["id"], job)
 
-    async def starts(self) -> AsyncIterator[Start]:
-        """Of the jobs that exist, in their order."""
-        ready, left = self._ready, MOST_STARTS
+    async def starts(self, *, is_sample: bool = False) -> AsyncIterator[Start]:
+        """Of the jobs that exist, in their order. It stops sooner if it has only a sample of the buckets."""
+        ready, left = self._ready, MOST_STARTS // (5 if is_sample else 1)
         await self._read_held(self._workload.running)
         claims = [(pool, pollers, _taker(pool, pollers)) for pool in self._free for pollers in (True, False)]
         for _ in range(10 * MOST_STARTS):
@@ -227,6 +227,13 @@ class Simulation:
         """More jobs of this bucket, and of those that will probably be next."""
         self._reads += 1
         likely = dict.fromkeys([needed, *self._ready.likely_next(claim, needed, _JOBS_A_READ)])
+        # Those that wait at a gate are not among them, and would otherwise each need a read of their own.
+        empty = (
+            each
+            for each in self._ready.buckets.values()
+            if each.rest and not each.jobs and each not in likely
+        )
+        likely |= dict.fromkeys(islice(empty, max(_JOBS_A_READ - len(likely), 0)))
         most = _JOBS_A_READ // len(likely) + 1
         short = {each: each.rest for each in likely if each.rest and len(each.jobs) < most}
         found = await self._buckets.first_jobs({each.key: rest for each, rest in short.items()}, most)

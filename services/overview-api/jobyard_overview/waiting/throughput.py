@@ -39,7 +39,9 @@ class Throughput:
         self._gates = situation.gates.get(catalog.app) or Gates(catalog, situation.now)
         self._held = Counter(gate.key for job in workload.held for gate in situation.gates_of(job))
         self._takers = cache(lambda group: frozenset(pool for pool in pools if pool.takes(group)))
-        self._seconds = cache(workload.seconds)
+        # A list asks these again for each of its jobs.
+        self._seconds, self._work_on = cache(workload.seconds), cache(self._work_on_pools)
+        self._most_a_second, self._free_of_urgent = cache(self._pace_of_kind), cache(self._slots_left)
 
     def pools_for(self, key: BucketKey) -> frozenset[Pool]:
         return self._takers(Group(key.type, key.slots, key.newest_only))
@@ -56,25 +58,22 @@ class Throughput:
         is_taken = more_slots or self.pools_for(key)
         return bool(is_taken) and all(self.pace(gate, key.type) for gate in self._gates_of(key))
 
+    def seconds_at_gates(self, key: BucketKey, jobs: float) -> float:
+        """Until so many jobs of the bucket have passed its slowest gate."""
+        paces = (self.pace(gate, key.type) for gate in self._gates_of(key))
+        return max((jobs / pace for pace in paces if pace), default=0)
+
     def seconds_until_slot(self, key: BucketKey, before: Iterable[tuple[BucketKey, float, int]]) -> float:
         """`before` has the kinds that go first, each with its jobs and the buckets that those are in."""
         own = self.pools_for(key)
-
-        def work_here(other: BucketKey) -> float:
-            theirs = self.pools_for(other)
-            return self._work(other) * _slots(theirs & own) / (_slots(theirs) or 1)
-
-        urgent = sum(
-            min(rate, self._most_a_second(other, 1)) * work_here(other)
-            for other, rate in self._workload.arrivals.items()
-            if other.priority < key.priority
-        )
-        if not key.slots or (slots := _slots(own) - urgent) <= 0:
+        if not key.slots or (slots := self._free_of_urgent(own, key.priority)) <= 0:
             return inf if key.slots else 0
-        kinds = [(jobs, self._most_a_second(each, parts), work_here(each)) for each, jobs, parts in before]
+        kinds = [
+            (jobs, self._most_a_second(each, parts), self._work_on(each, own)) for each, jobs, parts in before
+        ]
         seconds = sum(jobs * work for jobs, _, work in kinds) / slots
         # Jobs under a limit go first only as far as it lets them by then, which in turn shortens the time.
-        for _ in range(30):
+        for _ in range(20 if any(pace < inf for _, pace, _ in kinds) else 0):
             seconds = sum(min(jobs, pace * max(seconds, 1e-3)) * work for jobs, pace, work in kinds) / slots
         return seconds
 
@@ -123,7 +122,19 @@ class Throughput:
         slots = max((pool.slots_for(key.slots) for pool in self.pools_for(key)), default=abs(key.slots))
         return slots * self._seconds(key.type)
 
-    def _most_a_second(self, key: BucketKey, buckets: int) -> float:
+    def _work_on_pools(self, key: BucketKey, pools: frozenset[Pool]) -> float:
+        theirs = self.pools_for(key)
+        return self._work(key) * _slots(theirs & pools) / (_slots(theirs) or 1)
+
+    def _slots_left(self, pools: frozenset[Pool], priority: int) -> float:
+        """By the more urgent jobs that keep coming."""
+        return _slots(pools) - sum(
+            min(rate, self._most_a_second(key, 1)) * self._work_on(key, pools)
+            for key, rate in self._workload.arrivals.items()
+            if key.priority < priority
+        )
+
+    def _pace_of_kind(self, key: BucketKey, buckets: int) -> float:
         return min(
             (
                 self.pace(gate, key.type) * (1 if gate.key.split == (None, None) else max(buckets, 1))

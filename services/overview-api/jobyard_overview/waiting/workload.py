@@ -16,6 +16,7 @@ from jobyard_server.ordering.rotation import BucketKey
 sql = Statements(__file__, job=JOB_COLUMNS)
 
 _UNKNOWN_SECONDS = 1.0
+_JOBS_TIMED, _LEAST_OF_A_TYPE, _MOST_OF_A_TYPE = 2_000, 100, 500
 # A tenant that has sent fewer cannot be judged steady on its own.
 _ENOUGH_ARRIVALS = 15
 
@@ -92,7 +93,12 @@ class Workload:
         workload = cls(catalog, running, held, {}, set(), [], arrivals)
         wanted = {*types, *(job["type"] for job in running), *(key.type for key in arrivals)}
         names = {name for type in wanted for name in (type, *catalog.other_names(type))}
-        workload._learn(await sql.latest.rows(connection, app=catalog.app, types=list(names)))
+        most = min(max(_JOBS_TIMED // (len(names) or 1), _LEAST_OF_A_TYPE), _MOST_OF_A_TYPE)
+        workload._learn(
+            await sql.latest.rows(
+                connection, app=catalog.app, types=list(names), least=_LEAST_OF_A_TYPE, most=most
+            )
+        )
         return workload
 
     def _learn(self, latest: list[Record]) -> None:

@@ -14,8 +14,11 @@ FROM unnest($types::text[]) wanted (type), LATERAL (
         bool_or((flow -> 'ran_seconds')::float8 > 0) AS waits,
         array_agg(coalesce(tenant, '')) AS tenants, array_agg(date_part('epoch', now() - started_at)) AS ages
     FROM (
-        SELECT * FROM jobyard.finished_jobs WHERE app = $app AND type = wanted.type ORDER BY finished_at DESC LIMIT 100
-    ) jobs WHERE state IN ('completed', 'failed') AND started_at IS NOT NULL
+        SELECT state, tenant, started_at, finished_at, flow, row_number() OVER (ORDER BY finished_at DESC) AS rank
+        FROM jobyard.finished_jobs WHERE app = $app AND type = wanted.type ORDER BY finished_at DESC LIMIT $most
+    ) jobs
+    WHERE state IN ('completed', 'failed') AND started_at IS NOT NULL
+        AND (rank <= $least OR finished_at > now() - interval '5 minutes')
 ) latest
 
 -- name: arrivals

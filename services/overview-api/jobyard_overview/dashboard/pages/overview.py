@@ -3,7 +3,7 @@
 import asyncio
 from functools import partial
 
-from jobyard.messages.api import ActivityQuery, BacklogForecast, JobQuery, MoreSlots, Overview, OverviewQuery
+from jobyard.messages.api import ActivityQuery, BacklogForecast, JobQuery, MoreSlots, OverviewQuery
 from jobyard.messages.definitions import TasksQuery
 from jobyard_overview.dashboard import charts
 from jobyard_overview.dashboard.definition_buttons import run_buttons
@@ -15,7 +15,6 @@ screens = Screens()
 
 _FEW = 5
 _ROWS = 10
-_WHILE_DUE = ("no_slot", "no_server", "concurrency_limit", "rate_limit")
 
 
 @screens.add("/", "overview")
@@ -24,11 +23,12 @@ async def show_overview(visit: Visit) -> View:
     period = visit.query(ActivityQuery, "all", "more_slots", system="false")
     more = visit.query(MoreSlots, "app", "system", "hours", "all")
     catalogs = await visit.catalogs()
-    state, day, activity, troubles = await asyncio.gather(
+    state, day, activity, troubles, backlogs = await asyncio.gather(
         visit.read(overview.get_overview, query),
         visit.read(totals.get_totals, query),
         visit.read(overview.get_activity, period),
         _troubles(visit, query),
+        _backlogs(visit, query, more),
     )
     periods = activity.periods
     ends = {name: [getattr(each, name) for each in periods] for name in ("failed", "canceled", "completed")}
@@ -38,7 +38,7 @@ async def show_overview(visit: Visit) -> View:
         "apps": sorted(catalogs),
         "state": state,
         "more_slots": more.more_slots,
-        "backlogs": await _backlogs(visit, state, more),
+        "backlogs": backlogs,
         "rows": None if "all" in visit.request.query else _ROWS,
         "activity": activity,
         "day": day,
@@ -51,12 +51,11 @@ async def show_overview(visit: Visit) -> View:
     return View("overview.html", "Overview", values)
 
 
-async def _backlogs(visit: Visit, state: Overview, more: MoreSlots) -> dict[str, BacklogForecast]:
-    """Of the first few apps whose listed jobs are due."""
-    if state.outage or not visit.caller.sees_all_tenants:
+async def _backlogs(visit: Visit, query: OverviewQuery, more: MoreSlots) -> dict[str, BacklogForecast]:
+    if visit.backend.outages.of_jobs or not visit.caller.sees_all_tenants:
         return {}
-    names = list(dict.fromkeys(job.app for job in state.waiting if job.reason in _WHILE_DUE))[:_FEW]
-    found = {app: await visit.at(app=app).read(apps.get_backlog_forecast, more) for app in sorted(names)}
+    names = sorted(await overview.busiest_apps(visit, query, _FEW))
+    found = {app: await visit.at(app=app).read(apps.get_backlog_forecast, more) for app in names}
     return {app: each for app, each in found.items() if each.jobs or each.stuck_jobs}
 
 
