@@ -59,7 +59,8 @@ async def read_dependents(connection: Connection, ids: list[int], most: int) -> 
 
 
 async def read_inbox(connection: Connection, apps: Iterable[str], most: int) -> list[Record]:
-    return await sql.in_inbox.rows(connection, apps=list(apps), most=most)
+    rows = await sql.in_inbox.rows(connection, apps=list(apps), most=most)
+    return await sql.entries.rows(connection, ids=[row["id"] for row in rows]) if rows else []
 
 
 async def read_followers(

@@ -29,5 +29,7 @@ WITH RECURSIVE reached (id) AS (
 SELECT id FROM reached WHERE id <> ALL ($ids) LIMIT $most
 
 -- name: in_inbox
-SELECT {job} FROM jobyard.all_jobs
-WHERE id = ANY (ARRAY(SELECT id FROM jobyard.inbox WHERE app = ANY ($apps) AND existing_id IS NULL LIMIT $most))
+SELECT id FROM jobyard.inbox WHERE app = ANY ($apps) AND existing_id IS NULL LIMIT $most
+
+-- name: entries
+SELECT {job} FROM jobyard.all_jobs WHERE id = ANY ($ids::bigint[])
