@@ -227,10 +227,22 @@ async def test_jobs_from_before_the_counts_are_counted_while_turns_go_on(world):
     app, types, server = await mill(world, slots=2)
     await app.enqueue_many(types["plain"].prepare() for _ in range(5))
     await world.connection.execute(
-        "DELETE FROM jobyard.job_counts; INSERT INTO jobyard.recount DEFAULT VALUES"
+        "DELETE FROM jobyard.job_count_parts; INSERT INTO jobyard.recount DEFAULT VALUES"
     )
     await server.claim(2)
     for _ in range(3):
         assert (await world.get("/overview"))["counts"]["waiting"] == 3
         await housekeeping.sql.recount.rows(world.connection)
     assert await world.sql("SELECT sum(jobs) FROM jobyard.job_counts") == 3
+
+
+async def test_the_counts_of_past_periods_become_one_row(world):
+    app, types, server = await mill(world, slots=2)
+    for _ in range(3):
+        await app.enqueue_many(types["plain"].prepare() for _ in range(5))
+        await world.pass_time("1m")
+    await server.claim(2)
+    while await housekeeping.sql.past_job_counts.rows(world.connection, most=2):
+        assert (await world.get("/overview"))["counts"]["waiting"] == 13
+    parts = "SELECT array_agg(jobs ORDER BY period) FROM jobyard.job_count_parts WHERE type = 'plain'"
+    assert await world.sql(parts) == [15, -2]

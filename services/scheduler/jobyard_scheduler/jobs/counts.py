@@ -1,4 +1,4 @@
-"""Keeps the table `job_counts`, from the rows that a turn changes. Nothing of it is kept in memory."""
+"""Keeps `job_counts` right, from the rows that a turn changes. Nothing of it is kept in memory."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -16,8 +16,8 @@ sql = Statements(__file__)
 def add_writes(writes: Writes, turn: Turn) -> None:
     changes = _by_kind(turn.jobs.values())
     changes.subtract(_by_kind(turn.stored.values()))
-    if rows := sorted((*kind, jobs) for kind, jobs in changes.items() if jobs):
-        writes.add(sql.add, app=turn.app, **by_column(sql.add.columns, rows))
+    if rows := [(*kind, jobs) for kind, jobs in changes.items() if jobs]:
+        writes.add(sql.add, app=turn.app, now=turn.now, **by_column(sql.add.columns, rows))
 
 
 def _by_kind(jobs: Iterable[Job | None]) -> Counter[tuple[Any, ...]]:

@@ -22,7 +22,8 @@ async def keep_house(database: Database) -> None:
                 sql.back_offs,
                 sql.lanes,
                 sql.servers,
-                sql.job_counts,
+                sql.past_job_counts,
+                sql.empty_job_counts,
             ):
                 while len(await statement.rows(connection, most=_BATCH)) == _BATCH:
                     pass

@@ -60,17 +60,34 @@ WITH flows AS MATERIALIZED (
 )
 SELECT EXISTS (SELECT FROM flows)
 
--- name: job_counts
-DELETE FROM jobyard.job_counts WHERE ctid = ANY (ARRAY(
-    SELECT ctid FROM jobyard.job_counts WHERE jobs = 0 LIMIT $most FOR UPDATE SKIP LOCKED
+-- name: past_job_counts
+-- In the order of the key, like the recount, so that they cannot deadlock.
+WITH past AS (
+    DELETE FROM jobyard.job_count_parts WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM jobyard.job_count_parts WHERE isfinite(period) AND period < now() - interval '10 seconds'
+        LIMIT $most FOR UPDATE SKIP LOCKED
+    )) RETURNING *
+), added AS (
+    INSERT INTO jobyard.job_count_parts AS old
+    SELECT app, type, queue, slots, priority, newest_only, system, placement, sum(jobs) FROM past
+    GROUP BY 1, 2, 3, 4, 5, 6, 7, 8 ORDER BY 1, 2, 3, 4, 5, 6, 7, 8
+    ON CONFLICT (app, period, type, queue, slots, priority, newest_only, system, placement)
+    DO UPDATE SET jobs = old.jobs + excluded.jobs
+)
+SELECT 1 FROM past
+
+-- name: empty_job_counts
+DELETE FROM jobyard.job_count_parts WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM jobyard.job_count_parts WHERE jobs = 0 LIMIT $most FOR UPDATE SKIP LOCKED
 )) RETURNING 1
 
 -- name: recount
 -- It adds the difference as of one moment, so turns go on meanwhile. Of two at once, only one finds the request.
 WITH asked AS (DELETE FROM jobyard.recount RETURNING 1)
-INSERT INTO jobyard.job_counts AS old
+INSERT INTO jobyard.job_count_parts AS old
 SELECT app, type, queue, slots, priority, newest_only, system, placement, sum(jobs * sign)
 FROM (SELECT *, 1 AS sign FROM jobyard.counted_jobs UNION ALL SELECT *, -1 FROM jobyard.job_counts) both_counts
 WHERE EXISTS (SELECT FROM asked)
 GROUP BY 1, 2, 3, 4, 5, 6, 7, 8 HAVING sum(jobs * sign) <> 0 ORDER BY 1, 2, 3, 4, 5, 6, 7, 8
-ON CONFLICT (app, type, queue, slots, priority, newest_only, system, placement) DO UPDATE SET jobs = old.jobs + excluded.jobs
+ON CONFLICT (app, period, type, queue, slots, priority, newest_only, system, placement)
+DO UPDATE SET jobs = old.jobs + excluded.jobs
