@@ -118,7 +118,8 @@ class FlowWorld(CheckedWorld):
                     assert job["stop"] or job["state"] not in UNFINISHED, "a child has outlived its flow"
         for key in self.children:
             was = earlier.get(key)
-            if was and was["is_own"] and self.jobs[key[0]]["state"] in UNFINISHED:
+            # Retention may have come just before the flow's retry.
+            if was and was["is_own"] and all(at[key[0]]["state"] in UNFINISHED for at in (before, self.jobs)):
                 assert was["job_id"] not in before or was["job_id"] in self.jobs, "retention took a child"
         for flow in self.jobs.values():
             self._check_end(
