@@ -18,6 +18,7 @@ from jobyard_server.catalog.system_app import SYSTEM_DECLARATION
 from jobyard_server.database.pool import Database
 from jobyard_server.schema.migrate import migrate_when_reachable
 from jobyard_settings.releases import declare
+from tests.sso.provider import running_provider
 from tests.support.databases import ReusedDatabase, own_database
 from tests.support.post_office import PostOffice
 from tests.support.processes import free_port
@@ -160,3 +161,10 @@ async def with_mail_server(yard):
         Scheduler(yard.database_url, yard.nats.url, yard.lease, mail_settings(variables))
     )
     return office
+
+
+@pytest.fixture(scope="session")
+def provider(tmp_path_factory):
+    """Of single sign-on."""
+    with running_provider(tmp_path_factory.mktemp("provider")) as provider:
+        yield provider

@@ -10,8 +10,8 @@ from tests.support.processes import free_port
 class Proxy:
     """Like a load balancer, it takes in turn those of the ports from `targets()` that accept."""
 
-    def __init__(self, targets):
-        self.port = free_port()
+    def __init__(self, targets, tls=None):
+        self.port, self._tls = free_port(), tls
         self._targets, self._turns = targets, count()
         self._links, self._silent = {}, set()
         self._passable = asyncio.Event()
@@ -19,7 +19,7 @@ class Proxy:
         self._refusing = False
 
     async def __aenter__(self):
-        self._server = await asyncio.start_server(self._serve, "127.0.0.1", self.port)
+        self._server = await asyncio.start_server(self._serve, "127.0.0.1", self.port, ssl=self._tls)
         return self
 
     async def __aexit__(self, *_):

@@ -144,9 +144,10 @@ def scheduler(probes: ProbeAddress) -> None:
 def overview_api(probes: ProbeAddress, host: str, port: int) -> None:
     """Run the HTTP API and the dashboard."""
     from jobyard_overview.service import OverviewApi
+    from jobyard_overview.sso.settings import sso_settings
 
     urls = environment.database_url(), environment.nats_url()
-    run_service(OverviewApi(*urls, environment.admin_token(), host, port), probes)
+    run_service(OverviewApi(*urls, environment.admin_token(), host, port, sso_settings(os.environ)), probes)
 
 
 @click.command()

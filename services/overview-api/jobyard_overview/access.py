@@ -4,7 +4,7 @@ import hmac
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
@@ -18,6 +18,8 @@ from jobyard.messages.jobs import NewJob, Origin
 from jobyard.messages.settings import SYSTEM
 from jobyard.messages.tokens import FIRST_ADMIN, Role, Token, token_hash
 from jobyard.names import quoted
+from jobyard_overview.sso.grants import Grant, grants_of, listed
+from jobyard_overview.sso.settings import SsoSettings
 from jobyard_server.catalog.catalog import Catalog
 from jobyard_server.catalog.defined import Defined, Task, Tenant
 from jobyard_server.database.pool import Database
@@ -30,12 +32,25 @@ OPERATORS: tuple[Role, ...] = ("operator", "admin")
 ADMINS: tuple[Role, ...] = ("admin",)
 
 _TRUSTED_SECONDS = 1
+_SESSION_ENDED = "the session has ended: sign in again"
+
+
+@dataclass(frozen=True)
+class SignedOn:
+    """A person's session. `grant` is the one of their `grants` under which they work now."""
+
+    grant: Grant
+    grants: list[Grant]
+    time_left: timedelta
+    token_lifetime: timedelta
 
 
 @dataclass(frozen=True)
 class Caller:
     token: Token
+    """For a person, one that is stored nowhere, with their name and their grant."""
     identify_again: Callable[[], Awaitable["Caller"]] = field(compare=False, repr=False)
+    person: SignedOn | None = None
 
     async def confirm(self) -> None:
         """For a call that lasts. Raises `Unauthorized` once its token or its session has ended."""
@@ -135,6 +150,12 @@ class Caller:
                 f" whose lanes all tenants share: {way_out}"
             )
 
+    def latest_expiry(self) -> datetime | None:
+        """For a token that the caller makes. Jobyard is not told when a person leaves, so theirs expire."""
+        if self.person:
+            return datetime.now(UTC).replace(microsecond=0) + self.person.token_lifetime
+        return self.token.expires_at if self.token.made_by else None
+
     def exceeded_by(self, apps: list[str] | None, tenants: list[str] | None) -> list[str]:
         """In which of `apps` and `tenants` a token with these limits reaches further than the caller's."""
         return [
@@ -150,8 +171,8 @@ class Caller:
 class Callers:
     """A token that was found is trusted for a second, and never past its expiry."""
 
-    def __init__(self, database: Database, admin_token: str | None) -> None:
-        self._database = database
+    def __init__(self, database: Database, admin_token: str | None, sso: SsoSettings | None = None) -> None:
+        self._database, self._sso = database, sso
         self._admin_hash = token_hash(admin_token) if admin_token else ""
         self._known: dict[str, tuple[float, Caller]] = {}
 
@@ -160,18 +181,37 @@ class Callers:
             raise Unauthorized("send a token: Authorization: Bearer TOKEN")
         return await self._identify(token_hash(secret))
 
-    async def identify_session(self, secret: str) -> Caller:
-        """By a browser's cookie. Never cached, so signing out ends it at once on every replica."""
+    async def identify_session(self, secret: str, choice: str = "") -> Caller:
+        """By a browser's cookie. Never cached, so signing out ends it at once on every replica.
+
+        `choice` is the key of the grant that a person would like to work under.
+        """
         if not secret:
             raise Unauthorized("sign in first")
+        row, again = await self._session(secret), partial(self.identify_session, secret, choice)
+        if not row or row["time_left"] <= timedelta():
+            raise Unauthorized(_SESSION_ENDED)
+        if row["token_hash"]:
+            return replace(await self._identify(row["token_hash"]), identify_again=again)
+        if not (self._sso and (grants := grants_of(row["groups"], self._sso.rules))):
+            raise Unauthorized(_SESSION_ENDED)
+        grant, name = next((each for each in grants if each.key == choice), grants[0]), row["person"]
+        token = Token(
+            name=name, role=grant.role, apps=listed(grant.apps), tenants=listed(grant.tenants), made_by=name
+        )
+        return Caller(token, again, SignedOn(grant, grants, row["time_left"], self._sso.token_lifetime))
+
+    async def was_a_person(self, secret: str) -> bool:
+        """Whether this session, which may have expired, is that of a person who has not signed out."""
+        return bool(secret and (row := await self._session(secret)) and row["person"])
+
+    async def _session(self, secret: str) -> Record | None:
         async with self._database.connection() as connection:
-            digest = await connection.fetchval(
-                "SELECT token_hash FROM jobyard.sessions WHERE hash = $1 AND expires_at > now()",
+            return await connection.fetchrow(
+                "SELECT token_hash, person, groups, expires_at - now() AS time_left"
+                " FROM jobyard.sessions WHERE hash = $1",
                 token_hash(secret),
             )
-        if not digest:
-            raise Unauthorized("the session has ended: sign in again")
-        return replace(await self._identify(digest), identify_again=partial(self.identify_session, secret))
 
     async def _identify(self, digest: str) -> Caller:
         now, again = time.monotonic(), partial(self._identify, digest)

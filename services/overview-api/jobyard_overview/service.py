@@ -14,6 +14,7 @@ from jobyard_overview.events.subscribers import Subscribers
 from jobyard_overview.figures.upkeep import keep_figures
 from jobyard_overview.gauges import Gauges
 from jobyard_overview.observation import observing
+from jobyard_overview.sso.settings import SsoSettings
 from jobyard_overview.web_app import web_app
 from jobyard_server.runtime.loops import repeat
 from jobyard_server.runtime.probes import serving
@@ -27,10 +28,16 @@ class OverviewApi(StoringService):
     name = "overview-api"
 
     def __init__(
-        self, database_url: str, nats_url: str, admin_token: str | None, host: str, port: int
+        self,
+        database_url: str,
+        nats_url: str,
+        admin_token: str | None,
+        host: str,
+        port: int,
+        sso: SsoSettings | None = None,
     ) -> None:
         super().__init__(database_url, nats_url, patience=20)
-        self._admin_token, self._host = admin_token, host
+        self._admin_token, self._host, self._sso = admin_token, host, sso
         self._gauges: Gauges | None = None
         self._drain: Callable[[], Awaitable[None]] | None = None
         self._stopping = False
@@ -39,7 +46,7 @@ class OverviewApi(StoringService):
     async def work(self, bus: Bus, tasks: asyncio.TaskGroup) -> None:
         backend = Backend(self.database, bus)
         self._gauges = Gauges(backend)
-        tasks.create_task(self._serve(backend))
+        tasks.create_task(self._serve(backend, tasks))
         keep_figures(self.database, tasks)
         await bus.listen(subjects.logged("*"), backend.news.hear)
         await backend.outages.listen()
@@ -56,13 +63,20 @@ class OverviewApi(StoringService):
     async def gauges(self) -> list[Reading]:
         return await self._gauges.read() if self._gauges else []
 
-    async def _serve(self, backend: Backend) -> None:
+    async def _serve(self, backend: Backend, tasks: asyncio.TaskGroup) -> None:
         async def refresh() -> None:
             async with self.database.connection() as connection:
                 await connection.execute("SELECT", timeout=3)
                 await backend.catalogs.current(connection)
 
-        app = web_app(backend, Callers(self.database, self._admin_token), self.unready)
+        callers, sso = Callers(self.database, self._admin_token, self._sso), None
+        if self._sso:
+            # Only an installation that uses it pays for loading the cryptography.
+            from jobyard_overview.dashboard.single_sign_on import SingleSignOn
+
+            sso = SingleSignOn(self._sso, callers, backend)
+            tasks.create_task(sso.check())
+        app = web_app(backend, callers, self.unready, sso)
         app.middlewares.insert(0, observing)
         draining = Draining(app)
         async with serving(app, self._host, self.port) as runner:

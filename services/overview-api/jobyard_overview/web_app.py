@@ -4,6 +4,7 @@ import re
 from collections.abc import Awaitable, Callable
 from functools import cache, partial
 from http import HTTPStatus
+from typing import TYPE_CHECKING
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -23,6 +24,9 @@ from jobyard_overview.routes import ROUTES
 from jobyard_server.runtime.loops import log_fault
 from jobyard_server.runtime.probes import Unready, health_routes
 
+if TYPE_CHECKING:
+    from jobyard_overview.dashboard.single_sign_on import SingleSignOn
+
 _NAMES_A_FIELD = re.compile(r"(?:(?P<field>[a-z][\w.\[\]]*)|the arguments of [\w-]+): ", re.ASCII)
 _HEADERS = {
     "Content-Security-Policy": (
@@ -36,7 +40,9 @@ _HEADERS = {
 }
 
 
-def web_app(backend: Backend, callers: Callers, unready: Unready) -> web.Application:
+def web_app(
+    backend: Backend, callers: Callers, unready: Unready, sso: "SingleSignOn | None" = None
+) -> web.Application:
     def guarded(route: Route) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
         async def handle(request: web.Request) -> web.StreamResponse:
             caller = await _caller_of(request, callers)
@@ -52,7 +58,7 @@ def web_app(backend: Backend, callers: Callers, unready: Unready) -> web.Applica
     app.add_routes(health_routes(unready))
     app.add_routes([web.get(f"{PREFIX}/openapi.json", describe)])
     app.add_routes([web.route(route.method, _pattern(route), guarded(route)) for route in ROUTES])
-    add_dashboard(app, backend, callers)
+    add_dashboard(app, backend, callers, sso)
     app.on_response_prepare.append(_add_headers)
     return app
 
@@ -76,7 +82,7 @@ async def _caller_of(request: web.Request, callers: Callers) -> Caller:
         return await callers.identify(token)
     if request.method != "GET":
         session.check_sent_by_dashboard(request)
-    caller = await callers.identify_session(secret)
+    caller = await session.caller_of(request, callers)
     session.check_page_shows(request, caller.token.name)
     return caller
 

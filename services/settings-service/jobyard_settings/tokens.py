@@ -36,6 +36,7 @@ async def create(connection: Connection, request: CreateToken) -> Token:
         tenants=new.tenants,
         email=new.email,
         expires_at=new.expires_at,
+        made_by=request.made_by,
         by=request.by,
     )
     if not row:

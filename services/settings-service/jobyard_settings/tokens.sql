@@ -8,8 +8,8 @@ DELETE FROM jobyard.tokens WHERE name = $name
 -- name: create
 -- Here and below, the record belongs to the token's app and tenant if it has only one, so their admins see it.
 WITH created AS (
-    INSERT INTO jobyard.tokens (name, hash, role, apps, tenants, email, expires_at)
-    VALUES ($name, $hash, $role, $apps, $tenants, $email, $expires_at)
+    INSERT INTO jobyard.tokens (name, hash, role, apps, tenants, email, expires_at, made_by)
+    VALUES ($name, $hash, $role, $apps, $tenants, $email, $expires_at, $made_by)
     ON CONFLICT (name) DO NOTHING
     RETURNING *
 ), audited AS (

@@ -14,8 +14,13 @@ from jobyard.names import Name
 
 Role = Literal["user", "viewer", "operator", "admin"]
 
+_WEEK_SECONDS = 7 * 24 * 3600
+
 FIRST_ADMIN = "admin"
 """The name of the token in `JOBYARD_ADMIN_TOKEN`."""
+
+PERSON_PREFIX = "sso:"
+"""Begins the name of a person who came by single sign-on, and that of no new token."""
 
 
 def token_hash(secret: str) -> str:
@@ -35,6 +40,8 @@ class NewToken(Strict, kw_only=True):
     def __post_init__(self) -> None:
         if self.name in (".", ".."):
             raise Invalid(f'name: "{self.name}" cannot be part of a URL, so the token could not be revoked')
+        if self.name.startswith(PERSON_PREFIX):
+            raise Invalid(f'name: those that begin with "{PERSON_PREFIX}" are for people: choose another')
         check_time("expires_at", self.expires_at)
         if self.email:
             check_address("email", self.email)
@@ -42,6 +49,12 @@ class NewToken(Strict, kw_only=True):
 
 class NewTokenQuery(Strict, kw_only=True):
     known_apps: Annotated[bool, Meta(description="Refuse any app that has not been declared yet")] = False
+
+
+MadeBy = Annotated[
+    Text | None,
+    Meta(description="The person from single sign-on who made it, directly or with another token"),
+]
 
 
 class Token(Struct, kw_only=True):
@@ -52,6 +65,7 @@ class Token(Struct, kw_only=True):
     email: str | None = None
     expires_at: datetime | None = None
     created_at: datetime | None = None
+    made_by: MadeBy = None
 
 
 class IssuedToken(Token, kw_only=True):
@@ -63,6 +77,7 @@ class CreateToken(Perishable, kw_only=True):
     by: Identity
     token: NewToken
     hash: Text
+    made_by: MadeBy = None
 
 
 class RevokeToken(Strict, kw_only=True):
@@ -72,10 +87,26 @@ class RevokeToken(Strict, kw_only=True):
     key: Annotated[Text | None, Meta(description="A repeat with the same one does nothing more")] = None
 
 
+class Person(Strict, kw_only=True):
+    """Someone for whom the provider of single sign-on has vouched."""
+
+    name: Text
+    subject: Annotated[Text, Meta(description="The provider's own id for them")]
+    groups: Annotated[list[Text], Meta(description="Only those that give access")]
+
+
 class BeginSession(Perishable, kw_only=True):
+    """For either a token or a person."""
+
     hash: Text
-    token_hash: Text
+    token_hash: Text | None = None
+    person: Person | None = None
+    seconds: Annotated[int, Meta(ge=1, le=_WEEK_SECONDS, description="How long it lasts")] = _WEEK_SECONDS
     replaces: Annotated[Text | None, Meta(description="The browser's earlier session, which ends")] = None
+
+    def __post_init__(self) -> None:
+        if (self.token_hash is None) == (self.person is None):
+            raise Invalid("give either token_hash or person")
 
 
 class EndSession(Strict, kw_only=True):

@@ -50,6 +50,7 @@ def _checks(
     from jobyard_cli.doctor.mail import check_mail
     from jobyard_cli.doctor.nats import check_nats
     from jobyard_cli.doctor.postgres import check_postgres
+    from jobyard_cli.doctor.single_sign_on import check_single_sign_on
 
     if executor is not None:
         role = nats_rights.executor(check_name("--executor", executor))
@@ -69,6 +70,7 @@ def _checks(
             "PostgreSQL": check_postgres(must_run=must_run),
             "NATS": check_nats(nats_rights.services(), must_run=must_run),
             "Mail": check_mail(mail_to),
+            "Single sign-on": check_single_sign_on(),
         }
     return {"NATS": check_nats(role, must_run=must_run)}
 

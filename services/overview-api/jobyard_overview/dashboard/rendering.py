@@ -69,6 +69,16 @@ def error_page(request: web.Request, status: int, detail: str) -> web.Response:
     return plain_page(request, "error.html", status, title=words.trouble(status), detail=detail, back="/")
 
 
+def sign_in_page(request: web.Request, status: int = 200, **values: Any) -> web.Response:
+    """`sso` is the link that begins single sign-on. With `retry`, the page loads again by itself."""
+    usual = {"token": "", "next": "", "error": None, "sso": None, "sso_error": None, "retry": False}
+    return plain_page(request, "sign_in.html", status, **usual | values)
+
+
+def redirect(address: str) -> web.Response:
+    return web.Response(status=303, headers={"Location": address})
+
+
 def plain_page(request: web.Request, template: str, status: int = 200, **values: Any) -> web.Response:
     """Without navigation, for a visitor who is not known."""
     return _page(request, template, status, {"title": "Sign in"} | values, layout="plain.html")

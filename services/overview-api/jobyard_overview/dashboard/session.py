@@ -1,30 +1,57 @@
 """A browser's session, and the proof that a request comes from the dashboard itself.
 
-The cookie holds a random secret, never the token. The settings-service keeps its hash beside the token's.
+The cookie holds a random secret, never the token. The settings-service keeps its hash beside the token's,
+or beside the person's name and groups.
 """
 
+import re
 import secrets
-from urllib.parse import unquote
+from datetime import timedelta
+from typing import Any
+from urllib.parse import parse_qs, unquote, urlsplit
 
 from aiohttp import web
 
 from jobyard.errors import Forbidden, Unauthorized
 from jobyard.messages import subjects
 from jobyard.messages.settings import SYSTEM
-from jobyard.messages.tokens import BeginSession, EndSession, token_hash
+from jobyard.messages.tokens import BeginSession, EndSession, Person, token_hash
+from jobyard_overview.access import Caller, Callers
 from jobyard_overview.calls import Backend
 
 _COOKIE = "jobyard_session"
+# Set by `session.js`. It only chooses among the session's own grants, so it needs no protection.
+_GRANT_COOKIE = "jobyard_grant"
+# Browsers read a second slash or a backslash as the start of another host's name.
+_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
 def secret_in_cookie(request: web.Request) -> str:
     return request.cookies.get(_COOKIE, "")
 
 
+async def caller_of(request: web.Request, callers: Callers) -> Caller:
+    return await callers.identify_session(secret_in_cookie(request), request.cookies.get(_GRANT_COOKIE, ""))
+
+
+def own_path(target: str) -> str:
+    """Where to go after signing in. Empty if `target` could lead to another site, or to another's token."""
+    is_own = _OWN_PATH.fullmatch(target) and "token" not in parse_qs(urlsplit(target).query)
+    return target if is_own else ""
+
+
 async def begin(backend: Backend, token: str, earlier: str) -> str:
     """Ends the `earlier` session, if there is one. Returns the new one's secret."""
+    return await _begin(backend, earlier, token_hash=token_hash(token))
+
+
+async def begin_for(backend: Backend, person: Person, lifetime: timedelta, earlier: str) -> str:
+    return await _begin(backend, earlier, person=person, seconds=int(lifetime.total_seconds()))
+
+
+async def _begin(backend: Backend, earlier: str, **whose: Any) -> str:
     secret, replaces = secrets.token_urlsafe(32), token_hash(earlier) if earlier else None
-    message = BeginSession(hash=token_hash(secret), token_hash=token_hash(token), replaces=replaces)
+    message = BeginSession(hash=token_hash(secret), replaces=replaces, **whose)
     await backend.ask(subjects.settings(SYSTEM, "begin_session"), message, bool)
     return secret
 
@@ -34,9 +61,12 @@ async def end(backend: Backend, secret: str) -> None:
     await backend.ask(subjects.settings(SYSTEM, "end_session"), message, bool)
 
 
-def set_cookie(request: web.Request, response: web.StreamResponse, secret: str) -> None:
+def set_cookie(
+    request: web.Request, response: web.StreamResponse, secret: str, *, secure: bool = False
+) -> None:
     """Lax, so that a link in a mail or chat opens its page. No GET changes anything."""
-    response.set_cookie(_COOKIE, secret, httponly=True, samesite="Lax", secure=_came_over_tls(request))
+    secure = secure or _came_over_tls(request)
+    response.set_cookie(_COOKIE, secret, httponly=True, samesite="Lax", secure=secure)
 
 
 def delete_cookie(response: web.StreamResponse) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import TYPE_CHECKING
 from urllib.parse import urlencode
 
 from aiohttp import web
@@ -13,12 +14,18 @@ from jobyard_overview.dashboard import rendering, session
 from jobyard_overview.dashboard.assets import serve_asset
 from jobyard_overview.dashboard.live import Feeds, signed_out
 from jobyard_overview.dashboard.pages import SCREENS
-from jobyard_overview.dashboard.sign_in import redirect, sign_in_routes
+from jobyard_overview.dashboard.rendering import redirect
+from jobyard_overview.dashboard.sign_in import sign_in_routes
 from jobyard_overview.dashboard.visit import Screen, Visit
 from jobyard_overview.routes.overview import get_overview
 
+if TYPE_CHECKING:
+    from jobyard_overview.dashboard.single_sign_on import SingleSignOn
 
-def add_dashboard(app: web.Application, backend: Backend, callers: Callers) -> None:
+
+def add_dashboard(
+    app: web.Application, backend: Backend, callers: Callers, sso: "SingleSignOn | None"
+) -> None:
     feeds = Feeds()
 
     def served(screen: Screen) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
@@ -28,11 +35,13 @@ def add_dashboard(app: web.Application, backend: Backend, callers: Callers) -> N
         async def handle(request: web.Request) -> web.StreamResponse:
             is_stream = screen.live and request.headers.get("Accept") == "text/event-stream"
             try:
-                caller = await callers.identify_session(session.secret_in_cookie(request))
+                caller = await session.caller_of(request, callers)
             except Unauthorized:
                 if is_stream:
                     return signed_out()
                 return redirect(f"/sign-in?{urlencode({'next': request.rel_url.raw_path_qs})}")
+            if sso and await sso.should_renew(request, caller):
+                return sso.renewal(request, request.rel_url.raw_path_qs)
             visit = Visit(request, caller, backend, 200)
             if screen.path == "/" and not visit.may(get_overview):
                 return redirect("/jobs")
@@ -47,7 +56,7 @@ def add_dashboard(app: web.Application, backend: Backend, callers: Callers) -> N
 
         return handle
 
-    app.add_routes(sign_in_routes(callers, backend))
+    app.add_routes(sign_in_routes(callers, backend, sso))
     app.add_routes([web.get(screen.path, served(screen), allow_head=False) for screen in SCREENS])
     app.add_routes([web.get("/static/{version}/{name}", serve_asset), web.get("/favicon.ico", serve_asset)])
     app.on_cleanup.append(feeds.close)

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from jobyard_overview.sso.grants import Grant
+
 
 class Cause(NamedTuple):
     label: str
@@ -77,6 +79,12 @@ _TONES = {
     }.items()
     for state in states.split()
 }
+
+
+def grant(given: Grant) -> str:
+    """Like "Operator: billing, shop (acme)"."""
+    apps, tenants = (", ".join(sorted(names or ())) for names in (given.apps, given.tenants))
+    return f"{label(given.role)}: {apps or 'all apps'}" + (f" ({tenants})" if tenants else "")
 
 
 def label(name: str) -> str:

@@ -38,8 +38,14 @@ async def create_token(call: Call, query: NewTokenQuery, body: NewToken) -> Issu
     if body.expires_at and body.expires_at <= datetime.now(UTC):
         raise Invalid("expires_at: this time has passed: give a later one, or none for a token that lasts")
     warnings = await _undeclared_apps(call, body, refuse=query.known_apps) + await _inheritance(call, body)
+    warnings += _limit_lifetime(call, body)
     secret = f"jy_{secrets.token_urlsafe(32)}"
-    request = CreateToken(by=call.caller.origin.started_by, token=body, hash=token_hash(secret))
+    request = CreateToken(
+        by=call.caller.origin.started_by,
+        token=body,
+        hash=token_hash(secret),
+        made_by=call.caller.token.made_by,
+    )
     token = await call.ask(subjects.settings("system", "create_token"), request, Token)
     return IssuedToken(**structs.asdict(token), token=secret, warnings=warnings)
 
@@ -64,6 +70,19 @@ async def revoke_token(call: Call) -> None:
         raise NotFound(f"there is no token {quoted(call.path('name'))}")
     request = RevokeToken(**call.edit, name=row["name"], hash=row["hash"])
     await call.ask(subjects.settings("system", "revoke_token"), request, bool)
+
+
+def _limit_lifetime(call: Call, new: NewToken) -> list[str]:
+    if not (latest := call.caller.latest_expiry()) or (new.expires_at and new.expires_at <= latest):
+        return []
+    rule = (
+        f"a token that comes from a person's sign-in must expire, this one by {latest:%Y-%m-%d %H:%M} UTC."
+        " Make a lasting one for a program with JOBYARD_ADMIN_TOKEN, or with another lasting admin token"
+    )
+    if new.expires_at:
+        raise Invalid(f"expires_at: {rule}")
+    new.expires_at = latest
+    return [rule]
 
 
 async def _undeclared_apps(call: Call, new: NewToken, *, refuse: bool) -> list[str]:

@@ -5,6 +5,7 @@ import { hasChanges } from "./fields.js";
 import { onStatus } from "./status.js";
 
 const who = document.querySelector(".who");
+const choice = document.getElementById("grant");
 let hasEnded = false;
 
 export const signedInAs = () => who.dataset.name;
@@ -19,13 +20,19 @@ export function signInLink() {
 
 const hasUnsavedWork = () => document.querySelector("dialog[open]") || [...document.querySelectorAll("[data-save]")].some(hasChanges);
 
-onStatus(({ name, role }) => {
+choice?.addEventListener("change", () => {
+  document.cookie = `jobyard_grant=${choice.value}; path=/; max-age=31536000; samesite=lax`;
+  location.reload();
+});
+
+onStatus(({ name, role, grant }) => {
   if (name === undefined) return;
   hasEnded = name === null;
-  const hasChanged = hasEnded || name !== decodeURIComponent(signedInAs());
+  const hasChanged = hasEnded || name !== decodeURIComponent(signedInAs()) || grant !== who.dataset.grant;
   if (hasChanged && !hasUnsavedWork()) return hasEnded ? location.assign(signInAddress()) : location.reload();
   showTrouble("session", hasEnded ? "Your session has ended. What you have typed here is kept." : null, signInLink());
   if (hasEnded || !hasChanged) return;
-  who.dataset.name = encodeURIComponent(name);
+  Object.assign(who.dataset, { name: encodeURIComponent(name), grant });
+  if (choice) choice.value = grant;
   [who.children[0].textContent, who.children[1].textContent] = [name, role];
 });

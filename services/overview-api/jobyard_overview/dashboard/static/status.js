@@ -4,7 +4,7 @@ const EVERY_MS = 2000;
 const listeners = [];
 let leaving = false;
 
-// The listener gets `{ name, role, outage }`. While PostgreSQL is down, `name` is undefined.
+// The listener gets `{ name, role, grant, outage }`. While PostgreSQL is down, `name` is undefined.
 export function onStatus(listener) {
   listeners.push(listener);
 }
