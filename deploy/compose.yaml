@@ -25,7 +25,10 @@ x-addresses: &addresses
 
 services:
   postgres:
+    # Another major version cannot open this one's data.
     image: postgres:15-bookworm
+    # A container's own 64 MB is too little for a large parallel query.
+    shm_size: 512mb
     # Statements and the details of errors quote job arguments, which must stay out of logs.
     command: [postgres, --log_min_error_statement=panic, --log_error_verbosity=terse]
     environment:
@@ -37,7 +40,7 @@ services:
     restart: unless-stopped
 
   nats:
-    image: nats:2.9-alpine
+    image: nats:2.15-alpine
     command: [nats-server, --config=/etc/jobyard/users.conf, --jetstream, --store_dir=/data, --addr=0.0.0.0, --port=4222]
     environment:
       # Or Go lets the heap double before it collects: see docs/deploying.md#sizing-nats.

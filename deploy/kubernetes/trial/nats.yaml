@@ -21,7 +21,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: nats
-          image: nats:2.9-alpine
+          image: nats:2.15-alpine
           command: [nats-server, --config=/etc/jobyard/users.conf, --jetstream, --store_dir=/data]
           args: [--addr=0.0.0.0, --port=4222, --http_port=8222]
           env:

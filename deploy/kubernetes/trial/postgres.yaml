@@ -21,6 +21,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: postgres
+          # Another major version cannot open this one's data.
           image: postgres:15-bookworm
           # Statements and the details of errors quote job arguments, which must stay out of logs.
           args: [postgres, --log_min_error_statement=panic, --log_error_verbosity=terse]
@@ -48,11 +49,15 @@ spec:
             - {name: data, mountPath: /var/lib/postgresql/data}
             - {name: sockets, mountPath: /var/run/postgresql}
             - {name: tmp, mountPath: /tmp}
+            - {name: shared-memory, mountPath: /dev/shm}
       volumes:
         - name: sockets
           emptyDir: {}
         - name: tmp
           emptyDir: {}
+        # A container's own 64 MB is too little for a large parallel query.
+        - name: shared-memory
+          emptyDir: {medium: Memory, sizeLimit: 512Mi}
   volumeClaimTemplates:
     - metadata:
         name: data
