@@ -58,6 +58,12 @@ test-servers: test-tools
 		$(RUN) scripts/with-servers $${pair%/*} $${pair#*/} pytest -n 4 --dist worksteal $(ARGS) || status=1; \
 	done; exit $$status
 
+.PHONY: test-chart
+# For some tests: make test-chart ARGS="-k kustomize"
+test-chart: test-tools
+	@scripts/install-chart-tools
+	$(RUN) pytest tests/deploy/chart --timeout=1200 $(ARGS)
+
 bench: servers
 	"$(UV)" sync --locked --inexact --group bench
 	@scripts/install-bench-tools

@@ -2,11 +2,19 @@
 
 import asyncio
 import base64
+import re
 import signal
 
 from tests.deploy.containers import Container, volume
 from tests.deploy.rendering import find
 from tests.support.waiting import until
+
+
+def _expanded(text, variables):
+    """As the kubelet does: $(NAME) is an earlier variable, and $$ is $."""
+    return re.sub(
+        r"\$\$|\$\((\w+)\)", lambda match: variables.get(match[1], match[0]) if match[1] else "$", text
+    )
 
 
 class Cluster:
@@ -31,7 +39,7 @@ class Cluster:
             found |= self.data({"secretRef": "Secret", "configMapRef": "ConfigMap"}[kind], **reference)
         for variable in container.get("env", ()):
             if "value" in variable:
-                found[variable["name"]] = variable["value"]
+                found[variable["name"]] = _expanded(variable["value"], found)
                 continue
             reference = variable["valueFrom"]["secretKeyRef"]
             secret = self.data("Secret", reference["name"])
@@ -40,7 +48,8 @@ class Cluster:
         return found
 
     def spec(self, name, kind="Deployment"):
-        return find(self.manifests, kind, name)["spec"]["template"]["spec"]
+        spec = find(self.manifests, kind, name)["spec"]
+        return spec if kind == "Pod" else spec["template"]["spec"]
 
     async def start(self, name, kind="Deployment"):
         """A pod, once it is ready."""
@@ -49,7 +58,7 @@ class Cluster:
         for each in spec["volumes"]:
             files = None
             if source := each.get("configMap"):
-                files = self.data("ConfigMap", **source)
+                files = self.data("ConfigMap", source["name"], source.get("optional"))
             elif source := each.get("secret"):
                 files = self.data("Secret", source["secretName"], source.get("optional"))
             volumes[each["name"]] = volume(self.folder, files)

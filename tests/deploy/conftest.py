@@ -10,6 +10,9 @@ from jobyard_cli.dev.postgres import LocalPostgres
 from jobyard_cli.dev.programs import find_nats
 from tests.deploy.image import Image
 
+# These need Helm and an API server: `make test-chart` names the folder.
+collect_ignore = ["chart"]
+
 
 @pytest.fixture
 def machine():

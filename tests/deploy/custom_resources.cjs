@@ -1,5 +1,9 @@
 // Reads a list of custom resources, and prints each one's faults against the schema of its definition.
-const PACKAGES = { "keda.sh": "keda", "monitoring.coreos.com": "prometheus-operator" };
+const PACKAGES = {
+  "gateway.networking.k8s.io": "gateway-api",
+  "keda.sh": "keda",
+  "monitoring.coreos.com": "prometheus-operator",
+};
 
 /** The validators pass over a misspelt field, so this keeps the paths of those that they have not read. */
 function watched(value, path, unread) {
@@ -14,9 +18,9 @@ function watched(value, path, unread) {
   });
 }
 
-function faults(resource) {
+async function faults(resource) {
   const { apiVersion, kind } = resource;
-  const model = require(`@kubernetes-models/${PACKAGES[apiVersion.split("/")[0]]}/${apiVersion}/${kind}`)[kind];
+  const { [kind]: model } = await import(`@kubernetes-models/${PACKAGES[apiVersion.split("/")[0]]}/${apiVersion}/${kind}`);
   const unread = new Set();
   try {
     model.prototype.validate.call(watched(resource, "", unread));
@@ -26,4 +30,5 @@ function faults(resource) {
   return [...unread].map((path) => `unknown field ${path}`);
 }
 
-console.log(JSON.stringify(JSON.parse(require("node:fs").readFileSync(0, "utf8")).map(faults)));
+const resources = JSON.parse(require("node:fs").readFileSync(0, "utf8"));
+Promise.all(resources.map(faults)).then((found) => console.log(JSON.stringify(found)));

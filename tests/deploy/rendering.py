@@ -7,9 +7,11 @@ import subprocess
 
 from ruamel.yaml import YAML
 
+from tests.support.node import npm_ci
 from tests.support.processes import ROOT, free_port
 
 DEPLOY = ROOT / "deploy"
+CUSTOM_KINDS = ["HTTPRoute", "PrometheusRule", "ScaledObject", "ServiceMonitor"]
 
 # It keeps what is applied in a file. Whatever needs no cluster goes to the real kubectl.
 _KUBECTL = """#!/bin/sh
@@ -53,6 +55,13 @@ def render(folder):
 def find(manifests, kind, name):
     """The last of that name, which is the one that counts."""
     return [each for each in manifests if (each["kind"], each["metadata"]["name"]) == (kind, name)][-1]
+
+
+def faults_of(custom_resources):
+    """For each, how it departs from the schema of its definition."""
+    here = ROOT / "tests/deploy"
+    npm_ci(here)
+    return json.loads(run("node", here / "custom_resources.cjs", input=json.dumps(custom_resources)))
 
 
 class TrialScript:

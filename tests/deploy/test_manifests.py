@@ -9,40 +9,17 @@ import pytest
 
 from jobyard.durations import Duration
 from jobyard_scheduler.events.stream import KEPT_BYTES
-from tests.deploy.rendering import DEPLOY, find, parse, render, run
-from tests.support.node import npm_ci
+from tests.deploy.rendering import CUSTOM_KINDS, DEPLOY, faults_of, find, parse, render, run
+from tests.deploy.selecting import may_call, selected, selects, templates
 from tests.support.processes import ROOT
 
 KUSTOMIZATIONS = sorted((DEPLOY / "kubernetes").rglob("kustomization.yaml"))
 FOLDERS = [str(file.parent.relative_to(DEPLOY / "kubernetes")) for file in KUSTOMIZATIONS]
 ADD_ONS = [folder for folder in FOLDERS if folder.startswith("add-ons/")]
-CUSTOM_KINDS = ["PrometheusRule", "ScaledObject", "ServiceMonitor"]
 
 
 def together(*folders):
     return [each for folder in folders for each in render(folder)]
-
-
-def templates(manifests):
-    return {
-        each["metadata"]["name"]: each["spec"]["template"]
-        for each in manifests
-        if "template" in each.get("spec", ())
-    }
-
-
-def selects(selector, labels):
-    assert all(term["operator"] == "In" for term in selector.get("matchExpressions", ()))
-    return selector.get("matchLabels", {}).items() <= labels.items() and all(
-        labels.get(term["key"]) in term["values"] for term in selector.get("matchExpressions", ())
-    )
-
-
-def selected(selector, manifests):
-    pods = templates(manifests)
-    return {
-        name for name, pod in pods.items() if selects(selector, pod.get("metadata", {}).get("labels", {}))
-    }
 
 
 def test_every_overlay_and_add_on_is_valid(tmp_path):
@@ -60,23 +37,20 @@ def test_the_custom_resources_fit_their_definitions():
     custom = [each for each in together(*ADD_ONS) if each["kind"] in CUSTOM_KINDS]
     scaling = find(custom, "ScaledObject", "shop-executor")
     wrong = [scaling | {"spec": scaling["spec"] | change} for change in ({"maxReplicas": 2}, {"triggers": 2})]
-    here = Path(__file__).parent
-    npm_ci(here)
-    *faults, misspelt, mistyped = json.loads(
-        run("node", here / "custom_resources.cjs", input=json.dumps(custom + wrong))
-    )
+    *faults, misspelt, mistyped = faults_of(custom + wrong)
     assert faults == [[]] * len(CUSTOM_KINDS)
     assert (misspelt, "must be array" in mistyped[0]) == (["unknown field /spec/maxReplicas"], True)
 
 
-def test_the_monitoring_add_on_has_the_alerts_that_are_tested():
+def test_the_chart_and_the_monitoring_add_on_have_the_alerts_that_are_tested():
     wrapped = find(render("add-ons/monitoring"), "PrometheusRule", "jobyard")["spec"]
-    assert [wrapped] == parse((DEPLOY / "alerts/rules.yaml").read_text()), "run scripts/wrap-alerts"
+    rules, copy = ((DEPLOY / file).read_text() for file in ("alerts/rules.yaml", "chart/files/alerts.yaml"))
+    assert [wrapped] == parse(rules) == parse(copy), "run scripts/wrap-alerts"
 
 
 def test_the_manuals_commands_make_a_scaled_executor_for_another_app(tmp_path):
     (tmp_path / "deploy").symlink_to(DEPLOY)
-    commands = re.findall(r"^\$ ((?:cp|sed) .*)", (ROOT / "docs/deploying.md").read_text(), re.MULTILINE)
+    commands = re.findall(r"^\$ ((?:cp|perl) .*)", (ROOT / "docs/deploying.md").read_text(), re.MULTILINE)
     run("sh", "-ec", "\n".join(commands), cwd=tmp_path)
     text = run("kubectl", "kustomize", tmp_path / "billing-keda")
     assert ("shop" in text, 'app="billing"' in text) == (False, True)
@@ -102,9 +76,10 @@ def test_every_file_names_this_version_of_the_image():
         DEPLOY / "trial",
         DEPLOY / "Dockerfile",
         DEPLOY / "compose.yaml",
+        DEPLOY / "chart/Chart.yaml",
         *DEPLOY.glob("kubernetes/**/*.yaml"),
     ]
-    tags = r"(?:jobyard|example|target|newTag): ?(\d[\d.]+)"
+    tags = r"(?:jobyard|example|target|newTag|[vV]ersion): ?(\d[\d.]+)"
     assert {tag for file in files for tag in re.findall(tags, file.read_text())} == {version}
 
 
@@ -157,31 +132,21 @@ def test_the_trials_nats_has_room_for_a_full_stream_and_collects_before_its_limi
     assert compose["services"]["nats"]["environment"]["GOMEMLIMIT"] == heap
 
 
+def test_both_trials_have_the_same_servers_and_open_the_data_of_the_first_release():
+    (compose,) = parse((DEPLOY / "compose.yaml").read_text())
+    pods = {name: pod["spec"] for name, pod in templates(render("trial")).items()}
+    for name in ("postgres", "nats"):
+        assert pods[name]["containers"][0]["image"] == compose["services"][name]["image"]
+    assert compose["services"]["postgres"]["image"] == "postgres:15-bookworm"
+    mounts = {each["mountPath"]: each["name"] for each in pods["postgres"]["containers"][0]["volumeMounts"]}
+    shared = {"name": mounts["/dev/shm"], "emptyDir": {"medium": "Memory", "sizeLimit": "512Mi"}}
+    assert (shared in pods["postgres"]["volumes"], compose["services"]["postgres"]["shm_size"]) == (
+        True,
+        "512mb",
+    )
+
+
 def test_the_network_policies_open_only_the_ways_that_are_needed():
-    def may_call(manifests, source, target, port):
-        """`source` is a pod here, or the labels of another namespace."""
-
-        def is_source(peer):
-            if "podSelector" in peer:
-                return isinstance(source, str) and source in selected(peer["podSelector"], manifests)
-            return isinstance(source, dict) and selects(peer["namespaceSelector"], source)
-
-        def allows(pod, direction):
-            policies = [
-                each["spec"]
-                for each in manifests
-                if each["kind"] == "NetworkPolicy"
-                and direction in each["spec"]["policyTypes"]
-                and pod in list(selected(each["spec"]["podSelector"], manifests))
-            ]
-            return not policies or any(
-                {"port": port} in rule["ports"] and ("from" not in rule or any(map(is_source, rule["from"])))
-                for policy in policies
-                for rule in policy.get(direction.lower(), ())
-            )
-
-        return allows(source, "Egress") and allows(target, "Ingress")
-
     trial, everything, api = render("trial"), together("trial", *ADD_ONS), "jobyard-overview-api"
     services = ["jobyard-settings-service", "jobyard-scheduler", api]
     client, monitoring, stranger = (
@@ -220,6 +185,8 @@ def test_services_the_ingress_and_the_monitor_lead_to_the_right_ports():
         "service"
     ]
     assert leads_to(backend["name"], backend["port"]["name"]) == {("jobyard-overview-api", 8080)}
+    (routed,) = find(manifests, "HTTPRoute", "jobyard")["spec"]["rules"][0]["backendRefs"]
+    assert routed["port"] == find(manifests, "Service", routed["name"])["spec"]["ports"][0]["port"]
     monitor = find(manifests, "ServiceMonitor", "jobyard")["spec"]
     assert selects(monitor["selector"], find(manifests, "Service", "jobyard-metrics")["metadata"]["labels"])
     deployments = {each["metadata"]["name"] for each in manifests if each["kind"] == "Deployment"}

@@ -45,7 +45,7 @@ spec:
             - configMapRef: {name: shop-executor}
             - secretRef: {name: shop-executor}
           resources:
-            requests: {cpu: 250m, memory: 256Mi}
+            requests: {cpu: 500m, memory: 1Gi}
             limits: {memory: 1Gi}
           securityContext:
             allowPrivilegeEscalation: false

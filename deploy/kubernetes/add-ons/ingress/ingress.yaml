@@ -1,10 +1,8 @@
+# The controller must let through a request of 9 MiB, and must not buffer or cut event streams.
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
   name: jobyard
-  annotations:
-    # nginx's own limit, 1 MiB, is below that of a batch.
-    nginx.ingress.kubernetes.io/proxy-body-size: 9m
 spec:
   tls:
     - hosts: [jobyard.example.com]
