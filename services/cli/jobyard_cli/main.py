@@ -29,6 +29,7 @@ from jobyard_cli import (
 from jobyard_cli.doctor.command import doctor
 from jobyard_cli.options import WithoutRepeats
 from jobyard_cli.output import printable
+from jobyard_server.runtime.process import collect_garbage_less_often
 
 
 @click.group(
@@ -62,6 +63,7 @@ def jobyard() -> None:
 
 
 def main() -> None:
+    collect_garbage_less_often(10_000)
     try:
         jobyard(prog_name="jobyard")
     except JobyardError as error:
