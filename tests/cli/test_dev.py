@@ -1,5 +1,7 @@
+import asyncio
 import json
 import os
+import shutil
 import signal
 import socket
 import stat
@@ -15,8 +17,11 @@ import pytest
 from jobyard.client.addresses import read_env_file
 from jobyard_cli.dev import ports
 from jobyard_cli.dev.leftovers import end_leftovers, record_processes
+from jobyard_cli.dev.postgres import LocalPostgres
 from jobyard_cli.dev.restarts import Backoff
+from jobyard_server.schema.migrate import migrate_when_reachable
 from tests.support.processes import NO_CERTIFICATES, free_port
+from tests.support.quick_postgres import make_quick
 from tests.support.waiting import until_sync
 
 APP = """
@@ -132,11 +137,24 @@ def project(tmp_path):
     return folder
 
 
+@pytest.fixture(scope="session")
+def used_postgres(tmp_path_factory):
+    with LocalPostgres(tmp_path_factory.mktemp("used")) as server:
+        asyncio.run(make_quick(server))
+        asyncio.run(migrate_when_reachable(server.url))
+    return server
+
+
 @pytest.fixture
-def start(project, tmp_path):
+def start(project, tmp_path, used_postgres):
     runs = []
 
-    def start(*arguments, data=".jobyard", own_port=True):
+    def start(*arguments, data=".jobyard", own_port=True, from_scratch=False):
+        if not (from_scratch or runs):
+            # Making a database is a third of the work of a first start.
+            folder = shutil.copytree(used_postgres.directory, project / data / "postgres")
+            access = {"port": free_port(), "password": used_postgres.access.password}
+            (folder / "access.json").write_text(json.dumps(access))
         # Otherwise 8080 is preferred, which a test on another worker could take while the API is down.
         if own_port:
             arguments = ("--port", str(free_port()), *arguments)
@@ -153,7 +171,7 @@ def start(project, tmp_path):
 def test_dev_says_where_it_is_runs_a_job_and_keeps_its_secrets_from_the_app(start, project, monkeypatch):
     for name in ("JOBYARD_DATABASE_URL", "JOBYARD_ADMIN_TOKEN", "JOBYARD_TOKEN"):
         monkeypatch.setenv(name, "meant for another installation")
-    dev = start("shop:app", "--slots", "3").ready()
+    dev = start("shop:app", "--slots", "3", from_scratch=True).ready()
 
     assert set(dev.env) == {"JOBYARD_URL", "JOBYARD_TOKEN", "JOBYARD_NATS_URL", "JOBYARD_DATABASE_URL"}
     assert stat.S_IMODE(dev.env_file.stat().st_mode) == 0o600
@@ -284,7 +302,9 @@ def test_after_kill_9_the_next_run_works_and_nothing_of_the_last_is_left(start, 
 
 
 def test_two_run_side_by_side_but_not_in_one_folder(start):
-    one, two = (start("shop:app", data=data, own_port=False) for data in ("data one", "data two"))
+    one, two = (
+        start("shop:app", data=data, own_port=False, from_scratch=True) for data in ("data one", "data two")
+    )
     assert not set(one.ready().env.values()) & set(two.ready().env.values())
     assert "another `jobyard dev` is using" in start(data="data one").failure()
     assert one.env_file.exists()
@@ -318,7 +338,7 @@ def test_an_app_that_cannot_be_imported_ends_dev_with_its_error(start, project):
 
 
 def test_a_data_folder_that_cannot_be_made_is_a_clear_error(start):
-    assert "cannot keep data in" in start(data="shop.py/data").failure()
+    assert "cannot keep data in" in start(data="shop.py/data", from_scratch=True).failure()
 
 
 def test_a_recorded_pid_is_left_alone_once_it_names_another_process_or_the_folder_is_a_copy(tmp_path):

@@ -17,12 +17,13 @@ import threading
 import time
 from pathlib import Path
 
-_IMPORTED = (
-    "jobyard_cli.main",
-    "jobyard.client.http",
-    "jobyard_executor.service",
-    "jobyard_server.runtime.probes",
-)
+_OF_EVERY_COMMAND = ("jobyard_cli.main", "jobyard_server.runtime.probes")
+_OF_A_SERVICE = {
+    "settings-service": ["jobyard_settings.service"],
+    "scheduler": ["jobyard_scheduler.service"],
+    "overview-api": ["jobyard_overview.service"],
+}
+_OF_THE_OTHERS = ["jobyard.client.http", "jobyard_executor.service"]
 # Variables that the system, Python or those imports read only once.
 _READ_AT_START = re.compile(r"PYTHON(?!DONTWRITEBYTECODE)|LD_|DYLD_|LANG|LC_|TZ|SSL|AIOHTTP_")
 
@@ -31,15 +32,27 @@ def _read_at_start(environment):
     return {name: value for name, value in environment.items() if _READ_AT_START.match(name)}
 
 
-class Forker:
-    """The test's side of the process that forks, which ends when the test's does."""
+class Forkers:
+    """One for each shared service, so that it has only its own code in memory, and one for other commands."""
 
     def __init__(self, usual_environment):
         self._variables = _read_at_start(usual_environment)
-        self._lock, self._process = threading.Lock(), None
+        self._by_command = {name: Forker(own, self._variables) for name, own in _OF_A_SERVICE.items()}
+        self._other = Forker(_OF_THE_OTHERS, self._variables)
 
-    def suits(self, environment):
-        return _read_at_start(environment) == self._variables
+    def suited_to(self, command, environment):
+        """None if it must start from scratch."""
+        if _read_at_start(environment) != self._variables:
+            return None
+        return self._by_command.get(command, self._other)
+
+
+class Forker:
+    """The test's side of a process that forks, which ends when the test's does."""
+
+    def __init__(self, modules, variables):
+        self._modules, self._variables = [*_OF_EVERY_COMMAND, *modules], variables
+        self._lock, self._process = threading.Lock(), None
 
     def ask(self, **request):
         with self._lock:
@@ -50,7 +63,7 @@ class Forker:
 
     def _start(self):
         process = subprocess.Popen(
-            [sys.executable, "-P", __file__],
+            [sys.executable, "-P", __file__, *self._modules],
             env=self._variables,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -121,7 +134,7 @@ def _become_command(arguments, environment, cwd, log):
 
 
 if __name__ == "__main__":
-    for module in _IMPORTED:
+    for module in sys.argv[1:]:
         importlib.import_module(module)
     gc.freeze()
     _become_command(**_serve())

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.support.forks import Fork, Forker
+from tests.support.forks import Fork, Forkers
 from tests.support.waiting import until
 
 ROOT = Path(__file__).parents[2]
@@ -23,7 +23,7 @@ JOBYARD = (sys.executable, "-m", "jobyard_cli")
 # aiohttp reads all of the system's certificates as it is imported, which takes 60 ms of CPU.
 NO_CERTIFICATES = {"SSL_CERT_FILE": os.devnull}
 
-_FORKER = Forker(os.environ | NO_CERTIFICATES)
+_FORKERS = Forkers(os.environ | NO_CERTIFICATES)
 _PORTS_A_PROCESS = 500
 
 
@@ -70,8 +70,8 @@ class Process:
         arguments = [*map(str, arguments), *probes]
         environment = environment | NO_CERTIFICATES
         with self._log.open("w") as log:
-            if program == JOBYARD and _FORKER.suits(environment):
-                self.popen = Fork(_FORKER, arguments, environment, cwd, self._log)
+            if program == JOBYARD and (forker := _FORKERS.suited_to(arguments[0], environment)):
+                self.popen = Fork(forker, arguments, environment, cwd, self._log)
             else:
                 self.popen = subprocess.Popen(
                     [*program, *arguments],
