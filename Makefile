@@ -24,7 +24,7 @@ simulate: servers
 
 # For options: make chaos ARGS=--help
 chaos: servers
-	$(RUN) python -m tests.chaos $(ARGS)
+	$(RUN) scripts/with-servers 18 2.15 python -m tests.chaos $(ARGS)
 
 # For one parser: make fuzz ARGS="-k cron"
 fuzz: servers

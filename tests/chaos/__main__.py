@@ -7,7 +7,6 @@ import signal
 import sys
 import tempfile
 import time
-import traceback
 from collections import Counter, defaultdict
 from pathlib import Path
 from statistics import median
@@ -15,51 +14,61 @@ from statistics import median
 import click
 import uvloop
 
-from tests.chaos.checks import only_the_last_attempt_gives_the_result, violations
+from tests.chaos.checks import LONGEST_RECOVERY_SECONDS, hard_cases
 from tests.chaos.faults import FAULTS
 from tests.chaos.installation import LEASE_SECONDS
-from tests.chaos.trial import Plan, Trial
+from tests.chaos.jetstream import OLDEST_FOR_A_CLUSTER, installed_version
+from tests.chaos.plan import Plan
+from tests.chaos.planted import PLANTED
+from tests.chaos.trial import Trial
 
 
-@click.command()
-@click.option("--seeds", type=click.IntRange(1), default=20, show_default=True)
-@click.option("--first-seed", default=1, show_default=True)
-@click.option(
-    "--jobs", type=click.IntRange(0), default=50_000, show_default=True, help="At least, for each seed."
-)
-@click.option("--faults", type=click.IntRange(0), default=25, show_default=True, help="For each seed.")
+@click.command(context_settings={"show_default": True})
+@click.option("--seeds", type=click.IntRange(1), default=20)
+@click.option("--first-seed", default=1)
+@click.option("--jobs", type=click.IntRange(0), default=15_000, help="At least, for each seed.")
+@click.option("--faults", type=click.IntRange(0), default=len(FAULTS), help="For each seed.")
+@click.option("--at-once", type=click.IntRange(1), default=6, help="The most faults that overlap.")
 @click.option(
     "--only", multiple=True, metavar="TEXT", help="Only the kinds of fault with this in their name."
 )
 @click.option(
-    "--without-fencing", is_flag=True, help="One short run that succeeds if the checker objects to it."
+    "--plant",
+    type=click.Choice(list(PLANTED)),
+    multiple=True,
+    help="One short run with this bug in the schedulers. It succeeds if the checker objects.",
 )
-def main(seeds, first_seed, jobs, faults, only, without_fencing):
+@click.option("--without-fencing", is_flag=True, help="The same as --plant no-fencing.")
+def main(seeds, first_seed, jobs, faults, at_once, only, plant, without_fencing):
     """Runs Jobyard under seeded faults, and checks its guarantees."""
     # The clients would log every outage.
     logging.disable(logging.WARNING)
     # Either signal stops every process. A shell starts a background job with SIGINT ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    if without_fencing:
-        sys.exit(see_unfenced_caught(first_seed))
+    if bugs := [*plant, *["no-fencing"] * without_fencing]:
+        missed = [name for name in bugs if not is_caught(name, first_seed)]
+        print(f"FAILED: the checker missed {', '.join(missed)}." if missed else "The checker caught it all.")
+        sys.exit(bool(missed))
     kinds = [kind for kind in FAULTS if not only or any(text in kind for text in only)]
     if not kinds:
         raise click.BadParameter(f"the kinds are: {', '.join(FAULTS)}", param_hint="--only")
+    plans = [Plan.draw(seed, jobs, faults, kinds, at_once) for seed in range(first_seed, first_seed + seeds)]
+    if installed_version() < OLDEST_FOR_A_CLUSTER and any(plan.nats_nodes > 1 for plan in plans):
+        raise click.ClickException("a cluster needs NATS 2.11 or later, which `make chaos` installs")
     report, began = Report(), time.monotonic()
-    numbers = range(first_seed, first_seed + seeds)
-    failed = [seed for seed in numbers if report.run(Plan.draw(seed, jobs, faults, kinds, fenced=True))]
+    failed = [plan.seed for plan in plans if report.run(plan)]
     report.print_times()
     print(f"\n{seeds} seeds in {(time.monotonic() - began) / 60:.1f} minutes: {describe(report.counts)}.")
+    for case, without in report.not_met.items():
+        print(f"NOT SHOWN by the seeds {without}: they had no {case}.")
     print(f"FAILED: the seeds {failed}." if failed else "Every check passed.")
     sys.exit(bool(failed))
 
 
-def see_unfenced_caught(seed):
-    found = Report().run(Plan(seed, 0, ["freeze executor", "cut off executor"], fenced=False), keep=False)
-    caught = only_the_last_attempt_gives_the_result.__name__ in found
-    print("The checker caught it." if caught else "FAILED: the checker did not see that fencing was out.")
-    return not caught
+def is_caught(name, seed):
+    print(f"With the bug {name}")
+    return PLANTED[name].check in Report().run(Plan(seed, 0, PLANTED[name].groups, name), keep=False)
 
 
 def describe(counts):
@@ -68,59 +77,68 @@ def describe(counts):
 
 class Report:
     def __init__(self):
-        self.counts, self._times = Counter(), defaultdict(list)
+        self.counts, self._recoveries = Counter(), []
+        self.not_met = defaultdict(list)
+        """For each hard case, the seeds that never met it."""
 
     def run(self, plan, keep=True):
-        """Returns what went wrong. The folder of such a run, with the logs and diaries, is kept."""
+        """Returns what went wrong. The folder of such a run is kept."""
         print(f"Seed {plan.seed}", flush=True)
-        folder = Path(tempfile.mkdtemp(prefix=f"jobyard-chaos-{plan.seed}-"))
+        folder, began = Path(tempfile.mkdtemp(prefix=f"jobyard-chaos-{plan.seed}-")), time.monotonic()
         trial = Trial(plan, folder, self._recovered)
         try:
             with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
-                runner.run(trial.run())
+                found = runner.run(trial.run())
         except KeyboardInterrupt:
             shutil.rmtree(folder)
             raise
-        except Exception:
-            found = {"the run broke off": [traceback.format_exc()]}
-        else:
-            found = violations(trial.record)
-            if trial.logged_errors:
-                found["services logged errors"] = trial.logged_errors
-            self._count(plan, trial.record)
+        print(
+            f"  In {time.monotonic() - began:.0f} s: {describe(self._count(plan, trial.record))}", flush=True
+        )
         for check, texts in found.items():
             print(f"  FAILED {check}: {len(texts)}", *texts[:5], sep="\n    ")
         if found and keep:
-            print(f"  Its logs and diaries are in {folder}", flush=True)
+            print(f"  The reasons are in {folder / 'failure.txt'}, beside the logs and diaries.", flush=True)
         else:
             shutil.rmtree(folder)
         return found
 
     def print_times(self):
-        print(f"\nSeconds to working again, with a lease of {LEASE_SECONDS} s:\n")
-        print("| Fault | Times | From | Median | Longest | Target | Over it |\n|---|---|---|---|---|---|---|")
-        for kind, fault in FAULTS.items():
-            if times := self._times[kind]:
-                over = sum(seconds > fault.target_seconds for seconds in times)
-                print(
-                    f"| {kind} | {len(times)} | {fault.timed_from} | {median(times):.1f} | {max(times):.1f}"
-                    f" | {fault.target_seconds} | {over} |"
+        print(
+            f"\nSeconds to working again, from when the last fault of a group was mended, with a lease of"
+            f" {LEASE_SECONDS} s. More than {LONGEST_RECOVERY_SECONDS} fail a seed.\n"
+        )
+        print("| Groups with | Times | Median | Longest | Over the target |\n|---|---|---|---|---|")
+        for kind in (*FAULTS, "any fault"):
+            if groups := [each for each in self._recoveries if kind in (*each.faults, "any fault")]:
+                times = [each.seconds for each in groups]
+                over = sum(
+                    all(each.seconds > FAULTS[fault].target_seconds for fault in each.faults)
+                    for each in groups
                 )
+                print(f"| {kind} | {len(times)} | {median(times):.1f} | {max(times):.1f} | {over} |")
 
-    def _recovered(self, kind, seconds):
-        self._times[kind].append(seconds)
-        print(f"  {seconds:5.1f} s  {kind}", flush=True)
+    def _recovered(self, recovery):
+        self._recoveries.append(recovery)
+        print(
+            f"  {recovery.seconds:5.1f} s  {', '.join(recovery.faults)} (last: {recovery.slowest})",
+            flush=True,
+        )
 
     def _count(self, plan, record):
+        cases = hard_cases(record)
+        for case in (case for case, count in cases.items() if not count):
+            self.not_met[case].append(plan.seed)
         counts = {
-            "faults": len(plan.faults),
+            "faults": sum(len(each.faults) for each in record.recoveries),
             "accepted jobs": len(record.accepted),
             "runs of handlers": len(record.runs),
             "lost attempts": sum(event.name == "job.lost" for event in record.distinct_events),
             "events": len(record.distinct_events),
+            **cases,
         }
         self.counts.update(counts)
-        print(f"  {describe(counts)}", flush=True)
+        return counts
 
 
 main()

@@ -4,13 +4,16 @@ from collections import Counter, defaultdict
 from itertools import pairwise
 
 from jobyard_scheduler.jobs.transitions import MOST_LOSSES
-from tests.chaos import app
+from tests.chaos import old_app as app
+from tests.chaos.debounce_checks import DEBOUNCE_CHECKS
 from tests.chaos.flow_checks import FLOW_CHECKS
-from tests.chaos.record import ENDINGS, seconds
+from tests.chaos.orders import fingerprint, read_order
+from tests.chaos.record import ENDINGS, ROUNDING, seconds
 
-# Times pass through floats and microseconds.
-_ROUNDING = 1e-5
+LONGEST_RECOVERY_SECONDS = 15
+"""Three times the usual target, since timeouts add up when faults overlap."""
 
+_NEVER_AHEAD = {"charge", "entry", "limited", "metered", "print_invoice", "reindex"}
 _MAY_FOLLOW = {
     None: {"queued", "skipped"},
     "started": {"queued", "retrying", "lost", *ENDINGS},
@@ -23,7 +26,7 @@ _MAY_FOLLOW = {
 def jobs_are_stored_once(record):
     stored = defaultdict(list)
     for job, story in record.stories.items():
-        if "task" not in story[0].data and "flow" not in story[0].data.get("labels", {}):
+        if "task" not in story[0].data and not {"flow", "document"} & story[0].data.get("labels", {}).keys():
             stored[story[0].data.get("labels", {}).get("batch")].append(job)
     for number, batch in enumerate(record.batches):
         jobs = sorted(stored.pop(str(number), []))
@@ -55,7 +58,7 @@ def only_the_last_attempt_gives_the_result(record):
         run = record.deciding_run(job)
         if not run or run.how != "returned":
             yield f"job {job} has a result that none of its runs returned"
-        elif run.began < max(record.times(job, "queued", "retrying", "lost"), default=0) - _ROUNDING:
+        elif run.began < max(record.times(job, "queued", "retrying", "lost"), default=0) - ROUNDING:
             yield f"job {job} has the result of an attempt that had been taken from {run.server}"
 
 
@@ -68,7 +71,7 @@ def every_other_outcome_has_a_cause(record):
             "completed": True,
             "canceled": job in record.cancels,
             "skipped": any(_state(record, parent) != "completed" for parent in _parents(batch, entry)),
-            "failed": lost >= MOST_LOSSES
+            "failed": lost - record.losses_ahead(job) >= MOST_LOSSES
             or (entry["type"] == "charge" and cut_off)
             or (entry["args"].get("for_good") and any(run.how == "raised" for run in runs)),
         }
@@ -87,11 +90,34 @@ def a_job_runs_again_only_for_a_reason(record):
             yield f"job {job} ran {len(runs)} times, with the events {[event.name for event in story]}"
 
 
+def arguments_and_results_arrive_whole(record):
+    for job, (_, entry) in record.accepted.items():
+        if "order" not in entry["args"]:
+            continue
+        sent, told = fingerprint(read_order(entry["args"]["order"])), record.told.get(job)
+        for run in record.runs_of(job):
+            if run.given != sent:
+                yield f"job {job} was given other arguments on {run.server} than were sent"
+        if _state(record, job) == "completed" and (
+            not told.order or fingerprint(read_order(told.order)) != sent
+        ):
+            yield f"job {job} has another order in its result than was sent"
+
+
+def only_harmless_jobs_are_held_ahead(record):
+    for job in set().union(*record.held_ahead.values()) & record.stories.keys():
+        queued = record.stories[job][0].data
+        if queued["type"] in _NEVER_AHEAD or "task" in queued:
+            yield f"job {job}, of the type {queued['type']}, was held ahead"
+        if record.losses_ahead(job) > 1:
+            yield f"job {job} was held ahead again after it had been lost so"
+
+
 def no_job_starts_early_or_after_its_cancel(record):
     for job, (batch, entry) in record.accepted.items():
         earliest = seconds(entry["run_at"]) if "run_at" in entry else batch.sent_at
         for run in record.runs_of(job):
-            if run.began < earliest - _ROUNDING:
+            if run.began < earliest - ROUNDING:
                 yield f"job {job} began {earliest - run.began:.3f} s early"
             for parent in _parents(batch, entry):
                 if not (before := record.deciding_run(parent)) or run.began < (before.ended or 0):
@@ -135,11 +161,11 @@ def limits_hold(record):
         (max(granted), run.began, job)
         for job in record.of_type("metered")
         for run in record.leased_runs(job)
-        if (granted := [at for at in record.times(job, "started") if at <= run.began + _ROUNDING])
+        if (granted := [at for at in record.times(job, "started") if at <= run.began + ROUNDING])
     )
     for index, (first, _, job) in enumerate(starts):
         ends = sorted(began for _, began, _ in starts[index : index + 4 * app.RATE_STARTS])[app.RATE_STARTS :]
-        if ends and ends[0] - first < app.RATE_SECONDS - _ROUNDING:
+        if ends and ends[0] - first < app.RATE_SECONDS - ROUNDING:
             yield f"from job {job} on, there were {app.RATE_STARTS + 1} starts in {ends[0] - first:.3f} s"
 
 
@@ -158,7 +184,7 @@ def no_tick_is_doubled(record):
                 yield f"the task {task} has {times} runs for {tick}"
         for first, second in pairwise(jobs if task != app.CRON_TASK else ()):
             rest = record.stories[second][0].at - record.stories[first][-1].at
-            if rest < app.INTERVAL_SECONDS - _ROUNDING:
+            if rest < app.INTERVAL_SECONDS - ROUNDING:
                 yield f"run {second} of the task {task} was made {rest:.3f} s after run {first} ended"
 
 
@@ -194,24 +220,55 @@ def subscribers_hear_of_every_event_in_order(record):
                 latest[job] = sequence
 
 
+def recovery_is_quick(record):
+    for faults, taken, slowest in record.recoveries:
+        if taken > LONGEST_RECOVERY_SECONDS:
+            yield f"{slowest} took {taken:.1f} s after: {', '.join(faults)}"
+
+
 CHECKS = (
     jobs_are_stored_once,
     each_job_has_one_outcome,
     only_the_last_attempt_gives_the_result,
     every_other_outcome_has_a_cause,
     a_job_runs_again_only_for_a_reason,
+    arguments_and_results_arrive_whole,
+    only_harmless_jobs_are_held_ahead,
     no_job_starts_early_or_after_its_cancel,
     lanes_keep_their_order,
     limits_hold,
     no_tick_is_doubled,
     events_are_complete_and_in_order,
     subscribers_hear_of_every_event_in_order,
+    recovery_is_quick,
 )
 
 
 def violations(record):
     """By the name of each check that fails."""
-    return {check.__name__: found for check in CHECKS + FLOW_CHECKS if (found := list(check(record)))}
+    checks = CHECKS + FLOW_CHECKS + DEBOUNCE_CHECKS
+    return {check.__name__: found for check in checks if (found := list(check(record)))}
+
+
+def hard_cases(record):
+    """How often the run has met each. A check of a case that never came shows nothing."""
+    migrated_at = record.migrated_at or 0
+    return {
+        "jobs held ahead that a killed executor never began": sum(
+            record.losses_ahead(job) and all(run.server != server for run in record.runs_of(job))
+            for server in record.killed
+            for job in record.held_ahead.get(server, ())
+        ),
+        "turns decided on top of a commit that failed": record.overlaps_of_failed_commits,
+        "jobs that 0.1.0 accepted and the new services ended": sum(
+            story[0].at < migrated_at < story[-1].at for story in record.stories.values()
+        ),
+        "debounced enqueues that joined a job": sum(
+            bool(first.ids) and first.ids == second.ids
+            for edits in record.edits.values()
+            for first, second in pairwise(edits)
+        ),
+    }
 
 
 def _state(record, job):

@@ -23,8 +23,8 @@ from jobyard.messages import subjects
 from jobyard.messages.codec import encode
 from jobyard.messages.jobs import Lookup, Origin, Standings
 from jobyard_server.database.health import OUTAGES
-from tests.chaos.mix import MIDDLE_OF_THE_LANE
-from tests.chaos.record import Batch, Told
+from tests.chaos.mix import MIDDLE_OF_THE_LANE, edit
+from tests.chaos.record import ENDINGS, Batch, Told
 from tests.support.waiting import until
 from tests.support.yard import ADMIN_TOKEN
 
@@ -37,6 +37,7 @@ class Clients(AsyncExitStack):
     def __init__(self, installation, record):
         super().__init__()
         self._postgres, self._record = installation.postgres, record
+        self._runs_new_types = installation.runs_new_types
         self._nats_url = f"nats://127.0.0.1:{installation.clients_nats_link.port}"
         self._url = f"http://127.0.0.1:{installation.api_link.port}"
         with patch.dict(os.environ, JOBYARD_URL=self._url, JOBYARD_TOKEN=ADMIN_TOKEN):
@@ -47,15 +48,23 @@ class Clients(AsyncExitStack):
 
     async def send(self, way, jobs):
         """The ids, or None if the client gave up."""
-        labels = {"batch": str(len(self._record.batches))}
         batch = Batch(jobs, time.time())
         self._record.batches.append(batch)
-        entries = [job | {"labels": labels} for job in jobs]
+        return await self._send(way, batch, {"batch": str(len(self._record.batches) - 1)})
+
+    async def edit(self, way, document):
+        """Sends the document's next version, to be debounced."""
+        edits = self._record.edits.setdefault(document, [])
+        edits.append(Batch([edit(document, len(edits))], time.time()))
+        await self._send(way, edits[-1], {"document": document, "version": str(len(edits) - 1)})
+
+    async def _send(self, way, batch, labels):
+        entries = [job | {"labels": labels} for job in batch.jobs]
         with suppress(Unavailable):
             if way == "sql":
                 batch.ids = await self._send_by_sql(entries)
             else:
-                prepared = [Prepared("chaos", json.dumps(entry).encode(), None) for entry in entries]
+                prepared = [Prepared("chaos", encode(entry), None) for entry in entries]
                 batch.ids = (await self._routes[way].enqueue(_ORIGIN, prepared)).ids
             batch.told_at = time.time()
         return batch.ids
@@ -96,6 +105,12 @@ class Clients(AsyncExitStack):
         return True
 
     async def ending(self, job):
+        async def has_ended():
+            return (await self.ask("GET", f"/jobs/{job}"))["state"] in ENDINGS
+
+        # This client cannot read what a scheduler of 0.1.0 says of a job.
+        if not self._runs_new_types.is_set():
+            return await until(has_ended, 90)
         return await self._routes["nats"].watch(job, until=lambda found: found and found.has_ended)
 
     async def ask(self, method, path, body=None, **query):
@@ -121,7 +136,7 @@ class Clients(AsyncExitStack):
                 question = encode(Lookup(ids=jobs[: limits.PAGE_ROWS]))
                 answer = await bus.request(subjects.client("chaos", "lookup"), question, Standings)
                 self._record.told |= {
-                    job.id: Told(job.state, json.loads(bytes(job.result))) for job in answer.jobs
+                    job.id: Told.of(job.state, json.loads(bytes(job.result))) for job in answer.jobs
                 }
                 jobs = jobs[answer.answered :]
 

@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 import subprocess
+from contextlib import asynccontextmanager
 
 import asyncpg
 import msgspec
@@ -55,6 +56,20 @@ class Postgres:
         assert await _ask(self._standby, "SELECT pg_promote()")
         former, self.primary, self._standby = self.primary, self._standby, None
         await asyncio.to_thread(shutil.rmtree, former.directory)
+
+    @asynccontextmanager
+    async def holding_up_a_commit(self, provoke):
+        """Begins once a turn's commit waits for the block's end. Gives a function that fails that commit."""
+        waiting = "FROM pg_locks WHERE relation = 'jobyard.live_jobs'::regclass AND mode = 'RowExclusiveLock'"
+        waiting += " AND NOT granted"
+        connection = await asyncpg.connect(self.primary.url)
+        try:
+            await connection.execute("BEGIN; LOCK jobyard.live_jobs IN SHARE MODE")
+            provoke()
+            await until(lambda: connection.fetchval(f"SELECT true {waiting}"), 60)
+            yield lambda: connection.execute(f"SELECT pg_terminate_backend(pid) {waiting}")
+        finally:
+            connection.terminate()
 
     def close(self):
         for server in filter(None, (self.primary, self._standby)):

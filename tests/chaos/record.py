@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import msgspec
@@ -11,6 +12,8 @@ import msgspec
 from jobyard.messages.events import Event
 
 ENDINGS = ("completed", "failed", "timed_out", "canceled", "skipped")
+ROUNDING = 1e-5
+"""Times pass through floats and microseconds."""
 
 
 @dataclass
@@ -33,6 +36,8 @@ class Run:
     began: float
     ended: float | None = None
     how: str | None = None
+    given: str = "-"
+    """The fingerprint of its order, or its document's version."""
 
 
 class FlowNote(NamedTuple):
@@ -49,6 +54,20 @@ class Told(NamedTuple):
 
     state: str
     result: str | None
+    """The name of the run that gave it."""
+    order: dict | None = None
+
+    @classmethod
+    def of(cls, state, result):
+        return cls(state, result["run"], result["order"]) if isinstance(result, dict) else cls(state, result)
+
+
+class Recovery(NamedTuple):
+    """From when the last fault of a group was mended."""
+
+    faults: list[str]
+    seconds: float
+    slowest: str
 
 
 class Seen(msgspec.Struct):
@@ -63,6 +82,8 @@ class Seen(msgspec.Struct):
 @dataclass
 class Record:
     batches: list[Batch] = field(default_factory=list)
+    edits: dict[str, list[Batch]] = field(default_factory=dict)
+    """Each document's debounced enqueues, one after another. The place of each is its version."""
     cancels: dict[int, float | None] = field(default_factory=dict)
     """The jobs that a client asked to cancel, and when it was told that this was done."""
     signals: dict[int, dict[int, bool]] = field(default_factory=dict)
@@ -77,6 +98,13 @@ class Record:
     """For each subscriber's name, the ids of the events that it handled, in order and with any repeats."""
     shut_down: set[str] = field(default_factory=set)
     """The servers that were sent SIGTERM."""
+    killed: set[str] = field(default_factory=set)
+    held_ahead: dict[str, set[int]] = field(default_factory=dict)
+    """The jobs that each server has held beyond its slots."""
+    overlaps_of_failed_commits: int = 0
+    """Turns that changed jobs on top of the changes of one whose commit then failed."""
+    migrated_at: float | None = None
+    recoveries: list[Recovery] = field(default_factory=list)
 
     def add_events(self, messages):
         for event in map(msgspec.json.Decoder(Event).decode, messages):
@@ -108,6 +136,13 @@ class Record:
 
     def ended_at(self, job):
         return max(self.times(job, *ENDINGS), default=float("inf"))
+
+    def losses_ahead(self, job):
+        """How often it was lost while it was held ahead. One turn then writes both events."""
+        return sum(
+            (first.name, second.name, first.at) == ("job.started", "job.lost", second.at)
+            for first, second in pairwise(self.stories.get(job, ()))
+        )
 
     def waits(self, job):
         """How often it has ended a stretch of running to wait, as a flow."""
@@ -152,12 +187,22 @@ class Record:
         return [job for job, story in self.stories.items() if story[0].data["type"] == name]
 
 
+def read_lines(path):
+    """The words of each whole line."""
+    return [line.split() for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+
+
+def read_held_ahead(folder):
+    paths = folder.glob("*.ahead")
+    return {path.stem: {int(job) for line in read_lines(path) for job in line} for path in paths}
+
+
 def read_diaries(folder):
     runs = {}
     for path in folder.glob("*.diary"):
-        for name, what, at, job in map(str.split, path.read_text().splitlines()):
+        for name, what, at, given, job in read_lines(path):
             if what == "began":
-                runs[name] = Run(name, int(job), path.stem, float(at))
+                runs[name] = Run(name, int(job), path.stem, float(at), given=given)
             else:
                 runs[name].ended, runs[name].how = float(at), what
     return list(runs.values())
@@ -166,7 +211,7 @@ def read_diaries(folder):
 def read_flow_notes(folder):
     notes = defaultdict(list)
     for path in folder.glob("*.flows"):
-        for flow, what, name, value, at in map(str.split, path.read_text().splitlines()):
+        for flow, what, name, value, at in read_lines(path):
             notes[int(flow)].append(FlowNote(what, name, value, float(at)))
     return dict(notes)
 

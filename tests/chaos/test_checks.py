@@ -1,10 +1,13 @@
+import random
 from datetime import UTC, datetime
 
 import pytest
 
-from tests.chaos import app, checks
+from tests.chaos import checks
+from tests.chaos import old_app as app
 from tests.chaos.mix import job
-from tests.chaos.record import Batch, Record, Run, Seen, Told
+from tests.chaos.orders import draw_order, fingerprint, read_order
+from tests.chaos.record import Batch, Record, Recovery, Run, Seen, Told
 
 STATES = {"queued": "waiting", "lost": "waiting", "retrying": "waiting", "started": "running"}
 
@@ -37,8 +40,23 @@ class Draft:
             self.event(job_id, "queued", at, type="sweep", task="sweep")
             self.attempt(job_id, at)
         self.record.batches.append(Batch([plain], sent_at=6))
+        self.lose_an_invoice_ahead(150)
+        self.record.recoveries.append(Recovery(["crash NATS"], 4, "an event"))
         self.record.events.append(self.record.events[0])
         self.record.heard = {"billing": [event.id for event in self.record.events]}
+
+    def lose_an_invoice_ahead(self, job_id):
+        order, self._last_id = draw_order(random.Random(0)), job_id - 1
+        self.enqueue(6, job("invoice", {"order": order}))
+        self.record.killed, self.record.held_ahead = {"killed"}, {"killed": {job_id}, "staying": {1}}
+        self.lose_ahead(job_id, 7)
+        self.attempt(job_id, 8)
+        self.record.runs[-1].given = fingerprint(read_order(order))
+        self.record.told[job_id] = self.record.told[job_id]._replace(order=dict(order))
+
+    def lose_ahead(self, job_id, at):
+        self.event(job_id, "started", at)
+        self.event(job_id, "lost", at)
 
     def enqueue(self, at, *jobs):
         ids, self._last_id = (
@@ -107,6 +125,12 @@ def store_an_unanswered_batch_twice(draft):
         draft.event(job_id, "queued", 6, type="plain", labels={"batch": "5"})
 
 
+def fail_after_two_losses_and_one_ahead(draft):
+    for at in (9, 10):
+        draft.attempt(150, at, "lost", how=None)
+    draft.event(150, "failed", 11)
+
+
 DOCTORED = {
     checks.jobs_are_stored_once: [
         ("stored as [1]", lambda d: d.drop("2-1", "2-2", "2-3")),
@@ -133,6 +157,20 @@ DOCTORED = {
         ("job 9 is failed", lambda d: d.tell(9, "failed")),
         ("job 11 is failed", lambda d: d.tell(11, "failed")),
         ("job 1 is waiting", lambda d: d.tell(1, "waiting")),
+        ("job 150 is failed", fail_after_two_losses_and_one_ahead),
+    ],
+    checks.arguments_and_results_arrive_whole: [
+        ("other arguments on staying", lambda d: setattr(d.record.runs[-1], "given", "0af7")),
+        ("another order in its result", lambda d: d.record.told[150].order.update(number=7)),
+        ("another order in its result", lambda d: d.tell(150, "completed", "150@8")),
+    ],
+    checks.only_harmless_jobs_are_held_ahead: [
+        ("job 11, of the type charge", lambda d: d.record.held_ahead["staying"].add(11)),
+        ("job 101, of the type sweep", lambda d: d.record.held_ahead["staying"].add(101)),
+        ("job 150 was held ahead again", lambda d: d.lose_ahead(150, 9)),
+    ],
+    checks.recovery_is_quick: [
+        ("took 16.0 s", lambda d: d.record.recoveries.append(Recovery(["wipe NATS"], 16, "an event"))),
     ],
     checks.a_job_runs_again_only_for_a_reason: [
         ("job 1 ran 2 times", lambda d: d.attempt(1, 4)),
@@ -178,6 +216,18 @@ DOCTORED = {
 
 def test_a_sound_record_passes():
     assert checks.violations(Draft().record) == {}
+
+
+def test_a_job_counts_as_lost_ahead_only_if_its_killed_server_held_it_and_never_began_it():
+    def count(doctor):
+        doctor(draft := Draft())
+        return checks.hard_cases(draft.record)["jobs held ahead that a killed executor never began"]
+
+    assert count(lambda d: None) == 1
+    assert count(lambda d: d.record.killed.clear()) == 0
+    assert count(lambda d: d.record.held_ahead["killed"].clear()) == 0
+    assert count(lambda d: d.record.runs.append(Run("begun", 150, "killed", 6.5))) == 0
+    assert count(lambda d: setattr(d.named("150-2"), "at", 6.5)) == 0
 
 
 @pytest.mark.parametrize("check", checks.CHECKS)

@@ -1,75 +1,109 @@
-"""One seed, from an empty installation to a finished record."""
+"""One seed, from an empty installation to a verdict."""
 
 import asyncio
 import random
+import traceback
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import fields
+from datetime import UTC, datetime
+
+import msgspec
 
 from jobyard.messages.events import event_subject
-from tests.chaos import app
+from tests.chaos import old_app as app
+from tests.chaos.checks import violations
 from tests.chaos.clients import Clients
-from tests.chaos.faults import FAULTS
+from tests.chaos.faults import FAULTS, UPGRADE
+from tests.chaos.group import MENDED, STUCK_SECONDS, Group
 from tests.chaos.installation import Installation
 from tests.chaos.load import Load
-from tests.chaos.record import Record, read_diaries, read_flow_notes
-from tests.chaos.scene import Scene
+from tests.chaos.record import Record, Recovery, read_diaries, read_flow_notes, read_held_ahead
+from tests.chaos.scene import Scene, working
 from tests.support.waiting import until
 
-# Far beyond any target: what takes this long is stuck, however busy the machine.
-_STUCK_SECONDS = 150
 _APP_CHANGED = event_subject("chaos", "settings", "chaos", "changed")
 
 
-@dataclass
-class Plan:
-    seed: int
-    jobs: int
-    faults: list[str]
-    fenced: bool = True
-
-    @classmethod
-    def draw(cls, seed, jobs, faults, kinds, fenced):
-        """Every kind comes once before any comes again."""
-        rng, deck = random.Random(seed), []
-        while len(deck) < faults:
-            deck += rng.sample(kinds, len(kinds))
-        return cls(seed, jobs, deck[:faults], fenced)
-
-
 class Trial:
-    def __init__(self, plan, folder, on_recovery=lambda kind, seconds: None):
+    def __init__(self, plan, folder, on_recovery=lambda recovery: None):
         self._plan, self._folder, self._on_recovery = plan, folder, on_recovery
-        self.record, self.logged_errors = Record(), []
+        self.record, self._timeline = Record(), []
 
     async def run(self):
-        plan, record = self._plan, self.record
-        nats_nodes = 3 if any("NATS node" in kind for kind in plan.faults) else 1
-        async with Installation(self._folder, nats_nodes, plan.fenced) as installation:
-            await installation.start()
-            async with Clients(installation, record) as clients:
-                load = Load(clients, plan)
-                async with asyncio.TaskGroup() as tasks:
-                    tasks.create_task(load.run())
-                    await self._strike(Scene(installation, clients, record, random.Random(plan.seed)))
-                    load.faults_are_over = True
-                await self._wind_down(clients)
-                await self._collect(installation, clients)
-
-    async def _strike(self, scene):
-        await scene.seconds_to_work()
-        for kind in self._plan.faults:
+        """Returns what went wrong, by check. That is also written to `failure.txt`, beside the logs."""
+        plan = self._plan
+        async with Installation(self._folder, plan.nats_nodes, plan.planted) as installation:
             try:
-                async with asyncio.timeout(_STUCK_SECONDS):
-                    await scene.pause(0, 0.3)
-                    if FAULTS[kind].harms_the_stream or scene.rng.random() < 0.3:
-                        scene.installation.kill_subscriber()
-                    else:
-                        scene.installation.start_subscribers()
-                    self._on_recovery(kind, await FAULTS[kind].strike(scene))
-                    await scene.installation.ready()
+                await self._play(installation)
+                found = {}
+            except Exception:
+                found = {"the run broke off": [traceback.format_exc()]}
+            errors = installation.logged_errors()
+        try:
+            found = found or violations(self.record)
+        except Exception:
+            found = {"a check broke off": [traceback.format_exc()]}
+        if errors:
+            found["services logged errors"] = errors
+        if found:
+            self._write_down(found)
+        return found
+
+    def _write_down(self, found):
+        lines = [repr(self._plan), "", *self._timeline]
+        for check, texts in found.items():
+            lines += ["", f"FAILED {check}: {len(texts)}", *texts]
+        (self._folder / "failure.txt").write_text("\n".join(lines) + "\n")
+        (self._folder / "record.json").write_bytes(
+            msgspec.json.encode({each.name: getattr(self.record, each.name) for each in fields(self.record)})
+        )
+
+    def _note(self, text):
+        self._timeline.append(f"{datetime.now(UTC):%H:%M:%S.%f} {text}")
+
+    async def _play(self, installation):
+        self._note("starting")
+        await installation.start(as_old_release=UPGRADE in self._plan.faults)
+        async with Clients(installation, self.record) as clients:
+            load = Load(clients, self._plan, installation.runs_new_types)
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(load.run())
+                await working(installation, clients)
+                for number, kinds in enumerate(self._plan.groups):
+                    async with asyncio.timeout(STUCK_SECONDS):
+                        await self._strike(installation, clients, f"{self._plan.seed} {number}", kinds)
+                load.faults_are_over.set()
+                self._note("the faults are over")
+            self._note("the clients have stopped")
+            await self._wind_down(clients)
+            self._note("no more jobs end")
+            await self._collect(installation, clients)
+            self._note("the record is complete")
+
+    async def _strike(self, installation, clients, seed, kinds):
+        async def strike(kind):
+            scene = Scene(installation, clients, self.record, random.Random(f"{seed} {kind}"), group, kind)
+            try:
+                await FAULTS[kind].strike(scene)
             except Exception as error:
-                error.add_note(f"During the fault: {kind}")
+                error.add_note(f"In the fault: {kind}")
                 raise
+
+        await installation.ready()
+        if any(FAULTS[kind].subscriber_is_away for kind in kinds) or random.Random(seed).random() < 0.3:
+            installation.kill_subscriber("leaves")
+        else:
+            installation.start_subscribers()
+        group = Group(kinds, self._note)
+        async with asyncio.TaskGroup() as tasks:
+            for kind in kinds:
+                tasks.create_task(strike(kind))
+            await group.all_reach(MENDED)
+            taken = await working(installation, clients, group.absent, group.conditions)
+            self._note("working again: " + ", ".join(f"{what} {each:.1f} s" for what, each in taken.items()))
+            self.record.recoveries.append(Recovery(kinds, max(taken.values()), max(taken, key=taken.get)))
+            self._on_recovery(self.record.recoveries[-1])
+            group.has_recovered.set()
 
     async def _wind_down(self, clients):
         for task in (*app.INTERVAL_TASKS, app.CRON_TASK):
@@ -103,5 +137,6 @@ class Trial:
         record.totals = (await clients.ask("GET", "/overview"))["last_24h"]
         record.runs, record.flow_notes = read_diaries(self._folder), read_flow_notes(self._folder)
         await clients.look_up(sorted({*record.accepted, *record.stories}))
+        record.held_ahead = read_held_ahead(self._folder)
+        record.overlaps_of_failed_commits = installation.overlaps_of_failed_commits()
         await installation.ready()
-        self.logged_errors = installation.logged_errors()
