@@ -75,11 +75,14 @@ class Api:
                 except Unavailable:
                     if time.monotonic() >= give_up:
                         raise
+                if session is self._session:
+                    # A kept connection may be dead, or lead to a replica that is about to be replaced.
+                    anew = aiohttp.TCPConnector(force_close=True)
+                    session = await stack.enter_async_context(aiohttp.ClientSession(connector=anew))
                 if time.monotonic() - began > silence / 2:
-                    # Either the answer takes longer, or the link is dead, and with it those in the pool.
+                    # The answer may take longer.
                     is_last = time.monotonic() + 3 * silence > give_up
                     silence = _LONGEST_SILENCE_SECONDS if is_last else 3 * silence
-                    session = await stack.enter_async_context(aiohttp.ClientSession())
                 await asyncio.sleep(0.25)
 
     @asynccontextmanager
