@@ -42,6 +42,11 @@ class _Client(Client):
         self._max_payload = info.get("max_payload", self._max_payload)
         await super()._process_info(info, initial_connection)
 
+    async def _process_op_err(self, e: Exception) -> None:
+        """nats-py would write what is unsent to the broken link, and fail before it has cleaned up."""
+        self._pending, self._pending_data_size = [], 0
+        await super()._process_op_err(e)
+
 
 class Bus:
     """Connects, and replaces the connection whenever it closes or goes silent.

@@ -1,12 +1,16 @@
 """What the clients do with a connection that has become useless."""
 
+import asyncio
 from contextlib import AsyncExitStack
 
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
+from jobyard.bus import Bus
 from jobyard.client.http import Api
+from jobyard_cli.dev.nats import LocalNats
 from tests.support.proxy import Proxy
+from tests.support.waiting import until
 
 
 async def test_a_call_that_one_replica_refuses_for_now_reaches_another_behind_a_tcp_balancer(monkeypatch):
@@ -23,3 +27,19 @@ async def test_a_call_that_one_replica_refuses_for_now_reaches_another_behind_a_
         monkeypatch.setenv("JOBYARD_TOKEN", "any")
         async with Api(patience=5) as api:
             assert (await api.call("GET", "/overview")).status == 200
+
+
+async def test_a_link_to_nats_that_breaks_with_a_message_unsent_leaves_no_task_behind(tmp_path):
+    async def ignore(_): ...
+
+    before = asyncio.all_tasks()
+    with LocalNats(tmp_path) as nats:
+        async with Bus(nats.url, "test") as bus:
+            await bus.listen("news", ignore)
+            client = await bus.client()
+            await client.flush()
+            # As if it had been published just before the reset, and the flusher had yet to run.
+            client._pending, client._pending_data_size = [b"PING\r\n"], 6
+            client._transport._io_writer.transport.abort()
+            await until(lambda: bus.connections == 2)
+    await until(lambda: asyncio.all_tasks() <= before, 5)
