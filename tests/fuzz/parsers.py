@@ -5,6 +5,7 @@ import re
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from email.headerregistry import Address as MailAddress
+from types import SimpleNamespace
 from typing import Any, Literal
 from unittest.mock import patch
 from urllib.parse import parse_qsl
@@ -15,21 +16,26 @@ from asyncpg.connect_utils import _parse_connect_dsn_and_args
 from opentelemetry.trace import get_current_span
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from jobyard import layers
+from jobyard import layers, limits
+from jobyard.conversion import Conversion
 from jobyard.cron import Cron
 from jobyard.durations import LONGEST, Duration
 from jobyard.errors import Invalid, TooLarge
 from jobyard.mail_addresses import check_address
-from jobyard.messages import api, definitions
+from jobyard.messages import api, definitions, subjects
 from jobyard.messages.codec import decode, encode
-from jobyard.messages.jobs import NewJob
+from jobyard.messages.commands import AnyCommand
+from jobyard.messages.flows import AnyRead, Call
+from jobyard.messages.jobs import NewJob, check_args
 from jobyard.messages.leases import Offer
-from jobyard.messages.settings import TaskSettings
+from jobyard.messages.settings import AppSettings, LimitSettings, TaskSettings, TypeSettings
+from jobyard.messages.subscribers import Fetch
 from jobyard.names import Name, check_name
 from jobyard.nats_access import Address
 from jobyard.rates import parse_rate
+from jobyard.subscription.terms import Filter, Terms
 from jobyard.tracing import valid_traceparent
-from jobyard.values import check_value
+from jobyard.values import check_value, storable
 from jobyard_cli.jobs.filters import job_filter
 from jobyard_cli.setting_values import assignments
 from jobyard_cli.settings_file import read_overrides, write_overrides
@@ -37,7 +43,9 @@ from jobyard_overview.inputs import read_query
 from jobyard_scheduler.mail.settings import mail_settings
 from jobyard_server.database import url as database_url
 from jobyard_server.database.libpq import target_of
+from jobyard_server.figures.causes import cause_of
 from jobyard_server.filters import Where
+from jobyard_server.limits.keys import gate_keys_of, key_under
 from tests.cli import test_fan_out_files as fan_out
 from tests.cli import test_settings_file as settings_file
 
@@ -278,4 +286,141 @@ def csv_file(text):
     '{"at": "2024-01-31 09:30", "tags": [1], "size": "s", "price": 2.5, "weight": 17}\n',
 )
 def json_lines_file(text):
+    csv_file(text)
+
+
+def _reads_back(kind, *samples):
+    """A message that is accepted can be sent on unchanged."""
+
+    def check(text):
+        message = decode(text.encode(), kind)
+        assert accepted(decode, encode(message), kind) == message
+
+    return check, [json.dumps(each) for each in samples]
+
+
+ORIGIN = {"caller": "nats:shop", "started_by": "nats:shop"}
+TIME = "2030-01-31T09:00:00.5+01:00"
+DEBOUNCED = {"app": "shop", "type": "echo", "unique": "doc-7", "debounce": "1s", "max_delay": "1m 30s"}
+CALLS = [
+    {"position": 0, "kind": "step", "name": "charge", "seconds": 0.5, "value": {"id": [7]}},
+    {"position": 0, "kind": "step", "name": "card", "error_type": "Declined", "error": "no funds"},
+    {"position": 0, "kind": "sleep", "name": "nap", "delay": "1s", "until": TIME},
+    {
+        "position": 0,
+        "kind": "wait_for",
+        "name": "go",
+        "signals": ["go"],
+        "schema": {"type": ["integer", "null"]},
+    },
+    {"position": 0, "kind": "wait_for", "name": "go", "signals": ["go"], "signal_id": 1, "error": "unfit"},
+    {"position": 0, "kind": "run_all", "name": "all", "jobs": [DEBOUNCED], "first": 0, "more": True},
+    {
+        "position": 0,
+        "kind": "run",
+        "name": "one",
+        "jobs": [NEW_JOB | {"depends_on": [1]}],
+        "passed_over": [3],
+    },
+    {"position": 0, "kind": "undo", "name": "refund", "jobs": [{"app": "shop", "type": "echo"}]},
+]
+COMMANDS = [
+    {"origin": ORIGIN, "key": "k", "job_id": 1} | fields
+    for fields in (
+        {"command": "signal", "name": "go", "value": {"a": [1.5, "é"]}},
+        {"command": "act", "verb": "retry", "from_step": "charge", "if_state": "failed"},
+        {"command": "act", "verb": "set_args", "args": {"value": 7}, "if_args": 12, "if_priority": 50},
+    )
+]
+READS = [
+    {"read": "calls", "job_id": 1, "position": 0},
+    {"read": "signal", "job_id": 1, "signals": ["go"], "until": TIME},
+    {"read": "children", "job_id": 1, "position": 1, "first": 0},
+]
+FETCH = {
+    "reader": "a",
+    "sequence": 1,
+    "joined_at": TIME,
+    "type": "echo",
+    "events": ["completed", "undone"],
+    "window": 10,
+    "done": {"after": 0, "through": 3, "as_of": TIME},
+    "most": 5,
+}
+
+PARSERS |= {
+    "debounced_job": _reads_back(NewJob, DEBOUNCED),
+    "durable_call": _reads_back(Call, *CALLS),
+    "command": _reads_back(AnyCommand, *COMMANDS),
+    "flow_read": _reads_back(AnyRead, *READS),
+    "fetch": _reads_back(Fetch, FETCH),
+}
+
+
+@parser("billing shop echo completed,undo_failed")
+def subscribers_filter(text):
+    """What the client lets through must make a request that the API can read, on a subject of its own."""
+    name, app, job_type, events = (*text.split(" ", 3), None, None, None)[:4]
+    wanted = Terms(name, Filter.checked(app, job_type, events and events.split(",")), "oldest", 1).filter
+    assert subjects.subscribed_app(subjects.subscriber(name, app)) == app
+    fetch = Fetch(reader="a", sequence=1, type=wanted.type, events=wanted.events and list(wanted.events))
+    assert accepted(decode, encode(fetch), Fetch) == fetch
+
+
+@parser(
+    "limit=crm,database tenant_concurrency=2 events=failures",
+    "rate=100/1m concurrency=10 per_tenant=yes key_field=host",
+    "tenant_max_waiting=10000 cycle=50ms",
+)
+def limit_words(text):
+    kind = {"l": TypeSettings, "r": LimitSettings}.get(text[:1], AppSettings)
+    values = layers.tidied(assignments(text.split(" "), kind), kind)
+    assert accepted(layers.tidied, json.loads(encode(values)), kind) == values
+
+
+@parser(
+    "app: shop\ntenants:\n  acme:\n    settings: {tenant_max_waiting: 50000}\n"
+    '  "007":\n    limits: {seats: {concurrency: 10, rate: 5/1s}}\n'
+    "    types: {echo: {tenant_concurrency: 2}}\n"
+)
+def terms_yaml(text):
+    settings_yaml(text)
+
+
+@parser('{"host": "\\u00e9xample.com", "port": 443}', '{"host": {"a": [1, 2.50]}, "host": null}')
+def limit_key(text):
+    """Any arguments that can be stored have a key, which is the same however JSON spells a text."""
+    check_args(args := decode(text.encode(), msgspec.Raw))
+    catalog = SimpleNamespace(
+        types={"fetch": SimpleNamespace(settings=TypeSettings(limit="crawl"))},
+        limits={"crawl": SimpleNamespace(settings=LimitSettings(key_field="host"))},
+    )
+    keys = gate_keys_of(catalog, "fetch", args)
+    assert re.fullmatch("[0-9a-f]{16}", key_under("crawl", keys))
+    host = bytes(decode(args, dict[str, msgspec.Raw]).get("host", b""))
+    if host.startswith(b'"'):
+        assert keys == gate_keys_of(catalog, "fetch", json.dumps({"host": json.loads(host)}).encode())
+
+
+@parser("2030-03-31T02:30:00+01:00[Europe/Berlin]", "9999-12-31T09:00:00.5Z[America/Argentina/Salta]")
+def time_with_zone(text):
+    conversion = Conversion.of(datetime, "at")
+    moment = conversion.decode(json.dumps(text).encode())
+    assert accepted(conversion.decode, accepted(conversion.encode, moment)) == moment
+
+
+@parser(
+    'Traceback (most recent call last):\n  File "/app/shop.py", line 12, in charge\n    pay()\nKeyError: 7\n',
+    "TypeError: no 7\n    at async charge (/app/node_modules/pay/index.js:12:3)\n    at /app/jobs.js:1:2",
+)
+def traceback(text):
+    """Nothing is refused here: it reads what has been stored."""
+    cause = cause_of(
+        "error", *(storable(text, most) for most in (limits.ERROR_CHARS, limits.TRACEBACK_CHARS))
+    )
+    assert 0 < len(cause.exception) <= 200 and len(cause.place or "") <= 200
+
+
+@parser("Price,Count\n$20.00,1\n($1.50),2\n$ -,3\n", "price;weight\n20,00 €;1\n-1.234,50 €;2\n")
+def amounts_file(text):
     csv_file(text)

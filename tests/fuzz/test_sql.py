@@ -9,14 +9,15 @@ import psycopg
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from psycopg.errors import ProgramLimitExceeded, StatementTooComplex
+from psycopg.errors import NoDataFound, ProgramLimitExceeded, StatementTooComplex
 
 from jobyard.durations import Duration
 from jobyard.errors import Invalid
 from jobyard.messages.codec import convert, decode
+from jobyard.messages.commands import Signal
 from jobyard.messages.jobs import JobOptions, NewJob
 from tests.fuzz.damage import damaged
-from tests.fuzz.parsers import PARSERS, TRACEPARENT
+from tests.fuzz.parsers import COMMANDS, PARSERS, TRACEPARENT
 
 REFUSED = object()
 
@@ -81,6 +82,49 @@ def test_options_are_read_alike(in_sql):
         value = in_sql("SELECT jobyard.checked_option(%s, %s)", name, text)
         expected = in_python(decode, f'{{"{name}": {text}}}', JobOptions)
         assert (value if value is REFUSED else convert({name: value}, JobOptions)) == expected, text[:200]
+
+    check()
+
+
+def test_debounced_jobs_are_refused_alike(in_sql):
+    others = {
+        "unique": "a",
+        "delay": "1s",
+        "run_at": "2030-01-31T09:00:00Z",
+        "depends_on": [],
+        "always": True,
+    }
+    spans = st.none() | st.sampled_from(["0", "1s"]) | damaged("1m 30s", "36500 days")
+
+    @given(
+        st.fixed_dictionaries(
+            {"unique": st.sampled_from(["a", "a", "a", None])},
+            optional={"debounce": spans, "max_delay": spans}
+            | {name: st.sampled_from([value, None]) for name, value in others.items() if name != "unique"},
+        )
+    )
+    def check(options):
+        text = json.dumps(options)
+        answer = in_sql("SELECT jobyard.enqueue('system', 'send_mail', '{}', %s)", text)
+        assert (answer is REFUSED) == (in_python(decode, text, JobOptions) is REFUSED), text[:200]
+
+    check()
+
+
+def test_signals_are_checked_alike(in_sql):
+    values = damaged(*PARSERS["nesting"][1], r'"\u0000\ud83c\udf89"', "-1.5e3", "null")
+
+    @given(st.tuples(damaged("approval", "n" * 255), st.just("1")) | st.tuples(st.just("go"), values))
+    def check(signal):
+        name, value = signal
+        fields = json.dumps(COMMANDS[0] | {"name": name, "value": "@"}).removesuffix('"@"}')
+        expected = in_python(lambda: (decode(value, msgspec.Raw), decode(f"{fields}{value}}}", Signal)))
+        # No job has this id, which is looked at last.
+        try:
+            answer = in_sql("SELECT jobyard.signal(7, %s, %s::text)", name, value)
+        except NoDataFound:
+            answer = None
+        assert (answer is REFUSED) == (expected is REFUSED), (name[:300], value[:300])
 
     check()
 

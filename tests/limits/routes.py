@@ -9,7 +9,7 @@ from unittest.mock import patch
 import asyncpg
 import pytest
 
-from jobyard.errors import Invalid
+from jobyard.errors import Full, Invalid
 from jobyard.messages import subjects
 from jobyard.messages.jobs import Accepted
 from jobyard_cli.main import jobyard
@@ -18,6 +18,18 @@ from tests.support.waiting import until
 
 _LONGEST_ARGUMENT = 128 * 1024
 """That Linux passes to a command."""
+KIB, MIB = 2**10, 2**20
+# A sender on NATS is stopped by the server's own limit first.
+OR_NATS = "|NATS server's limit"
+
+
+def past(limit):
+    return limit + 1, 10 * limit
+
+
+def wide(chance, length):
+    """Four bytes each, and too random for PostgreSQL to compress them in an index."""
+    return "".join(map(chr, chance.choices(range(0x20000, 0x2A000), k=length)))
 
 
 def compact(value):
@@ -58,9 +70,9 @@ class Routes:
     async def admitted(self):
         await until(lambda: self.connection.fetchval("SELECT count(*) = 0 FROM jobyard.inbox"), 120)
 
-    async def refused(self, route, given, naming):
+    async def refused(self, route, given, naming, kind=Invalid):
         before = await self.newest()
-        with pytest.raises((Invalid, asyncpg.PostgresError), match=naming):
+        with pytest.raises((kind, asyncpg.PostgresError), match=naming):
             await route(given)
         assert await self.newest() == before, route
 
@@ -79,9 +91,12 @@ class Routes:
         await self.nats_batch([job])
 
     async def nats_batch(self, jobs):
+        await self.ask(jobs[0]["app"], "enqueue", {"jobs": jobs})
+
+    async def ask(self, app, verb, fields):
         origin = {"caller": "nats:sizes", "started_by": "nats:sizes"}
-        request = compact({"origin": origin, "key": secrets.token_hex(8), "jobs": jobs}).encode()
-        await self.yard.bus.request(subjects.client(jobs[0]["app"], "enqueue"), request, Accepted)
+        request = compact({"origin": origin, "key": secrets.token_hex(8), **fields}).encode()
+        await self.yard.bus.request(subjects.client(app, verb), request, Accepted)
 
     async def http(self, job):
         await self.post("/jobs", job)
@@ -97,8 +112,9 @@ class Routes:
         data = compact(body).encode() if isinstance(body, dict) else body
         async with self.yard.http.post(url, data=data, headers=headers) as response:
             if response.status >= 300:
-                assert response.status in (400, 404, 413, 422), await response.text()
-                raise Invalid((await response.json(content_type=None))["detail"])
+                assert response.status in (400, 404, 413, 422, 429), await response.text()
+                refusal = Full if response.status == 429 else Invalid
+                raise refusal((await response.json(content_type=None))["detail"])
 
     async def sql(self, job):
         values = job["app"], job["type"], compact(job["args"]), compact(_options(job))

@@ -10,17 +10,9 @@ import pytest
 from jobyard import App, Invalid, JobFailed
 from tests.limits import handlers
 from tests.limits.handlers import digest, nested, text_of
-from tests.limits.routes import compact, job
+from tests.limits.routes import KIB, MIB, OR_NATS, compact, job, past, wide
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
-
-KIB, MIB = 2**10, 2**20
-# A sender on NATS is stopped by the server's own limit first.
-OR_NATS = "|NATS server's limit"
-
-
-def past(limit):
-    return limit + 1, 10 * limit
 
 
 async def test_the_memory_cap_is_in_force(routes):
@@ -72,20 +64,20 @@ async def test_a_log_is_whole_up_to_its_limit_and_then_cut_with_a_note(routes, h
 
 
 async def test_tenants_and_keys_hold_256_characters_of_any_width(routes):
-    def wide(length):
-        """Four bytes each, and too random for PostgreSQL to compress them in an index."""
-        return "".join(map(chr, chance.choices(range(0x20000, 0x2A000), k=length)))
-
     chance, yard = random.Random(0), routes.yard
     for route in routes.all:
-        texts = {name: wide(256) for name in ("tenant", "key", "unique", "idempotency_key", "owner")}
-        stored = await routes.stored(route, job(queue="line", labels={wide(256): wide(256)}, **texts))
+        texts = {name: wide(chance, 256) for name in ("tenant", "key", "unique", "idempotency_key", "owner")}
+        stored = await routes.stored(
+            route, job(queue="line", labels={wide(chance, 256): wide(chance, 256)}, **texts)
+        )
         shown = {name: texts[name] for name in ("tenant", "key")}
         await yard.wait(stored, "completed", owner=texts["owner"], **shown)
         assert [each["id"] for each in (await yard.get("/jobs", **shown))["items"]] == [stored]
         for name in texts:
             for length in past(256):
-                await routes.refused(route, job(queue="line", **{name: wide(length)}), f"{name}: .*256")
+                await routes.refused(
+                    route, job(queue="line", **{name: wide(chance, length)}), f"{name}: .*256"
+                )
 
 
 async def test_names_hold_64_characters_wherever_they_are_given(routes):
