@@ -13,6 +13,7 @@ from asyncpg import Connection
 from jobyard.errors import Conflict, Invalid
 from jobyard.messages.jobs import Accepted, NewJob
 from jobyard_overview.calls import digest
+from jobyard_server import receipts
 from jobyard_server.database.statements import Statements
 from jobyard_server.idempotency import scoped_key
 from jobyard_server.old_receipts import were_made_for
@@ -28,13 +29,17 @@ _OTHER_JOBS = (
 class BatchKey:
     def __init__(self, caller: str, key: str, jobs: list[NewJob]) -> None:
         self._caller, self._bare, self._jobs = caller, key, jobs
-        self.of_request = digest(key, [job.app for job in jobs])
-        """What a scheduler is given. It adds the types and tenants."""
-        self._scoped = scoped_key(self.of_request, jobs)
+        self.of_request = key
+        """What a scheduler is given, by version 0.1.0 too. It adds the types and tenants."""
+        self._scoped = scoped_key(digest(key, [job.app for job in jobs]), jobs)
 
     async def first_answer(self, connection: Connection) -> Accepted | None:
         if first := await find(connection, self._caller, self._scoped):
             return first
+        if len(apps := {job.app for job in self._jobs}) == 1:
+            of_turn = self._caller, scoped_key(self.of_request, self._jobs)
+            if first := (await receipts.accepted(connection, apps.pop(), [of_turn])).get(of_turn):
+                return first
         # As version 0.1.0 stored it.
         if old := await find(connection, self._caller, self._bare):
             if all(fits := await were_made_for(connection, old.ids, self._jobs)):
