@@ -35,9 +35,9 @@ class FlowWorld(CheckedWorld):
         for command in (request.message for request in decided.turn.work.commands):
             if getattr(command, "verb", None) == "skip":
                 self._skipped.update(getattr(command, "job_ids", None) or [getattr(command, "job_id", 0)])
-        if len(decided.writes) == 1 or not (
-            self.signals_sent or any(job["flow"] is not None for job in self.jobs.values())
-        ):
+        has_signals = self.signals_sent or self._signal_rows or decided.turn.flows.signals
+        has_flows = any(job["flow"] is not None for job in self.jobs.values())
+        if len(decided.writes) == 1 or not (has_signals or has_flows):
             return
         calls, children = self.calls, self.children
         self.calls = await self._rows("calls", "job_id", "position")
