@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import jobyard_scheduler
-from jobyard_scheduler.engine import closing
+from jobyard_scheduler.engine import writing
 from jobyard_server.database.pool import Database, Lock
 from tests.benchmarks.history import add_history
 
@@ -77,7 +77,7 @@ async def test_no_statement_walks_an_index_of_a_table_that_was_empty_when_it_was
 async def test_an_average_is_updated_without_reading_the_versions_that_an_old_snapshot_keeps(bare_yard):
     database = Database(bare_yard.database_url, "test")
     bare_yard.callback(database.close)
-    add, began = closing.sql.add_averages, datetime.now(UTC)
+    add, began = writing.sql.add_averages, datetime.now(UTC)
     pages_read = "SELECT pg_stat_get_xact_blocks_fetched('jobyard.averages'::regclass)"
     # Each adds one to the run time. Like a snapshot, the open transaction keeps every version.
     *earlier, last = (

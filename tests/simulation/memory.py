@@ -3,7 +3,7 @@
 from collections import defaultdict
 from datetime import timedelta
 
-from jobyard_scheduler.engine.opening import load_state
+from jobyard_scheduler.engine.loading import load_state
 from jobyard_scheduler.jobs import rows
 from jobyard_scheduler.jobs.phases import Ready
 from jobyard_scheduler.maintenance import housekeeping

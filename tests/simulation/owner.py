@@ -2,11 +2,11 @@
 
 from random import Random
 
-from jobyard_scheduler.engine.closing import commit, seal
-from jobyard_scheduler.engine.opening import begin_epoch, load_state
+from jobyard_scheduler.engine.loading import begin_epoch, load_state
 from jobyard_scheduler.engine.pending import Pending
 from jobyard_scheduler.engine.steps import decide
 from jobyard_scheduler.engine.turn import Superseded
+from jobyard_scheduler.engine.writing import commit, seal
 
 
 class Decided:

@@ -7,7 +7,7 @@ from types import CodeType
 
 from jobyard_scheduler.dependencies import rules as dependency_rules
 from jobyard_scheduler.dispatch import claims, handout, offers
-from jobyard_scheduler.engine import closing, opening, state
+from jobyard_scheduler.engine import loading, state, writing
 from jobyard_scheduler.flows import calls, flow, following
 from jobyard_scheduler.flows import rules as flow_rules
 from jobyard_scheduler.jobs import debounce, transitions
@@ -24,10 +24,10 @@ PLANTED = {
         "job.phase.lease.token == token",
         "True",
     ),
-    "a fenced turn answers all the same": (closing.commit, "raise Superseded from None", "return"),
-    "a repeat is missed while its first copy commits": (opening.open_turn, "earlier is not None", "False"),
+    "a fenced turn answers all the same": (writing.commit, "raise Superseded from None", "return"),
+    "a repeat is missed while its first copy commits": (loading.open_turn, "earlier is not None", "False"),
     "a new owner forgets the starts under a rate limit": (
-        opening.load_state,
+        loading.load_state,
         "await _load_starts(connection, state)",
         "pass",
     ),
@@ -63,7 +63,7 @@ PLANTED = {
         "pass",
     ),
     "a successor does not wait": (debounce.as_debounced, "job, holders, always", "job, [], always"),
-    "a new owner forgets the back-offs": (opening.load_state, ".get(app, {})", ".get(None, {})"),
+    "a new owner forgets the back-offs": (loading.load_state, ".get(app, {})", ".get(None, {})"),
     "a later back-off shortens an earlier one": (gates.Gates.back_off, "max(until, ", "min(until, "),
     "a back-off ends in a burst": (gates.Gates.space_after_start, " + gate.period / gate.most", ""),
     "a quota lets one more in": (quota.over_quota, "count > most", "count > most + 1"),

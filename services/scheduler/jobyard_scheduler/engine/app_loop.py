@@ -13,15 +13,15 @@ from jobyard.messages.codec import encode
 from jobyard.messages.replies import Reply
 from jobyard.messages.settings import SYSTEM
 from jobyard_scheduler.dispatch.assignments import assignments
-from jobyard_scheduler.engine import opening
-from jobyard_scheduler.engine.closing import commit, seal
+from jobyard_scheduler.engine import loading
 from jobyard_scheduler.engine.faults import set_aside_what_fails
+from jobyard_scheduler.engine.loading import begin_epoch, load_state
 from jobyard_scheduler.engine.metrics import TurnMetrics
-from jobyard_scheduler.engine.opening import begin_epoch, load_state
 from jobyard_scheduler.engine.pending import Pending
 from jobyard_scheduler.engine.state import AppState
 from jobyard_scheduler.engine.steps import decide
 from jobyard_scheduler.engine.turn import Committing, Superseded, Turn
+from jobyard_scheduler.engine.writing import commit, seal
 from jobyard_server.catalog.tenant_lanes import apply_pending_changes, has_pending_change
 from jobyard_server.database.pool import Database, Lock
 
@@ -137,7 +137,7 @@ class AppLoop:
         if earlier:
             await asyncio.shield(earlier.done)
         async with self._database.locked(Lock.APP, self.app) as connection:
-            [(_, _, version)] = await opening.sql.stamp.rows(connection, app=self.app)
+            [(_, _, version)] = await loading.sql.stamp.rows(connection, app=self.app)
             await apply_pending_changes(connection, self.app, version + 1)
 
     async def _recover(self) -> None:

@@ -8,7 +8,7 @@ from jobyard_scheduler.dependencies.following import follow_dependencies
 from jobyard_scheduler.dispatch.claims import serve_offers
 from jobyard_scheduler.dispatch.offers import hear_servers
 from jobyard_scheduler.engine.commands import apply_commands
-from jobyard_scheduler.engine.opening import open_turn
+from jobyard_scheduler.engine.loading import open_turn
 from jobyard_scheduler.engine.pending import Pending
 from jobyard_scheduler.engine.state import AppState
 from jobyard_scheduler.engine.turn import Committing, Turn
