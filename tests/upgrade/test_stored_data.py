@@ -100,5 +100,11 @@ async def test_what_the_release_stored_opens_whole_and_finishes_its_work(release
 
         await start_dev(site, old=False)
         assert list(differences(before, await everything(site))) == []
+
+        async def are_waiting_jobs_counted():
+            listed = (await site.get("/jobs", app="depot", state="waiting", limit=1000))["items"]
+            return (await site.get("/overview", app="depot"))["counts"]["waiting"] == len(listed) > 20
+
+        await until(are_waiting_jobs_counted)
         await site.start("executor", APP, "--name", "new", "--slots", 50, probed=True).ready()
         await cases.reach(Stage.UPGRADED)
