@@ -12,7 +12,8 @@ from tests.support.processes import free_port
 from tests.support.proxy import Proxy
 
 VERIFIER = "v" * 43
-MAIL = {"email": "ops@example.com"}
+ADDRESS = {"email": "ops@example.com"}
+MAIL = ADDRESS | {"email_verified": True}
 
 
 async def identify(provider, client, verifier=VERIFIER):
@@ -38,6 +39,7 @@ async def test_an_id_token_with_a_flaw_is_refused(provider, forgery):
             id="Entra ID: app roles, and no email",
         ),
         pytest.param({}, {}, MAIL | {"groups": ["Everyone", "platform"]}, id="Okta: only in userinfo"),
+        pytest.param({}, ADDRESS | {"groups": ["platform"]}, MAIL, id="Okta: verified only in userinfo"),
         pytest.param(
             {"GROUPS_CLAIM": "realm_access.roles"},
             MAIL | {"realm_access": {"roles": ["offline_access", "platform"]}},
@@ -80,6 +82,7 @@ async def test_the_name_and_groups_are_found_where_providers_put_them(
         (MAIL | {"groups": {"platform": False}}, "neither text nor a list"),
         (MAIL | {"groups": ["platform"], "email_verified": False}, "has not verified"),
         (MAIL | {"groups": ["platform"], "email_verified": "false"}, "has not verified"),
+        (ADDRESS | {"groups": ["platform"]}, "does not say whether it has verified"),
         ({"groups": ["platform"]}, "JOBYARD_OIDC_NAME_CLAIM"),
         ({"groups": ["platform"], "email": "two\nlines"}, "JOBYARD_OIDC_NAME_CLAIM"),
     ],
@@ -87,6 +90,23 @@ async def test_the_name_and_groups_are_found_where_providers_put_them(
 async def test_a_person_without_a_mapped_group_or_a_sure_name_is_told_why(provider, claims, message):
     client = Provider(await provider.set_up())
     await provider.change(accounts={"ops": {}}, forged={"claims": claims})
+    with pytest.raises(Forbidden, match=message):
+        await identify(provider, client)
+
+
+@pytest.mark.parametrize(
+    ("userinfo", "message"),
+    [
+        (MAIL | {"email_verified": False}, "has not verified"),
+        (MAIL | {"email": "other@example.com"}, "does not say whether it has verified"),
+    ],
+)
+async def test_an_address_stands_for_a_group_only_if_that_very_one_is_verified(provider, userinfo, message):
+    rules = '[{"group": "ops@example.com", "role": "admin"}]'
+    client = Provider(await provider.set_up(NAME_CLAIM="sub", GROUPS_CLAIM="email", GROUPS=rules))
+    await provider.change(accounts={"ops": {"id_token": ADDRESS, "userinfo": MAIL}})
+    assert (await identify(provider, client)).groups == ["ops@example.com"]
+    await provider.change(accounts={"ops": {"id_token": ADDRESS, "userinfo": userinfo}})
     with pytest.raises(Forbidden, match=message):
         await identify(provider, client)
 

@@ -15,7 +15,10 @@ _GROUPS_SHOWN = 5
 
 
 def lacks_any(claims: Claims, settings: SsoSettings) -> bool:
-    return any(_claim(claims, name) is None for name in (settings.name_claim, *settings.groups_claims))
+    names = [settings.name_claim, *settings.groups_claims]
+    if "email" in names:
+        names.append("email_verified")
+    return any(_claim(claims, name) is None for name in names)
 
 
 def person_in(sources: list[Claims], settings: SsoSettings) -> Person:
@@ -66,12 +69,24 @@ def _groups(sources: list[Claims], claim: str) -> list[str]:
 
 def _first(sources: list[Claims], name: str) -> object:
     value = next((found for claims in sources if (found := _claim(claims, name)) is not None), None)
-    # At many providers, people can type in anybody's address. Some send the flag as text.
-    if name == "email" and value and any(each.get("email_verified") in (False, "false") for each in sources):
-        raise Forbidden(
-            f"the provider has not verified the address {quoted(value)}. Verify it there, and sign in again"
-        )
+    if name == "email" and value:
+        _check_verified(value, sources)
     return value
+
+
+def _check_verified(address: object, sources: list[Claims]) -> None:
+    """At many providers, people can type in anybody's address. Some send the flag as text."""
+    flags = [each.get("email_verified") for each in sources if each.get("email") == address]
+    if not (given := [flag for flag in flags if flag is not None]):
+        raise Forbidden(
+            f"the provider does not say whether it has verified the address {quoted(address)}. An admin can"
+            " have it send the claim email_verified, or use another claim than email in"
+            " JOBYARD_OIDC_NAME_CLAIM and JOBYARD_OIDC_GROUPS_CLAIM"
+        )
+    if not all(flag in (True, "true") for flag in given):
+        raise Forbidden(
+            f"the provider has not verified the address {quoted(address)}. Verify it there, and sign in again"
+        )
 
 
 def _claim(claims: object, name: str) -> object:
