@@ -11,8 +11,10 @@ from playwright.async_api import expect
 from yarl import URL
 
 from jobyard import App, Context
+from jobyard_overview.calls import Route
 from jobyard_overview.service import OverviewApi
 from jobyard_overview.sso import provider as provider_module
+from tests.conftest import with_mail_server
 from tests.sso.provider import FORGERIES, SECRET, account
 from tests.support import shop
 from tests.support.processes import free_port
@@ -246,6 +248,37 @@ async def test_access_ends_with_the_session_and_so_do_streams_and_the_tokens_tha
         await stream.read()
     assert (await visitor.call("GET", "/jobs"))[0] == 401
     assert (await visitor.sign_in()).status == 403
+
+
+async def test_a_request_whose_body_comes_after_the_sessions_end_does_nothing(yard, provider, monkeypatch):
+    await switch_on(yard, provider)
+    visitor, is_admitted, check_role = Visitor(yard, provider), asyncio.Event(), Route.check_role
+    await visitor.sign_in()
+    monkeypatch.setattr(Route, "check_role", lambda *given: (check_role(*given), is_admitted.set()))
+
+    async def late_body():
+        yield b'{"name": "late", '
+        await is_admitted.wait()
+        await yard.sql("UPDATE jobyard.sessions SET expires_at = now()")
+        yield b'"role": "admin"}'
+
+    headers = visitor.headers | FROM_DASHBOARD | {"Content-Type": "application/json"}
+    tokens = f"http://127.0.0.1:{yard.port}/api/v1/tokens"
+    async with yard.http.post(tokens, data=late_body(), headers=headers) as response:
+        assert response.status == 401
+    assert await yard.sql("SELECT count(*) FROM jobyard.tokens WHERE name = 'late'") == 0
+
+
+async def test_a_cancel_mails_the_person_who_started_the_job_if_their_name_is_an_address(yard, provider):
+    await with_mail_server(yard)
+    for claim, addresses in {"sub": [], "email": ["ops@example.com"]}.items():
+        await switch_on(yard, provider, name_claim=claim)
+        visitor = Visitor(yard, provider)
+        await visitor.sign_in()
+        _, job = await visitor.call("POST", "/jobs", {"app": "shop", "type": "echo"})
+        await yard.ok("POST", f"/jobs/{job['id']}/cancel", {"notify": ["starter"]})
+        mail = await yard.get("/jobs", app="system", type="send_mail", system="true")
+        assert [each["args"]["to"] for each in mail["items"]] == addresses
 
 
 async def test_tokens_and_sessions_work_while_the_provider_is_down(yard, provider, monkeypatch, caplog):

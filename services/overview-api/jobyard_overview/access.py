@@ -96,7 +96,7 @@ class Caller:
 
     def check_may_change(self, defined: Defined[Any]) -> None:
         if not self.sees_all_tenants and not isinstance(defined, Task):
-            raise Forbidden(f"this holds for every tenant, and the token is limited to {self._tenants}")
+            raise Forbidden(f"this holds for every tenant, and your access is limited to {self._tenants}")
 
     @property
     def _tenants(self) -> str:
@@ -128,7 +128,7 @@ class Caller:
             return named
         if named is None and len(tenants) == 1:
             return tenants[0]
-        raise NotFound(f"tenant: this token is limited to {self._tenants}")
+        raise NotFound(f"tenant: your access is limited to {self._tenants}")
 
     def claim_tenant(self, job: NewJob) -> None:
         job.tenant = self.tenant_meant(job.tenant)
@@ -146,7 +146,7 @@ class Caller:
                 else "an admin can give each tenant its own with the queue's setting per_tenant"
             )
             raise Forbidden(
-                f"this token is limited to {self._tenants}, and may not {doing} in queue {queue},"
+                f"your access is limited to {self._tenants}, so you may not {doing} in queue {queue},"
                 f" whose lanes all tenants share: {way_out}"
             )
 

@@ -65,7 +65,7 @@ async def _remembered(call: Call, as_of: datetime) -> "array[int]":
     async with call.backend.database.connection() as connection:
         ids = await sql.remembered.value(connection, caller=call.caller.origin.caller, as_of=as_of)
     if ids is None:
-        raise Conflict("as_of: this token has made no such dry run in the past hour: make a new one")
+        raise Conflict("as_of: you have made no such dry run in the past hour: make a new one")
     return array("q", ids)
 
 

@@ -128,12 +128,13 @@ class Route:
 
     def check_role(self, caller: Caller) -> None:
         if caller.token.role not in self.roles:
-            raise Forbidden(
-                f"this needs the role {' or '.join(self.roles)}; the token has {caller.token.role}"
-            )
+            raise Forbidden(f"this needs the role {' or '.join(self.roles)}; yours is {caller.token.role}")
 
     async def answer(self, call: Call) -> web.StreamResponse:
         given = await inputs.given_to(call.request, self.path, self.types)
+        if call.request.body_exists:
+            # A sender can hold its body back until long after its token or its session has ended.
+            await call.caller.confirm()
         value = await self.handler(call, **given)
         if isinstance(value, web.StreamResponse):
             return value

@@ -8,4 +8,5 @@ WITH reached AS (
 SELECT ARRAY(SELECT email FROM reached WHERE role = 'admin' ORDER BY name) AS admins,
     -- By the whole identity, so that an app or a database role is not taken for a token of the same name.
     ARRAY(SELECT email FROM reached WHERE 'http:' || name IN (SELECT started_by FROM jobyard.all_jobs WHERE id = $id)) AS starter,
-    ARRAY(SELECT email FROM reached WHERE name = $owner OR lower(email) = lower($owner)) AS content_owner
+    ARRAY(SELECT email FROM reached WHERE name = $owner OR lower(email) = lower($owner)) AS content_owner,
+    (SELECT substr(started_by, length($people) + 1) FROM jobyard.all_jobs WHERE id = $id AND starts_with(started_by, $people)) AS person

@@ -66,7 +66,7 @@ async def get_backlog_forecast(call: Call, query: MoreSlots) -> BacklogForecast:
     """When the jobs that are due will have run, with the slots that the app has or with more."""
     catalog = (await find(call, "app"))[0]
     if not call.caller.sees_all_tenants:
-        raise Forbidden("this counts every tenant's jobs, and the token is limited to some tenants")
+        raise Forbidden("this counts every tenant's jobs, and your access is limited to some tenants")
     async with call.backend.database.snapshot() as connection:
         situation = await Situation.read(connection, {catalog.app: catalog})
         return await forecast_backlog(connection, situation, catalog, query.more_slots)

@@ -193,7 +193,7 @@ def check_job(caller: Caller, catalog: Catalog, job: NewJob, *, as_task: bool = 
         raise Invalid(unknown("type", job.type, visible, HOW_TO_DECLARE))
     if not as_task and (task := catalog.task_from_code(job.type)):
         if not caller.sees(task):
-            raise Forbidden(f"to enqueue {job.type} is to run that task now, and this token may not")
+            raise Forbidden(f"to enqueue {job.type} is to run that task now, and you may not")
         task.check_run(job)
     caller.claim_tenant(job)
     if job.debounce is not None and job.unique and caller.token.role == "user":

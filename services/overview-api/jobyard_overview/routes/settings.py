@@ -114,7 +114,7 @@ async def _override(
 ) -> Any:
     catalog, defined = await find(call, kind)
     if tenant and not call.caller.sees_all_tenants:
-        raise Forbidden("a token that is limited to tenants cannot change a tenant's terms")
+        raise Forbidden("your access is limited to tenants, so you cannot change a tenant's terms")
     call.caller.check_may_change(defined)
     if isinstance(defined, Task):
         overrides = values if replace else defined.overrides | values

@@ -47,4 +47,4 @@ async def forget_subscriber(call: Call) -> None:
 
 def _check_unlimited(call: Call) -> None:
     if call.caller.exceeded_by(None, None):
-        raise Forbidden("subscribers may read any app and tenant: use a token that has no such limits")
+        raise Forbidden("subscribers may read any app and tenant: this needs access to them all")

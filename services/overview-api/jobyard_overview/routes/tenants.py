@@ -85,7 +85,7 @@ async def _set_pause(call: Call, query: OfTenant, body: PauseBody | None) -> Ten
 def _check_may_decide(caller: Caller) -> None:
     """A customer must not lift the pause that its provider has set, nor erase its own audit records."""
     if not caller.sees_all_tenants:
-        raise Forbidden("a token that is limited to tenants can neither pause, resume nor delete one")
+        raise Forbidden("your access is limited to tenants, so you cannot pause, resume or delete one")
 
 
 async def _now(call: Call) -> datetime:

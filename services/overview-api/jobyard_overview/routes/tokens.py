@@ -34,7 +34,7 @@ _HAS_JOBS = Statement("SELECT EXISTS (SELECT FROM jobyard.all_jobs WHERE {where}
 async def create_token(call: Call, query: NewTokenQuery, body: NewToken) -> IssuedToken:
     for field in call.caller.exceeded_by(body.apps, body.tenants):
         own = ", ".join(map(quoted, getattr(call.caller.token, field)[:5]))
-        raise Forbidden(f"{field}: a token cannot be given more than the one that makes it, which has {own}")
+        raise Forbidden(f"{field}: a token cannot be given more than you have, which is {own}")
     if body.expires_at and body.expires_at <= datetime.now(UTC):
         raise Invalid("expires_at: this time has passed: give a later one, or none for a token that lasts")
     warnings = await _undeclared_apps(call, body, refuse=query.known_apps) + await _inheritance(call, body)
