@@ -105,6 +105,8 @@ async def test_it_goes_on_past_each_failure_and_shows_no_secret(database_url, tm
         "JOBYARD_SMTP_URL": f"smtp://me:{PASSWORD}@127.0.0.1:{free_port()}",
         "JOBYARD_MAIL_FROM": "jobs@yard.test",
         "JOBYARD_ADMIN_TOKEN": PASSWORD,
+        "JOBYARD_LEASE": "15",
+        "JOBYARD_OIDC_CLIENT_SECRET": PASSWORD,
         "FAKETIME_DONT_FAKE_MONOTONIC": "1",
     }
     late = (shutil.which("faketime"), "-f", "+1h", *JOBYARD)
@@ -113,8 +115,9 @@ async def test_it_goes_on_past_each_failure_and_shows_no_secret(database_url, tm
         assert await doctor.exit_code() == 1
     finally:
         doctor.destroy()
-    failures = re.findall(r"^(\w+)\n(?:  .*\n)*?  FAIL  (.*)", doctor.output, re.MULTILINE)
-    assert [title for title, _ in failures] == ["Variables", "PostgreSQL", "NATS", "Mail"]
+    failures = re.findall(r"^(\w.*)\n(?:  .*\n)*?  FAIL  (.*)", doctor.output, re.MULTILINE)
+    assert [title for title, _ in failures] == ["Variables", "PostgreSQL", "NATS", "Mail", "Single sign-on"]
+    assert re.search("FAIL  JOBYARD_LEASE: .*\n  FAIL  JOBYARD_ADMIN_TOKEN is too short", doctor.output)
     assert re.fullmatch(r"its clock is 3,[56]\d\d s behind this machine's", failures[1][1])
     assert "the schema is at version" in doctor.output
     assert PASSWORD not in doctor.output
@@ -171,6 +174,16 @@ async def test_each_fault_of_a_database_is_named_with_its_remedy(postgres, monke
         await admin.execute("DELETE FROM jobyard.migrations WHERE number > 4")
         assert re.search("at version 4.*-> run `jobyard migrate`", await told_of(url))
         await admin.close()
+
+
+async def test_a_server_that_is_too_old_fails(database_url, quickly, tmp_path, monkeypatch):
+    monkeypatch.setattr("jobyard_cli.doctor.postgres.OLDEST_POSTGRES", 99)
+    monkeypatch.setattr("jobyard_cli.doctor.nats._OLDEST", (2, 99))
+    monkeypatch.setenv("JOBYARD_DATABASE_URL", database_url)
+    assert "-> upgrade to PostgreSQL 99 or later" in await told(check_postgres(must_run=False))
+    with ConfiguredNats(tmp_path / "nats", "") as server:
+        monkeypatch.setenv("JOBYARD_NATS_URL", server.url)
+        assert "-> upgrade NATS: Jobyard needs 2.99 or later" in await told(of_services())
 
 
 async def test_each_fault_of_a_nats_server_is_named_with_its_remedy(quickly, tmp_path, monkeypatch):

@@ -15,7 +15,7 @@ from jobyard_server.database.pool import Database
 from jobyard_server.runtime import environment
 from jobyard_server.schema.version import MIGRATIONS, schema_version
 
-_CONNECTIONS_OF_A_REPLICA = 12
+CONNECTIONS_OF_A_REPLICA = 12
 
 _FACTS = """
     SELECT quote_ident(current_user) AS role, quote_ident(datname) AS database,
@@ -75,9 +75,14 @@ def _way_in(trouble: str) -> str:
 def _encryption(connection: Connection) -> Finding:
     link = connection._transport  # type: ignore[attr-defined]
     tls, peer = link.get_extra_info("ssl_object"), link.get_extra_info("peername")
-    if tls and tls.context.verify_mode == CERT_REQUIRED:
+    if not tls:
+        words = "the connection is not encrypted"
+    elif tls.context.verify_mode != CERT_REQUIRED:
+        words = "the server's certificate is not checked"
+    elif not tls.context.check_hostname:
+        words = "the name in the server's certificate is not checked"
+    else:
         return ok("the connection is encrypted, and the server's certificate is checked")
-    words = "the server's certificate is not checked" if tls else "the connection is not encrypted"
     if not isinstance(peer, tuple) or ip_address(peer[0]).is_loopback:
         return note(f"{words}, but it stays on this machine")
     return warn(words, "add sslmode=verify-full and sslrootcert to JOBYARD_DATABASE_URL")
@@ -95,9 +100,9 @@ def _server(facts: Record, *, is_pooled: bool) -> list[Finding]:
     if not facts["syncs"]:
         remedy = "turn it on, unless your host keeps commits safe in another way, as Neon does"
         found.append(warn("fsync is off, so a power cut can lose accepted jobs", remedy))
-    if not is_pooled and most < 3 * _CONNECTIONS_OF_A_REPLICA:
+    if not is_pooled and most < 3 * CONNECTIONS_OF_A_REPLICA:
         words = (
-            f"it allows {most} connections, and each service's replica may open {_CONNECTIONS_OF_A_REPLICA}"
+            f"it allows {most} connections, and each service's replica may open {CONNECTIONS_OF_A_REPLICA}"
         )
         found.append(warn(words, "raise max_connections or the CONNECTION LIMIT, or put PgBouncer in front"))
     return found
