@@ -5,6 +5,13 @@ kind: NetworkPolicy
 metadata: {{- include "jobyard.metadata" . | nindent 2 }}
 {{- end }}
 
+{{/* Takes a list of TCP ports. */}}
+{{- define "jobyard.ports" -}}
+{{- $ports := list }}
+{{- range . }}{{ $ports = append $ports (dict "port" (int .)) }}{{ end }}
+{{- uniq $ports | toYaml }}
+{{- end }}
+
 {{- define "jobyard.clients" -}}
 - podSelector: {}
 - namespaceSelector:
@@ -14,6 +21,15 @@ metadata: {{- include "jobyard.metadata" . | nindent 2 }}
 {{- if .Values.networkPolicy.enabled }}
 {{- $name := include "jobyard.name" . }}
 {{- $ours := printf "{app.kubernetes.io/part-of: jobyard, app.kubernetes.io/instance: %q}" .Release.Name }}
+
+{{- $ports := .Values.networkPolicy.egressPorts }}
+{{- if .Values.postgresql.bundled }}{{ $ports = append $ports 5432 }}{{ end }}
+{{- if .Values.nats.bundled }}{{ $ports = append $ports 4222 }}{{ end }}
+{{- $mailPorts := ternary list .Values.networkPolicy.mailPorts (empty .Values.mail.secret) }}
+{{- $ssoPorts := list }}
+{{- if .Values.sso.enabled }}
+  {{- $ssoPorts = list "443" (regexFind `:\d+$` (urlParse .Values.sso.issuer).host | trimPrefix ":") | compact }}
+{{- end }}
 
 {{- include "jobyard.policy" (list . "-services") }}
 spec:
@@ -26,14 +42,18 @@ spec:
   egress:
     - ports:
         - {port: 53, protocol: UDP}
-        - {port: 53}
-        {{- $ports := list }}
-        {{- range .Values.networkPolicy.egressPorts }}{{ $ports = append $ports (int .) }}{{ end }}
-        {{- if .Values.postgresql.bundled }}{{ $ports = append $ports 5432 }}{{ end }}
-        {{- if .Values.nats.bundled }}{{ $ports = append $ports 4222 }}{{ end }}
-        {{- range uniq $ports }}
-        - {port: {{ . }}}
-        {{- end }}
+        {{- include "jobyard.ports" (prepend $ports 53) | nindent 8 }}
+
+{{- include "jobyard.policy" (list . "-doctor") }}
+# Just what the services may call, so that `helm test` fails on a port that is closed to them.
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: {{ $name }}-doctor}
+  policyTypes: [Ingress, Egress]
+  egress:
+    - ports:
+        - {port: 53, protocol: UDP}
+        {{- include "jobyard.ports" (concat (list 53) $ports $mailPorts $ssoPorts) | nindent 8 }}
 
 {{- include "jobyard.policy" (list . "-api-clients") }}
 spec:
@@ -62,10 +82,7 @@ spec:
     matchLabels: {app.kubernetes.io/name: {{ $name }}-scheduler}
   policyTypes: [Egress]
   egress:
-    - ports:
-        {{- range .Values.networkPolicy.mailPorts }}
-        - {port: {{ int . }}}
-        {{- end }}
+    - ports: {{- include "jobyard.ports" $mailPorts | nindent 8 }}
 {{- end }}
 
 {{- if .Values.sso.enabled }}
@@ -75,10 +92,7 @@ spec:
     matchLabels: {app.kubernetes.io/name: {{ $name }}-overview-api}
   policyTypes: [Egress]
   egress:
-    - ports:
-        {{- range list "443" (regexFind `:\d+$` (urlParse .Values.sso.issuer).host | trimPrefix ":") | compact | uniq }}
-        - {port: {{ . }}}
-        {{- end }}
+    - ports: {{- include "jobyard.ports" $ssoPorts | nindent 8 }}
 {{- end }}
 
 {{- if .Values.monitoring.enabled }}

@@ -18,7 +18,7 @@ spec:
         - name: postgres
           image: {{ quote .Values.postgresql.image }}
           # Statements and the details of errors quote job arguments, which must stay out of logs.
-          args: [postgres, --log_min_error_statement=panic, --log_error_verbosity=terse]
+          args: [postgres, --log_min_error_statement=panic, --log_error_verbosity=terse, --max_connections=200]
           env:
             - {name: POSTGRES_USER, value: jobyard}
             - {name: POSTGRES_DB, value: jobyard}

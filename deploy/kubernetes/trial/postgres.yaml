@@ -24,7 +24,7 @@ spec:
           # Another major version cannot open this one's data.
           image: postgres:15-bookworm
           # Statements and the details of errors quote job arguments, which must stay out of logs.
-          args: [postgres, --log_min_error_statement=panic, --log_error_verbosity=terse]
+          args: [postgres, --log_min_error_statement=panic, --log_error_verbosity=terse, --max_connections=200]
           env:
             - {name: POSTGRES_USER, value: jobyard}
             - {name: POSTGRES_DB, value: jobyard}

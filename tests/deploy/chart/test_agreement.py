@@ -89,6 +89,7 @@ def production(offline):
 def test_production_and_the_add_ons_have_the_charts_objects(production):
     folders, chart = map(specs, production)
     assert folders.pop("NetworkPolicy/jobyard-gateway") == chart["NetworkPolicy/jobyard-ingress"]
+    del chart["NetworkPolicy/jobyard-doctor"]
     # The chart's Job is replaced by one of another name, where the folder's must expire.
     for each in (folders, chart):
         each["Job/shop-register"] = each["Job/shop-register"]["template"]["spec"]

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from jobyard.durations import Duration
+from jobyard_cli.doctor.postgres import CONNECTIONS_OF_A_REPLICA
 from jobyard_overview.sso.settings import sso_settings
 from tests.deploy.chart.helm import CHART, EVERYTHING, EXTERNAL, SHOP, Refused
 from tests.deploy.cluster import Cluster
@@ -147,6 +148,31 @@ def test_no_selector_and_no_database_of_one_release_takes_the_pods_of_another(of
     for port, wanted in {587: ["scheduler"], 443: ["overview-api"], 8443: ["overview-api"]}.items():
         services = ["settings-service", "scheduler", "overview-api"]
         assert [name for name in services if may_call(both, f"jobyard-{name}", "elsewhere", port)] == wanted
+
+
+@pytest.mark.parametrize("values", [{}, EVERYTHING, EXTERNAL | {"networkPolicy": {"egressPorts": [6543]}}])
+def test_helm_test_may_call_just_the_ports_that_the_services_may(offline, values):
+    manifests = offline.template("jobyard", OWN_PASSWORDS | values)
+    doctor = find(manifests, "Pod", "jobyard-doctor")
+    manifests.append(doctor | {"spec": {"template": doctor}})
+
+    def ports(name):
+        tried = (53, 443, 587, 2525, 4222, 5432, 6543, 8443)
+        return {port for port in tried if may_call(manifests, f"jobyard-{name}", "elsewhere", port)}
+
+    assert ports("doctor") == ports("scheduler") | ports("overview-api")
+
+
+def test_the_bundled_database_has_connections_for_an_upgrade(everything):
+    (postgres,) = templates(everything)["jobyard-postgres"]["spec"]["containers"]
+    options = dict(each.split("=") for each in postgres["args"][1:])
+    services = [
+        find(everything, "Deployment", f"jobyard-{name}")["spec"]
+        for name in ("settings-service", "scheduler", "overview-api")
+    ]
+    # A pod that is stopping does not count toward the surge.
+    pods = sum(each["replicas"] + each["strategy"]["rollingUpdate"]["maxSurge"] + 1 for each in services)
+    assert pods * CONNECTIONS_OF_A_REPLICA <= int(options["--max_connections"])
 
 
 def test_the_alerts_and_keda_read_only_their_own_releases_metrics(everything, tmp_path):
