@@ -1,7 +1,11 @@
 """The work of a read must grow with what it returns, whatever PostgreSQL believes of the tables."""
 
+from datetime import UTC, datetime, timedelta
+
+from jobyard.messages.api import JobQuery
 from jobyard_server.database.statements import Statement
-from jobyard_server.reading import job_views
+from jobyard_server.filters import Where
+from jobyard_server.reading import job_search, job_views
 from tests.benchmarks.history import add_history
 
 
@@ -32,3 +36,30 @@ async def test_one_jobs_many_dependencies_are_not_read_for_every_other_job(bare_
         rows = await job_views.sql.summaries.rows(connection, ids=[*parents[:100], last])
         assert [row["depends_on"] for row in rows] == [[]] * 100 + [parents]
         assert await connection.fetchval(pages_read) - before < 6 * len(rows)
+
+
+async def test_the_jobs_that_ended_within_a_span_are_found_without_a_scan(bare_yard, monkeypatch):
+    monkeypatch.setattr(job_search, "_RECENT_JOBS", 10)
+    connection, now = await bare_yard.connect(), datetime.now(UTC)
+    await add_history(connection, "shop", 2_000)
+    await connection.execute(
+        """
+        INSERT INTO jobyard.apps (name) VALUES ('shop');
+        INSERT INTO jobyard.definitions (app, kind, name, revision, defaults)
+        SELECT DISTINCT app, 'type', type, 0, '{}'::jsonb FROM jobyard.finished_jobs;
+        ANALYZE
+        """
+    )
+    scans = "SELECT pg_stat_get_xact_numscans('jobyard.finished_jobs'::regclass)"
+    for hours in (1, 12):
+        query = JobQuery(after=now - timedelta(hours=2 + hours), before=now - timedelta(hours=2))
+        where = Where().matching(query)
+        ended = "SELECT count(*) FROM jobyard.jobs WHERE finished_at >= $1 AND finished_at < $2"
+        jobs = await connection.fetchval(ended, query.after, query.before)
+        async with connection.transaction():
+            before = await connection.fetchval(scans)
+            for most in (None, 2_000):
+                assert (await job_search.count(connection, where, query, most)).jobs == jobs > 0
+            assert await connection.fetchval(scans) == before
+            assert len(await job_search.newest(connection, where, query, 50)) == 50
+            assert await connection.fetchval(scans) == before
