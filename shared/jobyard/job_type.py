@@ -116,7 +116,13 @@ class JobType(Named, Generic[P, R]):
 
     def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any], span: "Span | None") -> Prepared:
         job = copy.copy(self._template)
-        job.args = Raw(self.signature.encode_args(args, kwargs))
+        try:
+            job.args = Raw(self.signature.encode_args(args, kwargs))
+        except Invalid as error:
+            for name in kwargs.keys() & JobKeywords.__annotations__:
+                if f'unknown argument "{name}"' in str(error):
+                    raise Invalid(f"{error}. For the job's option, use .options({name}=...)") from None
+            raise
         job.traceparent = traceparent_of(span) if span else self._traceparent()
         if not self._is_task and (parent := Running.host()):
             for name in _INHERITED:

@@ -19,7 +19,8 @@ async def test_a_flow_is_listed_signaled_woken_and_rerun(yard):
         await attempt("jobs", "signal", job_id, "approval", "--value", "ann")
     )
     assert "give an object" in str(await attempt("jobs", "signal", job_id, "approval"))
-    await run("jobs", "signal", job_id, "\x1b[2J note", "--value", str(2**70 + 3))
+    other = await attempt("jobs", "signal", job_id, "\x1b[2J note", "--value", str(2**70 + 3))
+    assert (other.exit_code, "still waits for a signal" in other.stderr) == (0, True)
     shown = await run("jobs", "steps", job_id)
     assert (str(2**70 + 1) in shown, str(2**70 + 3) in shown, "\x1b" in shown) == (True, True, False)
     assert ["approval", "wait_for", "waiting"] in [row[:3] for row in await table("jobs", "steps", job_id)]

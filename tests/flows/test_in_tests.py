@@ -306,6 +306,9 @@ async def enqueues_after(ctx):
         (lambda ctx: ctx.sleep("a", date(2030, 1, 1)), "duration"),
         (lambda ctx: ctx.wait_for("a/b"), "without /"),
         (lambda ctx: ctx.wait_for([]), "1 to 20 signals"),
+        (lambda ctx: ctx.wait_for("a", "2 days"), "write timeout='2 days'"),
+        (lambda ctx: ctx.wait_for("a", 60), "write timeout=60"),
+        (lambda ctx: ctx.step("a", halve, 2), r"use ctx.run with halve.prepare"),
         (lambda ctx: ctx.run("a", halve), "prepare"),
         (lambda ctx: ctx.run_all("a", halve.prepare(2)), "a list or a generator"),
         (lambda ctx: ctx.run("a", halve.options(conn=object()).prepare(2)), "leave out `conn`"),
@@ -314,6 +317,15 @@ async def enqueues_after(ctx):
 async def test_a_misuse_fails_the_job_and_shows_the_right_way(handler, message):
     with recording(app), pytest.raises(Fail, match=message):
         await flow(handler)(TestContext())
+
+
+async def test_a_wait_that_is_not_awaited_fails_as_it_does_in_an_executor():
+    async def forgets(ctx):
+        ctx.wait_for("approval")
+        return "paid"
+
+    with pytest.warns(RuntimeWarning), pytest.raises(Fail, match="wait_for was not awaited"):
+        await flow(forgets)(TestContext())
 
 
 async def test_a_step_may_enqueue_and_does_so_once():

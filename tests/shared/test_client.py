@@ -186,6 +186,7 @@ async def test_a_request_that_cannot_succeed_says_why(bare_yard):
     ("options", "args", "message"),
     [
         ({}, {"a": 1, "c": 2}, 'unknown argument "c": the nearest is'),
+        ({}, {"a": 1, "tenant": "acme"}, r"use .options\(tenant="),
         ({}, {}, "missing required field `a`"),
         ({}, {"a": "1"}, "a: Expected `int`, got `str`"),
         ({}, {"a": float("nan")}, "cannot carry NaN"),

@@ -72,7 +72,12 @@ it has the same file, token, --options and --key-field. Otherwise, resume with -
 @click.argument("type_name", metavar="TYPE")
 @click.option("--args", metavar="JSON", help="The arguments, as in '{\"order_id\": 7}'.")
 @click.option("--from", "file", metavar="FILE", help="CSV or JSON Lines, or - for standard input.")
-@click.option("--options", metavar="JSON", default="{}", help='The options, such as \'{"delay": "1h"}\'.')
+@click.option(
+    "--options",
+    metavar="JSON",
+    default="{}",
+    help='The options, as in \'{"tenant": "acme", "delay": "1h"}\'.',
+)
 @click.option(
     "--wait", is_flag=True, help="Wait, and print a single job's result. Exit 1 unless all jobs complete."
 )

@@ -17,7 +17,7 @@ from jobyard.flows.errors import noting_errors, raise_if_failed
 from jobyard.flows.replay import Replay
 from jobyard.flows.values import conversion_of_result
 from jobyard.messages.flows import Call
-from jobyard.names import quoted
+from jobyard.names import Named, quoted
 from jobyard.tracing import Attributes, current_traceparent, current_tracer, start_span, within
 
 
@@ -26,7 +26,7 @@ async def step(
 ) -> Any:
     with replay.calling("step", name, blocks=blocks):
         try:
-            _check_function(function, blocks)
+            _check_function(function, args, blocks)
             conversion = conversion_of_result(function, replay.codecs)
         except Invalid as error:
             replay.fail(f"step {quoted(name)}: {error}")
@@ -70,7 +70,10 @@ async def changed(replay: Replay, name: str, *, blocks: bool) -> bool:
         return True
 
 
-def _check_function(function: Callable[..., Any], blocks: bool) -> None:
+def _check_function(function: Callable[..., Any], args: Any, blocks: bool) -> None:
+    # A job type is named, and can be called as a mere function if it is given the context.
+    if isinstance(function, Named) and not (args and hasattr(args[0], "job_id")):
+        raise Invalid(f"{function.name} is a job type: use ctx.run with {function.name}.prepare(...)")
     if not callable(function):
         if inspect.iscoroutine(function):
             function.close()

@@ -1,7 +1,7 @@
 """Sleeps, and waits for signals."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from msgspec import Raw
@@ -42,6 +42,8 @@ async def wait_for(
         names = [wanted] if isinstance(wanted, str) else list(wanted)
         for each in names:
             check_text("name", each, SignalName)
+        if _is_timeout(annotation):
+            raise Invalid(f"its second argument is the value's type: write timeout={annotation!r}")
         conversion = conversion_of(annotation, "value", replay.codecs)
         if not 0 < len(names) <= limits.AWAITED_SIGNALS:
             raise Invalid(f"give the names of 1 to {limits.AWAITED_SIGNALS} signals")
@@ -53,6 +55,13 @@ async def wait_for(
             _set_end(replay, call, timeout)
         name, value = await _recalled(replay, call, conversion) or await _taken(replay, call, conversion)
     return value if isinstance(wanted, str) else (name, value)
+
+
+def _is_timeout(annotation: object) -> bool:
+    """Other text may be the name of a type."""
+    if isinstance(annotation, str):
+        return annotation[:1].isdigit()
+    return isinstance(annotation, int | float | timedelta | Duration | datetime)
 
 
 async def _recalled(replay: Replay, call: Call, conversion: Conversion) -> tuple[str, Any] | None:

@@ -24,9 +24,15 @@ from jobyard.messages.jobs import NewJob
 from jobyard.messages.leases import Lease, LogLine
 from jobyard.testing.recording import Enqueued, as_enqueued
 from jobyard.testing.stored_flow import StoredFlow
+from jobyard.unawaited import fail_if_durable, on_unawaited
 from jobyard.values import text_of
 
 _MOST_SNOOZES = 100
+
+
+def _note_dropped(coroutine: Any) -> None:
+    if isinstance(bench := Running.in_test.get(), Bench):
+        fail_if_durable(coroutine, bench.replay)
 
 
 class _Replay(Replay):
@@ -115,6 +121,7 @@ class Bench:
     def _stretch(self) -> Iterator[None]:
         """One run from the top. If the handler is unwound, the block is left with no error."""
         token, self.can_replay = Running.in_test.set(self), True
+        on_unawaited(_note_dropped)
         notice_timeouts()
         ignore_outer_timeouts()
         try:

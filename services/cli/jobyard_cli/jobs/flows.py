@@ -3,7 +3,7 @@
 import os
 
 import click
-from msgspec import Raw, structs
+from msgspec import Raw, Struct, structs
 
 from jobyard.errors import Invalid
 from jobyard.messages.codec import decode
@@ -12,6 +12,10 @@ from jobyard_cli.api import all_items, call, path
 from jobyard_cli.jobs.tables import print_jobs
 from jobyard_cli.options import json_option
 from jobyard_cli.output import print_json, print_table
+
+
+class _Signaled(Struct):
+    reason: str | None = None
 
 
 @click.command()
@@ -48,12 +52,17 @@ def signal(job_id: str, name: str, value: str, as_json: bool) -> None:
     try:
         body = {"value": decode(os.fsencode(value), Raw)}
     except Invalid as error:
-        raise Invalid(f"--value: {error}") from None
+        raise Invalid(f"--value: {error}. Text needs double quotes, as in --value '\"yes\"'") from None
     answer = call("POST", path("jobs", job_id, "signals", name), body)
     if as_json:
         print_json(answer)
     else:
         print_jobs("Jobs", b"[%b]" % answer, as_json)
+        if decode(answer, _Signaled).reason == "signal":
+            click.echo(
+                f"It still waits for a signal. `jobyard jobs steps {job_id}` lists the untaken ones.",
+                err=True,
+            )
 
 
 def _row(step: Step) -> list[object]:

@@ -4,39 +4,28 @@ import asyncio
 import gc
 import inspect
 import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from types import CodeType
 from typing import Any
 
-from jobyard.errors import Fail
+from jobyard.unawaited import fail_if_durable, on_unawaited
 from jobyard_executor.handlers.host import BaseAttempt, calling_attempt
 
 
 def notice_dropped_handlers() -> None:
     """If a wrapper drops the coroutine of an `async def`, the job would complete without running."""
-    warn = warnings._warn_unawaited_coroutine  # type: ignore[attr-defined]
+    on_unawaited(_note_dropped)
 
-    def note(coroutine: Any) -> None:
-        attempt = calling_attempt()
-        if attempt and coroutine.cr_code in _wrapped_by(attempt.app.types[attempt.lease.type].handler):
-            attempt.never_awaited = coroutine.__qualname__
-        elif attempt and coroutine.__qualname__.startswith("DurableCalls."):
-            with suppress(Fail):
-                name = coroutine.__name__
-                attempt.replay().fail(
-                    f"ctx.{name} was not awaited: await it, or in a plain def use {name}_sync"
-                )
-        if coroutine.cr_origin:
-            warn(coroutine)
-        else:
-            # Python's own warning would point at this function, and not at the line that forgot to await.
-            message = f"coroutine '{coroutine.__qualname__}' was never awaited"
-            warnings.warn(message, RuntimeWarning, stacklevel=2, source=coroutine)
 
-    warnings._warn_unawaited_coroutine = note  # type: ignore[attr-defined]
+def _note_dropped(coroutine: Any) -> None:
+    if not (attempt := calling_attempt()):
+        return
+    if coroutine.cr_code in _wrapped_by(attempt.app.types[attempt.lease.type].handler):
+        attempt.never_awaited = coroutine.__qualname__
+    else:
+        fail_if_durable(coroutine, attempt.replay)
 
 
 @contextmanager

@@ -32,7 +32,7 @@ def _way_out(job: JobSummary, flow: FlowSummary) -> str:
         case "sleep":
             return "It will go on by itself, unless someone ends the sleep sooner or cancels it"
         case "signal":
-            otherwise = "or else with a timeout" if flow.until else "however long that takes"
+            otherwise = "or else its handler gets a TimeoutError" if flow.until else "however long that takes"
             return f"It goes on when someone sends that signal, {otherwise}"
         case "children" if flow.children and flow.children.total > 1:
             failed = flow.children.ended_badly
