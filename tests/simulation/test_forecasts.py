@@ -7,6 +7,8 @@ from datetime import datetime, timedelta
 import pytest
 
 from jobyard import App
+from jobyard.durations import Duration
+from jobyard.messages.leases import Report
 from jobyard_scheduler.maintenance import housekeeping
 from tests.support import shop
 
@@ -170,6 +172,88 @@ async def test_the_backlog_of_more_tenants_than_are_read_is_a_bound_only_under_l
     shared, own = [await world.get(f"{BACKLOG}?type={name}") for name in ("two_at_once", "one_a_tenant")]
     assert (shared["ready_jobs"], shared["is_lower_bound"]) == (2, False)
     assert (8 <= own["ready_jobs"] < 400, own["is_lower_bound"]) == (True, True)
+
+
+async def ready(world, type, **token):
+    backlog = await world.get(f"{BACKLOG}?type={type}", **token)
+    return backlog["ready_jobs"], backlog["ready_slots"], backlog["is_lower_bound"]
+
+
+async def test_a_paused_types_many_scheduled_jobs_hide_no_due_job_of_another(world, small_bounds):
+    app, types, _ = await mill(world, slots=1)
+    await world.ok("POST", "/apps/mill/types/two_at_once/pause")
+    await app.enqueue_many(types["two_at_once"].options(delay=each).prepare() for each in ["1m", "2h"] * 25)
+    await app.enqueue_many(
+        types["plain"].options(delay=each, tenant="a").prepare() for each in ["5m", "3h"] * 2
+    )
+    await world.pass_time(HOUR)
+    assert await ready(world, "plain") == (2, 2, True)
+    assert await ready(world, "plain", token=await token_of(world, "a")) == (2, 2, False)
+    assert [await ready(world, each) for each in ("two_at_once", "in_lane")] == [(0, 0, False)] * 2
+
+
+async def test_the_backlog_is_not_zero_while_a_tenant_that_was_not_read_may_have_room(world, small_bounds):
+    app, types, server = await mill(world, slots=40)
+    metered = types["metered"]
+    await app.enqueue_many(metered.options(tenant=f"t{each % 40}").prepare() for each in range(80))
+    await server.finish(*await server.claim(40))
+    await metered.options(tenant="u").enqueue()
+    assert await ready(world, "metered") == (1, 1, True)
+    await world.ok("POST", "/apps/mill/types/metered/pause")
+    assert await ready(world, "metered") == (0, 0, False)
+
+
+async def test_every_types_backlog_is_a_bound_while_more_jobs_wait_for_admission_than_are_read(
+    world, small_bounds
+):
+    await mill(world, slots=1)
+    for type in ["plain"] * 10 + ["in_lane"]:
+        await world.connection.execute("SELECT jobyard.enqueue('mill', $1)", type)
+    assert await ready(world, "in_lane") == (0, 0, True)
+
+
+async def test_a_paused_tenants_many_scheduled_jobs_hide_no_due_job_of_another(world, small_bounds):
+    app, types, _ = await mill(world, slots=1)
+    await world.ok("POST", "/apps/mill/tenant/pause?tenant=a")
+    for priority, delay, jobs in (
+        ("high", "1m", 10),
+        ("low", "1m", 10),
+        ("high", "2m", 2),
+        ("high", "2h", 25),
+    ):
+        plain = types["plain"].options(tenant="a", priority=priority, delay=delay)
+        await app.enqueue_many(plain.prepare() for _ in range(jobs))
+    await types["plain"].options(tenant="b", priority="high", delay="5m").enqueue()
+    await world.pass_time(HOUR)
+    assert await ready(world, "plain") == (1, 1, True)
+
+
+async def test_a_job_that_has_made_hardly_any_progress_is_given_a_year(world):
+    _, types, server = await mill(world, slots=1)
+    await types["plain"].enqueue()
+    lease = await server.take()
+    await world.pass_time(2 * HOUR)
+    await server.offer(reports=[Report(lease.job_id, lease.token, 1e-12)])
+    job = await types["plain"].enqueue()
+    assert (await explain(world, job))[0] == 365 * 24
+    assert (await world.get("/overview"))["counts"]["waiting"] == 1
+
+
+async def test_a_backlog_is_not_gone_before_its_back_off_ends(world):
+    app, types, server = await mill(world, slots=4)
+    await app.enqueue_many(types["plain"].prepare() for _ in range(3))
+    await server.finish(await server.take(), kind="snooze", delay=Duration(hours=5), hold_limit=True)
+    assert (await world.get(f"{BACKLOG}/forecast"))["seconds"] == pytest.approx(6 * 3600, abs=60)
+
+
+async def test_only_an_admins_forecast_counts_system_jobs(world):
+    app = App("mill")
+    tidy = app.job(name="tidy", system=True)(shop.echo.handler)
+    await world.register(app)
+    await tidy.enqueue()
+    viewer = (await world.ok("POST", "/tokens", {"name": "viewer", "role": "viewer"}))["token"]
+    found = [await world.get(f"{BACKLOG}/forecast?more_slots=1", **each) for each in ({}, {"token": viewer})]
+    assert [each["jobs"] for each in found] == [1, 0]
 
 
 async def test_more_slots_end_a_backlog_sooner_until_a_limit_sets_the_pace(world):

@@ -69,11 +69,17 @@ async def _add_ready(
     for size in sorted(sizes, key=lambda each: (each.key.priority, each.since or situation.now)):
         _let_through(found[app, catalog.current_name(size.key.type)], situation, app, size)
     gates = situation.gates.get(app)
-    for type, queue, *_ in [*due.with_more, *(census.due if due.has_more else ())]:
+    cut_short = [kind[:5] for kind in census.due] if census.has_more_due and scope.tenants is None else []
+    for kind in [*due.with_more, *cut_short]:
+        type, queue, slots, *_ = kind
         if not gates or gates.passage(type, queue, None).room:
+            (backlog := found[app, catalog.current_name(type)]).is_lower_bound = True
+            if kind in due.with_more and not backlog.ready_jobs:
+                # An unread tenant or key may have room, and at zero an autoscaler would leave it no server.
+                backlog.ready_jobs, backlog.ready_slots = 1, _slots(situation, app, slots)
+    for type, defined in catalog.types.items() if due.has_more_in_inbox else ():
+        if scope.has(type, defined.settings.system):
             found[app, catalog.current_name(type)].is_lower_bound = True
-    for size in sizes if due.has_more else ():
-        found[app, catalog.current_name(size.key.type)].is_lower_bound = True
 
 
 def _let_through(backlog: Backlog, situation: Situation, app: str, size: Size) -> None:

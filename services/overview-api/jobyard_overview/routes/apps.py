@@ -69,4 +69,6 @@ async def get_backlog_forecast(call: Call, query: MoreSlots) -> BacklogForecast:
         raise Forbidden("this counts every tenant's jobs, and your access is limited to some tenants")
     async with call.backend.database.snapshot() as connection:
         situation = await Situation.read(connection, {catalog.app: catalog})
-        return await forecast_backlog(connection, situation, catalog, query.more_slots)
+        return await forecast_backlog(
+            connection, situation, catalog, query.more_slots, with_system=call.caller.is_admin
+        )

@@ -21,14 +21,16 @@ from jobyard_server.situation import Situation
 
 
 async def forecast_backlog(
-    connection: Connection, situation: Situation, catalog: Catalog, more_slots: int
+    connection: Connection, situation: Situation, catalog: Catalog, more_slots: int, *, with_system: bool
 ) -> BacklogForecast:
     async with by_indexes(connection):
         census = (await take_census(connection, [catalog.app]))[catalog.app]
         await census.count_due(connection, situation.now)
+        census.due = Counter({kind: n for kind, n in census.due.items() if with_system or not kind.system})
         due = await read_due_jobs(
             Buckets(connection, catalog.app, situation.now), situation, census, None, is_rough=True
         )
+        due.sizes = [each for each in due.sizes if with_system or not each.system]
         workload = await Workload.read(connection, catalog, {each.key.type for each in due.sizes})
     pools = pools_of(situation, catalog.app)
     throughput = Throughput(situation, workload, pools)
@@ -37,7 +39,7 @@ async def forecast_backlog(
     bottlenecks = throughput.bottlenecks(jobs, more_slots)
     tightest = max(bottlenecks, key=lambda each: each.seconds, default=Bottleneck(1))
     # However many slots there are, the last job takes its time.
-    one_job = max((workload.seconds(type) for type in {key.type for key, _, _ in jobs}), default=0)
+    one_job = max((throughput.soonest_end(key) for key, _, _ in jobs), default=0)
     with_arrivals = max([one_job, *(each.seconds_with_arrivals for each in bottlenecks)])
     gate, count = tightest.gate, round(sum(count for _, count, _ in jobs))
     return BacklogForecast(
@@ -48,7 +50,7 @@ async def forecast_backlog(
         seconds_with_arrivals=None if with_arrivals == inf else with_arrivals,
         limit=gate and f"{subject_of(gate.key)} allows {allowance(catalog, gate)}",
         is_guess=any(catalog.current_name(key.type) not in workload.samples for key, _, _ in jobs),
-        is_lower_bound=due.has_more,
+        is_lower_bound=census.has_more_due or due.has_more_in_inbox,
     )
 
 

@@ -55,8 +55,20 @@ class Census:
             to_come = await count(sql.timed.filled(side=">"))
             self.has_more_due = to_come.total() == MOST_COUNTED
             come = come if self.has_more_due else self.timed - to_come
-        if due := self.ready + come:
+        due = self.ready + come
+        if self.has_more_due:
+            due |= await self._first_due(connection, now, due)
+        if due:
             self.due = due - await count(sql.overdue)
+
+    async def _first_due(self, connection: Connection, now: datetime, due: Counter[Kind]) -> Counter[Kind]:
+        """Some of each kind's due jobs, so that one kind's many do not hide another's."""
+        share = max(MOST_COUNTED // len(self.timed), 1)
+        kinds = [*{kind._replace(system=False) for kind in self.timed if due[kind] < share}]
+        rows = (
+            await sql.due_of_kinds.over(connection, kinds, app=self.app, now=now, most=share) if kinds else []
+        )
+        return Counter({Kind(*kind): jobs for jobs, *kind in rows})
 
 
 async def take_census(connection: Connection, apps: Collection[str]) -> dict[str, Census]:

@@ -11,6 +11,15 @@ SELECT count(*), {kind} FROM (
     ORDER BY due_at LIMIT $most
 ) jobs GROUP BY {kind}
 
+-- name: due_of_kinds
+SELECT count(*), {kind} FROM (
+    SELECT j.* FROM ITEMS(type text, queue text, slots integer, priority smallint, newest_only boolean) k, LATERAL (
+        SELECT * FROM jobyard.live_jobs WHERE app = $app AND state = 'waiting' AND due_at <= $now
+            AND (type, coalesce(queue, ''), slots, priority, newest_only) = (k.type, k.queue, k.slots, k.priority, k.newest_only)
+        ORDER BY coalesce(tenant, ''), coalesce(gate_keys, ''), due_at LIMIT $most
+    ) j
+) jobs GROUP BY {kind}
+
 -- name: overdue
 SELECT count(*), {kind} FROM (
     SELECT * FROM jobyard.live_jobs WHERE app = $app AND deadline <= $now ORDER BY deadline LIMIT $most

@@ -22,8 +22,7 @@ class DueJobs:
     """The jobs of each kind that are in none of those."""
     with_more: set[KindKey] = field(default_factory=set)
     """The kinds that may have buckets that are not among them."""
-    has_more: bool = False
-    """There are also others, whose number is not known."""
+    has_more_in_inbox: bool = False
 
 
 async def read_due_jobs(
@@ -38,13 +37,13 @@ async def read_due_jobs(
 
     A rough reading takes fewer buckets apart, and does not look for the oldest job.
     """
-    found = DueJobs(has_more=census.has_more_due)
+    found = DueJobs()
     if tenants is None:
-        await _add_all(found, buckets, situation, census.due, is_rough)
+        await _add_all(found, buckets, situation, census, is_rough)
     else:
         await _add_apart(found, buckets, await buckets.of_tenants(census.due, tenants, situation.now))
     inbox = await read_inbox(buckets.connection, [census.app], _MOST_APART)
-    found.has_more |= len(inbox) == _MOST_APART
+    found.has_more_in_inbox = len(inbox) == _MOST_APART
     found.sizes += (
         Size(bucket_of(job), job["system"], 1, max(job["due_at"], job["created_at"]), False)
         for job in inbox
@@ -55,17 +54,19 @@ async def read_due_jobs(
 
 
 async def _add_all(
-    found: DueJobs, buckets: Buckets, situation: Situation, due: Counter[Kind], is_rough: bool
+    found: DueJobs, buckets: Buckets, situation: Situation, census: Census, is_rough: bool
 ) -> None:
     types, own_gates = situation.catalogs[buckets.app].types, situation.gated()
+    due = census.due
     alike = {
         kind: jobs
         for kind, jobs in due.items()
         if kind.type not in own_gates["gated_types"]
         and not (kind.type in types and types[kind.type].settings.limits)
         and len(due) * len(own_gates["gated_tenants"]) <= _MOST_APART
+        and not (census.has_more_due and own_gates["gated_tenants"])
     }
-    # Tenants with gates of their own are taken out of their kind's count, unless they have too many jobs.
+    # Tenants with gates of their own are taken out of their kind's count, if both numbers are exact.
     special = await buckets.of_tenants(alike, own_gates["gated_tenants"], situation.now)
     sizes = await buckets.sizes(special.positions, only_due=True)
     too_many = special.with_more | {each.key[:5] for each in sizes if each.has_more}

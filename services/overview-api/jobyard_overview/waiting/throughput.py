@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from math import inf
 
+from jobyard_overview.waiting.facts import seconds_until
 from jobyard_overview.waiting.pools import Pool
 from jobyard_overview.waiting.workload import Workload
 from jobyard_server.limits.gates import Gates
@@ -57,6 +58,12 @@ class Throughput:
     def can_start(self, key: BucketKey, more_slots: int) -> bool:
         is_taken = more_slots or self.pools_for(key)
         return bool(is_taken) and all(self.pace(gate, key.type) for gate in self._gates_of(key))
+
+    def soonest_end(self, key: BucketKey) -> float:
+        """Of one of the bucket's jobs, which first waits for any back-off."""
+        back_offs = (self._gates.back_off_at(gate.key) for gate in self._gates_of(key))
+        waits = (seconds_until(each.next_at, self._gates.now) for each in back_offs if each)
+        return max(waits, default=0) + self._seconds(key.type)
 
     def seconds_at_gates(self, key: BucketKey, jobs: float) -> float:
         """Until so many jobs of the bucket have passed its slowest gate."""

@@ -16,6 +16,8 @@ from jobyard_server.ordering.rotation import BucketKey
 sql = Statements(__file__, job=JOB_COLUMNS)
 
 _UNKNOWN_SECONDS = 1.0
+# A progress that is nearly zero would put the end past the last year of `datetime`.
+_MOST_SECONDS_LEFT = 365 * 86400
 _JOBS_TIMED, _LEAST_OF_A_TYPE, _MOST_OF_A_TYPE = 2_000, 100, 500
 # A tenant that has sent fewer cannot be judged steady on its own.
 _ENOUGH_ARRIVALS = 15
@@ -37,7 +39,7 @@ class RunTimes:
                 return self._sorted[shorter + int(quantile * longer)] - elapsed
             return (self._sums[-1] - self._sums[shorter]) / longer - elapsed
         if progress:
-            return elapsed * (1 - progress) / progress
+            return min(elapsed * (1 - progress) / progress, _MOST_SECONDS_LEFT)
         # The further it is past the usual, the less likely it is to end at once.
         return elapsed - self.mean if elapsed > self.mean else 0
 
