@@ -145,7 +145,7 @@ async def test_of_different_batches_sent_at_once_with_one_key_only_one_is_stored
     if first == "one message":
         await yard.scheduler.stop()
         sent = [send(batches.pop(first))]
-        await until(lambda: yard.sql("SELECT count(*) FROM jobyard.receipts"))
+        await until(lambda: yard.sql("SELECT count(*) FROM jobyard.receipts WHERE caller = 'http:admin'"))
         sent += map(send, batches.values())
         await asyncio.wait(sent[1:])
         await yard.start_scheduler()
