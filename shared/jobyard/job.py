@@ -133,7 +133,8 @@ class Job(Generic[R]):
     async def start_now(self) -> None:
         """Ends a job's wait for its start time, its next attempt or the end of a sleep.
 
-        Limits, pauses and its lane still hold. Raises `Conflict` if it is not waiting.
+        Limits, pauses and its lane still hold. Raises `Conflict` if it is not waiting, or is a flow that
+        waits for a signal or for children.
         """
         await self._check()
         await self._client.put_in_line(self.id, "start")

@@ -149,6 +149,8 @@ async def test_failed_children_are_retried_and_a_completed_flow_is_rerun_from_a_
     lease = await stage.begin()
     job_id, (done, failed, running) = lease.job_id, await stage.run_all(lease, 3)
     assert (await yard.call("POST", f"/jobs/{job_id}/retry-children"))[0] == 409
+    status, problem = await yard.call("POST", f"/jobs/{job_id}/start")
+    assert (status, "waiting for its children" in problem["detail"]) == (409, True)
     await stage.server.finish(done)
     await stage.server.finish(failed, kind="fail")
 

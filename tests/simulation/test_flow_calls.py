@@ -84,7 +84,8 @@ async def test_an_operator_ends_a_sleep_but_not_a_wait_for_a_signal(world, serve
     await world.act("start", flow.job_id)
     assert await world.sql("SELECT finished_at <= now() FROM jobyard.calls")
     await server.wait(await server.take(), "wait_for", "go", delay="1h")
-    await world.act("start", flow.job_id)
+    code, problem = await world.call("POST", f"/jobs/{flow.job_id}/start")
+    assert (code, 'waiting for the signal "go". Send it' in problem["detail"]) == (409, True)
     assert (await status(world, flow), await server.claim()) == (("waiting", "signal"), [])
 
 

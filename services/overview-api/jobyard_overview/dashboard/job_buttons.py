@@ -42,7 +42,8 @@ def _by_state(job: JobSummary, catalogs: dict[str, Catalog]) -> list[Verb]:
     if job.state == "waiting":
         if job.reason == "unknown":
             return ["retry", "skip", "cancel", "delete"]
-        start: list[Verb] = ["start"] if job.run_at and job.run_at > datetime.now(UTC) else []
+        is_early = job.run_at and job.run_at > datetime.now(UTC)
+        start: list[Verb] = ["start"] if is_early and job.reason not in ("signal", "children") else []
         return [*start, "resume" if job.paused else "pause", "set_priority", "skip", "cancel", "delete"]
     if job.state == "running":
         catalog = catalogs.get(job.app)

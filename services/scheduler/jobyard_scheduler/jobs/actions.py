@@ -8,6 +8,7 @@ from jobyard.errors import Conflict
 from jobyard.messages.codec import as_dict
 from jobyard.messages.commands import Act, Notice, Verb, expected_state
 from jobyard.messages.fields import State, name_in
+from jobyard.names import quoted
 from jobyard_scheduler.dependencies.rules import COMES_BACK_LATER
 from jobyard_scheduler.flows import rules as flows
 from jobyard_scheduler.jobs.job import Job
@@ -39,7 +40,8 @@ def allowed_actions(job: Job, catalog: Catalog) -> list[Verb]:
         verbs: list[Verb] = ["cancel", "skip", "delete", "resume" if job.paused else "pause"]
         verbs += ["resume"] if job.reason == "changed" else []
         verbs += ["retry_children"] if flows.has_failed_children(job) else []
-        return [*verbs, "set_priority", "set_args", "start"]
+        verbs += ["set_priority", "set_args"]
+        return verbs if job.reason in ("signal", "children") else [*verbs, "start"]
     if job.state == "completed" or (job.flow and job.flow.winds_down):
         return []
     removals: list[Verb] = ["skip", "delete"] if job.lane_role else []
@@ -73,6 +75,14 @@ def check_allowed(job: Job, verb: Verb, catalog: Catalog) -> None:
             because = f", and {flows.WINDS_DOWN}"
         elif verb == "retry_children":
             because = ", and is not waiting for children of which some have failed"
+        elif verb == "start" and job.flow and job.reason == "signal":
+            names = " or ".join(map(quoted, job.flow.signals))
+            because = f" for the signal {names}. Send it, as with `jobyard jobs signal {job.id} NAME`"
+        elif verb == "start" and job.reason == "children":
+            because = (
+                " for its children, and goes on when they have ended. To start or cancel those, find them"
+                f" with `jobyard jobs list --parent {job.id}`"
+            )
         raise Conflict(
             f"cannot {verb.replace('_', ' ')}: job {job.id} is {job.state}{because}."
             f" Allowed now: {', '.join(allowed) or 'nothing'}"
