@@ -3,6 +3,7 @@
 import pytest
 from playwright.async_api import expect
 
+from jobyard.durations import Duration
 from tests.browser.test_pages import MARKUP
 from tests.browser.window import NARROW
 from tests.support.staged_flows import raw, stage_on
@@ -106,3 +107,26 @@ async def test_flows_that_need_a_person_are_on_the_overview_and_their_text_stays
     viewer, _ = await browser.as_role("viewer")
     await viewer.open(long)
     assert set(await viewer.buttons()) == {"Copy"}
+
+
+async def test_a_tenant_gets_no_button_that_would_put_children_back_into_a_shared_lane(yard, browser, window):
+    stage = await stage_on(yard)
+    jobs = [raw({"app": "shop", "type": "echo", "tenant": "acme", "queue": "mail"})] * 2
+    job_id = await stage.wait(await stage.begin(tenant="acme"), "run_all", "emails", jobs=jobs)
+    await stage.server.run("fail")
+    await stage.server.take()
+    await window.open(f"/jobs/{job_id}")
+    await expect(window.button("Retry the failed children")).to_be_visible()
+    tenant, _ = await browser.as_role("operator", tenants=["acme"])
+    await tenant.open(f"/jobs/{job_id}")
+    await tenant.shows("#children", "1 failed")
+    assert "Retry the failed children" not in await tenant.buttons()
+
+
+async def test_a_timeout_that_fails_its_flow_is_not_called_caught(yard, window):
+    stage = await stage_on(yard)
+    lease = await stage.begin()
+    await stage.call(lease, "wait_for", "go", signals=["go"], delay=Duration.parse("0"))
+    await stage.server.finish(lease, kind="fail")
+    await window.open(f"/jobs/{lease.job_id}")
+    await window.shows("#call-1", "Timed out", "TimeoutError")

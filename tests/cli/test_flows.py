@@ -1,5 +1,6 @@
 """Operating flows with the commands."""
 
+from jobyard.durations import Duration
 from tests.cli.test_jobs_and_queues import attempt, data, run, table
 from tests.support.staged_flows import stage_on
 
@@ -14,6 +15,7 @@ async def test_a_flow_is_listed_signaled_woken_and_rerun(yard):
 
     job_id = await stage.wait_for(await stage.begin())
     assert 'the signal "approval"' in await run("jobs", "explain", job_id)
+    assert "Times out never" in " ".join((await run("jobs", "explain", job_id)).split())
     assert f"jobyard jobs steps {job_id}" in await run("jobs", "show", job_id)
     assert "--value: the JSON is broken" in str(
         await attempt("jobs", "signal", job_id, "approval", "--value", "ann")
@@ -33,3 +35,17 @@ async def test_a_flow_is_listed_signaled_woken_and_rerun(yard):
     assert "goes with job ids" in (await attempt("jobs", "retry", "--all", "--from-step", "charge")).stderr
     await run("jobs", "retry", job_id, "--from-step", "charge")
     assert (await data("jobs", "steps", job_id))["steps"] == []
+
+
+async def test_a_wait_shows_its_timeout_though_no_call_follows(yard):
+    stage = await stage_on(yard)
+    for timeout, kind, state in [
+        ("1h", "fail", "interrupted"),
+        ("0", "fail", "failed"),
+        ("0", "completed", "failed"),
+    ]:
+        lease = await stage.begin()
+        await stage.call(lease, "wait_for", "go", signals=["go"], delay=Duration.parse(timeout))
+        await stage.server.finish(lease, kind=kind)
+        wait = (await data("jobs", "steps", lease.job_id))["steps"][-1]
+        assert (wait["state"], wait["error_type"]) == (state, "TimeoutError" if state == "failed" else None)

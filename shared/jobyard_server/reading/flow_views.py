@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 from asyncpg import Connection, Record
 from msgspec import Raw
+from msgspec.structs import replace
 
 from jobyard import limits
 from jobyard.messages.api import JobSummary, Page
 from jobyard.messages.fields import name_in
 from jobyard.messages.steps import KeptSignal, Step, StepJob, StepState
+from jobyard.names import quoted
 from jobyard_server.database.statements import Statements
 from jobyard_server.reading.flow_details import child_counts
 from jobyard_server.reading.job_views import JobReader, Viewer
@@ -65,7 +67,7 @@ class FlowReader:
             error=row["child_error"] if is_shown else None,
         )
         state, has_children = self._state(row), row["kind"] != "undo" and row["children"] is not None
-        return Step(
+        step = Step(
             **{name: row[name] for name in ("position", "kind", "name", "started_at", "error_type", "error")},
             state=state,
             finished_at={"waiting": None, "interrupted": self.job.finished_at}.get(state, row["finished_at"]),
@@ -77,6 +79,13 @@ class FlowReader:
             job=job,
             differs=self.job.reason == "changed" and bool(row["differs"]),
         )
+        return _timed_out(step) if self._has_ended_after_timeout(step) else step
+
+    def _has_ended_after_timeout(self, step: Step) -> bool:
+        """A timeout is stored only once the handler makes a further call."""
+        if (step.kind, step.state) != ("wait_for", "interrupted") or not (step.until and step.finished_at):
+            return False
+        return step.until <= step.finished_at and self.job.state in ("completed", "failed", "skipped")
 
     def _state(self, row: Record) -> StepState:
         if row["error_type"]:
@@ -107,6 +116,11 @@ async def _fitting(rows: AsyncIterable[Record]) -> list[Record]:
         if size > limits.BATCH_BYTES:
             break
     return kept
+
+
+def _timed_out(step: Step) -> Step:
+    error = f"no signal {quoted(step.name)} came in time"
+    return replace(step, state="failed", finished_at=step.until, error_type="TimeoutError", error=error)
 
 
 def _signal(row: Record) -> KeptSignal:

@@ -95,7 +95,9 @@ def explain(job_id: str, as_json: bool) -> None:
         click.echo()
         ahead = f"at least {found.ahead}" if found.ahead_is_lower_bound else found.ahead
         facts = {"reason": found.reason, "jobs_ahead": ahead, "blocked_by": found.blocked_by}
-        print_facts(facts | {"expected_start": found.expected_start or "not known"})
+        label = {"sleep": "goes_on", "signal": "times_out", "children": "goes_on"}.get(found.reason)
+        otherwise = "never" if found.reason == "signal" else "not known"
+        print_facts(facts | {label or "expected_start": found.expected_start or otherwise})
 
 
 @click.command()

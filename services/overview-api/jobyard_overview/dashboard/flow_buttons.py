@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from jobyard.errors import Forbidden
 from jobyard.messages.api import JobSummary
 from jobyard.messages.steps import ChildCounts, Step
 from jobyard.names import counted, quoted
@@ -17,7 +18,7 @@ from jobyard_server.catalog.catalog import Catalog
 _SHAPE_DEPTH, _SHAPE_CHARS = 2, 400
 
 
-def ways_on(visit: Visit, job: JobSummary) -> list[Button]:
+async def ways_on(visit: Visit, job: JobSummary) -> list[Button]:
     """For a flow that waits for one of its calls."""
     if not job.flow:
         return []
@@ -45,7 +46,11 @@ def ways_on(visit: Visit, job: JobSummary) -> list[Button]:
             guard=guard,
         )
     if job.flow.children and (count := job.flow.children.ended_badly):
-        return _retry_children(visit, actions.retry_children, count, "The flow waits for them.", guard=guard)
+        with suppress(Forbidden):
+            await actions.check_may_retry_children(visit)
+            return _retry_children(
+                visit, actions.retry_children, count, "The flow waits for them.", guard=guard
+            )
     return []
 
 

@@ -83,7 +83,7 @@ async def _add_ways_out(visit: Visit, step: Step, catalogs: dict[str, Catalog], 
             wait = next(iter(await reader.steps([job.flow.calls - 1])), None)
         step.buttons = flow_buttons.signal_buttons(visit, job, wait)
     elif reason in ("sleep", "children", "changed"):
-        step.buttons = flow_buttons.ways_on(visit, job)
+        step.buttons = await flow_buttons.ways_on(visit, job)
     if reason in ("no_slot", "no_server") and visit.may(overview.get_overview):
         step.links["See the servers"] = url("/", app=job.app) + "#servers"
     if reason in ("queue", "blocked") and visit.may(lanes.list_lane_jobs):

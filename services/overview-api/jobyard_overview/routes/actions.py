@@ -58,12 +58,7 @@ async def retry_children(call: Call, query: IfAtCall) -> Job:
 
     For a flow that has ended, retry it with `from_step`.
     """
-    if not call.caller.sees_all_tenants:
-        job = await get_job(call)
-        async with call.backend.database.connection() as connection:
-            queues = await flow_views.sql.queues_to_rejoin.value(connection, job_id=job.id)
-        for queue in queues:
-            call.caller.check_may_hold_up((await call.catalogs())[job.app], queue, "retry a job")
+    await check_may_retry_children(call)
     return await _act(call, "retry_children", query)
 
 
@@ -125,6 +120,15 @@ async def change_job(call: Call, query: IfUnchanged, body: JobPatch) -> Job:
         NewJob(app=job.app, type=job.type, args=body.args), defined.args_schema if defined else None
     )
     return await _act(call, "set_args", query, priority=priority, args=body.args)
+
+
+async def check_may_retry_children(call: Call) -> None:
+    if not call.caller.sees_all_tenants:
+        job = await get_job(call)
+        async with call.backend.database.connection() as connection:
+            queues = await flow_views.sql.queues_to_rejoin.value(connection, job_id=job.id)
+        for queue in queues:
+            call.caller.check_may_hold_up((await call.catalogs())[job.app], queue, "retry a job")
 
 
 def holds_up_lane(job: JobSummary, verb: Verb) -> bool:
