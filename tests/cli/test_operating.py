@@ -111,3 +111,9 @@ async def test_commands_can_insist_on_what_their_user_has_seen(yard):
         (("queues", "rate", "shop", "mail", "7", "--key", "a", "--if-revision", 0), "changed to 5 an hour"),
     ):
         assert refusal in str((await attempt(*command)).exception)
+
+
+async def test_dev_refuses_a_file_name_before_it_starts_anything(tmp_path):
+    result = await attempt("dev", "expenses.py", "--data-dir", tmp_path / "data")
+    assert "is not MODULE:APP" in str(result.exception)
+    assert not (tmp_path / "data").exists()

@@ -88,6 +88,17 @@ def test_the_fixture_runs_a_users_app_on_real_services(tmp_path):
     assert "1 passed" in run.stdout, run.stdout
 
 
+def test_an_app_that_the_fixture_does_not_know_leads_to_its_setting(tmp_path):
+    (tmp_path / "test_jobs.py").write_text(
+        "import jobyard, pytest\n"
+        "@pytest.fixture\ndef jobyard_services(): ...\n"
+        "def test_it(jobyard_services): raise jobyard.Invalid('unknown app \"sums\": there are none')"
+    )
+    command = [sys.executable, "-m", "pytest", "-pno:schemathesis", "-pno:hypothesispytest"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "jobyard_app = MODULE:APP" in run.stdout, run.stdout
+
+
 def test_a_test_context_has_the_arguments_and_labels_that_it_is_given():
     ctx = TestContext(args={"order_id": 7}, labels={"shop": "berlin"})
     assert (ctx.args, ctx.labels) == ({"order_id": 7}, {"shop": "berlin"})

@@ -66,7 +66,10 @@ def dev(app: str | None, data_dir: Path, port: int | None, slots: int | None, re
     """Run everything on this machine, with its own PostgreSQL and NATS."""
     _check_not_on_windows()
     from jobyard_cli.dev.stack import run_dev
+    from jobyard_executor.loading import split_target
 
+    if app:
+        split_target(app)
     if (slots or reload) and not app:
         option = "--slots" if slots else "--reload"
         raise click.UsageError(f"{option} needs MODULE:APP, since without it no executor runs")

@@ -9,13 +9,18 @@ from jobyard.errors import Invalid
 from jobyard.names import unknown
 
 
-def load_app(target: str) -> App:
-    """The module is looked for in the current folder first. An error in its code keeps its traceback."""
+def split_target(target: str) -> tuple[str, str]:
     module_name, _, attribute = target.partition(":")
     if not (attribute and all(part.isidentifier() for part in module_name.split("."))):
         raise Invalid(
             f'"{target}" is not MODULE:APP: for `app = App(...)` in shop/jobs.py, write shop.jobs:app'
         )
+    return module_name, attribute
+
+
+def load_app(target: str) -> App:
+    """The module is looked for in the current folder first. An error in its code keeps its traceback."""
+    module_name, attribute = split_target(target)
     sys.path.insert(0, str(Path.cwd()))
     try:
         module = importlib.import_module(module_name)

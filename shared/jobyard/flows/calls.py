@@ -8,6 +8,7 @@ from jobyard.durations import DurationLike
 from jobyard.flows import children, steps, waits
 from jobyard.flows.outcomes import Outcomes
 from jobyard.flows.replay import blocking
+from jobyard.flows.usage import written_like
 
 if TYPE_CHECKING:
     from jobyard.client.batches import Prepared
@@ -43,6 +44,7 @@ class DurableCalls:
         """Inside a step: a UUID that is the same on each try, and unique to this job and step."""
         return steps.key_of_step(self._host.flow)
 
+    @written_like('"cool-off", "1h"')
     async def sleep(self, name: str, length: End) -> None:
         """Waits for a duration or until a time, and meanwhile holds no slot and no process."""
         await waits.sleep(self._host.replay(), name, length, blocks=False)
@@ -61,6 +63,7 @@ class DurableCalls:
         """The value of the next signal of that name. Of several names, the first to come, with its value."""
         return await waits.wait_for(self._host.replay(), name, kind, timeout, blocks=False)
 
+    @written_like('"label", print_label.prepare(order_id=7)')
     async def run(self, name: str, job: "Prepared[R]") -> R:
         """Makes one child job, and waits for its result. Raises `JobFailed`."""
         result: R = await children.run(self._host.replay(), name, job, blocks=False)
@@ -72,6 +75,7 @@ class DurableCalls:
         """Makes any number of child jobs, and waits until all have ended in any way."""
         return await children.run_all(self._host.replay(), name, jobs, blocks=False)
 
+    @written_like('"refund", refund.prepare(order_id=7)')
     async def undo(self, name: str, job: "Prepared[object]") -> None:
         """The job runs only if the flow ends in any state but `completed`. Such jobs run last first."""
         await children.undo(self._host.replay(), name, job, blocks=False)
@@ -86,6 +90,7 @@ class DurableCalls:
         result: R = blocking(steps.step(self._host.replay(), name, function, args, kwargs, blocks=True))
         return result
 
+    @written_like('"cool-off", "1h"')
     def sleep_sync(self, name: str, length: End) -> None:
         blocking(waits.sleep(self._host.replay(), name, length, blocks=True))
 
@@ -102,6 +107,7 @@ class DurableCalls:
     def wait_for_sync(self, name: str | Names, kind: object = Any, *, timeout: End | None = None) -> Any:
         return blocking(waits.wait_for(self._host.replay(), name, kind, timeout, blocks=True))
 
+    @written_like('"label", print_label.prepare(order_id=7)')
     def run_sync(self, name: str, job: "Prepared[R]") -> R:
         result: R = blocking(children.run(self._host.replay(), name, job, blocks=True))
         return result
@@ -109,6 +115,7 @@ class DurableCalls:
     def run_all_sync(self, name: str, jobs: "Iterable[Prepared[R]]") -> Outcomes[R]:
         return blocking(children.run_all(self._host.replay(), name, jobs, blocks=True))
 
+    @written_like('"refund", refund.prepare(order_id=7)')
     def undo_sync(self, name: str, job: "Prepared[object]") -> None:
         blocking(children.undo(self._host.replay(), name, job, blocks=True))
 

@@ -4,11 +4,21 @@ from collections.abc import Iterator
 
 import pytest
 
+from jobyard.errors import JobyardError
 from jobyard.testing.services import dev_services
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("jobyard_app", "MODULE:APP whose handlers the jobyard_services fixture runs")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
+    """The services' own advice for an unknown app is meant for a deployment."""
+    error = call.excinfo and call.excinfo.value
+    has_services = "jobyard_services" in getattr(item, "fixturenames", ())
+    if has_services and isinstance(error, JobyardError) and "unknown app" in str(error):
+        error.add_note("For jobyard_services, name the app in pytest's settings: jobyard_app = MODULE:APP")
 
 
 @pytest.fixture(scope="session")
