@@ -2,25 +2,28 @@
 
 import json
 import re
+import socket
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from email.headerregistry import Address as MailAddress
+from ipaddress import ip_address
 from types import SimpleNamespace
 from typing import Any, Literal
 from unittest.mock import patch
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlencode
 from uuid import UUID
 
 import msgspec
 from asyncpg.connect_utils import _parse_connect_dsn_and_args
 from opentelemetry.trace import get_current_span
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+from yarl import URL
 
 from jobyard import layers, limits
 from jobyard.conversion import Conversion
 from jobyard.cron import Cron
 from jobyard.durations import LONGEST, Duration
-from jobyard.errors import Invalid, TooLarge
+from jobyard.errors import Forbidden, Invalid, TooLarge
 from jobyard.mail_addresses import check_address
 from jobyard.messages import api, definitions, subjects
 from jobyard.messages.codec import decode, encode
@@ -40,6 +43,9 @@ from jobyard_cli.jobs.filters import job_filter
 from jobyard_cli.setting_values import assignments
 from jobyard_cli.settings_file import read_overrides, write_overrides
 from jobyard_overview.inputs import read_query
+from jobyard_overview.sso.claims import person_in
+from jobyard_overview.sso.grants import grants_of
+from jobyard_overview.sso.settings import sso_settings
 from jobyard_scheduler.mail.settings import mail_settings
 from jobyard_server.database import url as database_url
 from jobyard_server.database.libpq import target_of
@@ -48,6 +54,7 @@ from jobyard_server.filters import Where
 from jobyard_server.limits.keys import gate_keys_of, key_under
 from tests.cli import test_fan_out_files as fan_out
 from tests.cli import test_settings_file as settings_file
+from tests.sso.provider import variables
 
 PARSERS = {}
 
@@ -153,14 +160,88 @@ def nats_url(text):
     "postgresql://user:hunter2@db:5432,[::1]:5433/jobs?sslmode=disable&application_name=a",
     "postgres:///jobs?host=db,standby&port=5432,5433&sslmode=require&target_session_attrs=primary",
     "postgres://db/jobs?ssl=true&channel_binding=prefer&connect_timeout=10&keepalives_idle=30&pgbouncer=true",
+    "postgresql://u.ref:hunter2%40@db:6543/jobs?sslmode=require&channel_binding=require&supa=base-pooler.x",
+    "postgresql://db/jobs?sslrootcert=system&options=-c%20work_mem%3D8MB&gssencmode=disable&sslsni=1",
+    "postgresql://%2Frun%2Fpostgresql/jobs?keepalives=1&keepalives_count=3&tcp_user_timeout=9000",
+    "postgresql://db/jobs?sslmode=disable&\nconnect_timeout=10",
 )
 def postgres_url(text):
     """What passes the check must not fail in asyncpg, whose errors quote the URL. Nothing connects here."""
     database_url.check(text)
     unset = "host port user password passfile database ssl service servicefile direct_tls server_settings"
     unset += " target_session_attrs krbsrvname gsslib"
-    _, parameters = _parse_connect_dsn_and_args(dsn=target_of(text).url, **dict.fromkeys(unset.split()))
+    target = accepted(target_of, text)
+    with socket.socket() as unconnected:
+        for option in target.socket_options:
+            unconnected.setsockopt(*option)
+    _, parameters = _parse_connect_dsn_and_args(dsn=target.url, **dict.fromkeys(unset.split()))
     assert set(parameters.server_settings or ()) <= {"application_name", "options"}
+
+
+def _sso_settings(**changes):
+    """A variable cannot hold NUL. Bytes that are not UTF-8 come as lone surrogates."""
+    given = {name: text.replace("\0", "\udcff") for name, text in changes.items()}
+    return sso_settings(variables(**{"CLIENT_SECRET": "hunter2"} | given))
+
+
+@parser("https://login.example.com:8443/realms/main", "http://[::1]:8080/", "http://localhost")
+def sso_url(text):
+    """The HTTP client must be able to use what passes."""
+    issuer = URL(_sso_settings(issuer=text).issuer)
+    assert issuer.raw_host.encode("idna")
+    assert issuer.scheme == "https" or issuer.host == "localhost" or ip_address(issuer.host).is_loopback
+    back = _sso_settings(public_url=text.removesuffix("/realms/main")).redirect_uri
+    assert URL(back).path == "/sign-in/sso/callback"
+
+
+@parser("jobyard|hunter2|openid, email groups|realm_access.roles https://example.com/roles|email|15m|24h")
+def sso_words(text):
+    names = [
+        "CLIENT_ID",
+        "CLIENT_SECRET",
+        "SCOPES",
+        "GROUPS_CLAIM",
+        "NAME_CLAIM",
+        "SESSION",
+        "TOKEN_LIFETIME",
+    ]
+    settings = _sso_settings(**dict(zip(names, text.split("|"), strict=False)))
+    assert settings.scopes[0] == "openid" and settings.groups_claims
+    assert min(settings.session, settings.token_lifetime) >= timedelta(minutes=1)
+    assert urlencode(
+        {"id": settings.client_id, "secret": settings.client_secret, "scope": " ".join(settings.scopes)}
+    )
+
+
+@parser(
+    '[{"group": "ops", "role": "operator", "apps": ["shop"], "tenants": ["acme", "007"]},'
+    ' {"group": "/a b", "role": "viewer", "apps": ["mail"]}, {"group": "ops", "role": "user"}]'
+)
+def sso_groups(text):
+    rules = _sso_settings(GROUPS=text).rules
+    for rule in rules:
+        grants = grants_of([rule.group], rules)
+        assert any(grant.includes(*grants_of([rule.group], [rule])) and grant.key for grant in grants)
+    assert not grants_of(["a group that no rule names"], rules)
+
+
+@parser(
+    '{"email": "a@example.com", "email_verified": true, "groups": ["ops", "b"], "access": {"roles": "ops"}}',
+    '{"email": "a@example.com", "email_verified": "true", "access.roles": ["ops"], "hasgroups": true}',
+)
+def sso_claims(text):
+    settings = _sso_settings(GROUPS='[{"group": "ops", "role": "user"}]', GROUPS_CLAIM="groups access.roles")
+    try:
+        person = person_in([decode(text.encode(), dict[str, Any]) | {"sub": "7"}], settings)
+    except Forbidden as refusal:
+        raise Invalid(str(refusal)) from None
+    assert person.groups == ["ops"] and "ops" in text and "true" in text
+    assert accepted(decode, encode(person), type(person)) == person
+
+
+@parser("more_slots=100", "more_slots=1000000")
+def forecast_query(text):
+    assert 0 <= read_query(parse_qsl(text), api.MoreSlots).more_slots <= 1_000_000
 
 
 @parser(TRACEPARENT, f"01{TRACEPARENT[2:]}-more")

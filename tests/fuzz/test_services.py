@@ -25,7 +25,7 @@ from tests.fuzz.parsers import CALLS, COMMANDS, DEBOUNCED, FETCH, READS, TIME
 from tests.support import shop
 
 LONGEST_URL = 8_000
-"""aiohttp refuses a longer one, before any of Jobyard's code sees it."""
+"""aiohttp refuses one that is a little longer, in plain text."""
 
 # The method, the path, the query and the body. In the path, only a name after a colon is damaged.
 REQUESTS = [
@@ -46,6 +46,7 @@ REQUESTS = [
         {"parent": "1", "after": TIME, "error_group": "0af7", "undo_failed": "true"},
         None,
     ),
+    ("GET", "/apps/:shop/backlog/forecast", {"more_slots": "100"}, None),
     ("GET", "/totals", {"app": "shop", "system": "true"}, None),
     ("GET", "/figures", {"type": "echo", "tenant": "acme", "hours": "24"}, None),
     ("GET", "/figures/types", {"q": "ec", "cursor": "shop/add"}, None),
@@ -157,14 +158,13 @@ async def test_no_damaged_input_makes_a_service_or_a_command_fail(yard, caplog, 
         data = texts.pop().encode() if body else None
         path = "/".join(quote(each, safe="") for each in filled(path.split("/"), texts))
         query = "&".join(f"{name}={quote(text, safe='')}" for name, text in zip(query, texts, strict=True))
-        if len(path + query) < LONGEST_URL:
-            url = URL(f"http://127.0.0.1:{yard.port}/api/v1{path}?{query}", encoded=True)
-            headers = {"Authorization": f"Bearer {yard.token}"}
-            async with yard.http.request(method, url, data=data, headers=headers) as answer:
-                text = await answer.text()
+        url = URL(f"http://127.0.0.1:{yard.port}/api/v1{path}?{query}", encoded=True)
+        headers = {"Authorization": f"Bearer {yard.token}"}
+        async with yard.http.request(method, url, data=data, headers=headers) as answer:
+            text = await answer.text()
+            if answer.status != 400 or len(path + query) < LONGEST_URL:
                 assert answer.status < 300 or (answer.status < 500 and json.loads(text)["detail"]), text
-                return answer.status in (400, 405, 422)
-        return True
+            return answer.status in (400, 405, 422)
 
     async def message(number, texts):
         (subject, _), [text] = messages[number], texts
@@ -197,8 +197,6 @@ async def test_no_damaged_input_makes_a_service_or_a_command_fail(yard, caplog, 
         words = filled(COMMAND_LINES[number].split(), texts)
         # No argument can hold NUL. Bytes that are not UTF-8 come as lone surrogates.
         words = [word.replace("\0", "\udcff") for word in words]
-        if len(quote(" ".join(words), safe="", errors="replace")) > LONGEST_URL:
-            return True
         try:
             await asyncio.to_thread(jobyard.main, words, standalone_mode=False)
         except (JobyardError, click.ClickException) as refusal:
@@ -220,6 +218,8 @@ async def test_no_damaged_input_makes_a_service_or_a_command_fail(yard, caplog, 
         [*open_words(path.split("/")), *query.values(), *([json.dumps(body)] if body else ())]
         for _, path, query, body in REQUESTS
     ]
+    assert await request(REQUESTS.index(("GET", "/audit", {"q": "#57"}, None)), ["a" * 9000])
+    assert await command(COMMAND_LINES.index("audit -q :#57"), ["a" * 9000])
     await fuzz([[json.dumps(each)] for each in CALLS], durable_call)
     await fuzz([[json.dumps(each)] for _, each in messages], message)
     await fuzz(open_parts, request)

@@ -66,6 +66,8 @@ def setting(parameters: dict[str, str], name: str) -> tuple[str, str | None]:
 
 
 def target_of(url: str) -> Target:
+    # The check and asyncpg both read a URL without these.
+    url = re.sub(r"[\t\r\n]", "", url)
     address, _, query = url.partition("?")
     given = dict(parse_qsl(query.partition("#")[0]))
     for name, (choices, remedy) in _CHOICES.items():

@@ -1,9 +1,11 @@
 """`/healthz`, `/readyz` and `/metrics`."""
 
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from aiohttp import web
+from aiohttp.http_exceptions import BadHttpMessage
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from jobyard.errors import JobyardError
@@ -38,8 +40,14 @@ def probe_app(unready: Unready, read: Callable[[], Awaitable[list[Reading]]]) ->
     return app
 
 
+def _is_own_fault(record: logging.LogRecord) -> bool:
+    """aiohttp answers a request that it cannot read with 400, and also logs it as an error."""
+    return not (record.exc_info and isinstance(record.exc_info[1], BadHttpMessage))
+
+
 @asynccontextmanager
 async def serving(app: web.Application, host: str, port: int) -> AsyncIterator[web.AppRunner]:
+    logging.getLogger("aiohttp.server").addFilter(_is_own_fault)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=5)
     await runner.setup()
     try:

@@ -32,6 +32,7 @@ _DEFAULTS = {
     "JOBYARD_OIDC_SESSION": "15m",
     "JOBYARD_OIDC_TOKEN_LIFETIME": "24h",
 }
+_HOST_AND_PORT = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(:[0-9]*)?")
 _OWN_VARIABLE = re.compile(r"(?i)jobyard_oidc_")
 
 
@@ -61,6 +62,8 @@ def sso_settings(variables: Mapping[str, str]) -> SsoSettings | None:
     for name in own:
         if name not in _NEEDED | _DEFAULTS:
             raise Invalid(unknown("variable", name, _NEEDED | _DEFAULTS))
+        if re.search(r"[\ud800-\udfff]", given[name]):
+            raise Invalid(f"{name} has bytes that are not UTF-8")
     if missing := [f"{name} is not set: give {what}" for name, what in _NEEDED.items() if name not in given]:
         raise Invalid("\n".join([f"single sign-on needs more than {', '.join(own)}", *missing]))
     values = _DEFAULTS | given
@@ -83,6 +86,9 @@ def is_safe_url(url: str) -> bool:
     with suppress(ValueError):
         parts = urlsplit(url)
         if not (re.fullmatch(r"[!-~]+", url) and parts.hostname and parts.port != 0) or "@" in parts.netloc:
+            return False
+        # The HTTP client is stricter about hosts than `urlsplit`.
+        if not (_HOST_AND_PORT.fullmatch(parts.netloc) and parts.hostname.encode("idna")):
             return False
         if parts.scheme == "http":
             return parts.hostname == "localhost" or ip_address(parts.hostname).is_loopback
