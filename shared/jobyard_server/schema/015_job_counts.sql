@@ -39,4 +39,4 @@ FROM jobyard.live_jobs WHERE state = 'waiting' GROUP BY 1, 2, 3, 4, 5, 6, 7, 8;
 -- A row here says that the counts lack some jobs. A scheduler then corrects them, and until it has, readers use
 -- `counted_jobs`.
 CREATE TABLE jobyard.recount (asked_at timestamptz NOT NULL DEFAULT now());
-INSERT INTO jobyard.recount SELECT WHERE pg_relation_size('jobyard.live_jobs') > 0
+INSERT INTO jobyard.recount SELECT WHERE pg_relation_size('jobyard.live_jobs') > 0;
