@@ -75,6 +75,7 @@ class Watch:
 
     async def _hear_own_echo(self) -> None:
         """The echo comes by the heartbeats' own subscription, so all sent before it have been read."""
+        await self._bus.client()
         self._echo.clear()
         await self._bus.publish(self._echo_subject)
         await wait_for(self._echo, 1)
