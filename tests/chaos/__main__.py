@@ -38,16 +38,15 @@ from tests.chaos.trial import Trial
     multiple=True,
     help="One short run with this bug in the schedulers. It succeeds if the checker objects.",
 )
-@click.option("--without-fencing", is_flag=True, help="The same as --plant no-fencing.")
-def main(seeds, first_seed, jobs, faults, at_once, only, plant, without_fencing):
+def main(seeds, first_seed, jobs, faults, at_once, only, plant):
     """Runs Jobyard under seeded faults, and checks its guarantees."""
     # The clients would log every outage.
     logging.disable(logging.WARNING)
     # Either signal stops every process. A shell starts a background job with SIGINT ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    if bugs := [*plant, *["no-fencing"] * without_fencing]:
-        missed = [name for name in bugs if not is_caught(name, first_seed)]
+    if plant:
+        missed = [name for name in plant if not is_caught(name, first_seed)]
         print(f"FAILED: the checker missed {', '.join(missed)}." if missed else "The checker caught it all.")
         sys.exit(bool(missed))
     kinds = [kind for kind in FAULTS if not only or any(text in kind for text in only)]

@@ -138,11 +138,13 @@ async def upgrade(scene):
     executors = installation.of("executor")
     scene.record.shut_down |= {executor.name for executor in executors}
     old += await replace(*second, executors[0])
+    # An old service still answers while it shuts down, and would refuse what is new.
+    for process in old:
+        await _exit(process, SIGTERM)
     installation.runs_new_types.set()
     installation.kill_subscriber("stays")
     installation.start_subscribers()
-    old += await replace(executors[1])
-    for process in old:
+    for process in await replace(executors[1]):
         await _exit(process, SIGTERM)
     # NATS has to keep its data until the stream's events are copied, which the subscribers wait for.
     heard = {name: len(ids) for name, ids in installation.heard().items()}
