@@ -9,7 +9,6 @@ import pytest
 
 from jobyard.errors import Invalid
 from jobyard_server.telemetry.logs import formatter
-from tests.support.waiting import until
 
 
 def test_the_log_is_json_unless_it_goes_to_a_terminal_or_is_told_otherwise(monkeypatch):
@@ -26,17 +25,21 @@ def test_the_log_is_json_unless_it_goes_to_a_terminal_or_is_told_otherwise(monke
         formatter("executor")
 
 
-async def test_a_request_that_cannot_be_parsed_is_logged_without_its_bytes(bare_yard, caplog):
-    bare_yard.expects_faults = True
+async def test_a_request_that_cannot_be_parsed_is_refused_and_not_logged(bare_yard, caplog):
     await bare_yard.start_api()
-    _, writer = await asyncio.open_connection("127.0.0.1", bare_yard.port)
+    reader, writer = await asyncio.open_connection("127.0.0.1", bare_yard.port)
     # Without an empty line before it, the body is taken for a header.
     writer.write(b'POST /api/v1/jobs HTTP/1.1\r\nHost: a\r\n{"args": "SECRET"}\r\n\r\n')
-    (record,) = await until(lambda: [record for record in caplog.records if record.exc_info])
+    assert b" 400 " in await reader.readline()
     writer.close()
-    assert "SECRET" in str(record.exc_info[1])
+    assert not [record for record in caplog.records if record.exc_info]
+
+
+def test_an_error_of_a_library_that_handles_requests_is_logged_without_its_text():
+    error = ValueError("SECRET")
+    record = logging.makeLogRecord({"name": "aiohttp.server", "exc_info": (ValueError, error, None)})
     line = formatter("overview-api").format(record)
-    assert ("SECRET" in line, type(record.exc_info[1]).__name__ in line) == (False, True)
+    assert ("SECRET" in line, "ValueError" in line) == (False, True)
 
 
 CARELESS_SERVICE = """
