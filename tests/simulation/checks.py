@@ -127,7 +127,9 @@ class CheckedWorld(World):
                 assert (job["losses"], job["failures"]) == (0, was["failures"]), (
                     "it paid for a start that it never had"
                 )
-            if job["losses"] or job["was_lost_ahead"]:
+            # A retry in the same turn sets the losses back.
+            is_lost = any(each.id == job["id"] and end.outcome == "lost" for each, end in turn.attempts)
+            if is_lost or job["losses"] or job["was_lost_ahead"]:
                 self._have_run.add(job["id"])
             if job["state"] in UNFINISHED and was["state"] == "running" and job["token"] != was["token"]:
                 self._check_return(job, was)
