@@ -2,15 +2,11 @@ import asyncio
 import base64
 import copy
 
-import trustme
-
-from jobyard_cli.dev.postgres import LocalPostgres
 from tests.deploy import image
 from tests.deploy.calling import api_session, call, check_that_a_job_runs
 from tests.deploy.cluster import Cluster
-from tests.deploy.postgres_tls import require_tls
-from tests.deploy.rendering import DEPLOY, render
-from tests.support.nats_servers import ConfiguredNats
+from tests.deploy.rendering import render
+from tests.deploy.tls_servers import start_tls_servers
 from tests.support.yard import ADMIN_TOKEN
 
 
@@ -20,13 +16,7 @@ def secret(name, **values):
 
 
 async def test_production_scales_from_zero_over_tls_even_with_no_settings_service(tmp_path, machine, stack):
-    authority, pem = trustme.CA(), tmp_path / "nats.pem"
-    certificate = authority.issue_cert("127.0.0.1")
-    certificate.private_key_and_cert_chain_pem.write_to_path(pem)
-    postgres = stack.enter_context(LocalPostgres(tmp_path / "postgres"))
-    await asyncio.to_thread(require_tls, postgres, certificate)
-    config = f'tls {{ cert_file: "{pem}", key_file: "{pem}" }}\n{(DEPLOY / "nats/users.conf").read_text()}'
-    nats = stack.enter_context(ConfiguredNats(tmp_path / "nats", config))
+    postgres, nats, authority = await start_tls_servers(stack, tmp_path)
 
     manifests = copy.deepcopy([*render("production"), *render("add-ons/keda")])
     # There is one NATS server here, where the overlay expects three.

@@ -4,17 +4,13 @@ import asyncio
 import base64
 
 import pytest
-import trustme
 
-from jobyard_cli.dev.postgres import LocalPostgres
 from tests.deploy import image
 from tests.deploy.calling import api_session, check_that_a_job_runs
 from tests.deploy.chart.control_plane import until
 from tests.deploy.chart.helm import CHART, EVERYTHING, EXTERNAL, Refused
 from tests.deploy.cluster import Cluster
-from tests.deploy.postgres_tls import require_tls
-from tests.deploy.rendering import DEPLOY
-from tests.support.nats_servers import ConfiguredNats
+from tests.deploy.tls_servers import start_tls_servers
 from tests.support.post_office import PostOffice
 from tests.support.yard import ADMIN_TOKEN
 
@@ -87,13 +83,7 @@ async def test_the_bundled_servers_run_a_job_and_helm_test_passes_only_once_the_
 async def test_external_servers_over_verified_tls_run_a_job_and_pass_helm_test(
     helm, namespace, cluster, stack, tmp_path
 ):
-    authority, pem = trustme.CA(), tmp_path / "nats.pem"
-    certificate = authority.issue_cert("127.0.0.1")
-    certificate.private_key_and_cert_chain_pem.write_to_path(pem)
-    postgres = stack.enter_context(LocalPostgres(tmp_path / "postgres"))
-    await asyncio.to_thread(require_tls, postgres, certificate)
-    config = f'tls {{ cert_file: "{pem}", key_file: "{pem}" }}\n{(DEPLOY / "nats/users.conf").read_text()}'
-    nats = stack.enter_context(ConfiguredNats(tmp_path / "nats", config))
+    postgres, nats, authority = await start_tls_servers(stack, tmp_path)
 
     authorities = dict.fromkeys(["postgres.pem", "nats.pem"], authority.cert_pem.bytes().decode())
     create(namespace, "ConfigMap", "jobyard-authorities", authorities)
