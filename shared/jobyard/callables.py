@@ -1,4 +1,4 @@
-"""What a handler or a hook is, as far as that can be told without calling it."""
+"""Checks of handlers, hooks and steps, which may be plain, async or wrapped functions."""
 
 import inspect
 from collections.abc import Callable
@@ -11,6 +11,13 @@ from jobyard.errors import Invalid
 def is_async(function: Callable[..., Any]) -> bool:
     """A plain wrapper around an `async def` is not: it may run an event loop of its own."""
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(_called(function))
+
+
+async def awaited(value: Any) -> Any:
+    """Awaits until the value is not awaitable, since a wrapper may return a coroutine without awaiting it."""
+    while inspect.isawaitable(value):
+        value = await value
+    return value
 
 
 def check_not_generator(what: str, function: Callable[..., Any], remedy: str) -> None:

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
 
 from nats.aio.msg import Msg
 
@@ -26,11 +25,11 @@ _GATHER_SECONDS = 0.003
 
 
 class Offers:
-    def __init__(self, bus: Bus, roster: Roster, snapshot: Callable[[], Server]) -> None:
-        self._bus, self._roster, self._snapshot = bus, roster, snapshot
+    def __init__(self, bus: Bus, roster: Roster, server: Server) -> None:
+        self._bus, self._roster, self._server = bus, roster, server
         self._resources = roster.resources
-        self._app, self._id = self._resources.app.name, snapshot().id
-        self._bounce = f"{subjects.inbox(self._app)}.{self._id}"
+        self._app = self._resources.app.name
+        self._bounce = f"{subjects.inbox(self._app)}.{server.id}"
         self._sequence = 0
         self._unanswered: OfferContents | None = None
         """What the newest offer said, until it is answered."""
@@ -45,7 +44,7 @@ class Offers:
         self.has_drained = False
 
     async def open(self) -> None:
-        await self._bus.listen(subjects.server(self._app, self._id), self._assigned)
+        await self._bus.listen(subjects.server(self._app, self._server.id), self._assigned)
         await self._bus.listen(f"{self._bounce}.*", self._bounced)
 
     async def run(self) -> None:
@@ -80,7 +79,7 @@ class Offers:
         self._unanswered = contents = OfferContents(roster)
         self._open = True
         offer = Offer(
-            server=self._snapshot(),
+            server=self._server,
             sequence=self._sequence,
             free=contents.free,
             ahead=contents.ahead,

@@ -151,7 +151,7 @@ class Executor(Service):
             stack.push_async_callback(self._resources.children.close)
             self._heartbeat = Heartbeat(app.name, self._server)
             await self._heartbeat.started()
-            self._offers = Offers(bus, roster, lambda: self._server)
+            self._offers = Offers(bus, roster, self._server)
             await self._offers.open()
             log.info("%s runs %s with %d slots", self._server.name, app.name, self._server.slots)
             duties = (

@@ -11,7 +11,7 @@ from typing import Any
 
 from msgspec import Raw
 
-from jobyard.callables import check_not_generator, is_async
+from jobyard.callables import awaited, check_not_generator, is_async
 from jobyard.errors import Invalid
 from jobyard.flows.errors import noting_errors, raise_if_failed
 from jobyard.flows.replay import Replay
@@ -90,10 +90,7 @@ async def _run(replay: Replay, call: Call, work: partial[Any]) -> Any:
         try:
             if replay.blocks:
                 return work()
-            result = work() if is_async(work) else await asyncio.to_thread(work)
-            while inspect.isawaitable(result):
-                result = await result
-            return result
+            return await awaited(work() if is_async(work) else asyncio.to_thread(work))
         finally:
             replay.step, call.seconds = None, time.monotonic() - began
 

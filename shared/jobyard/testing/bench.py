@@ -12,6 +12,7 @@ from typing import Any
 
 from msgspec import Raw
 
+from jobyard.callables import awaited
 from jobyard.context import Context, Loan, Running
 from jobyard.conversion import Codecs
 from jobyard.errors import Fail, Invalid, Skip, Snooze
@@ -186,9 +187,7 @@ class Bench:
         call = partial(bench.call_handler, job_type, partial(job_type.handler, Context(bench), **bench.args))
         for _ in range(_MOST_SNOOZES):
             try:
-                result = call() if job_type.is_coroutine else await asyncio.to_thread(call)
-                while inspect.isawaitable(result):
-                    result = await result
+                result = await awaited(call() if job_type.is_coroutine else asyncio.to_thread(call))
                 encoded = Raw(job_type.signature.encode_result(result))
                 return StoredChild(job_id, job.type, "completed", result=encoded)
             except Snooze:

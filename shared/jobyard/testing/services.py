@@ -12,24 +12,13 @@ from jobyard.errors import JobyardError
 
 
 @contextmanager
-def dev_services(
-    app: str | None, data_dir: Path, *options: str, cwd: Path | None = None
-) -> Iterator[dict[str, str]]:
+def dev_services(app: str | None, data_dir: Path, *, cwd: Path | None = None) -> Iterator[dict[str, str]]:
     """Gives the `JOBYARD_*` variables of a private installation that runs `app`, a MODULE:APP."""
     data_dir = data_dir.absolute()
     data_dir.mkdir(parents=True, exist_ok=True)
     env_file, log_file = data_dir / "env", data_dir / "dev.log"
     env_file.unlink(missing_ok=True)
-    command = [
-        sys.executable,
-        "-m",
-        "jobyard_cli",
-        "dev",
-        *filter(None, [app]),
-        "--data-dir",
-        str(data_dir),
-        *options,
-    ]
+    command = [sys.executable, "-m", "jobyard_cli", "dev", *filter(None, [app]), "--data-dir", str(data_dir)]
     with log_file.open("w") as log, subprocess.Popen(command, cwd=cwd, stdout=log, stderr=log) as dev:
         try:
             while not env_file.exists():

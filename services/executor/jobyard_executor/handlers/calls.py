@@ -15,6 +15,7 @@ from typing import Any
 from msgspec import UNSET, Raw
 
 from jobyard import App, Context
+from jobyard.callables import awaited
 from jobyard.errors import Fail, Invalid
 from jobyard.flows.timeouts import ignore_outer_timeouts
 from jobyard.messages.leases import Outcome, OutcomeKind
@@ -60,13 +61,6 @@ def call_plain(app: App, attempt: BaseAttempt, run: Callable[[Coroutine[Any, Any
     except BaseException as error:
         return _raised(attempt, error)
     return _returned(attempt, result)
-
-
-async def awaited(value: Any) -> Any:
-    """Awaits for as long as there is something to await, since a wrapper may have forgotten to."""
-    while inspect.isawaitable(value):
-        value = await value
-    return value
 
 
 def start_process(app: App, run: Callable[[Coroutine[Any, Any, Any]], Any]) -> Any:

@@ -8,9 +8,8 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from jobyard import App, Context
-from jobyard.callables import is_async
+from jobyard.callables import awaited, is_async
 from jobyard.messages.leases import Outcome
-from jobyard_executor.handlers.calls import awaited
 from jobyard_executor.handlers.endings import FAILURES
 from jobyard_executor.handlers.host import BaseAttempt
 from jobyard_executor.handlers.job_log import outside_any_job
