@@ -46,3 +46,11 @@ async def test_a_back_off_also_holds_the_jobs_that_its_executor_has_ahead(yard):
     await workshop.start(yard, "--slots", 1)
     await until(lambda: yard.sql(f"SELECT count(*) > 0 AND NOT ({IS_ANY_RESERVED}) FROM jobyard.back_offs"))
     assert await yard.sql("SELECT count(*) FROM jobyard.jobs WHERE state = 'completed'") == 100
+
+
+async def test_a_job_does_not_inherit_the_context_variables_of_the_job_before_it(yard):
+    await yard.register(workshop.app)
+    await workshop.app.enqueue_many(workshop.set_customer.prepare() for _ in range(200))
+    await workshop.start(yard, "--slots", 1)
+    await until(lambda: len(yard.marks("customers")) == 200)
+    assert set(yard.marks("customers")) == {"from the lifespan"}

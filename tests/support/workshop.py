@@ -14,6 +14,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from datetime import datetime
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from tests.support.shop import mark
 
 log = logging.getLogger("workshop")
 kept = []
+customer = ContextVar("customer", default="unset")
 
 if os.environ.get("WORKSHOP_CONFIGURES_LOGGING"):
     logging.config.dictConfig(
@@ -45,6 +47,7 @@ async def set_up():
 async def lifespan():
     if os.environ.get("WORKSHOP_ENQUEUES_AT_START"):
         mark("enqueued_at_start", (await show_state.enqueue()).id)
+    customer.set("from the lifespan")
     yield "lifespan"
 
 
@@ -78,6 +81,12 @@ once = {"attempts": 1}
 async def start(yard, *options, **variables):
     yard.push_async_callback(app.close)
     return await yard.executor(*options, target="tests.support.workshop:app", **variables)
+
+
+@app.job
+async def set_customer(ctx: Context) -> None:
+    mark("customers", customer.get())
+    customer.set(f"from job {ctx.job_id}")
 
 
 async def work(ctx: Context) -> str:

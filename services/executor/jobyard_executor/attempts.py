@@ -83,7 +83,8 @@ class Attempt(CallSender):
     # Running
 
     def launch(self) -> None:
-        self.task = asyncio.create_task(self._run())
+        # The caller may be an attempt that has just ended, whose context variables must not be inherited.
+        self.task = asyncio.create_task(self._run(), context=self._resources.context.copy())
 
     async def _gets_its_slots(self, ticket: Ticket) -> bool:
         """False if its deadline came first, or it was given up meanwhile."""

@@ -1,6 +1,7 @@
 """What the attempts on one server share."""
 
 import asyncio
+import contextvars
 from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -21,6 +22,8 @@ class Resources:
         self.app, self.children, self.loop = app, children, loop
         self.bus: Bus
         self.state: Any = None
+        self.context = contextvars.Context()
+        """The context variables as the app's lifespan has left them. Each attempt starts with a copy."""
         self.tracer: Tracer | None = None
         self.stopping = False
         self.has_calls = False

@@ -1,6 +1,7 @@
 """An executor process, from its start to its exit."""
 
 import asyncio
+import contextvars
 import logging
 import os
 import secrets
@@ -148,6 +149,7 @@ class Executor(Service):
             # Only now, so that a tracer provider which the lifespan sets is the one in use.
             start_telemetry(self, self._options.probes)
             self._resources.tracer = current_tracer()
+            self._resources.context = contextvars.copy_context()
             stack.push_async_callback(self._resources.children.close)
             self._heartbeat = Heartbeat(app.name, self._server)
             await self._heartbeat.started()

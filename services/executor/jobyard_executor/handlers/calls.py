@@ -17,7 +17,6 @@ from msgspec import UNSET, Raw
 from jobyard import App, Context
 from jobyard.callables import awaited
 from jobyard.errors import Fail, Invalid
-from jobyard.flows.timeouts import ignore_outer_timeouts
 from jobyard.messages.leases import Outcome, OutcomeKind
 from jobyard.values import text_of
 from jobyard_executor.handlers.awaiting import noticing_kept_handler
@@ -35,7 +34,6 @@ class _Unfit(Exception):
 
 async def call_coroutine(app: App, attempt: BaseAttempt) -> Outcome:
     result = None
-    ignore_outer_timeouts()
     try:
         handler, ctx, args = _prepare(app, attempt)
         if app.middleware:
