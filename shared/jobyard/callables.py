@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from jobyard.conversion.scope import signature_of
 from jobyard.errors import Invalid
 
 
@@ -32,7 +33,7 @@ def check_hook(name: str, hook: Callable[..., Any] | None, *parameters: str) -> 
         _check_callable(name, hook)
         check_not_generator(name, hook, "take out its `yield`")
         try:
-            inspect.signature(hook, follow_wrapped=False).bind(*parameters)
+            signature_of(hook, follow_wrapped=False).bind(*parameters)
         except TypeError as error:
             raise Invalid(f"{name} is called as {name}({', '.join(parameters)}), but: {error}") from None
         except ValueError:

@@ -1,14 +1,36 @@
 import subprocess
 import sys
+from contextlib import nullcontext
 from datetime import datetime, timedelta
 from functools import partial, wraps
 
 import pytest
 
 from jobyard import App, Context, Invalid, Snooze
+from jobyard_executor.handlers.calls import lifespan_of
 
 
 async def handler(ctx): ...
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="earlier versions evaluate annotations at once")
+async def test_hooks_and_codecs_may_be_annotated_with_names_that_only_a_type_checker_imports():
+    def on_failure(ctx, error: OnlyForTypeCheckers, final): ...  # noqa: F821
+
+    def lifespan(app: OnlyForTypeCheckers):  # noqa: F821
+        return nullcontext(app.name)
+
+    def encode(number: OnlyForTypeCheckers) -> str:  # noqa: F821
+        return str(number)
+
+    app = App("a", on_failure=on_failure, lifespan=lifespan, codecs={complex: (encode, complex)})
+
+    @app.job
+    async def rotate(ctx, by: complex): ...
+
+    assert b'"by":"1j"' in rotate.prepare(1j).json
+    async with lifespan_of(app, None) as state:
+        assert state == "a"
 
 
 def generator(ctx):

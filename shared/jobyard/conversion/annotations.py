@@ -152,9 +152,7 @@ class Forms:
         if not codec:
             return None
         encode = codec[0]
-        returns = (
-            encode if isinstance(encode, type) else getattr(encode, "__annotations__", {}).get("return", Any)
-        )
+        returns = encode if isinstance(encode, type) else annotations_of(encode).get("return", Any)
         # Without its own codec, which may be one that turns a type's values into others of that type.
         others = Forms({kind: each for kind, each in self._codecs.items() if each is not codec})
         others._unsettled = self._unsettled

@@ -16,6 +16,7 @@ from msgspec import UNSET, Raw
 
 from jobyard import App, Context
 from jobyard.callables import awaited
+from jobyard.conversion.scope import signature_of
 from jobyard.errors import Fail, Invalid
 from jobyard.messages.leases import Outcome, OutcomeKind
 from jobyard.values import text_of
@@ -74,7 +75,7 @@ def lifespan_of(app: App, without: object) -> AbstractAsyncContextManager[object
         return nullcontext(without)
     if isinstance(app.lifespan, AbstractAsyncContextManager):
         return app.lifespan
-    return app.lifespan(app) if inspect.signature(app.lifespan).parameters else app.lifespan()
+    return app.lifespan(app) if signature_of(app.lifespan).parameters else app.lifespan()
 
 
 def _prepare(app: App, attempt: BaseAttempt) -> tuple[Any, Context, dict[str, Any]]:
