@@ -1,4 +1,4 @@
-"""What NATS has denied a connection's user. NATS says so apart from any request, which would time out."""
+"""What NATS has denied a connection's user. NATS reports it separately, and the request just times out."""
 
 import asyncio
 import re
@@ -21,7 +21,7 @@ class Denials:
         self.subscriptions, self.latest = {}, None
 
     def note(self, error: Exception, inbox: str) -> Forbidden | None:
-        """Ends the requests that the error dooms. Returns it in plain words, if it is a denial."""
+        """If the error is a denial, ends the requests that it affects, and returns it as `Forbidden`."""
         if not (violation := _VIOLATION.search(str(error))):
             return None
         # nats-py gives the server's words in lower case.

@@ -31,7 +31,7 @@ class Job(Generic[R]):
     existing: bool
     """True if the enqueue made no job, because this one has its `unique` or idempotency key."""
     _uncommitted: bool = field(default=False, repr=False)
-    """It was enqueued in a transaction, so Jobyard may not know of it yet."""
+    """It was enqueued in a transaction, which may not have been committed yet."""
     _recorded: bool = field(default=False, repr=False)
     """A test's `recording` made up its id, which some other job may have."""
     _claimed_type: str | None = field(default=None, repr=False, compare=False)

@@ -140,7 +140,7 @@ class JobType(Named, Generic[P, R]):
 
 
 def _without_a_large_copy(prepare: Callable[[], Prepared]) -> Callable[[], Prepared]:
-    """For an enqueue that must wait its turn, as thousands may. A large job is encoded again by then."""
+    """Thousands of enqueues may wait their turn. To save memory, a large job is encoded again when sent."""
     job = prepare()
     if len(job.json) <= _LARGEST_COPY:
         return lambda: job

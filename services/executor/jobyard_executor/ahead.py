@@ -1,4 +1,4 @@
-"""Jobs that a server holds beyond its slots, so that a slot which comes free need not wait for a turn."""
+"""Jobs that a server prefetches, so that a slot which comes free need not wait for the scheduler."""
 
 import math
 import time
@@ -6,8 +6,10 @@ from collections import deque
 
 from jobyard.messages.leases import MOST_AHEAD, Lease
 
-# It asks only for jobs that it expects to start within the first time, and hands them back after the second.
-_EXPECTED_SECONDS, HAND_BACK_SECONDS = 0.1, 0.25
+# A server asks only for as many jobs as it expects to start within this time.
+_EXPECTED_SECONDS = 0.1
+# It hands back those that have not started after this long.
+HAND_BACK_SECONDS = 0.25
 # Jobs with more than this to report could end faster than their results and logs are stored.
 _LARGE_BYTES = 16 * 1024
 

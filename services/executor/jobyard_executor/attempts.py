@@ -170,7 +170,7 @@ class Attempt(CallSender):
         return outcome
 
     def begin_in(self, child: Child) -> None:
-        """A child times itself, but cannot while its handler holds the interpreter's lock."""
+        """Sets a second timer, since the child's own cannot fire while its handler holds the GIL."""
         self._child = child
 
         # Counted from when the loop notices, so an outcome that came while it was blocked is read first.

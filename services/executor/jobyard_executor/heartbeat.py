@@ -1,4 +1,4 @@
-"""The executor's hold on the process that sends its heartbeats."""
+"""Starts and controls the process that sends the executor's heartbeats."""
 
 import asyncio
 import os
@@ -43,7 +43,7 @@ class Heartbeat:
             os.write(self._pipe, encode(update) + b"\n")
 
     def say_goodbye(self) -> None:
-        """Tells the schedulers that nothing runs here now. In a container, nobody could after the exit."""
+        """Tells the schedulers that nothing runs here. It waits, as a container ends with the executor."""
         close_lifeline(self._pipe)
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(2)

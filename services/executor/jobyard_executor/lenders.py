@@ -75,7 +75,7 @@ class Lenders:
         return lender is not None
 
     def waits(self) -> list[Wait]:
-        """As many as fit in a message: of the newest handlers, and some of each. The rest move up in time."""
+        """As many waits as fit in a message, newest handlers first. The rest are reported as those end."""
         now, each = time.monotonic(), max(MOST_WAITS // max(len(self._by_token), 1), 1)
         return [
             Wait(lender.lease.job_id, token, loan.awaited, now - since)

@@ -112,7 +112,7 @@ class Offers:
                 return
 
     async def _let_quick_jobs_end(self) -> None:
-        """A turn costs as much for one outcome as for many."""
+        """Delays the offer briefly, since storing many outcomes costs a scheduler no more than one."""
         roster = self._roster
         while (
             roster.running

@@ -25,7 +25,7 @@ class Roster:
         """Attempts that began from `ahead`, and that no scheduler knows to be running."""
         self._unlaunched: list[Attempt] = []
         self._last_back_off = 0
-        """The token of the latest attempt that asked for one."""
+        """The token of the latest attempt that snoozed with `hold_limit`."""
 
     def hold(self, leases: Iterable[Lease]) -> None:
         """Takes their slots. Their handlers begin at `launch`."""

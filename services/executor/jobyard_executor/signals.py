@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 
 def on_signal(signum: int, react: Callable[[], object]) -> None:
-    """A process that a job's handler forks ends on the signal, where it would else take itself for this one.
+    """Calls `react` on the signal. A process that a job's handler forks gets the default action back.
 
     Unlike an event loop's own signal handlers, `react` runs even while a coroutine blocks the loop.
     """

@@ -15,8 +15,8 @@ async def act_in_batches(
 ) -> int:
     """Returns how many jobs it changed. Each batch is the command with ids of its own, and a longer key.
 
-    Jobs leave from the back, so that between two batches none starts, or is skipped for a dependency. They
-    enter from the front, so that they keep their order.
+    Jobs are canceled, skipped or deleted last first, so that between two batches none starts, or is skipped
+    because of a dependency. They are retried or started first to last, so that they keep their order.
     """
     starts, count, is_retry = range(0, len(ids), limits.PAGE_ROWS), 0, command.verb == "retry"
     for start in starts if is_retry or command.verb == "start" else reversed(starts):

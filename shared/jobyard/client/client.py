@@ -117,7 +117,7 @@ class Client:
             return await route.status(job_id)
 
     async def watch(self, job_id: int, until: Settled) -> Standing | None:
-        """How the job stands once that is settled. It waits through any outage."""
+        """Returns the job's status once `until` accepts it. It waits through any outage."""
         return await self._route().watch(job_id, until)
 
     def run_sync(self, work: Coroutine[Any, Any, T]) -> T:

@@ -1,4 +1,4 @@
-"""What changes when the one who awaits a job is itself a handler."""
+"""A handler that awaits another job lends out its slots while it waits."""
 
 import asyncio
 from collections.abc import AsyncIterator

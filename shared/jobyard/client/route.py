@@ -9,7 +9,7 @@ from jobyard.messages.api import Job, JobQuery, Page
 from jobyard.messages.jobs import Accepted, JobFilter, Origin, Standing
 
 Settled = Callable[[Standing | None], bool]
-"""Whether a caller need wait no longer for a job that stands so. None stands for an unknown job."""
+"""Given a job's status, says whether the caller can stop waiting. The status of an unknown job is None."""
 
 
 class Route(Protocol):

@@ -9,7 +9,7 @@ from jobyard import limits
 from jobyard.errors import Refused, Unauthorized, Unavailable
 
 _BYTES = 4 * limits.MIB
-# For as long as a request that is in flight is sent again.
+# The same time for which an unanswered request is repeated.
 _PATIENCE_SECONDS = 30
 
 

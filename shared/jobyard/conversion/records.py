@@ -31,7 +31,7 @@ class Record(Form):
     fields: dict[str, Field] = field(default_factory=dict)
     """By their keys in JSON."""
     others: Form | None = None
-    """That of any other name, if it takes those."""
+    """The form of any further fields, as for `**kwargs`. None if they are refused."""
     reserved: frozenset[str] = frozenset()
     """Names that `others` does not take."""
     noun: str = "field"

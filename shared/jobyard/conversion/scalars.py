@@ -145,7 +145,7 @@ class Scalar(Form):
 
 
 class Members(Form):
-    """Some of an enum's, as a `Literal` names them."""
+    """The members of an enum that a `Literal` names."""
 
     def __init__(self, cls: type[Enum], members: Sequence[Enum]) -> None:
         self.cls = cls

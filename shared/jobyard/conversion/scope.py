@@ -48,7 +48,7 @@ class Scope:
         return cls(_module_named(defined.__module__), inner | variables | {defined.__name__: defined})
 
     def evaluate(self, annotation: object, *, may_import: bool = True) -> Any:
-        """Of a quoted annotation. Any other is returned as it is."""
+        """Evaluates a quoted annotation. Any other is returned as it is."""
         if not isinstance(annotation, str | ForwardRef):
             return annotation
         reference = ForwardRef(annotation) if isinstance(annotation, str) else annotation

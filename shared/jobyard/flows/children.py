@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from jobyard.client.batches import Prepared
     from jobyard.job_type import JobType
 
-# A page leaves room in an offer for what other attempts have to say.
+# A page leaves room in an offer for the reports of other attempts.
 _PAGE_JOBS, _PAGE_BYTES = 1_000, 400 * limits.KIB
 
 
@@ -61,7 +61,7 @@ async def run_all(
 async def _ended(
     replay: Replay, kind: CallKind, name: str, jobs: "Iterable[Prepared] | AsyncIterable[Prepared]"
 ) -> StoredCall:
-    """A replay does not read `jobs`."""
+    """The stored call, once its children have ended. Only the first run iterates over `jobs`."""
     if stored := await replay.recall(kind, name):
         raise_if_failed(replay, stored)
         return stored
@@ -73,7 +73,7 @@ async def _ended(
 async def _store(
     replay: Replay, kind: CallKind, name: str, jobs: "Iterable[Prepared] | AsyncIterable[Prepared]"
 ) -> int:
-    """Page by page. Nothing comes of them until the last is stored, so a crash only begins them again."""
+    """Stores the jobs in pages. None starts until the last page is stored, so a retry can send all again."""
     replay.check_new(kind, name)
     call, size = Call(0, kind, name, more=True), 0
 

@@ -69,7 +69,7 @@ def _stored_type(error: BaseException) -> str:
 
 
 def _named_under(base: type[Exception], kind: type[BaseException]) -> str:
-    """So that a replay raises the same subclass, or its base if the code no longer has that."""
+    """Names both classes, so that a replay raises the same subclass, or the base if that is gone."""
     own = "" if kind is base else f":{kind.__module__}.{kind.__qualname__}"
     return storable(base.__name__ + own, limits.TEXT_CHARS)
 

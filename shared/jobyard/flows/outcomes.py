@@ -65,7 +65,7 @@ class Outcomes(Generic[R_co]):
             yield ChildOutcome(child.id, child.state, result, child.error)
 
     def _result_of(self, child: StoredChild) -> Any:
-        """That of a type which the code no longer has is plain JSON."""
+        """The result is plain JSON if the code no longer has the child's type."""
         if not (job_type := self._replay.types.get(child.type)):
             return decode(child.result, object)
         try:

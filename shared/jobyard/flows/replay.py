@@ -38,7 +38,7 @@ _WAITS = ("sleep", "wait_for", "run", "run_all")
 
 
 class Unwind(BaseException):
-    """Ends a handler's stretch of running. Its flow goes on later, with a replay."""
+    """Raised through a handler to end its current run. The flow continues later, with a replay."""
 
     def __init__(
         self, why: Literal["wait", "changed", "test"], difference: str = "", calls: list[int] | None = None
@@ -48,7 +48,7 @@ class Unwind(BaseException):
 
 
 class FlowHost(Protocol):
-    """Has a call stored, or reads what is stored. It waits through any outage."""
+    """Stores a flow's calls and reads them back. Both wait through any outage."""
 
     lease: Lease
     enqueued: bool
@@ -82,7 +82,7 @@ class Replay:
         self._stored: defaultdict[tuple[str, str], deque[StoredCall]] = defaultdict(deque)
         self._unvisited: dict[int, StoredCall] = {}
         self._passed_over: set[int] = set()
-        """Unvisited too, but an operator has let the flow go on without these."""
+        """Positions of stored calls that an operator has allowed the flow to skip."""
         self._may_misfit: set[int] = set()
         self._is_loaded, self._is_over = not host.lease.flow, False
         self._kinds: dict[str, CallKind] = {}
@@ -199,7 +199,7 @@ class Replay:
         return calls.popleft()
 
     def misfit(self, call: StoredCall, error: JobyardError) -> None:
-        """Holds the flow, unless an operator has let it go on without that call's value."""
+        """A stored value no longer fits its annotation. Holds the flow, unless it may skip that call."""
         self._passed_over.add(call.position)
         if call.position not in self._may_misfit:
             self._hold(f"what {_described(call)} has stored no longer fits: {error}")

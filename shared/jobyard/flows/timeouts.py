@@ -1,7 +1,8 @@
 """Tells whether a handler has put one of asyncio's timeouts around the code that is running.
 
 Such a timeout ends when a flow is unwound to wait, and so would never fire. asyncio keeps no list of them,
-so this wraps the methods of `asyncio.Timeout`, and before Python 3.12 also `asyncio.wait_for`.
+so this wraps the methods of `asyncio.Timeout`, and before Python 3.12 also `asyncio.wait_for`. It does so
+for all handlers, because a flow is recognized only at its first durable call, when the timeout has begun.
 """
 
 import asyncio
@@ -20,7 +21,7 @@ def is_under_timeout() -> bool:
 
 
 def ignore_outer_timeouts() -> None:
-    """At the start of a handler. A timeout in middleware or a test may limit one stretch of running."""
+    """Call it before a handler starts. Timeouts that middleware or a test has set around it are allowed."""
     _entered.set(())
 
 

@@ -1,4 +1,4 @@
-"""Shows how to write a durable call to one who has given it too few or too many arguments."""
+"""When a durable call is given too few or too many arguments, its error shows an example."""
 
 import inspect
 from collections.abc import Callable

@@ -31,7 +31,7 @@ def check_text(field: str, text: object, kind: Any) -> None:
 def conversion_of(
     annotation: object, what: str, codecs: Codecs, written_in: Callable[..., Any] | None = None
 ) -> Conversion:
-    """Making one takes far longer than using it, and a flow needs the same ones at every replay."""
+    """Cached, because a conversion is slow to make, and a flow needs the same ones at every replay."""
     key = annotation, what, id(codecs), id(Scope.of_function(written_in).module) if written_in else None
     try:
         return _kept[key][0]
@@ -62,7 +62,7 @@ def conversion_of_result(function: Callable[..., Any], codecs: Codecs) -> Conver
 
 
 def encode_signal(value: object, codecs: Codecs) -> bytes:
-    """Its sender does not know the annotation that it will be read by, so each part goes by its own class."""
+    """The sender does not know which type the flow expects, so each part is encoded by its own class."""
 
     def written(part: object) -> object:
         with suppress(Invalid):

@@ -27,7 +27,7 @@ class Filter:
         )
 
     def admits(self, kind: str, name: str, event: str) -> bool:
-        """Of an event of the right app."""
+        """Whether an event matches. The caller has already checked its app."""
         is_of_type = self.type is None or (self.type == name and kind in ("job", "task"))
         return is_of_type and (self.events is None or event in self.events)
 

@@ -66,7 +66,7 @@ class Bench:
     def __post_init__(self) -> None:
         self.wants_more = self.enqueued = False
         self.can_replay = False
-        """False if the test has called a mere function, which only the test could call again."""
+        """False if the test has called an ordinary function and not a job type. That is not replayed."""
         self.reports: list[tuple[float, str | None]] = []
         self.undo_jobs: list[Enqueued] = []
         self.stored = StoredFlow(self.signals)
@@ -94,7 +94,7 @@ class Bench:
     def call_handler(self, job_type: JobType[..., Any], call: Callable[[], Any]) -> Any:
         """After an error, the next call is a retry. After a result, it is a new job."""
         if self.can_replay:
-            # One handler calls another as a mere function.
+            # One handler calls another as an ordinary function.
             return call()
         if self._has_returned:
             self.stored, self.undo_jobs, self._has_returned = StoredFlow(self.signals), [], False

@@ -15,7 +15,7 @@ class FromChild(Struct, omit_defaults=True):
     progress: tuple[float, str | None] | None = None
     line: LogLine | None = None
     failure: Outcome | None = None
-    """The outcome ahead of its time, so that it holds whatever the app's `on_failure` now does."""
+    """The outcome, sent before the app's `on_failure` is called, in case that hangs or crashes."""
     outcome: Outcome | None = None
     lends_for: int | None = None
     reclaims_from: int | None = None

@@ -18,7 +18,7 @@ from jobyard_executor.handlers.surroundings import Surroundings
 log = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 300
-# While there are more children than slots, as waiting handlers and pollers can bring about.
+# Applies while there are more children than slots, which waiting handlers and pollers can cause.
 _SURPLUS_IDLE_SECONDS = 10
 
 
@@ -69,7 +69,7 @@ class Children:
                 await child.ended()
         if lease.isolated or self._is_worn_out(child):
             child.retire()
-            # Or it would hold its memory beside the child that takes its place.
+            # Wait for its exit, so that it and its replacement do not hold memory at the same time.
             await child.ended()
         else:
             child.idle_since = time.monotonic()

@@ -1,4 +1,4 @@
-"""The executor's hold on one child process."""
+"""Starts one child process, talks to it, and ends it."""
 
 import asyncio
 import os
@@ -22,7 +22,7 @@ from jobyard_executor.killing import descendants_of, kill_all, kill_family, kill
 from jobyard_executor.lifelines import close_lifeline, open_lifeline
 
 _COMMAND = (sys.executable, "-P", "-m", "jobyard_executor.children.program")
-# For its `atexit` functions, with which libraries send what they have buffered.
+# How long a retired child has for its `atexit` functions, in which libraries send what they have buffered.
 _EXIT_SECONDS = 1
 
 INTERRUPTIONS = ("timeout", "stopped")

@@ -16,7 +16,7 @@ def _run_for(starter: Host | None, work: Callable[..., Any], /, *args: Any, **kw
 
 
 def follow_threads() -> None:
-    """Python hands no context to a thread, and has no hook for it, so this wraps the two ways in."""
+    """Python hands no context to a thread, and has no hook for it, so this wraps `start` and `submit`."""
     start, submit = Thread.start, ThreadPoolExecutor.submit
 
     def start_for_attempt(thread: Thread) -> None:

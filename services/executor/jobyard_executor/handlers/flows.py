@@ -1,4 +1,4 @@
-"""What its flow makes of the end of a handler."""
+"""Turns the way a flow's handler has ended into the attempt's outcome."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

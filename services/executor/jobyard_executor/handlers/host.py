@@ -20,7 +20,7 @@ WARNING_SECONDS = 0.75
 
 
 class BaseAttempt(Host, FlowHost):
-    """The `Host` of a handler. Its defaults are the class's, so that a quick job pays for none of them."""
+    """The `Host` of a handler. Defaults are class attributes, so that an attempt is cheap to create."""
 
     app: App
     lease: Lease

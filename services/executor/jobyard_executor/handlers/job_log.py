@@ -24,7 +24,7 @@ from jobyard_server.telemetry.exporting import THREAD_PREFIX
 LINE_CHARS = 64_000
 
 passing_on: ContextVar[Literal["job", "own"] | None] = ContextVar("jobyard_passing_on", default=None)
-"""Whose record the app's handlers are being given. It is in its log already, so it is not printed there."""
+"""Set while the app's log handlers get a job's record or the executor's own, so it is not logged twice."""
 
 _is_outside = ContextVar("jobyard_outside_any_job", default=False)
 _is_enabled_by_app = logging.Logger.isEnabledFor
@@ -87,7 +87,7 @@ def _is_own(logger: logging.Logger) -> bool:
 
 
 def _is_enabled(logger: logging.Logger, level: int) -> bool:
-    """For the two logs, only a named logger's level can hold back a record from INFO up."""
+    """From INFO up, the job's log and the executor's ignore the root's level, but not a named logger's."""
     if _is_enabled_by_app(logger, level):
         return True
     if level < logging.INFO or not (_is_own(logger) or logging_attempt()):
