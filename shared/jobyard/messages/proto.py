@@ -21,10 +21,12 @@ from jobyard.messages import (
     jobs,
     leases,
     presence,
+    reading,
     replies,
     settings,
     steps,
     subscribers,
+    tenants,
     tokens,
 )
 from jobyard.messages.codec import describe_custom
@@ -41,10 +43,12 @@ _MODULES = (
     jobs,
     leases,
     presence,
+    reading,
     replies,
     settings,
     steps,
     subscribers,
+    tenants,
     tokens,
 )
 _BASES = (commands.Command, commands.TaskCommand, changes.Edit, flows.Read, settings.Settings)
