@@ -14,7 +14,7 @@ from jobyard_server.back_offs import read_back_offs
 from jobyard_server.catalog.catalog import Catalog
 from jobyard_server.database.statements import Statements
 from jobyard_server.filters import IN_BLOCKED_LANE, PASSING_REASONS, Where
-from jobyard_server.limits.gates import OPEN, SLACK, Gates, Passage, Start
+from jobyard_server.limits.gates import OPEN, SLACK, BackOff, Gates, Passage, Start
 from jobyard_server.limits.kinds import Gate, GateKey, gates_of, has_gates, rate_key, rate_of
 
 sql = Statements(__file__)
@@ -45,13 +45,15 @@ class Situation:
         back_offs = await read_back_offs(connection, catalogs)
         for app, catalog in catalogs.items():
             if has_gates(catalog) or app in back_offs:
-                await situation._read_gates(connection, catalog)
-                situation.gates[app].back_offs = back_offs.get(app, {})
+                await situation._read_gates(connection, catalog, back_offs.get(app, {}))
         return situation
 
-    async def _read_gates(self, connection: Connection, catalog: Catalog) -> None:
+    async def _read_gates(
+        self, connection: Connection, catalog: Catalog, back_offs: dict[GateKey, BackOff]
+    ) -> None:
         app = catalog.app
         gates = self.gates[app] = Gates(catalog, self.now)
+        gates.back_offs, gates.exist = back_offs, True
         shared = {
             name: self.now - rate.period - SLACK
             for name in catalog.limits

@@ -246,6 +246,16 @@ async def test_a_backlog_is_not_gone_before_its_back_off_ends(world):
     assert (await world.get(f"{BACKLOG}/forecast"))["seconds"] == pytest.approx(6 * 3600, abs=60)
 
 
+async def test_a_back_off_delays_the_expected_start_in_an_app_that_has_no_limits(world):
+    app = App("mill")
+    plain = app.job(name="plain")(shop.echo.handler)
+    await world.register(app)
+    server = await world.puppet(app, slots=4)
+    await plain.enqueue()
+    await server.finish(await server.take(), kind="snooze", delay=Duration(hours=5), hold_limit=True)
+    assert (await explain(world, await plain.enqueue()))[0] == 5
+
+
 async def test_only_an_admins_forecast_counts_system_jobs(world):
     app = App("mill")
     tidy = app.job(name="tidy", system=True)(shop.echo.handler)
