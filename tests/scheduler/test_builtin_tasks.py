@@ -140,3 +140,14 @@ async def test_audit_records_past_their_retention_are_deleted(yard):
     await yard.ok("PATCH", "/apps/system/settings", {"audit_retention": "7d"})
     assert await run(yard, "delete_old_audit_records") == 1
     assert {record["app"] for record in (await yard.get("/audit"))["items"]} == {"system"}
+
+
+async def test_no_audit_record_is_deleted_while_the_stored_settings_are_invalid(yard):
+    await yard.ok("PATCH", "/apps/system/settings", {"audit_retention": "3000d"})
+    await yard.sql("UPDATE jobyard.audit SET at = at - interval '400 days'")
+    await yard.sql("""
+        WITH raised AS (UPDATE jobyard.apps SET version = version + 1 WHERE name = 'system' RETURNING version)
+        UPDATE jobyard.definitions SET overrides = overrides || '{"fair": 7}', revision = (TABLE raised)
+        WHERE app = 'system' AND kind = 'app'
+    """)
+    assert await run(yard, "delete_old_audit_records") == 0

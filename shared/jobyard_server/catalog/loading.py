@@ -4,6 +4,7 @@ import asyncio
 
 from asyncpg import Connection
 
+from jobyard.messages.settings import SystemSettings
 from jobyard_server.catalog.catalog import Catalog, Stamp
 from jobyard_server.database.epoch import EPOCH
 from jobyard_server.database.statements import Statements
@@ -29,6 +30,17 @@ async def catch_up(connection: Connection, catalog: Catalog, stamp: Stamp) -> se
 
 async def app_stamps(connection: Connection) -> dict[str, Stamp]:
     return {row["name"]: Stamp(row["epoch"], row["version"]) for row in await sql.apps.rows(connection)}
+
+
+async def system_settings(connection: Connection, catalog: Catalog) -> SystemSettings | None:
+    """Brings the catalog of the app `system` up to date. None if its stored settings are invalid.
+
+    Nothing may be deleted then, since a default retention can be shorter than the one that was set.
+    """
+    if stamp := (await app_stamps(connection)).get(catalog.app):
+        await catch_up(connection, catalog, stamp)
+    settings = catalog.settings
+    return settings if isinstance(settings, SystemSettings) and not catalog.own.problem else None
 
 
 class Catalogs:

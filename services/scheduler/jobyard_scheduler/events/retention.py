@@ -1,8 +1,8 @@
 """Deletes the events that are older than `event_retention`, once JetStream has them."""
 
-from jobyard.messages.settings import SYSTEM, SystemSettings
+from jobyard.messages.settings import SYSTEM
 from jobyard_server.catalog.catalog import Catalog
-from jobyard_server.catalog.loading import app_stamps, catch_up
+from jobyard_server.catalog.loading import system_settings
 from jobyard_server.database.pool import Database, Lock
 from jobyard_server.database.statements import Statements
 from jobyard_server.runtime.loops import repeat
@@ -18,13 +18,10 @@ async def expire_events(database: Database) -> None:
 
     async def delete_some() -> int:
         async with database.locked(Lock.RETENTION, "") as connection:
-            if stamp := (await app_stamps(connection)).get(SYSTEM):
-                await catch_up(connection, catalog, stamp)
-            # Invalid settings delete nothing.
-            if catalog.own.problem or not isinstance(catalog.settings, SystemSettings):
+            if not (settings := await system_settings(connection, catalog)):
                 return 0
-            retention = catalog.settings.event_retention
-            return await sql.delete.value(connection, retention=retention, most=_MOST_ROWS) or 0
+            deleted = await sql.delete.value(connection, retention=settings.event_retention, most=_MOST_ROWS)
+            return deleted or 0
 
     async def delete_all() -> None:
         while await delete_some() == _MOST_ROWS:

@@ -8,10 +8,11 @@ from jobyard.messages.codec import encode
 from jobyard.messages.commands import AbortOverdue
 from jobyard.messages.jobs import Accepted, Origin
 from jobyard.messages.leases import Lease
-from jobyard.messages.settings import SYSTEM, SystemSettings
+from jobyard.messages.settings import SYSTEM
 from jobyard_scheduler.maintenance.retention import Retention
 from jobyard_scheduler.maintenance.server import Chore
-from jobyard_server.catalog.loading import Catalogs
+from jobyard_server.catalog.catalog import Catalog
+from jobyard_server.catalog.loading import system_settings
 from jobyard_server.database.pool import Database
 from jobyard_server.database.statements import Statements
 
@@ -45,8 +46,8 @@ class Chores:
     async def delete_old_audit_records(self, _: Lease) -> int:
         count = 0
         async with self._database.connection() as connection:
-            settings = (await Catalogs().current(connection))[SYSTEM].settings
-            assert isinstance(settings, SystemSettings)
+            if not (settings := await system_settings(connection, Catalog(SYSTEM))):
+                return 0
             while rows := await sql.delete_audit_records.rows(
                 connection, retention=settings.audit_retention, most=_BATCH
             ):
