@@ -54,8 +54,7 @@ async def check_nothing_is_left(world):
     gates, ready = state.gates, state.ready
     assert not (gates.running or gates.windows or gates.back_offs or state.waiting.jobs)
     assert not (ready.buckets or ready._served or ready._parked.lines or ready._parked._line_of)
-    for statement in ("starts", "back_offs", "past_job_counts", "empty_job_counts"):
-        await getattr(housekeeping.sql, statement).rows(world.connection, most=100_000)
+    await housekeeping.tidy(world.connection)
     for table in ("starts", "back_offs", "job_count_parts", "waiting_counts WHERE tenant <> ''"):
         assert not await world.connection.fetchval(f"SELECT count(*) FROM jobyard.{table}"), table
 

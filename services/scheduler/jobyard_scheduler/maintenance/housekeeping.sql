@@ -1,41 +1,6 @@
--- name: receipts
-DELETE FROM jobyard.receipts WHERE ctid = ANY (ARRAY(
-    SELECT ctid FROM jobyard.receipts WHERE created_at < now() - interval '24 hours' LIMIT $most FOR UPDATE SKIP LOCKED
-)) RETURNING 1
-
--- name: totals
-DELETE FROM jobyard.totals WHERE ctid = ANY (ARRAY(
-    SELECT ctid FROM jobyard.totals WHERE minute < now() - interval '25 hours' LIMIT $most FOR UPDATE SKIP LOCKED
-)) RETURNING 1
-
--- name: servers
-DELETE FROM jobyard.servers WHERE ctid = ANY (ARRAY(
-    SELECT ctid FROM jobyard.servers WHERE state NOT IN ('active', 'draining') AND seen_at < now() - interval '10 minutes'
-    LIMIT $most FOR UPDATE SKIP LOCKED
-)) RETURNING 1
-
--- name: tallies
-DELETE FROM jobyard.task_tallies WHERE ctid = ANY (ARRAY(
-    SELECT ctid FROM jobyard.task_tallies WHERE needed_until < now() LIMIT $most FOR UPDATE SKIP LOCKED
-)) RETURNING 1
-
--- name: starts
-DELETE FROM jobyard.starts WHERE ctid = ANY (ARRAY(
-    SELECT ctid FROM jobyard.starts WHERE needed_until < now() LIMIT $most FOR UPDATE SKIP LOCKED
-)) RETURNING 1
-
--- name: back_offs
-DELETE FROM jobyard.back_offs WHERE ctid = ANY (ARRAY(
-    SELECT ctid FROM jobyard.back_offs WHERE ends_at < now() LIMIT $most FOR UPDATE SKIP LOCKED
-)) RETURNING 1
-
--- name: lanes
--- The slowest rate that starts anything is one an hour.
-DELETE FROM jobyard.lanes WHERE ctid = ANY (ARRAY(
-    SELECT ctid FROM jobyard.lanes l
-    WHERE rate_limit IS NULL AND (last_start_at > now() - interval '1 hour') IS NOT true
-        OR (SELECT deleted FROM jobyard.definitions WHERE app = l.app AND kind = 'queue' AND name = l.queue)
-    LIMIT $most FOR UPDATE SKIP LOCKED
+-- name: delete
+DELETE FROM jobyard.{table} WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM jobyard.{table} WHERE {condition} LIMIT $most FOR UPDATE SKIP LOCKED
 )) RETURNING 1
 
 -- name: flows
@@ -61,7 +26,7 @@ WITH flows AS MATERIALIZED (
 SELECT EXISTS (SELECT FROM flows)
 
 -- name: past_job_counts
--- In the order of the key, like the recount, so that they cannot deadlock.
+-- In the order of the key, so that two schedulers cannot deadlock.
 WITH past AS (
     DELETE FROM jobyard.job_count_parts WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM jobyard.job_count_parts WHERE isfinite(period) AND period < now() - interval '10 seconds'
@@ -76,18 +41,12 @@ WITH past AS (
 )
 SELECT 1 FROM past
 
--- name: empty_job_counts
-DELETE FROM jobyard.job_count_parts WHERE ctid = ANY (ARRAY(
-    SELECT ctid FROM jobyard.job_count_parts WHERE jobs = 0 LIMIT $most FOR UPDATE SKIP LOCKED
-)) RETURNING 1
-
 -- name: recount
--- It adds the difference as of one moment, so turns go on meanwhile. Of two at once, only one finds the request.
+-- It adds the difference as of one moment, so turns go on meanwhile. That goes into a period of its own, which
+-- `past_job_counts` merges like any other. Of two schedulers that try at once, only one finds the request.
 WITH asked AS (DELETE FROM jobyard.recount RETURNING 1)
-INSERT INTO jobyard.job_count_parts AS old
-SELECT app, type, queue, slots, priority, newest_only, system, placement, sum(jobs * sign)
+INSERT INTO jobyard.job_count_parts
+SELECT app, type, queue, slots, priority, newest_only, system, placement, sum(jobs * sign), now()
 FROM (SELECT *, 1 AS sign FROM jobyard.counted_jobs UNION ALL SELECT *, -1 FROM jobyard.job_counts) both_counts
 WHERE EXISTS (SELECT FROM asked)
-GROUP BY 1, 2, 3, 4, 5, 6, 7, 8 HAVING sum(jobs * sign) <> 0 ORDER BY 1, 2, 3, 4, 5, 6, 7, 8
-ON CONFLICT (app, period, type, queue, slots, priority, newest_only, system, placement)
-DO UPDATE SET jobs = old.jobs + excluded.jobs
+GROUP BY 1, 2, 3, 4, 5, 6, 7, 8 HAVING sum(jobs * sign) <> 0
