@@ -20,5 +20,4 @@ async def read_back_offs(connection: Connection, apps: Collection[str]) -> dict[
 
 
 def add_writes(writes: Writes, app: str, gates: Gates, changed: Collection[GateKey]) -> None:
-    if changed:
-        writes.add(sql.write, app=app, rows=[(*key[1:], *gates.back_offs[key]) for key in changed])
+    writes.add_any(sql.write, [(*key[1:], *gates.back_offs[key]) for key in changed], app=app)

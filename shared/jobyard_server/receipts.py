@@ -27,11 +27,11 @@ async def accepted(
 
 
 def add_accepted(writes: Writes, app: str, answers: Mapping[ReceiptKey, Accepted]) -> None:
-    if answers:
-        callers, keys = zip(*answers, strict=True)
-        ids = [array_literal(each.ids) for each in answers.values()]
-        existing = [array_literal(each.existing) for each in answers.values()]
-        writes.add(sql.add_accepted, app=app, caller=callers, key=keys, ids=ids, existing=existing)
+    rows = [
+        (key, caller, array_literal(answer.ids), array_literal(answer.existing))
+        for (caller, key), answer in answers.items()
+    ]
+    writes.add_any(sql.add_accepted, rows, app=app)
 
 
 async def reply(connection: Connection, caller: str, keys: list[str]) -> bytes | None:

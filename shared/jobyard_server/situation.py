@@ -61,9 +61,7 @@ class Situation:
             and rate_key(catalog, name, "", "").split == (None, None)
         }
         if shared:
-            for row in await sql.shared_starts.rows(
-                connection, app=app, name=[*shared], since=[*shared.values()]
-            ):
+            for row in await sql.shared_starts.over(connection, list(shared.items()), app=app):
                 gates.add_start(Start(*row))
         for type, tenant, keys, jobs in await sql.running.rows(connection, app=app):
             gates.add_running(gates.of(type, None, tenant, keys), jobs)

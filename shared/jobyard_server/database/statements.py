@@ -59,9 +59,14 @@ class Statement:
     async def over(self, connection: Connection, items: Sequence[object], **values: object) -> list[Record]:
         return await connection.fetch(self.sql, *self.arguments(values, items))
 
-    def arguments(self, values: dict[str, Any], items: Sequence[object] = ()) -> list[object]:
-        """A column of ITEMS is that attribute of the items, unless `values` has it."""
+    def arguments(self, values: dict[str, Any], items: Sequence[Any] = ()) -> list[object]:
+        """A column of ITEMS is that attribute of the items, unless `values` has it.
+
+        Items that are plain tuples give the columns in their order.
+        """
         values = dict(values)
+        if items and type(items[0]) is tuple:
+            values.update(zip(self.columns, zip(*items, strict=True), strict=True))
         for number, name in enumerate(self.columns):
             column = values[name] if name in values else list(map(attrgetter(name), items))
             is_uniform = number > 0 and _is_uniform(column)
@@ -87,8 +92,8 @@ def _table_of(items: re.Match[str]) -> str:
 class Writes:
     """Statements that go to PostgreSQL as one, which saves a round trip for each.
 
-    None sees what another writes. Those that give rows run first, in their order. They have the same columns,
-    and only the rows in which none is null come back.
+    None sees what another writes. Those that give rows run first, in their order, and there must be at least
+    one. They have the same columns, and only the rows in which no column is null come back.
     """
 
     def __init__(self) -> None:
@@ -108,9 +113,7 @@ class Writes:
         return len(self._statements)
 
     async def run(self, connection: Connection) -> list[Record]:
-        return (
-            await connection.fetch(_joined(*self._statements), *self._arguments) if self._statements else []
-        )
+        return await connection.fetch(_joined(*self._statements), *self._arguments)
 
 
 @lru_cache(maxsize=1000)
@@ -119,15 +122,10 @@ def _joined(*statements: Statement) -> str:
     for number, statement in enumerate(statements):
         parts.append(f"part_{number} AS (\n{statement.numbered_from(offset)}\n)")
         offset += len(statement.names)
-    results = [
+    results = " UNION ALL ".join(
         f"TABLE part_{number}" for number, each in enumerate(statements) if _GIVES_ROWS.search(each.sql)
-    ]
-    rows = (
-        f"SELECT * FROM ({' UNION ALL '.join(results)}) result WHERE result IS NOT NULL"
-        if results
-        else "SELECT LIMIT 0"
     )
-    return f"WITH {', '.join(parts)} {rows}"
+    return f"WITH {', '.join(parts)} SELECT * FROM ({results}) result WHERE result IS NOT NULL"
 
 
 def array_literal(numbers: Sequence[int | None]) -> str:

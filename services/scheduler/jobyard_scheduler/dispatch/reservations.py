@@ -57,12 +57,8 @@ def add_writes(writes: Writes, turn: Turn) -> None:
             state.reservation_rows[server_id] = turn.now
             leases = [(job_id, phase.lease.token, phase.lease.offer) for job_id, phase in reserved]
             new.append((server_id, reserved[0][1].server, msgspec.msgpack.encode(leases)))
-    if outdated:
-        writes.add(sql.delete, app=turn.app, **rows.by_column(("server_id", "at"), outdated))
-    if new:
-        writes.add(
-            sql.add, app=turn.app, now=turn.now, **rows.by_column(("server_id", "server", "jobs"), new)
-        )
+    writes.add_any(sql.delete, outdated, app=turn.app)
+    writes.add_any(sql.add, new, app=turn.app, now=turn.now)
     if stored := [
         each for each in turn.newly_reserved if each not in turn.payloads and each not in turn.args
     ]:

@@ -55,18 +55,19 @@ def _writes_of(turn: Turn) -> Writes:
     writes.add_any(sql.add_log_lines, turn.log_lines)
     writes.add_any(sql.add_totals, turn.figures.totals(), **of_turn)
     writes.add_any(sql.add_failures, list(turn.figures.failures.values()), **of_turn)
-    if turn.attempts:
-        jobs, attempts = zip(*turn.attempts, strict=True)
-        ends = {
-            name: [getattr(each, name) for each in attempts] for name in ("outcome", "error", "traceback")
-        }
-        writes.add(sql.add_attempts, jobs, **ends, **of_turn)
+    attempts = [
+        (job.id, job.sequence, job.attempt, job.server, job.started_at, end.outcome, end.error, end.traceback)
+        for job, end in turn.attempts
+    ]
+    writes.add_any(sql.add_attempts, attempts, **of_turn)
     if averages := turn.figures.averages():
         writes.add(sql.add_averages, averages=averages, **of_turn)
-    if starts := [
-        (*key, jobs, key[3] + _kept_for(turn, *key[:2])) for key, jobs in turn.starts.items() if jobs
-    ]:
-        writes.add(sql.add_starts, starts=starts, app=turn.app)
+    starts = [
+        (limit, tenant, key, at, jobs, at + _kept_for(turn, limit, tenant))
+        for (limit, tenant, key, at), jobs in turn.starts.items()
+        if jobs
+    ]
+    writes.add_any(sql.add_starts, starts, app=turn.app)
     back_offs.add_writes(writes, turn.app, turn.state.gates, turn.back_offs)
     if turn.admitted:
         writes.add(inbox.sql.delete, ids=turn.admitted)

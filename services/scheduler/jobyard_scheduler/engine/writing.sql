@@ -5,8 +5,7 @@ SELECT NULL::bigint AS id, NULL::json AS args FROM (SELECT FROM jobyard.migratio
 
 -- name: add_starts
 INSERT INTO jobyard.starts (app, limit_name, tenant, key, at, jobs, needed_until)
-SELECT $app, s ->> 0, s ->> 1, s ->> 2, (s ->> 3)::timestamptz, (s -> 4)::integer, (s ->> 5)::timestamptz
-FROM jsonb_array_elements($starts) s
+SELECT $app, * FROM ITEMS(limit_name text, tenant text, key text, at timestamptz, jobs integer, needed_until timestamptz) given
 
 -- name: add_events
 INSERT INTO jobyard.outbox (app, at, events) VALUES ($app, $now, $events)

@@ -57,8 +57,7 @@ async def _with_undo_jobs(turn: Turn, flows: list[Job]) -> dict[int, Job]:
         if (flow := job.flow) and not flow.has_children
     }
     if below:
-        found = await sql.next_undo.rows(await turn.connection(), job_id=list(below), below=[*below.values()])
-        for job_id, position in found:
+        for job_id, position in await sql.next_undo.over(await turn.connection(), list(below.items())):
             jobs[job_id] = change(turn, jobs[job_id], rules.with_undo_job(jobs[job_id], position))
     return jobs
 

@@ -75,8 +75,7 @@ def _add_calls(writes: Writes, turn: Turn) -> None:
     writes.add_any(
         sql.amend_calls, [each for each in amended.values() if each.position < kept.get(each.job_id, 1 << 30)]
     )
-    if kept:
-        writes.add(sql.forget_calls, job_id=list(kept), position=list(kept.values()))
+    writes.add_any(sql.forget_calls, list(kept.items()))
 
 
 def _rows_of(flow: Flow | None) -> int:

@@ -72,10 +72,8 @@ async def with_untaken(turn: Turn, names: dict[int, list[str]]) -> set[int]:
     """Those of the jobs that have a signal of one of their names. A turn asks this before it adds any."""
     if not names:
         return set()
-    wanted = [json.encode(each) for each in names.values()]
-    return {
-        row[0] for row in await sql.untaken.rows(await turn.connection(), job_id=list(names), names=wanted)
-    }
+    wanted = [(job_id, json.encode(each)) for job_id, each in names.items()]
+    return {row["job_id"] for row in await sql.untaken.over(await turn.connection(), wanted)}
 
 
 def set_aside_because(job_id: int, signal_id: int, error: str) -> UsedSignal:

@@ -7,7 +7,6 @@ from typing import Any
 from jobyard_scheduler.engine.turn import Turn
 from jobyard_scheduler.jobs.job import Job
 from jobyard_scheduler.jobs.phases import Ready, Reserved
-from jobyard_scheduler.jobs.rows import by_column
 from jobyard_server.database.statements import Statements, Writes
 
 sql = Statements(__file__)
@@ -16,8 +15,8 @@ sql = Statements(__file__)
 def add_writes(writes: Writes, turn: Turn) -> None:
     changes = _by_kind(turn.jobs.values())
     changes.subtract(_by_kind(turn.stored.values()))
-    if rows := [(*kind, jobs) for kind, jobs in changes.items() if jobs]:
-        writes.add(sql.add, app=turn.app, now=turn.now, **by_column(sql.add.columns, rows))
+    rows = [(*kind, jobs) for kind, jobs in changes.items() if jobs]
+    writes.add_any(sql.add, rows, app=turn.app, now=turn.now)
 
 
 def _by_kind(jobs: Iterable[Job | None]) -> Counter[tuple[Any, ...]]:

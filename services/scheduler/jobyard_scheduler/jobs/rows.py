@@ -90,10 +90,13 @@ async def holders(
     found: list[tuple[UniqueKey, int]] = []
     if task_ids := [key for key in keys if isinstance(key, int)]:
         found += ((row[0], row[1]) for row in await sql.unfinished_runs.rows(connection, ids=task_ids))
-    typed = [key for key in keys if not isinstance(key, int)]
-    if named := [(name, *rest) for type, *rest in typed for name in (type, *catalog.other_names(type))]:
-        columns = by_column(("type", "tenant", "unique_key"), named)
-        for type, tenant, key, job_id in await sql.holders.rows(connection, app=catalog.app, **columns):
+    named = [
+        (key, name, tenant)
+        for type, tenant, key in (each for each in keys if not isinstance(each, int))
+        for name in (type, *catalog.other_names(type))
+    ]
+    if named:
+        for key, type, tenant, job_id in await sql.holders.over(connection, named, app=catalog.app):
             found.append(((catalog.current_name(type), tenant, key), job_id))
     return found
 

@@ -13,8 +13,7 @@ SELECT {job} FROM jobyard.jobs j WHERE j.app = $app AND j.token IS NOT NULL
 SELECT id FROM jobyard.live_jobs WHERE app = $app AND deadline <= $now AND stop IS NULL ORDER BY deadline LIMIT $most
 
 -- name: holders
-SELECT k.*, j.id FROM ITEMS(unique_key text, type text, tenant text) sent,
-LATERAL (SELECT sent.type, sent.tenant, sent.unique_key) k,
+SELECT k.*, j.id FROM ITEMS(unique_key text, type text, tenant text) k,
 LATERAL (
     SELECT id FROM jobyard.live_jobs
     WHERE app = $app AND type = k.type AND coalesce(tenant, '') = k.tenant AND unique_key = k.unique_key LIMIT 2

@@ -144,8 +144,7 @@ def add_writes(writes: Writes, turn: Turn) -> None:
     # Copies, because the next turn may change the states before these are sent.
     if kept := [copy(state) for state in turn.tasks.values() if state]:
         writes.add(sql.write, app=turn.app, states=kept)
-    if turn.tallies:
-        writes.add(sql.add_tallies, tallies=turn.tallies, now=turn.now)
+    writes.add_any(sql.add_tallies, turn.tallies, now=turn.now)
     if gone := [task_id for task_id, state in turn.tasks.items() if not state]:
         writes.add(sql.delete, ids=gone)
         writes.add(sql.delete_averages, app=turn.app, names=[f"#{task_id}" for task_id in gone])

@@ -16,8 +16,7 @@ ON CONFLICT (task_id) DO UPDATE SET ({columns}) = ({excluded})
 
 -- name: add_tallies
 INSERT INTO jobyard.task_tallies (task_id, runs, failures, needed_until, ended_at)
-SELECT (t -> 0)::bigint, (t -> 1)::bigint, (t -> 2)::bigint, (t ->> 3)::timestamptz, $now
-FROM jsonb_array_elements($tallies) t
+SELECT *, $now::timestamptz FROM ITEMS(task_id bigint, runs bigint, failures bigint, needed_until timestamptz) given
 
 -- name: delete
 DELETE FROM jobyard.task_states WHERE task_id = ANY ($ids::bigint[])
