@@ -51,7 +51,7 @@ PLANTED = {
     ),
     "a job starts after its deadline": (handout.Handout.give, "is_overdue(job, turn.now)", "False"),
     "a failure does not block its lane": (lane_rules.role_after_end, "and job.attempt and", "and False and"),
-    "a lane forgets its last start": (settling.settle_lanes, "if not is_paced:", "if True:"),
+    "a lane forgets its last start": (settling.settle_lanes, "if lane not in paces:", "if True:"),
     "a failed dependency counts as met": (
         dependency_rules.status_of,
         'parent.state == "completed"',

@@ -22,10 +22,8 @@ async def review_rates(turn: Turn) -> None:
     state = turn.state
     for name, queue in turn.catalog.queues.items():
         if name not in state.queue_rates or state.queue_rates[name] != queue.settings.rate_limit:
-            state.queue_rates[name], state.lanes_to_review[name] = (
-                queue.settings.rate_limit,
-                Lane(name, "", ""),
-            )
+            state.queue_rates[name] = queue.settings.rate_limit
+            state.lanes_to_review[name] = Lane(name, "", "")
     for name, start in list(state.lanes_to_review.items())[:10]:
         connection = await turn.connection()
         rows = await sql.with_jobs.rows(connection, app=turn.app, most=_LANES_REVIEWED, **start._asdict())
@@ -50,25 +48,18 @@ async def settle_lanes(turn: Turn) -> None:
         _restore_order(turn)
     if not (lanes := list(turn.dirty_lanes)):
         return
-    rates = await _own_rates(turn, lanes)
+    paces = await _paces(turn, lanes)
     for job in await _first_jobs(turn, lanes):
-        own_rate, last_start_at = rates[job.lane]
-        queue = turn.catalog.queues.get(job.lane.queue)
-        rate = own_rate if own_rate is not None else queue.settings.rate_limit if queue else None
         if isinstance(job.phase, Held | Ready):
             first = replace(job, lane_role="first")
-            placed = replace(
-                first, phase=placement(first, turn.now, None if rate is None else Pace(rate, last_start_at))
-            )
+            placed = replace(first, phase=placement(first, turn.now, paces.get(job.lane)))
             if placed != job:
                 change(turn, job, placed)
         elif job.lane_role == "behind":
             # It was skipped for a dependency.
             change(turn, job, replace(job, lane_role="blocking"))
     for lane in lanes:
-        queue = turn.catalog.queues.get(lane.queue)
-        is_paced = rates[lane][0] is not None or (queue and queue.settings.rate_limit is not None)
-        if not is_paced:
+        if lane not in paces:
             turn.lanes[lane].last_start_at = None
     turn.dirty_lanes.clear()
 
@@ -83,12 +74,21 @@ def _restore_order(turn: Turn) -> None:
             change(turn, job, replace(job, lane_position=position))
 
 
+async def _paces(turn: Turn, lanes: list[Lane]) -> dict[Lane, Pace]:
+    """For those lanes that have a rate limit: their own, or else their queue's."""
+    paces = {}
+    for lane, (rate, last_start_at) in (await _own_rates(turn, lanes)).items():
+        if rate is None and (queue := turn.catalog.queues.get(lane.queue)):
+            rate = queue.settings.rate_limit
+        if rate is not None:
+            paces[lane] = Pace(rate, last_start_at)
+    return paces
+
+
 async def _own_rates(turn: Turn, lanes: list[Lane]) -> dict[Lane, tuple[int | None, datetime | None]]:
-    """Each lane's own rate limit, and its last start under any."""
-    found = {}
-    for lane, row in zip(
-        lanes, await sql.rates.over(await turn.connection(), lanes, app=turn.app), strict=True
-    ):
+    """Each lane's own rate limit, and its last start under any rate limit."""
+    rows, found = await sql.rates.over(await turn.connection(), lanes, app=turn.app), {}
+    for lane, row in zip(lanes, rows, strict=True):
         changes = turn.lanes[lane]
         found[lane] = (changes.rate_limit or row)[0], changes.last_start_at or row["last_start_at"]
     return found
