@@ -1,9 +1,12 @@
 """Jobyard's own tasks and jobs. The settings-service declares them, and the schedulers run them."""
 
 from jobyard.messages.declarations import Declaration, Declared
+from jobyard.messages.jobs import Origin
 from jobyard.messages.settings import SYSTEM
 
 SEND_MAIL = "send_mail"
+SYSTEM_ORIGIN = Origin(caller=f"task:{SYSTEM}", started_by=f"task:{SYSTEM}")
+"""The sender of the commands that schedulers send by themselves."""
 
 # The attempts last for four days, as a mail server's own do. Some providers allow only three connections.
 _SENDING = {

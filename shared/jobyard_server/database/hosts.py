@@ -1,4 +1,4 @@
-"""A URL's hosts, each by itself, because asyncpg's timeout would cover all of them together."""
+"""Splits a URL with several hosts into one for each, because asyncpg would give them one shared timeout."""
 
 import os
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit

@@ -1,4 +1,4 @@
-"""Notices that the way to PostgreSQL has gone silent, sooner than a statement that may be slow can tell."""
+"""Notices within seconds that PostgreSQL has stopped answering. Other statements may just be slow."""
 
 import asyncio
 import logging
@@ -32,7 +32,7 @@ async def stand_guard(database: Database) -> None:
         while database.pooled:
             await asyncio.sleep(1)
 
-    await repeat("watching the way to PostgreSQL", guard, 0.2)
+    await repeat("watching the connection to PostgreSQL", guard, 0.2)
 
 
 async def _answers(connection: asyncpg.Connection) -> bool:

@@ -64,7 +64,7 @@ def queue_state(job: Record) -> int | None:
 
 
 def error(job: Record, hidden: set[int]) -> str | None:
-    """That of a job which was skipped for its dependency names that one."""
+    """The error of a job that was skipped for a dependency names that job, which the reader may not see."""
     stored: str | None = job["error"]
     if stored and job["reason"] == "dependency" and hidden.intersection(job["depends_on"]):
         return "a job that it depends on did not complete"
@@ -73,10 +73,8 @@ def error(job: Record, hidden: set[int]) -> str | None:
 
 def obstacle_to_retry(job: Record, situation: Situation) -> str | None:
     """Why the scheduler would refuse to retry this job, although it has ended without completing."""
-    catalog, has_ended_badly = (
-        situation.catalogs.get(job["app"]),
-        job["finished_at"] and job["state"] != "completed",
-    )
+    catalog = situation.catalogs.get(job["app"])
+    has_ended_badly = job["finished_at"] and job["state"] != "completed"
     if has_ended_badly and job["queue"] and catalog and job["queue"] not in catalog.queues:
         return "its queue has been deleted"
     return _OBSTACLES_TO_RETRY.get(job["obstacle_to_retry"])

@@ -25,16 +25,13 @@ from jobyard.messages.fields import name_in
 from jobyard.messages.jobs import JobFilter
 from jobyard.messages.settings import SYSTEM
 from jobyard_server.catalog.system_app import SEND_MAIL, mail_labels
-from jobyard_server.database.statements import Statement, Statements
+from jobyard_server.database.statements import Statements
 from jobyard_server.filters import Where
 from jobyard_server.reading import details, flow_details, job_search
 from jobyard_server.situation import Situation
 
 sql = Statements(__file__)
 
-_VISIBLE = Statement(
-    "SELECT id, app FROM jobyard.all_jobs WHERE id = ANY ($ids::bigint[]) AND {where} ORDER BY id"
-)
 _AS_STORED = (
     "id", "uuid", "app", "type", "task", "state", "description", "content", "priority", "attempt",
     "attempts", "server", "queue", "key", "tenant", "owner", "created_at", "run_at", "deadline", "started_at",
@@ -68,7 +65,7 @@ def next_cursor(ids: list[int], shown: int) -> str | None:
 async def visible_among(connection: Connection, caller: Viewer, ids: Iterable[int]) -> dict[int, str]:
     """The app of each of these jobs that exists and that the caller may see, by ascending id."""
     scope = caller.jobs()
-    rows = await _VISIBLE.filled(where=str(scope)).rows(connection, ids=list(ids), **scope.values)
+    rows = await sql.visible.filled(where=str(scope)).rows(connection, ids=list(ids), **scope.values)
     return {row["id"]: row["app"] for row in rows}
 
 
@@ -196,10 +193,8 @@ def _history(row: Record, earlier: list[dict[str, Any]] | None) -> list[PastAtte
     history = convert(earlier or [], list[PastAttempt])
     if row["state"] in ("running", "completed"):
         shared = {name: row[name] for name in ("attempt", "server", "started_at", "finished_at")}
-        number, outcome = (
-            history[-1].number + 1 if history else 1,
-            "completed" if row["finished_at"] else None,
-        )
+        number = history[-1].number + 1 if history else 1
+        outcome = "completed" if row["finished_at"] else None
         history.append(PastAttempt(**shared, number=number, outcome=outcome))
     return history
 

@@ -34,6 +34,9 @@ LEFT JOIN LATERAL (
 LEFT JOIN LATERAL (SELECT flow FROM jobyard.jobs WHERE id = j.id LIMIT 1) f ON true
 ORDER BY wanted.number
 
+-- name: visible
+SELECT id, app FROM jobyard.all_jobs WHERE id = ANY ($ids::bigint[]) AND {where} ORDER BY id
+
 -- name: hidden
 SELECT id FROM jobyard.all_jobs WHERE id = ANY ($ids::bigint[]) AND ({visible}) IS NOT true
 

@@ -74,7 +74,10 @@ async def _hear(turn: Turn, request: Request[Offer]) -> None:
 
 
 def _hear_of_starts(turn: Turn, offer: Offer, news: Sequence[Report | Outcome]) -> None:
-    """Of reserved jobs. These come first, because the relay sends at once only events of different jobs."""
+    """Starts the reserved jobs that the server has news of, before any of them ends.
+
+    The relay can then publish all the starts at once, since it sends together only events of different jobs.
+    """
     for each in news if offer.server.id in turn.state.reservation_rows else ():
         if (job := turn.state.attempt(each.job_id, each.token)) and type(job.phase) is Reserved:
             change(turn, job, unreserved(job, turn.now, seconds_run=each.seconds))

@@ -31,7 +31,7 @@ class Watch:
     ) -> None:
         self._database, self._bus, self._lease, self._on_roll_call = database, bus, lease, on_roll_call
         self._heard: dict[tuple[str, str], Server] = {}
-        """The latest word of each server that has yet to be recorded, by app and id."""
+        """Each server's latest heartbeat, until that is recorded. By app and id."""
         self._states: dict[str, str] = {}
         self._news = asyncio.Event()
         """Set when a server's state changes, so that the next round comes at once."""

@@ -27,7 +27,7 @@ from jobyard_server.database.pool import Database, Lock
 
 # Long enough that one bad request, or one broken connection, does not count.
 _STUCK_SECONDS = 3
-# Whatever needs a turn wakes the loop. This is only in case that a word was lost.
+# Whatever needs a turn wakes the loop. This is only in case such a message was lost.
 _LONGEST_REST_SECONDS = 30.0
 _MOVING = Unavailable("the app is moving to another scheduler")
 

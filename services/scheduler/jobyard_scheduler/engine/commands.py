@@ -17,6 +17,7 @@ from jobyard.messages.commands import (
     Signal,
     Sync,
     TaskCommand,
+    Verb,
     lane_revision,
 )
 from jobyard.messages.jobs import Accepted
@@ -58,6 +59,7 @@ async def apply_commands(turn: Turn, settle: Callable[[Turn], Awaitable[None]]) 
         except NotYet:
             turn.deferred.commands.append(request)
         except Refused as refusal:
+            # The job may still be in the inbox.
             if isinstance(refusal, NotFound) and turn.state.inbox.ids:
                 turn.deferred.commands.append(request)
             else:
@@ -91,35 +93,36 @@ async def _abort_overdue(turn: Turn) -> Accepted:
     return Accepted([change(turn, job, stopped(job, turn, "deadline")).id for job in overdue], [])
 
 
+async def _find(turn: Turn, job_id: int) -> Job:
+    if not (found := await turn.load([job_id])):
+        raise NotFound(f"app {turn.app} has no job {job_id}")
+    return found[0]
+
+
 async def _on_job(turn: Turn, command: Act) -> Accepted:
-    if not (found := await turn.load([command.job_id])):
-        raise NotFound(f"app {turn.app} has no job {command.job_id}")
-    check_unchanged(found[0], command)
+    before = await _find(turn, command.job_id)
+    check_unchanged(before, command)
     details = dict[str, object](_note(command))
     if command.from_step:
         details["from_step"] = command.from_step
     if command.verb == "set_args":
-        check_allowed(
-            unreserved(found[0], turn.now),
-            "set_args" if command.priority is None else "set_priority",
-            turn.catalog,
-        )
-        details["changed_args"] = await arguments.correct(turn, found[0], command)
+        verb: Verb = "set_args" if command.priority is None else "set_priority"
+        check_allowed(unreserved(before, turn.now), verb, turn.catalog)
+        details["changed_args"] = await arguments.correct(turn, before, command)
     if command.verb == "end_back_off":
-        end_back_offs(turn, job := found[0])
+        end_back_offs(turn, job := before)
     else:
-        job = await act_on(turn, found[0], command)
+        job = await act_on(turn, before, command)
     after = _audited_facts(job) | ({"notify": command.notice.to} if command.notice else {}) | details
-    _audit(turn, command, command.verb, "job", str(job.id), _audited_facts(found[0]), after, job.tenant)
+    _audit(turn, command, command.verb, "job", str(job.id), _audited_facts(before), after, job.tenant)
     return Accepted([job.id], [])
 
 
 async def _signal(turn: Turn, command: Signal) -> Accepted:
     if turn.state.inbox.ids:
         raise NotYet("it must not overtake a signal that is still in the inbox")
-    if not (found := await turn.load([command.job_id])):
-        raise NotFound(f"app {turn.app} has no job {command.job_id}")
-    await signals.send(turn, job := found[0], command)
+    job = await _find(turn, command.job_id)
+    await signals.send(turn, job, command)
     _audit(turn, command, "signal", "job", str(job.id), None, {"signal": command.name}, job.tenant)
     return Accepted([job.id], [])
 
@@ -167,7 +170,7 @@ async def _set_lane_rate(turn: Turn, command: SetLaneRate) -> None:
 
 
 def _note(command: Act | ActInBulk) -> dict[str, str]:
-    """The job itself keeps none from a second cancel, or from a skip that only frees its lane."""
+    """For the audit log. A job does not keep the note of a second cancel, or of a skip that frees a lane."""
     return {"note": command.note} if command.note else {}
 
 

@@ -45,13 +45,8 @@ class Ownership:
         new_loop: Callable[[str], AppLoop],
         tasks: asyncio.TaskGroup,
     ) -> None:
-        self._id, self._database, self._bus, self._new_loop, self._tasks = (
-            scheduler_id,
-            database,
-            bus,
-            new_loop,
-            tasks,
-        )
+        self._id, self._database, self._bus = scheduler_id, database, bus
+        self._new_loop, self._tasks = new_loop, tasks
         self.loops: dict[str, AppLoop] = {}
         self._running: dict[str, asyncio.Task[None]] = {}
         self._versions: dict[str, tuple[datetime, int]] = {}
@@ -110,7 +105,7 @@ class Ownership:
         self._heard_at[owner.id] = 0 if owner.is_leaving else now
         for app in owner.apps if owner.id != self._id else ():
             self._served_at[app] = now
-            # It cannot read the table, and its refusals would come before the new owner's answers.
+            # This scheduler cannot read the table. Its refusals would come before the new owner's answers.
             if app in self.loops and now - self._read_at > SILENT_SECONDS:
                 self.loops.pop(app).stop()
         for app in owner.has_handed_over:
@@ -159,10 +154,10 @@ class Ownership:
         """Gives apps to the scheduler that has fewest, if that has at least two fewer than this one."""
         now = time.monotonic()
         others = [key for key, at in self._heard_at.items() if key != self._id and now - at < _LATE_SECONDS]
-        if (
-            others
-            and (surplus := (len(self.loops) - counts[other := min(others, key=counts.__getitem__)]) // 2) > 0
-        ):
+        if not others:
+            return
+        other = min(others, key=counts.__getitem__)
+        if (surplus := (len(self.loops) - counts[other]) // 2) > 0:
             await self._hand_over(dict.fromkeys(sorted(self.loops)[-surplus:], other))
 
     async def _hand_over(self, successors: dict[str, str | None]) -> None:

@@ -85,13 +85,17 @@ class Pending:
                 latest[request.message.server.id] = request
         self.offers = list(latest.values())
         head_start = self._head_start()
-        requests = [] if head_start else _take(self.offers), _take(self.enqueues), _take(self.commands)
-        taken = Pending(*requests, self.undelivered, self.roll_call, head_start)
+        offers = [] if head_start else _take(self.offers)
+        enqueues, commands = _take(self.enqueues), _take(self.commands)
+        taken = Pending(offers, enqueues, commands, self.undelivered, self.roll_call, head_start)
         self.undelivered, self.roll_call = [], None
         return taken
 
     def _head_start(self) -> Offer | None:
-        """Without it, the turns for a single busy server would not overlap. Reports must precede outcomes."""
+        """The offer of a lone busy server, if two turns are to share it. Otherwise they could not overlap.
+
+        One with reports is never shared, because those must be stored before its outcomes.
+        """
         if len(self.offers) != 1 or (request := self.offers[0]).has_had_a_head_start:
             return None
         if request.message.reports or len(request.message.outcomes) < OUTCOMES_FOR_A_HEAD_START:
@@ -111,7 +115,7 @@ class Pending:
             self.commands = [each for each in self.commands if id(each) not in gone]
 
     def part(self, work: list[Any]) -> "Pending":
-        """Those of its requests, and that stored work, which are in the list."""
+        """A copy with only the requests and the stored work that are in the list."""
         chosen = set(map(id, work))
         kinds: list[list[Request[Any]]] = [self.offers, self.enqueues, self.commands]
         offers, enqueues, commands = ([each for each in kind if id(each) in chosen] for kind in kinds)

@@ -132,10 +132,7 @@ class Reception:
 
     async def _undelivered(self, message: Msg) -> None:
         *_, app, server_id, sequence = message.subject.split(".")
-        if (
-            message.headers
-            and message.headers.get("Status") == "503"
-            and (loop := self._ownership.loops.get(app))
-        ):
+        had_no_listener = message.headers and message.headers.get("Status") == "503"
+        if had_no_listener and (loop := self._ownership.loops.get(app)):
             loop.pending.undelivered.append(Undelivered(server_id, int(sequence)))
             loop.wake.set()

@@ -40,7 +40,7 @@ async def advance_flows(turn: Turn) -> None:
     ids = [each for each in sorted(islice(waiting, MOST_JOBS // 4)) if turn.may_do(("flow", each))]
     await turn.connection()
     flows = await turn.load(ids)
-    # The others leave it with the change that leaves them nothing more to do.
+    # These have been deleted. Any other flow leaves the set in `change`, once it has nothing more to do.
     waiting -= set(ids) - {job.id for job in flows}
     if flows and turn.work.broken == ("flow", flows[0].id):
         change(turn, flows[0], rules.set_aside(flows[0], turn))

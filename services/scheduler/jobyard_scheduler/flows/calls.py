@@ -2,19 +2,21 @@
 
 from msgspec.structs import replace
 
+from jobyard import limits
 from jobyard.errors import Deadlock, Invalid, Refused
 from jobyard.messages.codec import decode
 from jobyard.messages.flows import Answer, Call
 from jobyard.messages.jobs import NewJob
 from jobyard.messages.leases import Offer
 from jobyard.names import quoted
+from jobyard.values import storable
 from jobyard_scheduler.engine.effects import change
 from jobyard_scheduler.engine.turn import Turn
 from jobyard_scheduler.flows import rules
 from jobyard_scheduler.flows.changes import NewChild, UsedSignal
 from jobyard_scheduler.flows.deadlocks import check_can_end
 from jobyard_scheduler.flows.flow import Flow
-from jobyard_scheduler.flows.signals import set_aside_because, with_untaken
+from jobyard_scheduler.flows.signals import with_untaken
 from jobyard_scheduler.jobs.job import Job
 from jobyard_scheduler.jobs.new_jobs import as_run
 from jobyard_server.catalog.queueing import assign_lane
@@ -43,19 +45,19 @@ async def store_calls(turn: Turn, offer: Offer) -> list[Answer]:
 async def _store(turn: Turn, job: Job, call: Call, release: str, has_signal: bool) -> None:
     rules.check_call(job, job.flow or Flow(), call)
     if call.signal_id and call.error:
-        turn.flows.used_signals.append(set_aside_because(job.id, call.signal_id, call.error))
+        error = storable(call.error, limits.ERROR_CHARS)
+        turn.flows.used_signals.append(UsedSignal(job.id, call.signal_id, "set_aside", error))
         return
     if call.signal_id:
         turn.flows.used_signals.append(UsedSignal(job.id, call.signal_id, "taken", None))
     if call.jobs and not call.error_type:
         await _store_page(turn, job, call)
     if not call.more:
-        after, turn.flows.calls[job.id, call.position] = rules.after_call(
-            job, call, turn.now, release, has_signal
-        )
+        after, row = rules.after_call(job, call, turn.now, release, has_signal)
+        turn.flows.calls[job.id, call.position] = row
         change(turn, job, after)
     elif not job.flow:
-        # Or retention would not look for its pages.
+        # Retention deletes stored pages of children only for a job that is marked as a flow.
         change(turn, job, replace(job, flow=Flow()))
 
 
@@ -68,10 +70,8 @@ async def _store_page(turn: Turn, job: Job, call: Call) -> None:
             raise Invalid(f"job {number + 1:,}: {error}" if call.kind == "run_all" else str(error)) from None
     await check_can_end(turn, job, list(page.values()), is_undo=is_undo)
     for (number, new), raw in zip(page.items(), call.jobs, strict=True):
-        key, size = (
-            (job.id, call.position, number),
-            len(raw) + _BYTES_OF_A_DEPENDENCY * len(new.depends_on or ()),
-        )
+        key = job.id, call.position, number
+        size = len(raw) + _BYTES_OF_A_DEPENDENCY * len(new.depends_on or ())
         turn.flows.new_children[key] = NewChild(*key, size, is_undo, new.type, raw)
 
 

@@ -2,6 +2,8 @@
 
 `deadlocks.py` refuses a child that would wait directly for its own flow. A longer circle can close at any
 time, as when a lane moves on or a job is retried. So it is looked for in a snapshot, outside any turn.
+
+Handlers that await a `result()` hold a slot while they wait, and are the concern of the package `waits`.
 """
 
 import secrets
@@ -15,13 +17,13 @@ from jobyard.bus import Bus
 from jobyard.messages import subjects
 from jobyard.messages.codec import encode
 from jobyard.messages.commands import BreakCircle
-from jobyard.messages.jobs import Accepted, Origin
-from jobyard.messages.settings import SYSTEM
+from jobyard.messages.jobs import Accepted
 from jobyard_scheduler.engine.effects import change
 from jobyard_scheduler.engine.turn import Turn
 from jobyard_scheduler.flows.rules import is_over
 from jobyard_scheduler.jobs.phases import Held
 from jobyard_scheduler.jobs.transitions import ended
+from jobyard_server.catalog.system_app import SYSTEM_ORIGIN
 from jobyard_server.database.pool import Database
 from jobyard_server.database.statements import Statements
 
@@ -29,7 +31,6 @@ sql = Statements(__file__)
 
 _FLOWS_A_ROUND, _MOST_JOBS_FOLLOWED, _CIRCLES_A_ROUND = 100, 20_000, 100
 _MOST_STEPS_TOLD = 6
-_ORIGIN = Origin(caller=f"task:{SYSTEM}", started_by=f"task:{SYSTEM}")
 
 
 class CircleSearch:
@@ -50,13 +51,12 @@ class CircleSearch:
 async def circles_from(connection: Connection, ids: list[int]) -> list[tuple[str, BreakCircle]]:
     """The command that breaks each circle which these jobs are in or wait for, with its app."""
     jobs = {job["id"]: job for job in await sql.jobs.rows(connection, ids=ids, most=_MOST_JOBS_FOLLOWED)}
-    return [
-        (
-            jobs[circle[0]]["app"],
-            BreakCircle(origin=_ORIGIN, key=secrets.token_hex(12), job_ids=circle, why=_why(jobs, circle)),
-        )
-        for circle in _circles(jobs)
-    ]
+    commands = []
+    for circle in _circles(jobs):
+        why = _why(jobs, circle)
+        command = BreakCircle(origin=SYSTEM_ORIGIN, key=secrets.token_hex(12), job_ids=circle, why=why)
+        commands.append((jobs[circle[0]]["app"], command))
+    return commands
 
 
 async def break_circle(turn: Turn, command: BreakCircle) -> Accepted:

@@ -51,9 +51,8 @@ async def read(connection: Connection, app: str, request: AnyRead) -> Stored:
         "most_bytes": _MOST_BYTES,
     }
     if not isinstance(request, ReadCalls):
-        return Stored(
-            children=list(map(_child_of, await sql.children.rows(connection, first=request.first, **page)))
-        )
+        children = await sql.children.rows(connection, first=request.first, **page)
+        return Stored(children=list(map(_child_of, children)))
     rows, flow = await sql.calls.rows(connection, **page), job["flow"] or {}
     return Stored(
         calls=list(map(_call_of, rows)),

@@ -31,7 +31,5 @@ async def review_changed_flows(turn: Turn) -> None:
     if len(ids) == MOST_JOBS:
         work.review_after, turn.is_unfinished = ids[-1], True
     else:
-        work.review_after, work.finders = (
-            None,
-            {each: True for each, is_there in work.finders.items() if is_there},
-        )
+        work.review_after = None
+        work.finders = {each: True for each, is_there in work.finders.items() if is_there}

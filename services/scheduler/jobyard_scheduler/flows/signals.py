@@ -5,11 +5,11 @@ from msgspec import json
 from jobyard import limits
 from jobyard.errors import Conflict, Invalid, TooLarge
 from jobyard.messages.commands import Signal
-from jobyard.values import storable
 from jobyard_scheduler.engine.effects import change
 from jobyard_scheduler.engine.turn import Turn
 from jobyard_scheduler.flows import rules
-from jobyard_scheduler.flows.changes import NewSignal, UsedSignal
+from jobyard_scheduler.flows.changes import NewSignal
+from jobyard_scheduler.jobs.admission import duplicate_of
 from jobyard_scheduler.jobs.job import Job
 from jobyard_scheduler.jobs.phases import Finished
 from jobyard_server.database.statements import Statements
@@ -24,18 +24,13 @@ async def send(turn: Turn, job: Job, command: Signal) -> None:
     [(untaken, schema)] = await sql.obstacles.rows(
         await turn.connection(), job_id=job.id, name=command.name, value=value
     )
-    untaken += len(turn.flows.signals[job.id]) - sum(
-        each.job_id == job.id for each in turn.flows.used_signals
-    )
+    untaken += len(turn.flows.signals[job.id])
+    untaken -= sum(each.job_id == job.id for each in turn.flows.used_signals)
     if untaken >= limits.UNTAKEN_SIGNALS:
         raise TooLarge(f"job {job.id} has reached the limit of 1,000 signals that it has yet to take")
     # The table may show a wait that this turn has ended or replaced.
-    if (
-        schema
-        and job.flow
-        and rules.awaits(job, command.name)
-        and (job.id, job.flow.calls) not in turn.flows.calls
-    ):
+    is_same_wait = job.flow and (job.id, job.flow.calls) not in turn.flows.calls
+    if schema and is_same_wait and rules.awaits(job, command.name):
         raise Invalid(f"value: it does not fit what job {job.id} waits for, whose JSON Schema is {schema}")
     _keep(turn, job, NewSignal(job.id, turn.now, command.name, command.origin.started_by, value))
 
@@ -45,7 +40,7 @@ async def admit_signals(turn: Turn) -> None:
     if not (rows := turn.flows.sent_by_sql):
         return
     jobs = {job.id: job for job in await turn.load(row["existing_id"] for row in rows)}
-    originals = {job.id: each for job in jobs.values() if (each := getattr(job.phase, "duplicate_of", None))}
+    originals = {job.id: original for job in jobs.values() if (original := duplicate_of(job))}
     jobs |= {job.id: job for job in await turn.load(originals.values())}
     for row in rows:
         turn.admitted.append(row["id"])
@@ -74,7 +69,3 @@ async def with_untaken(turn: Turn, names: dict[int, list[str]]) -> set[int]:
         return set()
     wanted = [(job_id, json.encode(each)) for job_id, each in names.items()]
     return {row["job_id"] for row in await sql.untaken.over(await turn.connection(), wanted)}
-
-
-def set_aside_because(job_id: int, signal_id: int, error: str) -> UsedSignal:
-    return UsedSignal(job_id, signal_id, "set_aside", storable(error, limits.ERROR_CHARS))

@@ -44,7 +44,7 @@ class Admission:
         except Refused as refusal:
             return refusal
         for index, new in enumerate(request.jobs):
-            if problem := self._refusal(new, request.origin, can_refuse=True):
+            if problem := self._refusal(new, request.origin, checks_run_options=True):
                 return in_entry(problem, index, len(request.jobs))
         if self.turn.catalog.has_quota and (full := over_quota(self.turn, self._new_among(request))):
             return full
@@ -73,35 +73,27 @@ class Admission:
         if not (first and entry.existing_id):
             job = self._make(new, origin, entry.id, {}, entry.uuid, entry.created_at)
             if first:
-                change(
-                    turn,
-                    None,
-                    with_ending(ended(job, turn, "skipped", "duplicate", error=None), duplicate_of=first),
-                )
-            elif refusal:
-                change(turn, None, _refused(job, refusal, turn))
+                skipped = ended(job, turn, "skipped", "duplicate", error=None)
+                change(turn, None, with_ending(skipped, duplicate_of=first))
             else:
-                self._admit(job)
+                self._admit(job, refusal)
         self._keep_receipt(new, origin, entry.existing_id or first or entry.id)
         turn.admitted.append(entry.id)
 
     def adopt(self, new: NewJob, origin: Origin, job_id: int) -> int:
-        """For a flow's child. Returns the job that the flow is to wait for. A refusal is that one's end."""
-        turn, refusal = self.turn, self._refusal(new, origin)
+        """For a flow's child. Returns the job that the flow is to wait for, which ends at once if refused."""
+        refusal = self._refusal(new, origin)
         if not (first := (self._earlier if refusal else self._join_earlier)(new, origin)):
-            job = replace(self._make(new, origin, job_id, {}), is_child=True)
-            if refusal:
-                change(turn, None, _refused(job, refusal, turn))
-            else:
-                self._admit(job)
+            self._admit(replace(self._make(new, origin, job_id, {}), is_child=True), refusal)
         self._keep_receipt(new, origin, first or job_id)
         return first or job_id
 
-    def _refusal(self, new: NewJob, origin: Origin, *, can_refuse: bool = False) -> Refused | None:
+    def _refusal(self, new: NewJob, origin: Origin, *, checks_run_options: bool = False) -> Refused | None:
+        """For entries of the inbox and for children, the options of a task's run were checked on arrival."""
         catalog = self.turn.catalog
         try:
             task = catalog.task_from_code(new.type)
-            if task and can_refuse:
+            if task and checks_run_options:
                 task.check_run(new, is_from_handler=bool(origin.parent))
             assign_lane(catalog, new)
             if task:
@@ -135,7 +127,7 @@ class Admission:
         return max(self.turn.holders_of(self._key_of(new)), default=None) if new.unique else None
 
     def _join_earlier(self, new: NewJob, origin: Origin) -> int | None:
-        """A repeat must not bring back its old arguments."""
+        """Like `_earlier`, and a debounced job gets the new arguments, unless this enqueue is a repeat."""
         job_id = self._earlier(new, origin)
         if job_id and new.debounce is not None and not self._repeated(new, origin):
             debounce.take_in(self.turn, self.turn.jobs.get(job_id) or self.parents[job_id], new)
@@ -190,9 +182,11 @@ class Admission:
     def _job(self, job_id: int) -> Job | None:
         return self.turn.jobs.get(job_id) or self.parents.get(job_id)
 
-    def _admit(self, job: Job) -> None:
+    def _admit(self, job: Job, refusal: Refused | None = None) -> None:
         turn = self.turn
-        if job.task_id:
+        if refusal:
+            change(turn, None, _refused(job, refusal, turn))
+        elif job.task_id:
             begin_run(turn, turn.catalog.tasks_by_id[job.task_id], job)
         elif job.broken:
             # Even if it leaves its lane, it needs a position by which to come back with the others.

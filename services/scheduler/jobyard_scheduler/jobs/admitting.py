@@ -74,7 +74,7 @@ async def _take_from_inbox(turn: Turn) -> list[InboxEntry]:
 
 
 async def _inherit_starters(turn: Turn, origins: list[Origin]) -> None:
-    """A parent nearly always runs in this app, and is then in memory. A false one is dropped."""
+    """A parent nearly always runs in this app, and is then in memory. One that is not found is dropped."""
     leased, parents = turn.state.leased, {origin.parent or 0 for origin in origins}
     starters: dict[int, str | None] = {each: leased[each].started_by for each in parents if each in leased}
     if others := list(parents - starters.keys()):

@@ -1,4 +1,4 @@
-"""What a server's word about an attempt means for its job."""
+"""What a server's report on an attempt, or its outcome, means for the job."""
 
 from datetime import datetime, timedelta
 from typing import NamedTuple

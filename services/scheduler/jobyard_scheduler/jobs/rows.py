@@ -110,7 +110,7 @@ def add_writes(
     results: Mapping[int, Raw],
     args: Mapping[int, bytes],
 ) -> None:
-    """They give back the arguments of stored jobs that have got a new lease."""
+    """The statements return the arguments of the stored jobs that have got a new lease."""
     # Jobs that end come first, since others may take their unique keys.
     order = [
         (sql.complete, True),
@@ -158,11 +158,10 @@ def _update_for(before: Job, after: Job) -> Statement | None:
         flow = structs.replace(before.flow, calls=after.flow.calls, size=after.flow.size)
         return None if structs.replace(before, flow=flow) == after else sql.update
     is_usual = type(was) in (Held, Ready, Reserved) and type(now) is not Lost
-    if not (is_usual or (state == "completed" and was.state == "running")) or not (
-        others := _OTHER_COLUMNS.get(state)
-    ):
+    if not (is_usual or (state == "completed" and was.state == "running")):
         return sql.update
-    if others(before) != others(after):
+    others = _OTHER_COLUMNS.get(state)
+    if not others or others(before) != others(after):
         return sql.update
     if type(was) is Reserved or type(now) is Reserved:
         return None if state == "waiting" and _as_stored(was) == _as_stored(now) else _NARROW[state]

@@ -6,20 +6,20 @@ from jobyard.bus import Bus
 from jobyard.messages import subjects
 from jobyard.messages.codec import encode
 from jobyard.messages.commands import AbortOverdue
-from jobyard.messages.jobs import Accepted, Origin
+from jobyard.messages.jobs import Accepted
 from jobyard.messages.leases import Lease
 from jobyard.messages.settings import SYSTEM
 from jobyard_scheduler.maintenance.retention import Retention
 from jobyard_scheduler.maintenance.server import Chore
 from jobyard_server.catalog.catalog import Catalog
 from jobyard_server.catalog.loading import system_settings
+from jobyard_server.catalog.system_app import SYSTEM_ORIGIN
 from jobyard_server.database.pool import Database
 from jobyard_server.database.statements import Statements
 
 sql = Statements(__file__)
 
 _BATCH = 1_000
-_ORIGIN = Origin(caller=f"task:{SYSTEM}", started_by=f"task:{SYSTEM}")
 
 
 class Chores:
@@ -55,5 +55,5 @@ class Chores:
         return count
 
     async def _abort_a_batch(self, app: str) -> int:
-        command = encode(AbortOverdue(origin=_ORIGIN, key=secrets.token_hex(12)))
+        command = encode(AbortOverdue(origin=SYSTEM_ORIGIN, key=secrets.token_hex(12)))
         return len((await self._bus.request(subjects.scheduler(app, "command"), command, Accepted)).ids)

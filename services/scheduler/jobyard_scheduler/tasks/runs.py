@@ -31,11 +31,8 @@ _LATE = timedelta(seconds=2)
 async def review_tasks(turn: Turn) -> None:
     """Looks at the tasks whose definition has changed, or that this owner has not seen yet."""
     to_review = turn.state.tasks_to_review
-    if (
-        turn.work.broken
-        and (task := turn.catalog.tasks_by_id.get(turn.work.broken[1]))
-        and turn.work.broken[0] == "task"
-    ):
+    broken = turn.work.broken
+    if broken and broken[0] == "task" and (task := turn.catalog.tasks_by_id.get(broken[1])):
         rules.set_aside(turn, task)
     for task_id in sorted(islice(to_review, _MOST_TASKS)):
         if not turn.may_do(("task", task_id)):
@@ -97,7 +94,7 @@ async def ring_alarms(turn: Turn) -> None:
         # A held run waits for a person or its server. If it starts again, so does its clock.
         if not isinstance(job.phase, Lost):
             change(turn, job, stopped(job, turn, "run_timeout"))
-        # Its clock has done its work, and must not ring again while the handler stops.
+        # So that the run does not time out again while its handler stops.
         turn.state.tasks[job.task_id or 0].run_started_at = None
     await follow_runs(turn)
     due = [(task, state) for task, state in ringing if state.next_run_at and state.next_run_at <= now]
