@@ -111,7 +111,8 @@ class Situation:
             return "paused"
         if stored == "queue" and job["in_blocked_lane"]:
             return "blocked"
-        if job["due_at"] is None or job["due_at"] > self.now:
+        # With no stored reason it was due when it began to wait, though the clock may have been set back.
+        if job["due_at"] is None or (stored and job["due_at"] > self.now):
             return stored
         if not passage.room:
             return passage.reason

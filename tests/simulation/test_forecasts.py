@@ -256,6 +256,14 @@ async def test_a_back_off_delays_the_expected_start_in_an_app_that_has_no_limits
     assert (await explain(world, await plain.enqueue()))[0] == 5
 
 
+async def test_a_waiting_job_can_be_read_after_the_clock_has_been_set_back(world):
+    _, types, _ = await mill(world, slots=1)
+    job = await types["plain"].enqueue()
+    await world.pass_time(-timedelta(minutes=1))
+    assert (await world.job(job))["detail"] == "Waiting for a free slot"
+    await world.get(f"/jobs/{job.id}/explain")
+
+
 async def test_only_an_admins_forecast_counts_system_jobs(world):
     app = App("mill")
     tidy = app.job(name="tidy", system=True)(shop.echo.handler)
