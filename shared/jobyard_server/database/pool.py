@@ -49,6 +49,7 @@ _FREE_PLANNER = "".join(f"SET LOCAL enable_{each} = on;" for each in _PLANNERS_C
 # change of an older Jobyard commits after it.
 _IF_SCHEMA_FITS = f"FROM jobyard.migrations HAVING count(*) = {len(MIGRATIONS)}"
 _SCHEMA_CHECK_SECONDS = 1
+_MOST_CONNECTIONS = 10
 _CONNECTING_ERRORS = (
     *OUTAGES,
     asyncpg.PostgresError,
@@ -97,15 +98,13 @@ def _set_socket_options(connection: Connection, options: list[tuple[int, int, in
 class Database:
     """A small pool. asyncpg's own closes idle connections politely, which hangs on a silent link."""
 
-    def __init__(
-        self, url: str, name: str, *, size: int = 10, patience: float | None = 8, by_index: bool = False
-    ) -> None:
+    def __init__(self, url: str, name: str, *, patience: float | None = 8, by_index: bool = False) -> None:
         """With `by_index`, sessions keep the settings of `by_index()`, which saves two round trips."""
         self._is_by_index = by_index
         self._target = target_of(url)
         self._urls, self._name, self._patience = url_for_each_host(self._target.url), name, patience
         self._last_url: str | None = None
-        self._places = asyncio.Semaphore(size)
+        self._places = asyncio.Semaphore(_MOST_CONNECTIONS)
         self._idle: list[Connection] = []
         self._in_use: set[Connection] = set()
         self._begin = _BEGIN

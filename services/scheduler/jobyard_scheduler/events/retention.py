@@ -10,7 +10,7 @@ from jobyard_server.runtime.loops import repeat
 sql = Statements(__file__)
 
 _MOST_ROWS = 500
-SECONDS_BETWEEN_LOOKS = 5.0
+_SECONDS_BETWEEN_LOOKS = 5.0
 
 
 async def expire_events(database: Database) -> None:
@@ -27,4 +27,4 @@ async def expire_events(database: Database) -> None:
         while await delete_some() == _MOST_ROWS:
             pass
 
-    await repeat("deleting old events", delete_all, SECONDS_BETWEEN_LOOKS)
+    await repeat("deleting old events", delete_all, _SECONDS_BETWEEN_LOOKS)

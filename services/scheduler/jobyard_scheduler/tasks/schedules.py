@@ -34,7 +34,7 @@ def next_run_at(task: Task, state: TaskState, cycle: timedelta) -> datetime | No
     return max(due, state.paused_at + settings.error_pause) if due and state.paused_at else due
 
 
-def run_expires_at(task: Task | None, state: TaskState) -> datetime | None:
-    if task and state.run_started_at and task.settings.run_timeout:
+def run_expires_at(task: Task, state: TaskState) -> datetime | None:
+    if state.run_started_at and task.settings.run_timeout:
         return state.run_started_at + task.settings.run_timeout
     return None
