@@ -184,6 +184,33 @@ async def test_a_tenants_token_cannot_put_failed_children_back_into_a_shared_lan
     await yard.act("retry-children", job_id)
 
 
+@pytest.mark.parametrize("is_nested", [False, True])
+async def test_nor_can_it_do_so_by_retrying_their_flow(yard, stage, is_nested):
+    body = {"name": "acme", "role": "operator", "tenants": ["acme"]}
+    acme = {"token": (await yard.ok("POST", "/tokens", body))["token"]}
+    lease = await stage.begin(tenant="acme")
+    job_id = lease.job_id
+    if is_nested:
+        [lease] = await stage.run_all(lease, 1, tenant="acme")
+    [child] = await stage.run_all(lease, 1, tenant="acme", queue="mail")
+    await stage.server.finish(child, kind="fail")
+    for _ in range(1 + is_nested):
+        await stage.server.run("fail")
+    await yard.wait(job_id, "failed")
+
+    for query in ({"from_step": "photos"}, {}):
+        status, problem = await yard.call("POST", f"/jobs/{job_id}/retry", **query, **acme)
+        assert status == 403 and "per_tenant" in problem["detail"], query
+    bulk = {"action": "retry", "filter": {"app": "shop"}}
+    assert await yard.ok("POST", "/jobs/bulk", bulk, **acme) == {"count": 0}
+    assert (await yard.ok("POST", "/jobs/bulk", bulk | {"dry_run": True}))["count"] == 2 + is_nested
+
+    # From an earlier call, the flow forgets its children. Its code decides anew, as in a flow just enqueued.
+    await yard.ok("POST", f"/jobs/{job_id}/retry", from_step="charge", **acme)
+    assert (await stage.server.take()).job_id == job_id
+    assert await yard.facts([child.job_id], "state") == ["failed"]
+
+
 async def test_a_flow_with_a_failed_undo_job_is_found_until_that_has_completed(yard, stage):
     job_id, refund = await stage.badly_undone()
     assert (await yard.job(job_id))["detail"].endswith("no such address. 1 undo job did not complete")

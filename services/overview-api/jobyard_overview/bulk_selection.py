@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import chain
 
+from asyncpg import Connection
 from msgspec import structs
 
 from jobyard.errors import Conflict
@@ -18,6 +19,7 @@ from jobyard.messages.commands import BulkVerb, ExpectedState, expected_state
 from jobyard.messages.jobs import JobFilter
 from jobyard_overview.access import Caller
 from jobyard_overview.calls import Call
+from jobyard_overview.rejoining import queues_to_rejoin
 from jobyard_server.catalog.catalog import Catalog
 from jobyard_server.database.statements import Statements
 from jobyard_server.filters import RANK_IN_BULK, Where
@@ -46,6 +48,8 @@ async def select(
         for app in (each for each in catalogs if asked.app in (None, each)):
             where = _allowed(call.caller, verb, asked, catalogs[app]).as_of(selection.as_of, verb)
             where = await situation.narrowed(connection, where, structs.replace(asked, app=app))
+            if verb == "retry":
+                await _keep_out_of_shared_lanes(connection, where, call.caller, catalogs[app])
             statement = sql.matching.filled(where=str(where), rank=RANK_IN_BULK)
             selection.by_app[app] = ids = array("q")
             async for job_id, state, reason in statement.stream(connection, 2_000, **where.values):
@@ -74,12 +78,18 @@ def _is_among(job_id: int, ordered: "array[int]") -> bool:
     return position < len(ordered) and ordered[position] == job_id
 
 
+async def _keep_out_of_shared_lanes(
+    connection: Connection, where: Where, caller: Caller, catalog: Catalog
+) -> None:
+    """A tenant's token may not retry a job that would rejoin a shared lane, or whose children would."""
+    if shut := [name for name in catalog.queues if not caller.may_hold_up(catalog, name)]:
+        where.add("queue IS NULL OR queue <> ALL ($shut) OR lane_role = 'blocking'", shut=shut)
+        flows = [flow_id for flow_id, queue in await queues_to_rejoin(connection, where) if queue in shut]
+        where.add("id <> ALL ($shut_flows)", shut_flows=flows)
+
+
 def _allowed(caller: Caller, verb: BulkVerb, asked: JobFilter, catalog: Catalog) -> Where:
     where = caller.jobs().allowing(verb, asked)
-    if verb == "retry" and (
-        shut := [name for name in catalog.queues if not caller.may_hold_up(catalog, name)]
-    ):
-        where.add("queue IS NULL OR queue <> ALL ($shut) OR lane_role = 'blocking'", shut=shut)
     if verb == "cancel":
         where.add(
             "state <> 'running' OR CASE WHEN task IS NULL THEN type <> ALL ($guarded_types)"

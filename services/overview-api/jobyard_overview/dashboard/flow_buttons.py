@@ -47,7 +47,7 @@ async def ways_on(visit: Visit, job: JobSummary) -> list[Button]:
         )
     if job.flow.children and (count := job.flow.children.ended_badly):
         with suppress(Forbidden):
-            await actions.check_may_retry_children(visit)
+            await actions.check_may_retry_children(visit, job)
             return _retry_children(
                 visit, actions.retry_children, count, "The flow waits for them.", guard=guard
             )

@@ -24,8 +24,9 @@ from jobyard_overview.access import OPERATORS, WRITERS
 from jobyard_overview.arguments import check_arguments
 from jobyard_overview.calls import Call, Routes
 from jobyard_overview.recipients import notice_for
+from jobyard_overview.rejoining import queues_to_rejoin
 from jobyard_overview.routes.jobs import get_job
-from jobyard_server.reading import flow_views
+from jobyard_server.filters import Where
 
 routes = Routes()
 
@@ -58,7 +59,6 @@ async def retry_children(call: Call, query: IfAtCall) -> Job:
 
     For a flow that has ended, retry it with `from_step`.
     """
-    await check_may_retry_children(call)
     return await _act(call, "retry_children", query)
 
 
@@ -122,13 +122,13 @@ async def change_job(call: Call, query: IfUnchanged, body: JobPatch) -> Job:
     return await _act(call, "set_args", query, priority=priority, args=body.args)
 
 
-async def check_may_retry_children(call: Call) -> None:
-    if not call.caller.sees_all_tenants:
-        job = await get_job(call)
+async def check_may_retry_children(call: Call, job: JobSummary, from_step: str | None = None) -> None:
+    if job.flow and not call.caller.sees_all_tenants:
         async with call.backend.database.connection() as connection:
-            queues = await flow_views.sql.queues_to_rejoin.value(connection, job_id=job.id)
-        for queue in queues:
-            call.caller.check_may_hold_up((await call.catalogs())[job.app], queue, "retry a job")
+            found = await queues_to_rejoin(connection, Where().add("id = $id", id=job.id), from_step)
+        catalog = (await call.catalogs())[job.app]
+        for _, queue in found:
+            call.caller.check_may_hold_up(catalog, queue, f"retry the children of job {job.id}")
 
 
 def holds_up_lane(job: JobSummary, verb: Verb) -> bool:
@@ -139,8 +139,10 @@ def holds_up_lane(job: JobSummary, verb: Verb) -> bool:
 async def _act(call: Call, verb: Verb, guard: IfState, **details: Any) -> Job:
     job = await get_job(call)
     if job.queue and holds_up_lane(job, verb):
-        call.caller.check_may_hold_up((await call.catalogs())[job.app], job.queue, f"{verb} a job")
+        call.caller.check_may_hold_up((await call.catalogs())[job.app], job.queue, f"{verb} job {job.id}")
     asked = structs.asdict(guard)
+    if verb in ("retry", "retry_children"):
+        await check_may_retry_children(call, job, asked.get("from_step"))
     if (calls := asked.pop("if_calls", None)) is not None and calls != (job.flow.calls if job.flow else 0):
         raise Conflict(f"job {job.id} has meanwhile gone on to another call")
     command = Act(
