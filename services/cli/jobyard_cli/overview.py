@@ -32,7 +32,7 @@ def overview(app: str | None, rows: int, system: bool, as_json: bool) -> None:
         ["Name", "App", "Version", "State", "CPUs", "Slots in use", "CPU load", "Snapshot"],
         [_server(server) for server in found.servers],
     )
-    shared = ["Id", "Type", "Description", "Started by", "Owner", "Priority", "Created"]
+    shared = ["Id", "Type", "Tenant", "Description", "Started by", "Owner", "Priority", "Created"]
     print_table(
         _title("Running", found.counts.running, rows),
         [*shared, "Started", "Slots", "Server", "Progress", "Late by"],
@@ -74,6 +74,7 @@ def _shared(job: JobSummary) -> list[object]:
     return [
         job.id,
         job.type,
+        job.tenant,
         job.description,
         job.started_by,
         job.owner,
