@@ -112,6 +112,33 @@ async def test_retrying_a_job_whose_outcome_is_unknown_asks_first(yard, post):
     assert await data("jobs", "list", "--reason", "unknown") == []
 
 
+async def test_a_job_that_the_token_may_not_act_on_keeps_the_action_from_no_other(yard, monkeypatch):
+    in_shared_lane = await shop.echo.options(tenant="acme", queue="mail").enqueue()
+    other = await shop.echo.options(tenant="acme").enqueue()
+    assert (await run("overview")).count(" acme ") == 2
+    token = await run("tokens", "create", "acme", "--role", "operator", "--tenant", "acme")
+    monkeypatch.setenv("JOBYARD_TOKEN", token)
+    result = await attempt("jobs", "pause", in_shared_lane.id, other.id, "--json")
+    assert f"may not pause job {in_shared_lane.id} in queue mail" in str(result.exception)
+    assert [(job["id"], job["reason"]) for job in json.loads(result.stdout)] == [(other.id, "paused")]
+
+
+async def test_a_url_that_is_too_long_is_named_as_the_cause(yard):
+    for command in (("jobs", "list", "--tenant"), ("jobs", "show"), ("events", "--tenant")):
+        for length in (8_050, 8_150, 9_000):
+            refusal = str((await attempt(*command, "x" * length)).exception)
+            assert "answered 400" not in refusal
+            assert ("past the limit of 8,100" in refusal) == (length > 8_100), refusal
+
+
+async def test_the_audit_log_can_be_narrowed_to_sign_ins(yard):
+    await yard.sql(
+        "INSERT INTO jobyard.audit (by, action, kind, name)"
+        " VALUES ('http:sso:ann', 'sign_in', 'person', 'sso:ann')"
+    )
+    assert [record["name"] for record in await data("audit", "--kind", "person")] == ["sso:ann"]
+
+
 async def test_a_paused_type_is_no_part_of_the_backlog(yard):
     await shop.echo.enqueue()
     await yard.puppet()

@@ -9,6 +9,7 @@ from urllib.parse import quote, urlencode
 from msgspec import Raw
 
 from jobyard import limits
+from jobyard.errors import TooLarge
 from jobyard.messages.api import Page
 from jobyard.messages.codec import decode, encode
 from jobyard.messages.definitions import Definition
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     from jobyard.client.http import Api
 
 T = TypeVar("T")
+
+# The API's server refuses a request line of over 8,190 bytes, with a 400 that has no problem document.
+_LONGEST_ADDRESS = 8_100
 
 
 def with_api(work: "Callable[[Api], Awaitable[T]]") -> T:
@@ -33,11 +37,20 @@ def path(*parts: object) -> str:
     return "".join(f"/{quote(str(part), safe='', errors='replace')}" for part in parts)
 
 
-def call(method: str, route: str, body: object = None, revision: int | None = None, **query: Any) -> bytes:
+def address_of(route: str, **query: Any) -> str:
     """Of the query, None and False are left out. An empty value is sent, for the API to refuse."""
     given = {name: value for name, value in query.items() if value is not None and value is not False}
     address = f"{route}?{urlencode(given, doseq=True, errors='replace')}".removesuffix("?")
-    data = None if body is None else encode(body)
+    if len(address) > _LONGEST_ADDRESS:
+        raise TooLarge(
+            f"the names and filters make a URL of {len(address):,} characters, which is past the limit of"
+            f" {_LONGEST_ADDRESS:,}: give shorter or fewer ones"
+        )
+    return address
+
+
+def call(method: str, route: str, body: object = None, revision: int | None = None, **query: Any) -> bytes:
+    address, data = address_of(route, **query), None if body is None else encode(body)
     headers = None if revision is None else {"If-Match": f'"{revision}"'}
     return with_api(lambda api: api.call(method, address, data, headers=headers)).body
 

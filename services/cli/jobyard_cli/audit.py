@@ -8,12 +8,12 @@ from jobyard_cli.api import first_items
 from jobyard_cli.options import json_option, limit_option
 from jobyard_cli.output import print_json, print_table
 
+_KINDS = ("app", "type", "task", "queue", "limit", "job", "token", "person", "subscriber")
+
 
 @click.command()
 @click.option("--app")
-@click.option(
-    "--kind", type=click.Choice(["app", "type", "task", "queue", "limit", "job", "token", "subscriber"])
-)
+@click.option("--kind", type=click.Choice(_KINDS))
 @click.option("--name", help="The name of what was changed, or a job's id.")
 @click.option("--search", "-q", "q", help="A job's id, or part of a name, a tenant or who did it.")
 @limit_option(50)

@@ -10,7 +10,7 @@ import click
 from jobyard.errors import Unavailable
 from jobyard.messages.codec import decode
 from jobyard.messages.events import Event
-from jobyard_cli.api import with_api
+from jobyard_cli.api import address_of, with_api
 from jobyard_cli.output import cell, print_json, printable
 
 if TYPE_CHECKING:
@@ -27,18 +27,17 @@ _RECONNECT_SECONDS = 1
 @click.option("--json", "as_json", is_flag=True, help="Print one CloudEvent a line, for programs.")
 def events(event: tuple[str, ...], as_json: bool, **wanted: str | None) -> None:
     """Print events as they happen, until Ctrl-C."""
-    wanted["event"] = ",".join(event) if event else None
-    query = {name: value for name, value in wanted.items() if value is not None}
+    address = address_of("/events", event=",".join(event) if event else None, **wanted)
     with suppress(KeyboardInterrupt):
-        with_api(lambda api: _follow(api, query, as_json))
+        with_api(lambda api: _follow(api, address, as_json))
 
 
-async def _follow(api: "Api", query: dict[str, str], as_json: bool) -> None:
+async def _follow(api: "Api", address: str, as_json: bool) -> None:
     """Once it has been connected, it outlasts any outage and goes on after the last event that it printed."""
     position, is_following = dict[str, str](), False
     while True:
         try:
-            async with api.stream("/events", query, position) as lines:
+            async with api.stream(address, {}, position) as lines:
                 async for message in _messages(lines):
                     if not is_following:
                         click.echo("Following events. Ctrl-C stops.", err=True)

@@ -6,7 +6,7 @@ from typing import Any, get_args
 import click
 from msgspec import Raw
 
-from jobyard.errors import Conflict, JobyardError, NotFound
+from jobyard.errors import Conflict, Forbidden, Invalid, JobyardError, NotFound
 from jobyard.messages.api import BulkCount, JobSummary
 from jobyard.messages.codec import decode, encode
 from jobyard.messages.fields import State
@@ -215,7 +215,7 @@ def _on_each(ids: tuple[str, ...], action: str, body: object, as_json: bool, **q
                 done.append(Raw(call("DELETE", path("jobs", job_id), **query)))
             else:
                 done.append(Raw(call("POST", path("jobs", job_id, action), body or None, **query)))
-        except (Conflict, NotFound) as refusal:
+        except (Conflict, Forbidden, Invalid, NotFound) as refusal:
             refusals.append(str(refusal))
     if done or as_json:
         print_jobs("Jobs", encode(done), as_json)
@@ -225,7 +225,7 @@ def _on_each(ids: tuple[str, ...], action: str, body: object, as_json: bool, **q
                 f"Job {job.id}: no mail address is known for {', '.join(job.cancel.no_address)}.", err=True
             )
     if refusals:
-        raise JobyardError("\n".join(refusals))
+        raise JobyardError("\n".join(dict.fromkeys(refusals)))
 
 
 COMMANDS = [cancel, retry, retry_children, start, skip, delete, pause, resume, end_back_off, priority]
