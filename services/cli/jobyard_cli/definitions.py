@@ -9,6 +9,7 @@ import click
 from jobyard.messages.codec import decode
 from jobyard.messages.definitions import Definition, Pausable
 from jobyard.messages.settings import TERMS, Kind, settings_class
+from jobyard.messages.tenants import TenantView
 from jobyard_cli.api import call, path
 from jobyard_cli.options import json_option, taking
 from jobyard_cli.output import print_facts, print_json, print_table
@@ -33,8 +34,15 @@ def named(command: Any) -> Any:
     return click.argument("app")(click.argument("name")(json_option(command)))
 
 
-def state_of(defined: Pausable) -> str:
+def state_of(defined: Pausable | TenantView) -> str:
     return "paused" if defined.paused else "active"
+
+
+def pause_facts(defined: Pausable | TenantView) -> dict[str, object]:
+    facts: dict[str, object] = {"state": state_of(defined), "revision": defined.revision}
+    if pause := defined.pause:
+        facts |= {"paused_by": pause.by, "until": pause.until or "resumed", "note": pause.note}
+    return facts
 
 
 def report_settings(body: bytes, as_json: bool) -> None:
@@ -55,10 +63,7 @@ def report_pause(body: bytes, as_json: bool) -> None:
         print_json(body)
         return
     found = decode(body, Pausable)
-    facts: dict[str, object] = {"name": found.name, "state": state_of(found), "revision": found.revision}
-    if found.paused and (held := found.pause):
-        facts |= {"paused_by": held.by, "until": held.until or "resumed", "note": held.note}
-    print_facts(facts | {"warnings": found.warnings})
+    print_facts({"name": found.name, **pause_facts(found), "warnings": found.warnings})
 
 
 def report_pausable(body: bytes, as_json: bool) -> None:
@@ -116,7 +121,7 @@ class Commands:
             )
 
     def add_pause_and_resume(self) -> None:
-        @self.group.command(help=f"Start no jobs of a {self.kind}. They are still accepted.")
+        @self.group.command(help=f"Stop starting the {self.kind}'s jobs. New jobs are accepted, and wait.")
         @named
         @taking(PAUSE_OPTIONS)
         def pause(

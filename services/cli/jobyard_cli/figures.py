@@ -38,7 +38,7 @@ past_option = click.option(
 SELECTION = [
     click.option("--app"),
     past_option,
-    click.option("--system", is_flag=True, help="System jobs too."),
+    click.option("--system", is_flag=True, help="Include system jobs."),
     json_option,
 ]
 _LISTING = [*SELECTION, click.option("--search", "-q", "q", help="Text in the name."), limit_option(50)]

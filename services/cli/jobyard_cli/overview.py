@@ -16,11 +16,11 @@ from jobyard_cli.output import print_json, print_table
 @click.option(
     "--rows", type=click.IntRange(1, 100), default=20, show_default=True, help="Jobs in each table."
 )
-@click.option("--system", is_flag=True, help="System jobs too.")
+@click.option("--system", is_flag=True, help="Include system jobs.")
 @json_option
 def overview(app: str | None, rows: int, system: bool, as_json: bool) -> None:
     """Show the servers, what runs, what waits, why and until when, and the past day's totals."""
-    body = call("GET", "/overview", app=app, system=system and "true")
+    body = call("GET", "/overview", app=app, system=system)
     if as_json:
         print_json(body)
         return
@@ -46,7 +46,7 @@ def overview(app: str | None, rows: int, system: bool, as_json: bool) -> None:
         [*shared, "Waits for", "Reason", "Expected start"],
         [[*_shared(job), job.waits_for, job.reason, job.expected_start] for job in found.waiting[:rows]],
     )
-    day = decode(call("GET", "/totals", app=app, system=system and "true"), DayTotals)
+    day = decode(call("GET", "/totals", app=app, system=system), DayTotals)
     click.echo(
         f"Past 24 hours: {day.completed.ended:,} completed,"
         f" {_ended(day.failed, 'failed')}, {_ended(day.canceled, 'canceled')}"

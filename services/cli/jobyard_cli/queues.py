@@ -23,7 +23,7 @@ _tenant_option = click.option("--tenant", help="Whose lane, in a queue that has 
 
 @click.group()
 def queues() -> None:
-    """Look into, tune and pause queues and their lanes."""
+    """List, change and pause queues and their lanes."""
 
 
 @queues.command("list")
@@ -74,9 +74,7 @@ def create(app: str, name: str, fields: tuple[str, ...], as_json: bool) -> None:
 
 
 @queues.command()
-@click.argument("app")
-@click.argument("name")
-@json_option
+@named
 def delete(app: str, name: str, as_json: bool) -> None:
     """Delete a queue that holds no jobs, and that no code declares and no job type names."""
     call("DELETE", path("apps", app, "queues", name))
@@ -91,7 +89,7 @@ def delete(app: str, name: str, as_json: bool) -> None:
 @click.option("--key")
 @limit_option(100)
 def lanes(app: str, name: str, limit: int, as_json: bool, **wanted: str | None) -> None:
-    """List a queue's lanes, by tenant and key."""
+    """List a queue's lanes, sorted by tenant and key."""
     _list_lanes(app, name, limit, as_json, **wanted)
 
 

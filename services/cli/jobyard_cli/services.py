@@ -73,7 +73,7 @@ def dev(app: str | None, data_dir: Path, port: int | None, slots: int | None, re
     if (slots or reload) and not app:
         option = "--slots" if slots else "--reload"
         raise click.UsageError(f"{option} needs MODULE:APP, since without it no executor runs")
-    sys.exit(run_dev(app, data_dir, port, slots, reload))
+    run_dev(app, data_dir, port, slots, reload)
 
 
 @click.command()
@@ -169,7 +169,7 @@ def overview_api(probes: ProbeAddress, host: str, port: int) -> None:
     "--max-child-memory",
     type=_bytes,
     metavar="SIZE",
-    help="Replace such a process when a job leaves it with more memory than this, such as 500MiB.",
+    help="Replace the process of plain def handlers if it uses more than this after a job, as in 500MiB.",
 )
 @_with_probes
 def executor(

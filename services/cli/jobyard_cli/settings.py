@@ -48,23 +48,16 @@ def apply(apps: tuple[str, ...], file: IO[bytes], dry_run: bool, as_json: bool) 
         overrides = read_overrides(file.read(MOST_BYTES + 1), app)
     except Invalid as error:
         raise Invalid(f"{file.name}: {error}") from None
-    body = call(
-        "PUT", path("apps", app or overrides.app or "", "overrides"), overrides, dry_run=dry_run and "true"
-    )
+    body = call("PUT", path("apps", app or overrides.app or "", "overrides"), overrides, dry_run=dry_run)
     if as_json:
         print_json(body)
         return
     found = decode(body, Differences)
     rows = [
-        [c.kind, c.name, c.field, *("(default)" if v is None else v for v in (c.before, c.after))]
+        [c.kind, c.name, c.field, *("(default)" if v is None else v for v in (c.before, c.after)), c.tenant]
         for c in found.changes
     ]
-    headings = ["Kind", "Name", "Field", "From", "To"]
-    if any(change.tenant for change in found.changes):
-        headings, rows = (
-            [*headings, "Tenant"],
-            [[*row, c.tenant] for row, c in zip(rows, found.changes, strict=True)],
-        )
+    headings = ["Kind", "Name", "Field", "From", "To", "Tenant"]
     print_table("Would change" if dry_run else "Changed", headings, rows)
     if found.count > len(rows):
         click.echo(f"And {found.count - len(rows):,} more.")

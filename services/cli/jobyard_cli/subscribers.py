@@ -32,7 +32,7 @@ def list_subscribers(as_json: bool) -> None:
 @click.argument("name")
 @json_option
 def forget(name: str, as_json: bool) -> None:
-    """Forget how far a name has read. Its next subscriber begins as a new name does."""
+    """Forget how far a name has read. The next subscriber with that name starts as a new one."""
     call("DELETE", path("subscribers", name))
     if as_json:
         print_json(encode({"forgotten": name}))

@@ -84,7 +84,7 @@ def show(app: str, name: str, as_json: bool) -> None:
         }
     )
     report_settings(body, as_json)
-    print_jobs("Latest runs", first_items("/jobs", 10, app=app, task=name, system="true")[0], as_json, RUNS)
+    print_jobs("Latest runs", first_items("/jobs", 10, app=app, task=name, system=True)[0], as_json, RUNS)
 
 
 @tasks.command()
@@ -95,7 +95,7 @@ def history(app: str, name: str, limit: int, as_json: bool) -> None:
     # A misspelt name would only give an empty list.
     call("GET", path("apps", app, "tasks", name))
     since = (datetime.now(UTC) - _HISTORY).isoformat()
-    body, has_more = first_items("/jobs", limit, app=app, task=name, since=since, system="true")
+    body, has_more = first_items("/jobs", limit, app=app, task=name, since=since, system=True)
     print_jobs(
         f"Runs (the newest {limit:,})" if has_more else "Runs of the past 30 days", body, as_json, RUNS
     )
@@ -118,7 +118,7 @@ def disable(app: str, name: str, as_json: bool) -> None:
 @tasks.command()
 @named
 def resume(app: str, name: str, as_json: bool) -> None:
-    """End a suspension or an error pause."""
+    """Resume a task that was paused or suspended because its runs failed."""
     _report(call("POST", path("apps", app, "tasks", name, "resume")), as_json)
 
 
@@ -153,9 +153,7 @@ def change(app: str, name: str, as_json: bool, **given: Any) -> None:
 
 
 @tasks.command()
-@click.argument("app")
-@click.argument("name")
-@json_option
+@named
 def delete(app: str, name: str, as_json: bool) -> None:
     """Delete a task that was made through the API."""
     call("DELETE", path("apps", app, "tasks", name))

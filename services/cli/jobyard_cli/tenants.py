@@ -6,7 +6,7 @@ from jobyard.messages.codec import decode, encode
 from jobyard.messages.tenants import Deletion, TenantView
 from jobyard.names import counted, quoted
 from jobyard_cli.api import call, items_of_apps, path
-from jobyard_cli.definitions import PAUSE_OPTIONS, revision_option
+from jobyard_cli.definitions import PAUSE_OPTIONS, pause_facts, revision_option, state_of
 from jobyard_cli.options import json_option, taking
 from jobyard_cli.output import print_facts, print_json, print_table, printable
 
@@ -31,7 +31,7 @@ def list_tenants(app: str | None, as_json: bool) -> None:
         print_json(body)
         return
     rows = [
-        [each.app, each.tenant, _state_of(each), [f"{t.name} {t.field}={t.override}" for t in each.terms]]
+        [each.app, each.tenant, state_of(each), [f"{t.name} {t.field}={t.override}" for t in each.terms]]
         for each in decode(body, list[TenantView])
     ]
     print_table("Tenants", ["App", "Tenant", "State", "Own terms"], rows)
@@ -40,7 +40,7 @@ def list_tenants(app: str | None, as_json: bool) -> None:
 @tenants.command()
 @taking(_NAMING)
 def show(app: str, tenant: str, as_json: bool) -> None:
-    """Show a tenant's pause, and the limits and the quota that it has."""
+    """Show a tenant's limits and quota, and whether it is paused."""
     _report(call("GET", path("apps", app, "tenant"), tenant=tenant), as_json)
 
 
@@ -49,7 +49,7 @@ def show(app: str, tenant: str, as_json: bool) -> None:
 def pause(
     app: str, tenant: str, span: str | None, note: str | None, revision: int | None, as_json: bool
 ) -> None:
-    """Start no jobs of a tenant. They are still accepted."""
+    """Stop starting the tenant's jobs. New jobs are accepted, and wait."""
     route = path("apps", app, "tenant", "pause")
     _report(call("POST", route, {"for": span, "note": note}, revision, tenant=tenant), as_json)
 
@@ -82,7 +82,7 @@ def delete(tenant: str, app: str | None, dry_run: bool, yes: bool, as_json: bool
     """
 
     def ask(*, dry_run: bool = False) -> Deletion:
-        return decode(call("DELETE", "/tenant", tenant=tenant, app=app, dry_run=dry_run and "true"), Deletion)
+        return decode(call("DELETE", "/tenant", tenant=tenant, app=app, dry_run=dry_run), Deletion)
 
     found = ask(dry_run=True) if dry_run or not yes else Deletion()
     if not (dry_run or yes) and (found.apps or found.tokens):
@@ -114,19 +114,12 @@ def _summary(tenant: str, found: Deletion) -> str:
     return printable(f"the tenant {quoted(tenant)} from {', '.join(found.apps) or 'no app'}, with {amounts}")
 
 
-def _state_of(view: TenantView) -> str:
-    return "paused" if view.paused else "active"
-
-
 def _report(body: bytes, as_json: bool) -> None:
     if as_json:
         print_json(body)
         return
     found = decode(body, TenantView)
-    facts: dict[str, object] = {"tenant": found.tenant, "state": _state_of(found), "revision": found.revision}
-    if held := found.pause:
-        facts |= {"paused_by": held.by, "until": held.until or "resumed", "note": held.note}
-    print_facts(facts)
+    print_facts({"tenant": found.tenant, **pause_facts(found)})
     rows = [
         [f"{each.kind} {each.name}", each.field, each.usual, each.override]
         for each in found.terms

@@ -25,7 +25,7 @@ def tokens() -> None:
 @click.option("--expires-at", metavar="TIME", help="As in 2030-01-31T00:00:00Z.")
 @json_option
 def create(as_json: bool, **fields: object) -> None:
-    """Make a token, and print it. It is shown this once."""
+    """Make a token, and print it. It cannot be shown again."""
     # An empty value is sent, to be refused: an unset shell variable must not make a token last for ever.
     body = call("POST", "/tokens", {name: value for name, value in fields.items() if value not in (None, ())})
     if as_json:

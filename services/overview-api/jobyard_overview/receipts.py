@@ -28,7 +28,7 @@ _OTHER_JOBS = (
 
 class BatchKey:
     def __init__(self, caller: str, key: str, jobs: list[NewJob]) -> None:
-        self._caller, self._bare, self._jobs = caller, key, jobs
+        self._caller, self._jobs = caller, jobs
         self.of_request = key
         """What a scheduler is given, by version 0.1.0 too. It adds the types and tenants."""
         self._scoped = scoped_key(digest(key, [job.app for job in jobs]), jobs)
@@ -41,7 +41,7 @@ class BatchKey:
             if first := (await receipts.accepted(connection, apps.pop(), [of_turn])).get(of_turn):
                 return first
         # As version 0.1.0 stored it.
-        if old := await find(connection, self._caller, self._bare):
+        if old := await find(connection, self._caller, self.of_request):
             if all(fits := await were_made_for(connection, old.ids, self._jobs)):
                 return old
             if any(fits):
@@ -51,7 +51,7 @@ class BatchKey:
     async def reserve(self, connection: Connection, way: Literal["scheduler", "inbox"]) -> None:
         """Within a transaction, which a refusal must undo."""
         one_of_each = {(job.app, job.type, job.tenant): job for job in self._jobs}.values()
-        scopes = [scoped_key(f"{self._bare} {job.app}", [job]) for job in one_of_each]
+        scopes = [scoped_key(f"{self.of_request} {job.app}", [job]) for job in one_of_each]
         holder = f"{self._scoped} {way}"
         if other := await sql.reserve.value(connection, caller=self._caller, keys=scopes, holder=holder):
             if other.startswith(self._scoped):

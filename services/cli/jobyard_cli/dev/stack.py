@@ -26,8 +26,8 @@ _STOP_SECONDS = 10
 _SLOW_START_SECONDS = 20
 
 
-def run_dev(app: str | None, data_dir: Path, port: int | None, slots: int | None, reload: bool) -> int:
-    """Run everything until a signal asks for a stop, and give the exit code."""
+def run_dev(app: str | None, data_dir: Path, port: int | None, slots: int | None, reload: bool) -> None:
+    """Run everything until a signal asks for a stop."""
     with catch_signals() as signals, claim_folder(data_dir) as folder, ExitStack() as undo:
         end_leftovers(folder.path)
         sources = undo.enter_context(closing(Sources(Path.cwd(), signals.wake))) if reload else None
@@ -38,7 +38,6 @@ def run_dev(app: str | None, data_dir: Path, port: int | None, slots: int | None
                 stack.supervise()
         finally:
             stack.stop()
-    return 0
 
 
 class _StopAsked(Exception):

@@ -21,9 +21,9 @@ _EXPECTED_STATES = (*get_args(State), "unknown")
 _SELECTION = [
     click.argument("ids", metavar="[ID]...", nargs=-1),
     *FILTERS,
-    click.option("--all", "everything", is_flag=True, help="Every job that allows it, with no filter."),
+    click.option("--all", "everything", is_flag=True, help="Act on all jobs whose state allows it."),
     click.option("--dry-run", is_flag=True, help="Only count the jobs that the filters select."),
-    click.option("--as-of", metavar="TIME", help="From a dry run: take only the jobs that it counted."),
+    click.option("--as-of", metavar="TIME", help="From a dry run: act only on the jobs that it counted."),
     click.option(
         "--if-state", type=click.Choice(_EXPECTED_STATES), help="With ids: refuse a job in any other state."
     ),
@@ -69,14 +69,6 @@ def retry(**selection: Any) -> None:
     _act("retry", **selection)
 
 
-@click.command("retry-children")
-@click.argument("ids", metavar="ID...", nargs=-1, required=True)
-@json_option
-def retry_children(ids: tuple[str, ...], as_json: bool) -> None:
-    """Rerun the failed children of flows that still wait for the others."""
-    _on_each(ids, "retry-children", None, as_json)
-
-
 @click.command()
 @taking(_SELECTION)
 @click.option("--note", help="A reason, for the audit log.")
@@ -102,28 +94,14 @@ def delete(**selection: Any) -> None:
     _act("delete", **selection)
 
 
-@click.command()
-@click.argument("ids", metavar="ID...", nargs=-1, required=True)
-@json_option
-def pause(ids: tuple[str, ...], as_json: bool) -> None:
-    """Hold waiting jobs. The jobs behind them in a lane wait too."""
-    _on_each(ids, "pause", None, as_json)
+def _by_id(action: str, help: str) -> click.Command:
+    @click.command(action, help=help)
+    @click.argument("ids", metavar="ID...", nargs=-1, required=True)
+    @json_option
+    def command(ids: tuple[str, ...], as_json: bool) -> None:
+        _on_each(ids, action, None, as_json)
 
-
-@click.command()
-@click.argument("ids", metavar="ID...", nargs=-1, required=True)
-@json_option
-def resume(ids: tuple[str, ...], as_json: bool) -> None:
-    """Release paused jobs, and flows that are held because their code has changed."""
-    _on_each(ids, "resume", None, as_json)
-
-
-@click.command("end-back-off")
-@click.argument("ids", metavar="ID...", nargs=-1, required=True)
-@json_option
-def end_back_off(ids: tuple[str, ...], as_json: bool) -> None:
-    """End the back-offs that hold these jobs, for all jobs that share them."""
-    _on_each(ids, "end-back-off", None, as_json)
+    return command
 
 
 @click.command()
@@ -166,7 +144,7 @@ def _act(
     if not (ids or everything or wanted.keys() - {"system"}):
         raise click.UsageError("give job ids, a filter such as --app or --state, or --all")
     if action == "retry" and (held := _count_unknown(ids, wanted)):
-        warning = f"Nobody knows how far {counted(held, 'job')} got on a lost server: effects may repeat."
+        warning = f"{counted(held, 'job')} lost a server, and may have partly run: effects may repeat."
         if not (ids or "reason" in wanted):
             click.echo(f"{warning} Such jobs are left out, unless you add --reason unknown.", err=True)
         else:
@@ -191,7 +169,7 @@ def _act(
         answer = decode(body, BulkCount)
         click.echo(f"{counted(answer.count, 'job')} {'would be ' if dry_run else ''}{_DONE[action]}.")
         if answer.as_of and answer.count:
-            click.echo(f"To take no others, add --as-of {answer.as_of.isoformat()}", err=True)
+            click.echo(f"To act on only these jobs, add --as-of {answer.as_of.isoformat()}", err=True)
 
 
 def _count_unknown(ids: tuple[str, ...], wanted: dict[str, Any]) -> int:
@@ -228,4 +206,10 @@ def _on_each(ids: tuple[str, ...], action: str, body: object, as_json: bool, **q
         raise JobyardError("\n".join(dict.fromkeys(refusals)))
 
 
-COMMANDS = [cancel, retry, retry_children, start, skip, delete, pause, resume, end_back_off, priority]
+COMMANDS = [
+    *(cancel, retry, start, skip, delete, priority),
+    _by_id("pause", "Hold waiting jobs. The jobs behind them in a lane wait too."),
+    _by_id("resume", "Release paused jobs, and flows that are held because their code has changed."),
+    _by_id("retry-children", "Retry the failed children of a flow that still waits for its other children."),
+    _by_id("end-back-off", "End the back-offs that hold these jobs, for all jobs that share them."),
+]

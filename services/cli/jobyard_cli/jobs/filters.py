@@ -36,7 +36,7 @@ FILTERS = [
     click.option(
         "--error-group", metavar="ID", help="The group of its latest failure: see `jobyard errors list`."
     ),
-    click.option("--system", is_flag=True, help="System jobs too."),
+    click.option("--system", is_flag=True, help="Include system jobs."),
 ]
 
 

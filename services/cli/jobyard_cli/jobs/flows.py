@@ -22,7 +22,7 @@ class _Signaled(Struct):
 @click.argument("job_id", metavar="ID")
 @json_option
 def steps(job_id: str, as_json: bool) -> None:
-    """List a flow's calls, and the signals that it has not taken. --json has whole values."""
+    """List a flow's calls, and the signals that it has not taken. --json shows long values in full."""
     calls, signals = (all_items(path("jobs", job_id, each)) for each in ("steps", "signals"))
     if as_json:
         print_json(b'{"steps":%b,"signals":%b}' % (calls, signals))

@@ -131,10 +131,10 @@ def backlog(app: str, type_name: str | None, as_json: bool) -> None:
 
 @click.command()
 @click.argument("app")
-@click.option("--more-slots", type=int, metavar="N", help="Suppose that the app had so many more.")
+@click.option("--more-slots", type=int, metavar="N", help="Forecast as if the app had N more slots.")
 @json_option
 def forecast(app: str, more_slots: int | None, as_json: bool) -> None:
-    """Say when the jobs that are due will have run."""
+    """Estimate how long it will take to run all jobs that are due."""
     body = call("GET", path("apps", app, "backlog", "forecast"), more_slots=more_slots)
     if as_json:
         print_json(body)

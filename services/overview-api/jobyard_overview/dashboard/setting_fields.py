@@ -11,22 +11,22 @@ from jobyard.messages.settings import Settings
 
 _GROUPS = {
     "General": {
-        "title": "What people see it as.",
+        "title": "The name that the dashboard shows.",
         "description": "What it is for.",
         "group": "Where it is listed.",
-        "enabled": "Off, it makes no runs. A run that has started finishes.",
+        "enabled": "When off, it makes no runs. A run that has started finishes.",
         "cycle": "The shortest interval of a task, from 50 ms to 1 h.",
         "fair": "Whether tenants take turns within a priority.",
-        "allow_run_now": "Off, only admins may run a task now.",
+        "allow_run_now": "When off, only admins may run a task now.",
         "notify": "Who gets mail when a task pauses or is suspended. Separate addresses with commas.",
         "tenant_max_waiting": "Most waiting jobs of each tenant. Further enqueues are refused.",
         "audit_retention": "How long audit records are kept.",
         "event_retention": "How long the events of all apps are kept for subscribers that are away.",
-        "block_on_failure": "A job that fails for good stops its lane until someone sees to it.",
-        "block_on_timeout": "The same for a job that times out for good.",
+        "block_on_failure": "A job whose last attempt fails blocks its lane until it is retried or skipped.",
+        "block_on_timeout": "The same for a job whose last attempt times out.",
         "rate_limit": "Most starts an hour in each lane. 0 starts nothing.",
         "rate": "Most starts in a period, like 100/1m.",
-        "per_tenant": "Whether each tenant has a limit, or a queue's lanes, to itself.",
+        "per_tenant": "Whether each tenant has its own lanes in a queue, or its own count under a limit.",
     },
     "Schedule": {
         "every": "The least wait after a run ends. It takes the place of cron.",
@@ -50,7 +50,7 @@ _GROUPS = {
         "tenant_concurrency": "Most jobs running at once for each tenant.",
         "limit": "The names of its shared limits, with commas between them.",
         "queue": "The queue that its jobs line up in.",
-        "key_field": "The argument whose every value has a lane, or a shared limit, to itself.",
+        "key_field": "An argument. Each of its values gets its own lane, or its own count under a limit.",
     },
     "Attempts": {
         "attempts": "How often a job is tried before it fails.",
@@ -64,7 +64,7 @@ _GROUPS = {
     "History": {
         "retention": "How long a finished job is kept.",
         "events": "Which events it has: outcomes leaves out queued and started, and failures also completed.",
-        "system": "On, only admins see its jobs.",
+        "system": "When on, only admins see its jobs.",
     },
 }
 

@@ -1,10 +1,9 @@
 """Reading a flow's calls and signals, and sending it a signal."""
 
-import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from jobyard.errors import Invalid, Malformed
+from jobyard.errors import Invalid
 from jobyard.messages import subjects
 from jobyard.messages.api import Job, Page, Paging
 from jobyard.messages.codec import convert
@@ -15,7 +14,7 @@ from jobyard.messages.steps import KeptSignal, SignalBody, Step
 from jobyard_overview.access import ANYONE, WRITERS
 from jobyard_overview.arguments import check_signal_value
 from jobyard_overview.calls import Call, Routes
-from jobyard_overview.routes.jobs import get_job, id_of, reading_jobs
+from jobyard_overview.routes.jobs import cursor_number, get_job, id_of, reading_jobs
 from jobyard_server import receipts
 from jobyard_server.reading import flow_views
 from jobyard_server.reading.flow_views import FlowReader
@@ -34,7 +33,7 @@ async def list_steps(call: Call, query: Paging) -> Page[Step]:
 async def list_signals(call: Call, query: Paging) -> Page[KeptSignal]:
     """Those that the job has yet to take or has set aside, oldest first. Its steps have the others."""
     async with reading_flow(call) as reader:
-        return await reader.signals(_number(query, 18), query.limit)
+        return await reader.signals(cursor_number(query, 18), query.limit)
 
 
 @routes.add("POST", "/jobs/{id}/signals/{name}", WRITERS)
@@ -68,13 +67,7 @@ async def reading_flow(call: Call) -> AsyncIterator[FlowReader]:
 
 
 async def page_of_steps(reader: FlowReader, query: Paging) -> Page[Step]:
-    first, calls = _number(query, 9), reader.job.flow.calls if reader.job.flow else 0
+    first, calls = cursor_number(query, 9), reader.job.flow.calls if reader.job.flow else 0
     steps = await reader.steps(range(first, min(first + query.limit, calls)))
     following = steps[-1].position + 1 if steps else calls
     return Page(steps, str(following) if following < calls else None)
-
-
-def _number(query: Paging, most_digits: int) -> int:
-    if not re.fullmatch(rf"[0-9]{{1,{most_digits}}}", query.cursor or "0"):
-        raise Malformed("cursor: pass the `next` of the page before")
-    return int(query.cursor or 0)

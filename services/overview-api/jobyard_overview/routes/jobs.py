@@ -84,17 +84,22 @@ async def explain_job(call: Call) -> Explanation:
 @routes.add("GET", "/jobs/{id}/log", ANYONE)
 async def get_log(call: Call, query: Paging) -> Page[LogEntry]:
     """Oldest line first."""
-    if not re.fullmatch(r"[0-9]{1,9}", query.cursor or "0"):
-        raise Malformed("cursor: pass the `next` of the page before")
+    position = cursor_number(query, 9)
     async with reading_jobs(call) as reader:
         rows = await job_views.sql.log.rows(
             reader.connection,
             job_id=await id_of(reader, call.path("id")),
-            position=int(query.cursor or 0),
+            position=position,
             most=query.limit + 1,
         )
     lines = [LogEntry(row["attempt"], row["at"], row["level"], row["logger"], row["message"]) for row in rows]
     return Page(lines[: query.limit], str(rows[-1]["position"]) if len(rows) > query.limit else None)
+
+
+def cursor_number(query: Paging, most_digits: int) -> int:
+    if not re.fullmatch(rf"[0-9]{{1,{most_digits}}}", query.cursor or "0"):
+        raise Malformed("cursor: pass the `next` of the page before")
+    return int(query.cursor or 0)
 
 
 async def find_job(call: Call, name: str | int) -> Job:
