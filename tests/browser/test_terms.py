@@ -30,3 +30,12 @@ async def test_an_admin_changes_a_tenants_terms_and_an_operator_only_pauses_it(y
     await operator.open(f"/jobs/{job.id}")
     await operator.press("Resume the tenant", within="#why")
     await yard.wait(job, "waiting", reason="no_server")
+
+
+async def test_a_tenant_shows_in_the_overviews_rows_and_has_its_own_page_of_a_type(yard, window):
+    job = await shop.echo.options(tenant=TENANT).enqueue()
+    await window.open("/")
+    await window.shows(f"#waiting-{job.id}", f"tenant {TENANT}")
+    await window.open("/tenant?name=%3Cb%3EA+%26+Co%3C/b%3E")
+    await window.page.click("#types a.name")
+    await window.shows("#head", "echo", f"Only for the tenant {TENANT}")

@@ -56,7 +56,8 @@ async def show_type(visit: Visit) -> View:
     query = FiguresQuery(
         **structs.asdict(asked), app=catalog.app, type=defined.name, system=defined.settings.system
     )
-    return View("figures.html", defined.name, await _page(visit, query) | {"by_type": [], "terms": []})
+    values = await _page(visit, query) | {"by_type": [], "terms": [], "full_quotas": {}}
+    return View("figures.html", defined.name, values)
 
 
 @screens.add("/tenant", "tenants")
