@@ -56,16 +56,3 @@ WHERE (SELECT bool_or(flow_id = $job_id AND position = $position) FROM jobyard.c
 
 -- name: first_of_names
 SELECT ARRAY(SELECT min(position) FROM jobyard.calls WHERE job_id = $job_id AND name = ANY ($names::text[]) GROUP BY name)
-
--- name: queues_to_rejoin
--- Those in which a rerun of the children of the flow's last call would put a job at the back of a lane.
-SELECT ARRAY(
-    SELECT DISTINCT j.queue
-    FROM (SELECT position FROM jobyard.calls WHERE job_id = $job_id ORDER BY position DESC LIMIT 1) last,
-    LATERAL (
-        SELECT job_id FROM jobyard.children
-        WHERE flow_id = $job_id AND position = last.position AND state NOT IN ('open', 'completed') OFFSET 0
-    ) child,
-    LATERAL (SELECT queue, lane_role FROM jobyard.finished_jobs WHERE id = child.job_id LIMIT 1) j
-    WHERE j.queue IS NOT NULL AND j.lane_role IS NULL
-)
