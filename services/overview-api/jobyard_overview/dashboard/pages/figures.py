@@ -56,8 +56,8 @@ async def show_type(visit: Visit) -> View:
     query = FiguresQuery(
         **structs.asdict(asked), app=catalog.app, type=defined.name, system=defined.settings.system
     )
-    values = await _page(visit, query) | {"by_type": [], "terms": [], "full_quotas": {}}
-    return View("figures.html", defined.name, values)
+    values = await _page(visit, query)
+    return View("figures.html", defined.name, values | {"by_type": [], "terms": [], "full_quotas": {}})
 
 
 @screens.add("/tenant", "tenants")
