@@ -37,9 +37,9 @@ WORKLOADS: dict[str, Maker] = {
 }
 
 
-async def measure_forecasts(server_url: str, make: Maker) -> list[tuple[float, float]]:
+async def measure_forecasts(server_url: str, make: Maker, seed: int) -> list[tuple[float, float]]:
     """The expected and the real wait of jobs, from just after their enqueue."""
-    dice, expected = random.Random(1), {}
+    dice, expected = random.Random(seed), {}
     async with (
         fresh_site(server_url, 0) as site,
         Jobyard(site, SLOTS, "tests.benchmarks.busy_app:app").running() as system,

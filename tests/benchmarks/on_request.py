@@ -1,6 +1,7 @@
 """The measurements that run only when `--only` names them, and are not part of the summary."""
 
 from collections.abc import AsyncIterator
+from itertools import product
 
 from tests.benchmarks.by_sql import by_sql_report
 from tests.benchmarks.dashboards import dashboards_report, watched
@@ -76,4 +77,7 @@ async def requested_reports(plan: Plan, url: str) -> AsyncIterator[str]:
             await repeated(pair, plan.repeats, lambda each: measure_drain(each, url, plan.jobs))
         )
     if "forecasts" in plan.only:
-        yield forecasts_report({name: await measure_forecasts(url, make) for name, make in WORKLOADS.items()})
+        waits = {name: list[tuple[float, float]]() for name in WORKLOADS}
+        for seed, name in product(range(1, plan.repeats + 1), WORKLOADS):
+            waits[name] += await measure_forecasts(url, WORKLOADS[name], seed)
+        yield forecasts_report(waits)

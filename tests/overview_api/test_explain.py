@@ -246,7 +246,10 @@ def test_the_time_left_of_a_running_job_goes_by_those_that_ran_as_long():
     assert [times.left(0.5, None, quantile) for quantile in (0.1, 0.9)] == [0.5, 60.5]
 
 
-@pytest.mark.parametrize(("thirds", "rate"), [((2, 2, 2), 6), ((2, 2, 50), 6), ((0, 9, 9), None)])
+@pytest.mark.parametrize(
+    ("thirds", "rate"),
+    [((2, 2, 2), 6), ((2, 2, 50), 6), ((0, 9, 9), None), ((50, 64, 66), 180), ((52, 68, 150), 180)],
+)
 def test_a_burst_of_urgent_jobs_is_not_taken_for_a_steady_flow(thirds, rate):
     key = BucketKey("a", "", 1, 25, False, "", "")
     assert steady_rates([(key, *each) for each in enumerate(thirds) if each[1]], 1).get(key) == pytest.approx(

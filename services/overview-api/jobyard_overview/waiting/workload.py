@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from math import sqrt
 
 from asyncpg import Connection, Record
 
@@ -48,10 +49,7 @@ _NO_TIMES = RunTimes([0])
 
 
 def steady_rates(arrivals: Iterable[tuple[BucketKey, int, int]], seconds: float) -> dict[BucketKey, float]:
-    """Jobs a second, from how many came to each bucket in each third of that time.
-
-    The two quieter thirds set the level, so that a burst is not taken for a steady stream.
-    """
+    """Jobs a second, from how many came to each bucket in each third of that time."""
     arrivals, sent = list(arrivals), Counter[tuple[int, str]]()
     for key, _, jobs in arrivals:
         sent[key.priority, key.tenant] += jobs
@@ -61,10 +59,16 @@ def steady_rates(arrivals: Iterable[tuple[BucketKey, int, int]], seconds: float)
         thirds[senders[key.priority, key.tenant]][third] += jobs
     rates: defaultdict[BucketKey, float] = defaultdict(float)
     for key, _, jobs in arrivals:
-        quietest, middle, busiest = sorted(thirds[senders[key.priority, key.tenant]])
-        if quietest:
-            rates[key] += jobs / seconds * 3 * min(middle, 2 * quietest) / (quietest + middle + busiest)
+        if share := _steady_share(*sorted(thirds[senders[key.priority, key.tenant]])):
+            rates[key] += jobs / seconds * share
     return rates
+
+
+def _steady_share(quietest: int, middle: int, busiest: int) -> float:
+    """The part of these jobs that was no burst. Chance alone varies a count by about its square root."""
+    mean, quieter = (quietest + middle + busiest) / 3, (quietest + middle) / 2
+    level = quieter if busiest > quieter + 3 * sqrt(busiest) else mean
+    return min(level, 2 * quietest) / mean
 
 
 @dataclass
