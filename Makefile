@@ -32,7 +32,7 @@ fuzz: servers
 
 .PHONY: test-pythons test-floors
 PYTHONS = 3.11 3.12 3.13 3.14
-USERS_SIDE = tests/shared tests/executor
+USERS_SIDE = tests/shared tests/executor tests/flows
 # Between them, these use what the services and the commands need of each dependency.
 SERVICES_SIDE = tests/telemetry tests/cli/test_commands.py tests/cli/test_dev.py tests/cli/test_fan_out.py \
 	tests/cli/test_jobs_and_queues.py tests/cli/test_operating.py tests/cli/test_settings_file.py \

@@ -247,11 +247,18 @@ def test_the_time_left_of_a_running_job_goes_by_those_that_ran_as_long():
 
 
 @pytest.mark.parametrize(
-    ("thirds", "rate"),
-    [((2, 2, 2), 6), ((2, 2, 50), 6), ((0, 9, 9), None), ((50, 64, 66), 180), ((52, 68, 150), 180)],
+    ("counts", "rate"),
+    [
+        ([2] * 12, 24),
+        ([7, 12, 9, 6, 14, 10, 8, 11, 9, 13, 5, 10], 114),
+        ([9] * 11 + [32], 108),
+        ([2] * 7 + [50] * 4 + [2], 24),
+        ([100, 0, 0] * 4, 400),
+        ([0] * 4 + [3] * 8, None),
+    ],
+    ids=["even", "by chance", "a burst", "a long burst", "regular batches", "it has stopped"],
 )
-def test_a_burst_of_urgent_jobs_is_not_taken_for_a_steady_flow(thirds, rate):
+def test_only_jobs_that_keep_coming_count_as_a_steady_stream(counts, rate):
     key = BucketKey("a", "", 1, 25, False, "", "")
-    assert steady_rates([(key, *each) for each in enumerate(thirds) if each[1]], 1).get(key) == pytest.approx(
-        rate
-    )
+    rates = steady_rates([(key, *each) for each in enumerate(counts) if each[1]], 1)
+    assert rates.get(key) == pytest.approx(rate)

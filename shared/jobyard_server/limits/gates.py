@@ -146,10 +146,6 @@ class Gates:
                 tightest = passage
         return tightest
 
-    def pause(self, type: str, queue: str | None, tenant: str | None = None) -> Passage:
-        passage = self.passage(type, queue, tenant)
-        return passage if passage.reason == "paused" else OPEN
-
     def through(self, gate: Gate) -> Passage:
         key = gate.key
         if key.kind == "back_off":

@@ -175,8 +175,9 @@ class ReadyIndex(Generic[J]):
         """Bounds its memory, and the outdated entries in its heaps. Call it between claims."""
         if self._jobs_in_memory > MOST_JOBS_IN_MEMORY:
             for bucket in self.buckets.values():
-                bucket.rest = bucket.head
-                bucket.jobs.clear()
+                if bucket.jobs:
+                    bucket.rest = bucket.head
+                    bucket.jobs.clear()
             self._jobs_in_memory = 0
         if len(self._later) > 2 * len(self.buckets) + 1_000 or len(self._due) > _MOST_KINDS_OF_SERVER:
             self.reset(fair=self.fair)

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Hashable, Iterator
 from datetime import datetime
 from functools import lru_cache
-from itertools import count, islice
+from itertools import count
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from jobyard_server.limits.kinds import GateKey
@@ -161,11 +161,11 @@ class Rotation:
 
     def likely_next(self, jobs: int) -> Iterator[Bucket[Any]]:
         """The buckets that so many jobs will probably come from."""
-        first: Iterator[Rank] = islice(_in_order(self._top), jobs)
-        ranks = [rank for rank in first if self._ranks.get((rank[0], rank[3])) is rank]
+        ranks = [rank for rank in _lowest(self._top, jobs) if self._ranks.get((rank[0], rank[3])) is rank]
         for priority, _, _, tenant in ranks:
-            entries = islice(_in_order(self._heaps[priority, tenant]), jobs // len(ranks))
-            yield from (entry[2] for entry in entries if entry[2].entry is entry)
+            for entry in _lowest(self._heaps[priority, tenant], jobs // len(ranks)):
+                if entry[2].entry is entry:
+                    yield entry[2]
 
     def _rank(self, party: tuple[int, str], position: Position) -> Rank:
         rank = self._ranks[party] = party[0], self.served.get(party[1], 0), position, party[1]
@@ -182,11 +182,11 @@ class Line:
         self.rotations: dict[Hashable, Rotation] = {}
 
 
-def _in_order(heap: list[Any]) -> Iterator[Any]:
-    """A heap's entries from the lowest, without changing it or looking at more than are taken."""
-    frontier = [(heap[0], 0)] if heap else []
-    while frontier:
-        entry, index = heapq.heappop(frontier)
-        yield entry
-        for child in range(2 * index + 1, min(2 * index + 3, len(heap))):
-            heapq.heappush(frontier, (heap[child], child))
+def _lowest(heap: list[Any], most: int) -> list[Any]:
+    """A heap's lowest entries. The time that it takes does not grow with the number of others."""
+    if len(heap) <= most:
+        return sorted(heap)
+    lowest = [heapq.heappop(heap) for _ in range(most)]
+    for entry in lowest:
+        heapq.heappush(heap, entry)
+    return lowest

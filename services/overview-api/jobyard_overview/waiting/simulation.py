@@ -31,6 +31,7 @@ from jobyard_server.ordering.rotation import Bucket, BucketKey, Group, Position
 MOST_STARTS = 1_000
 _JOBS_A_READ, _DEPENDENTS_A_READ, _MOST_READS = 300, 100, 12
 _GOLDEN_RATIO = 0.618034
+_BEFORE_ALL = -1
 # A word among a job's gate keys that no limit reads. It gives a job that is in no bucket of the table one of
 # its own, where the index does not expect to find it by reading.
 _UNSTORED = "unstored "
@@ -97,6 +98,9 @@ class Simulation:
         self._ready.remember_served(workload.served)
         for key, position in heads.items():
             self._ready.add_bucket(key, position)
+        self._prefetched = {job["id"] for job in workload.prefetched}
+        for job in workload.prefetched:
+            self._add(bucket_of(job)._replace(priority=_BEFORE_ALL), self._now, job["id"], job)
         self._add_running(pools)
         self._add_arrivals()
 
@@ -239,9 +243,8 @@ class Simulation:
         found = await self._buckets.first_jobs({each.key: rest for each, rest in short.items()}, most)
         for bucket, rows in zip(short, found, strict=True):
             jobs = [_Job(*bucket.key, row["due_at"], row["id"], row) for row in rows]
-            self._ready.extend(
-                bucket, jobs, (jobs[-1].due_at, jobs[-1].id + 1) if len(jobs) == most else None
-            )
+            rest = (jobs[-1].due_at, jobs[-1].id + 1) if len(jobs) == most else None
+            self._ready.extend(bucket, [job for job in jobs if job.id not in self._prefetched], rest)
         await self._read_held([row for rows in found for row in rows])
 
     async def _read_held(self, jobs: Sequence[Record]) -> None:

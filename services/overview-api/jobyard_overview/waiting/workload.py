@@ -4,17 +4,21 @@ from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, islice
 from math import sqrt
+from statistics import fmean
 
 from asyncpg import Connection, Record
+from msgspec import msgpack
 
-from jobyard_overview.waiting.facts import JOB_COLUMNS
+from jobyard_overview.waiting.facts import JOB_COLUMNS, read_facts
 from jobyard_server.catalog.catalog import Catalog
 from jobyard_server.database.statements import Statements
 from jobyard_server.ordering.rotation import BucketKey
 
-sql = Statements(__file__, job=JOB_COLUMNS)
+SLICES = 12
+
+sql = Statements(__file__, job=JOB_COLUMNS, slices=str(SLICES))
 
 _UNKNOWN_SECONDS = 1.0
 # A progress that is nearly zero would put the end past the last year of `datetime`.
@@ -22,6 +26,7 @@ _MOST_SECONDS_LEFT = 365 * 86400
 _JOBS_TIMED, _LEAST_OF_A_TYPE, _MOST_OF_A_TYPE = 2_000, 100, 500
 # A tenant that has sent fewer cannot be judged steady on its own.
 _ENOUGH_ARRIVALS = 15
+_MOST_PREFETCHED = 100
 
 
 class RunTimes:
@@ -49,26 +54,39 @@ _NO_TIMES = RunTimes([0])
 
 
 def steady_rates(arrivals: Iterable[tuple[BucketKey, int, int]], seconds: float) -> dict[BucketKey, float]:
-    """Jobs a second, from how many came to each bucket in each third of that time."""
+    """Jobs a second, from how many came to each bucket in each of `SLICES` equal parts of that time."""
     arrivals, sent = list(arrivals), Counter[tuple[int, str]]()
     for key, _, jobs in arrivals:
         sent[key.priority, key.tenant] += jobs
     senders = {each: each if jobs >= _ENOUGH_ARRIVALS else each[:1] for each, jobs in sent.items()}
-    thirds: defaultdict[object, list[int]] = defaultdict(lambda: [0, 0, 0])
-    for key, third, jobs in arrivals:
-        thirds[senders[key.priority, key.tenant]][third] += jobs
+    slices: defaultdict[object, list[int]] = defaultdict(lambda: [0] * SLICES)
+    for key, number, jobs in arrivals:
+        slices[senders[key.priority, key.tenant]][number] += jobs
+    shares = {sender: _steady_share(counts) for sender, counts in slices.items()}
     rates: defaultdict[BucketKey, float] = defaultdict(float)
     for key, _, jobs in arrivals:
-        if share := _steady_share(*sorted(thirds[senders[key.priority, key.tenant]])):
+        if share := shares[senders[key.priority, key.tenant]]:
             rates[key] += jobs / seconds * share
     return rates
 
 
-def _steady_share(quietest: int, middle: int, busiest: int) -> float:
-    """The part of these jobs that was no burst. Chance alone varies a count by about its square root."""
-    mean, quieter = (quietest + middle + busiest) / 3, (quietest + middle) / 2
-    level = quieter if busiest > quieter + 3 * sqrt(busiest) else mean
-    return min(level, 2 * quietest) / mean
+def _steady_share(counts: list[int]) -> float:
+    """The part of these jobs that is likely to keep coming.
+
+    A slice is a burst if some third of the time has nothing like it. Chance alone varies a count by about its
+    square root.
+    """
+    third = len(counts) // 3
+    recurring = min(max(counts[first : first + third]) for first in range(0, len(counts), third))
+    steady = [jobs for jobs in counts if jobs <= recurring + 3 * sqrt(jobs)]
+    return fmean(steady) / fmean(counts) if recurring else 0
+
+
+async def _read_prefetched(connection: Connection, app: str) -> list[Record]:
+    servers = await sql.reservations.rows(connection, app=app, most=_MOST_PREFETCHED)
+    ids = (job_id for server in servers for job_id, *_ in msgpack.decode(server["jobs"]))
+    jobs = await read_facts(connection, list(islice(ids, _MOST_PREFETCHED)))
+    return [job for job in jobs if job["state"] == "waiting"]
 
 
 @dataclass
@@ -85,6 +103,8 @@ class Workload:
     served: list[str]
     """The tenants that have lately started a job, the latest last."""
     arrivals: dict[BucketKey, float]
+    prefetched: list[Record]
+    """Waiting jobs that servers already have, and that no other job can overtake."""
 
     @classmethod
     async def read(cls, connection: Connection, catalog: Catalog, types: Iterable[str]) -> "Workload":
@@ -93,10 +113,11 @@ class Workload:
         leased.sort(key=lambda job: (-job["elapsed"], job["id"]))
         running = [job for job in leased if job["state"] == "running"]
         rows = await sql.arrivals.rows(connection, app=catalog.app)
-        came = ((BucketKey(*row[:7]), row["third"], row["jobs"]) for row in rows)
+        came = ((BucketKey(*row[:7]), row["slice"], row["jobs"]) for row in rows)
         arrivals = steady_rates(came, rows[0]["seconds"]) if rows else {}
         held = sorted((job for job in leased if job["state"] == "waiting"), key=lambda job: job["id"])
-        workload = cls(catalog, running, held, {}, set(), [], arrivals)
+        prefetched = await _read_prefetched(connection, catalog.app)
+        workload = cls(catalog, running, held, {}, set(), [], arrivals, prefetched)
         wanted = {*types, *(job["type"] for job in running), *(key.type for key in arrivals)}
         names = {name for type in wanted for name in (type, *catalog.other_names(type))}
         most = min(max(_JOBS_TIMED // (len(names) or 1), _LEAST_OF_A_TYPE), _MOST_OF_A_TYPE)

@@ -3,6 +3,9 @@ SELECT {job}, server_id, coalesce(slots_taken, slots) AS slots_taken, progress, 
     greatest(date_part('epoch', now() - started_at), 0) AS elapsed
 FROM jobyard.live_jobs WHERE app = $app AND token IS NOT NULL
 
+-- name: reservations
+SELECT jobs FROM jobyard.reservations WHERE app = $app LIMIT $most
+
 -- name: latest
 -- A flow's row has the times of its last stretch of running, and `ran_seconds` those of the stretches before.
 SELECT wanted.type, latest.*, (
@@ -23,7 +26,7 @@ FROM unnest($types::text[]) wanted (type), LATERAL (
 
 -- name: arrivals
 SELECT type, coalesce(queue, ''), slots, priority, newest_only, coalesce(tenant, ''), coalesce(gate_keys, ''),
-    greatest(floor(3 * age / seconds), 0)::integer AS third, count(*) AS jobs, seconds
+    greatest(floor({slices} * age / seconds), 0)::integer AS slice, count(*) AS jobs, seconds
 FROM (
     SELECT *, greatest(max(age) OVER (), 3) + 0.001 AS seconds FROM (
         SELECT app, type, queue, slots, priority, newest_only, tenant, gate_keys, run_at,

@@ -4,8 +4,8 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
-from jobyard.messages.fields import State
 from jobyard_scheduler.jobs.job import Job
 
 # Each value weighs a fifth less than the next, so earlier ones vanish in the rounding.
@@ -55,31 +55,38 @@ class Figures:
         self.failures: dict[int, Failure] = {}
         """By job, so that one which is lost and therefore fails counts once."""
         self.events_left_out: list[tuple[str, str, str]] = []
-        self._waits: defaultdict[tuple[str | None, bool], list[float]] = defaultdict(list)
-        self._ends: defaultdict[tuple[str | None, bool], list[State]] = defaultdict(list)
+        self._totals: dict[tuple[str | None, bool], Totals] = {}
 
     def note_start(self, job: Job, waited: float) -> None:
         self.queue_seconds[_average_key(job)].append(waited)
-        self._waits[job.tenant, job.system].append(waited)
+        row = self._totals_of(job)
+        row.started += 1
+        row.queue_seconds += waited
 
     def note_run(self, job: Job, seconds: float) -> None:
         self.run_seconds[_average_key(job)].append(seconds)
 
     def note_end(self, job: Job) -> None:
-        self._ends[job.tenant, job.system].append(job.phase.state)
+        row, state = self._totals_of(job), job.phase.state
+        if state == "completed":
+            row.completed += 1
+        elif state == "canceled":
+            row.canceled += 1
+        elif state in ("failed", "timed_out"):
+            row.failed += 1
 
     def totals(self) -> list[Totals]:
-        rows: dict[tuple[str, bool], Totals] = {}
-        for tenant, system in {*self._waits, *self._ends}:
-            waits, ends = self._waits[tenant, system], self._ends[tenant, system]
-            for name in {"", tenant or ""}:
-                row = rows.setdefault((name, system), Totals(name, system))
-                row.started += len(waits)
-                row.queue_seconds += sum(waits)
-                row.completed += ends.count("completed")
-                row.failed += ends.count("failed") + ends.count("timed_out")
-                row.canceled += ends.count("canceled")
-        return list(rows.values())
+        """A row for each tenant, and their sums."""
+        rows = [row for row in self._totals.values() if row.tenant]
+        for system in (False, True):
+            if parts := [astuple(row)[2:] for row in self._totals.values() if row.system == system]:
+                rows.append(Totals("", system, *map(sum, zip(*parts, strict=True))))
+        return rows
+
+    def _totals_of(self, job: Job) -> Totals:
+        if (row := self._totals.get(key := (job.tenant, job.system))) is None:
+            row = self._totals[key] = Totals(job.tenant or "", job.system)
+        return row
 
     def averages(self) -> list[AverageSteps]:
         return [
