@@ -62,6 +62,16 @@ async def test_a_job_that_waits_for_a_slot_says_how_many_are_ahead_and_when_it_w
     assert running["message"].startswith("Running for")
 
 
+async def test_an_urgent_job_is_not_expected_to_overtake_jobs_that_a_server_has_prefetched(yard):
+    server = await server_with_history(yard, (shop.echo, ()), slots=1)
+    jobs = [await shop.echo.options(tenant=tenant).enqueue() for tenant in "aabc"]
+    await server.send(free=1, ahead=2)
+    assert [lease.job_id for lease in await server.served()] == [jobs[0].id]
+    urgent = await shop.echo.options(priority="high").enqueue()
+    answers = [await explain(yard, job) for job in (jobs[2], jobs[3], urgent, jobs[1])]
+    assert [(each["ahead"], each["hours"]) for each in answers] == [(0, 1), (1, 2), (2, 3), (3, 4)]
+
+
 @pytest.mark.parametrize("fair", [True, False])
 async def test_the_overview_and_the_explanations_give_the_order_in_which_jobs_then_start(yard, fair):
     await yard.ok("PATCH", "/apps/shop/settings", {"fair": fair})
@@ -262,3 +272,11 @@ def test_only_jobs_that_keep_coming_count_as_a_steady_stream(counts, rate):
     key = BucketKey("a", "", 1, 25, False, "", "")
     rates = steady_rates([(key, *each) for each in enumerate(counts) if each[1]], 1)
     assert rates.get(key) == pytest.approx(rate)
+
+
+@pytest.mark.parametrize(
+    ("parts", "means"), [(1, [4, 4, 4, 4]), (2, [1.5, 1.5, 6.5, 6.5]), (9, [1, 2, 3, 10])]
+)
+def test_varied_run_times_have_the_mean_of_their_sample(parts, means):
+    times = RunTimes([10, 2, 1, 3])
+    assert [times.mean_near(quantile, parts) for quantile in (0, 0.25, 0.5, 0.99)] == means

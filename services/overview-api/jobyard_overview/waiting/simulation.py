@@ -1,7 +1,7 @@
 """Runs the scheduler's own ready index and gates forward in time, with jobs that take as long as usual."""
 
 import heapq
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -31,7 +31,7 @@ from jobyard_server.ordering.rotation import Bucket, BucketKey, Group, Position
 MOST_STARTS = 1_000
 _JOBS_A_READ, _DEPENDENTS_A_READ, _MOST_READS = 300, 100, 12
 _GOLDEN_RATIO = 0.618034
-_BEFORE_ALL = -1
+_MOST_RUN_TIMES = 4
 # A word among a job's gate keys that no limit reads. It gives a job that is in no bucket of the table one of
 # its own, where the index does not expect to find it by reading.
 _UNSTORED = "unstored "
@@ -92,6 +92,7 @@ class Simulation:
         self._spacings: dict[LaneName, float] = {}
         self._dependents: defaultdict[int, list[Record]] = defaultdict(list)
         self._unmet: dict[int, int] = {}
+        self._started = Counter[str]()
         self._serials, self._reads = count(2**53), 0
         self.is_cut_off = True
         """Unless it has gone on until nothing more could start."""
@@ -99,8 +100,7 @@ class Simulation:
         for key, position in heads.items():
             self._ready.add_bucket(key, position)
         self._prefetched = {job["id"] for job in workload.prefetched}
-        for job in workload.prefetched:
-            self._add(bucket_of(job)._replace(priority=_BEFORE_ALL), self._now, job["id"], job)
+        self._add_prefetched()
         self._add_running(pools)
         self._add_arrivals()
 
@@ -149,11 +149,24 @@ class Simulation:
                 self._gates.add_start(
                     limits.Start(gate.key.name, job.tenant, gate.key.key or "", self._now, 1)
                 )
-        self._occupy(pool, pool.slots_for(job.slots), gates, job.facts, self._workload.seconds(job.type))
+        self._occupy(pool, pool.slots_for(job.slots), gates, job.facts, self._run_time(job, pool, gates))
         if not job.facts:
             job.due_at += job.interval
             self._ready.add(job)
         return job.facts
+
+    def _run_time(self, job: _Job, pool: Pool, gates: list[Gate]) -> float:
+        """Among jobs that run side by side, the short ones free their slots early, so the times are varied.
+
+        A job that others must wait for takes the mean, since one guess would then decide their start.
+        """
+        is_awaited = job.facts and (job.queue or job.facts.get("awaited"))
+        if is_awaited or any(gate.key.kind != "back_off" for gate in gates):
+            return self._workload.seconds(job.type)
+        self._started[job.type] += 1
+        quantile = -self._started[job.type] * _GOLDEN_RATIO % 1
+        side_by_side = max(pool.slots // (pool.slots_for(job.slots) or 1), 1)
+        return self._workload.seconds(job.type, quantile, min(side_by_side, _MOST_RUN_TIMES))
 
     def _occupy(
         self,
@@ -218,6 +231,12 @@ class Simulation:
                 self._occupy(
                     pool, job["slots_taken"], self._gates_of(bucket_of(job)), job, left, job["elapsed"]
                 )
+
+    def _add_prefetched(self) -> None:
+        """They start before all other jobs, in the order in which their servers got them."""
+        for places_from_last, job in enumerate(reversed(self._workload.prefetched)):
+            key = bucket_of(job)._replace(priority=-1, tenant="")
+            self._add(key, self._now - timedelta(microseconds=places_from_last), job["id"], job)
 
     def _add_arrivals(self) -> None:
         """Each stream has only its next job in the index. The streams' first jobs are spread evenly."""

@@ -37,6 +37,13 @@ class RunTimes:
         self._sums = [0, *accumulate(self._sorted)]
         self.mean = max(self._sums[-1] / len(sample), 0.001)
 
+    def mean_near(self, quantile: float, parts: int) -> float:
+        """With the sample sorted and cut into so many parts, the mean of the part that has this quantile."""
+        parts = min(parts, size := len(self._sorted))
+        part = int(quantile * parts)
+        first, end = part * size // parts, (part + 1) * size // parts
+        return max((self._sums[end] - self._sums[first]) / (end - first), 0.001)
+
     def left(self, elapsed: float, progress: float | None, quantile: float | None = None) -> float:
         """By the mean, or a quantile, of the jobs that ran as long. Past them all, by its progress."""
         shorter = bisect_right(self._sorted, elapsed)
@@ -131,7 +138,8 @@ class Workload:
     def _learn(self, latest: list[Record]) -> None:
         """A type's average stands in where all of its jobs have been deleted."""
         samples: defaultdict[str, list[float]] = defaultdict(list)
-        starts = [(job["elapsed"], job["tenant"] or "") for job in reversed(self.running)]
+        starts = [(0.0, job["tenant"] or "") for job in reversed(self.prefetched)]
+        starts += [(job["elapsed"], job["tenant"] or "") for job in reversed(self.running)]
         for row in latest:
             samples[type := self.catalog.current_name(row["type"])] += row["seconds"] or ()
             starts += zip(row["ages"] or (), row["tenants"] or (), strict=True)
@@ -144,12 +152,12 @@ class Workload:
         starts.sort(key=lambda start: start[0])
         self.served = list(dict.fromkeys(tenant for _, tenant in starts))[::-1]
 
-    def seconds(self, type: str) -> float:
-        """For how long a job takes its slots. With no history, twice what the type's oldest has had."""
+    def seconds(self, type: str, quantile: float = 0, parts: int = 1) -> float:
+        """How long a job takes, by `mean_near`. With no history, twice what the type's oldest has had."""
         if (name := self.catalog.current_name(type)) not in self.samples:
             oldest = next((job["elapsed"] for job in self.running if job["type"] == type), 0)
             return max(2 * oldest, _UNKNOWN_SECONDS)
-        return self.samples[name].mean
+        return self.samples[name].mean_near(quantile, parts)
 
     def may_wait(self, type: str) -> bool:
         """Then nobody knows when a job of it will end, and so free its lane or its dependents."""
@@ -161,4 +169,9 @@ class Workload:
 
     def ends_among(self, jobs: Sequence[Record]) -> list[float]:
         """When so many jobs will end, though not which when: of many, the first ends well before the mean."""
-        return [self.left(job, (rank + 0.5) / len(jobs)) for rank, job in enumerate(jobs)]
+        counts, ranks, ends = Counter(job["type"] for job in jobs), Counter[str](), []
+        offsets = {type: (number + 0.5) / len(counts) for number, type in enumerate(counts)}
+        for job in jobs:
+            ends.append(self.left(job, (ranks[type := job["type"]] + offsets[type]) / counts[type]))
+            ranks[type] += 1
+        return ends
