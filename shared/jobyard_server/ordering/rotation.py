@@ -161,7 +161,8 @@ class Rotation:
 
     def likely_next(self, jobs: int) -> Iterator[Bucket[Any]]:
         """The buckets that so many jobs will probably come from."""
-        ranks = [rank for rank in _lowest(self._top, jobs) if self._ranks.get((rank[0], rank[3])) is rank]
+        first: list[Rank] = _lowest(self._top, jobs)
+        ranks = [rank for rank in first if self._ranks.get((rank[0], rank[3])) is rank]
         for priority, _, _, tenant in ranks:
             for entry in _lowest(self._heaps[priority, tenant], jobs // len(ranks)):
                 if entry[2].entry is entry:
