@@ -181,7 +181,7 @@ def test_the_urls_of_single_hosts_mean_to_asyncpg_what_the_whole_url_does(variab
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     for rest in (
-        "u:p%40@a:1,[::1]/d?options=-c%20a%3Db",
+        "u:p%40@a:1,c/d?options=-c%20a%3Db",
         "%2Ftmp,b:2/d",
         "/d?host=a:1,b&port=3,4",
         "u@/d?host=a,b:5",
@@ -190,3 +190,5 @@ def test_the_urls_of_single_hosts_mean_to_asyncpg_what_the_whole_url_does(variab
     ):
         url = f"postgresql://{rest}"
         assert [each for single in url_for_each_host(url) for each in read(single)] == read(url)
+    with_ipv6 = [each for single in url_for_each_host("postgresql://u@a:1,[::1]/d") for each in read(single)]
+    assert with_ipv6 == read("postgresql://u@/d?host=a:1,[::1]")

@@ -48,6 +48,7 @@ from jobyard_overview.sso.grants import grants_of
 from jobyard_overview.sso.settings import sso_settings
 from jobyard_scheduler.mail.settings import mail_settings
 from jobyard_server.database import url as database_url
+from jobyard_server.database.hosts import url_for_each_host
 from jobyard_server.database.libpq import target_of
 from jobyard_server.figures.causes import cause_of
 from jobyard_server.filters import Where
@@ -174,8 +175,9 @@ def postgres_url(text):
     with socket.socket() as unconnected:
         for option in target.socket_options:
             unconnected.setsockopt(*option)
-    _, parameters = _parse_connect_dsn_and_args(dsn=target.url, **dict.fromkeys(unset.split()))
-    assert set(parameters.server_settings or ()) <= {"application_name", "options"}
+    for url in url_for_each_host(target.url):
+        _, parameters = _parse_connect_dsn_and_args(dsn=url, **dict.fromkeys(unset.split()))
+        assert set(parameters.server_settings or ()) <= {"application_name", "options"}
 
 
 def _sso_settings(**changes):

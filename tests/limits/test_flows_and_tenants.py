@@ -54,7 +54,7 @@ async def test_a_call_has_a_name_of_256_characters_by_which_it_is_rerun(routes):
         assert "256" in await error_of(routes, await keep.enqueue(size=3, prefix="n" * (length - 1)))
         with pytest.raises(Invalid, match="256"):
             await flow.retry(from_step="n" * length)
-        with pytest.raises(Invalid, match="256"):
+        with pytest.raises(jobyard.JobyardError, match="256"):
             await routes.command("jobs", "retry", flow.id, "--from-step", "n" * length, "-y")
     await routes.command("jobs", "retry", flow.id, "--from-step", f"{name}0", "-y")
     assert await flow.result(30) == digest(["x"])

@@ -182,7 +182,7 @@ async def exhaust(ctx: Context, own_pool: bool) -> None:
 
 
 def _wander():
-    found = [str(Path.cwd()), os.umask(0o777), *map(os.environ.get, ("WORKSHOP_NEW", "HOME", "PATH"))]
+    found = [str(Path.cwd()), os.umask(0o067), *map(os.environ.get, ("WORKSHOP_NEW", "HOME", "PATH"))]
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
     os.environ.update(WORKSHOP_NEW="set", HOME="/nowhere")

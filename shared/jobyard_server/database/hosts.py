@@ -1,12 +1,21 @@
 """Splits a URL with several hosts into one for each, because asyncpg would give them one shared timeout."""
 
 import os
-from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
+import re
+from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlencode, urlsplit
+
+
+def split_url(url: str) -> SplitResult:
+    """Like `urlsplit`, which in newer Pythons refuses a list of hosts if one is an IPv6 address."""
+    netloc = found[1] if (found := re.match(r"[^:/?#]*://([^/?#]*)", url)) else ""
+    login, at, hosts = netloc.rpartition("@")
+    singles = [urlsplit(url.replace(f"//{netloc}", f"//{login}{at}{host}", 1)) for host in hosts.split(",")]
+    return singles[0]._replace(netloc=netloc)
 
 
 def url_for_each_host(url: str) -> list[str]:
     """It only takes the lists apart. What an entry means is left to asyncpg."""
-    parts = urlsplit(url)
+    parts = split_url(url)
     parameters = dict(parse_qsl(parts.query))
     login, at, in_front = parts.netloc.rpartition("@")
     hosts = [unquote(each) for each in in_front.split(",") if each]

@@ -4,11 +4,12 @@ import os
 import re
 import ssl
 from pathlib import Path
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, unquote
 
 from jobyard.errors import Invalid
 from jobyard.names import unknown
 from jobyard_server.database import libpq
+from jobyard_server.database.hosts import split_url
 from jobyard_server.database.libpq import URL, setting, target_of
 
 EXAMPLE = "postgresql://user:password@host/database"
@@ -54,7 +55,7 @@ def check(url: str) -> None:
 
 
 def _parameters(url: str) -> dict[str, str]:
-    parts = urlsplit(url)
+    parts = split_url(url)
     parameters = dict(parse_qsl(parts.query, strict_parsing=True))
     if not url.startswith(("postgres://", "postgresql://")) or parts.netloc.count("@") > 1:
         raise ValueError
@@ -73,7 +74,7 @@ def _parameters(url: str) -> dict[str, str]:
 
 
 def _hosts_in(url: str) -> str:
-    return urlsplit(url).netloc.rpartition("@")[2]
+    return split_url(url).netloc.rpartition("@")[2]
 
 
 def _listed(text: str | None) -> list[str]:
