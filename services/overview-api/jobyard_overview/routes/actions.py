@@ -123,12 +123,15 @@ async def change_job(call: Call, query: IfUnchanged, body: JobPatch) -> Job:
 
 
 async def check_may_retry_children(call: Call, job: JobSummary, from_step: str | None = None) -> None:
-    if job.flow and not call.caller.sees_all_tenants:
-        async with call.backend.database.connection() as connection:
-            found = await queues_to_rejoin(connection, Where().add("id = $id", id=job.id), from_step)
-        catalog = (await call.catalogs())[job.app]
-        for _, queue in found:
-            call.caller.check_may_hold_up(catalog, queue, f"retry the children of job {job.id}")
+    if not job.flow or call.caller.sees_all_tenants:
+        return
+    catalog = (await call.catalogs())[job.app]
+    if all(call.caller.may_hold_up(catalog, queue) for queue in catalog.queues):
+        return
+    async with call.backend.database.connection() as connection:
+        found = await queues_to_rejoin(connection, Where().add("id = $id", id=job.id), from_step)
+    for _, queue in found:
+        call.caller.check_may_hold_up(catalog, queue, f"retry the children of job {job.id}")
 
 
 def holds_up_lane(job: JobSummary, verb: Verb) -> bool:

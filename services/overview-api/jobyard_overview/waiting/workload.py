@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, islice
 from math import sqrt
-from statistics import fmean
 
 from asyncpg import Connection, Record
 from msgspec import msgpack
@@ -80,13 +79,14 @@ def steady_rates(arrivals: Iterable[tuple[BucketKey, int, int]], seconds: float)
 def _steady_share(counts: list[int]) -> float:
     """The part of these jobs that is likely to keep coming.
 
-    A slice is a burst if some third of the time has nothing like it. Chance alone varies a count by about its
-    square root.
+    A slice is a burst if the other thirds of the time have nothing like it, and then counts only as much as
+    their busiest. Chance alone varies a count by about its square root.
     """
-    third = len(counts) // 3
-    recurring = min(max(counts[first : first + third]) for first in range(0, len(counts), third))
-    steady = [jobs for jobs in counts if jobs <= recurring + 3 * sqrt(jobs)]
-    return fmean(steady) / fmean(counts) if recurring else 0
+    third = SLICES // 3
+    lowest, middle, _ = sorted(max(counts[first : first + third]) for first in range(0, SLICES, third))
+    usual = min(middle, 2 * lowest)
+    steady = sum(jobs if jobs <= usual + 3 * sqrt(jobs) else usual for jobs in counts)
+    return steady / sum(counts) if usual else 0
 
 
 async def _read_prefetched(connection: Connection, app: str) -> list[Record]:
