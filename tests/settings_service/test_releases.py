@@ -101,3 +101,10 @@ async def test_a_task_that_a_deploy_turns_into_a_plain_type_takes_each_enqueue_a
     ids = [(await sync.enqueue()).id, await yard.sql("SELECT jobyard.enqueue('office', 'sync')")]
     await until(lambda: yard.sql("SELECT count(*) = 0 FROM jobyard.inbox"))
     assert await (await yard.puppet(new)).drain() == ids
+
+
+async def test_an_app_with_ten_thousand_types_can_be_declared_on_a_new_database(yard):
+    """PostgreSQL then plans for an empty table, so a join of all types with all would never end."""
+    types = [Declared(kind="type", name=f"type_{number}", defaults={}) for number in range(10_000)]
+    await yard.bus.request(subjects.settings("billing", "declare"), Declaration.of(None, types).pack(), bool)
+    assert (await yard.get("/apps/billing/types/type_9999"))["name"] == "type_9999"

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, islice
 from math import sqrt
+from statistics import fmean
 
 from asyncpg import Connection, Record
 from msgspec import msgpack
@@ -79,14 +80,14 @@ def steady_rates(arrivals: Iterable[tuple[BucketKey, int, int]], seconds: float)
 def _steady_share(counts: list[int]) -> float:
     """The part of these jobs that is likely to keep coming.
 
-    A slice is a burst if the other thirds of the time have nothing like it, and then counts only as much as
-    their busiest. Chance alone varies a count by about its square root.
+    A slice is left out as a burst if the other thirds of the time have nothing like it. Chance alone varies a
+    count by about its square root.
     """
     third = SLICES // 3
     lowest, middle, _ = sorted(max(counts[first : first + third]) for first in range(0, SLICES, third))
     usual = min(middle, 2 * lowest)
-    steady = sum(jobs if jobs <= usual + 3 * sqrt(jobs) else usual for jobs in counts)
-    return steady / sum(counts) if usual else 0
+    steady = [jobs for jobs in counts if jobs <= usual + 2 * sqrt(jobs)]
+    return fmean(steady) / fmean(counts) if usual else 0
 
 
 async def _read_prefetched(connection: Connection, app: str) -> list[Record]:
