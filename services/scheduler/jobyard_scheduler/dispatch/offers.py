@@ -26,7 +26,11 @@ async def hear_servers(turn: Turn) -> None:
             if job.lease and job.lease.offer == sequence and not isinstance(job.phase, Lost):
                 change(turn, job, taken_back(job, turn))
     if offer := work.head_start:
-        completions = [outcome for outcome in offer.outcomes if outcome.kind == "completed"]
+        # A lane's next job would be written twice: when it becomes ready, and when the next turn starts it.
+        in_lanes = {job.id for job in state.by_server.get(offer.server.id, {}).values() if job.queue}
+        completions = [
+            each for each in offer.outcomes if each.kind == "completed" and each.job_id not in in_lanes
+        ]
         _hear_of_starts(turn, offer, completions)
         _hear_of_ends(turn, offer, completions)
     for request in work.offers:
