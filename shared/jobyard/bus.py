@@ -11,8 +11,8 @@ from typing import Any, Self, TypeVar
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
+from nats.errors import ConnectionClosedError, NoRespondersError, SecureConnWantedError
 from nats.errors import Error as NatsError
-from nats.errors import NoRespondersError, SecureConnWantedError
 
 from jobyard import limits
 from jobyard.cancels import heeding_cancels
@@ -36,6 +36,10 @@ _RESUBSCRIBE_SECONDS = 5
 _LEAST_PAYLOAD = 1_000_000
 
 
+class _LinkClosed(ConnectionClosedError, RuntimeError):
+    """One of `LINK_ERRORS`, and still what nats-py's own tasks expect."""
+
+
 class _Client(Client):
     async def _process_info(self, info: dict[str, Any], initial_connection: bool = False) -> None:
         """An account's or a user's own limit comes in a second greeting, where nats-py overlooks it."""
@@ -46,6 +50,20 @@ class _Client(Client):
         """nats-py would write what is unsent to the broken link, and fail before it has cleaned up."""
         self._pending, self._pending_data_size = [], 0
         await super()._process_op_err(e)
+
+    # These two write to the link themselves. If it has just closed, uvloop raises RuntimeError.
+
+    async def _flush_pending(self, force_flush: bool = False) -> Any:
+        try:
+            return await super()._flush_pending(force_flush)
+        except RuntimeError as error:
+            raise _LinkClosed from error
+
+    async def _send_ping(self, future: asyncio.Future[Any] | None = None) -> None:
+        try:
+            await super()._send_ping(future)
+        except RuntimeError as error:
+            raise _LinkClosed from error
 
 
 class Bus:

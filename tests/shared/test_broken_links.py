@@ -3,10 +3,12 @@
 import asyncio
 from contextlib import AsyncExitStack
 
+import pytest
+import uvloop
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from jobyard.bus import Bus
+from jobyard.bus import LINK_ERRORS, Bus
 from jobyard.client.http import Api
 from jobyard_cli.dev.nats import LocalNats
 from tests.support.proxy import Proxy
@@ -43,3 +45,35 @@ async def test_a_link_to_nats_that_breaks_with_a_message_unsent_leaves_no_task_b
             client._transport._io_writer.transport.abort()
             await until(lambda: bus.connections == 2)
     await until(lambda: asyncio.all_tasks() <= before, 5)
+
+
+def test_nothing_crashes_on_a_link_that_has_closed_unnoticed(tmp_path):
+    """A failed write ends nats-py's flusher, but it counts as connected until its reader notices too."""
+
+    async def ignore(_): ...
+
+    async def main(url):
+        for use in ("publish", "leave_group", "listen", "flush"):
+            async with Bus(url, "test") as bus:
+                client = await bus.client()
+                await bus.listen("subject", ignore, "group")
+                await client.flush()
+                if use != "flush":
+                    client._flusher_task.cancel()
+                    await asyncio.wait([client._flusher_task])
+                client._transport._io_writer.transport.abort()
+                await asyncio.sleep(0)
+                assert bus.connected
+                if use == "publish":
+                    await bus.publish("subject")
+                elif use == "leave_group":
+                    await bus.leave_group("subject", ignore, "group")
+                elif use == "listen":
+                    await bus.listen("another", ignore)
+                else:
+                    with pytest.raises(LINK_ERRORS):
+                        await client.flush()
+                await until(lambda bus=bus: bus.connections == 2)
+
+    with LocalNats(tmp_path) as nats:
+        uvloop.run(main(nats.url))
