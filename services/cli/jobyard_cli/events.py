@@ -37,7 +37,7 @@ async def _follow(api: "Api", address: str, as_json: bool) -> None:
     position, is_following = dict[str, str](), False
     while True:
         try:
-            async with api.stream(address, {}, position) as lines:
+            async with api.stream(address, position) as lines:
                 async for message in _messages(lines):
                     if not is_following:
                         click.echo("Following events. Ctrl-C stops.", err=True)

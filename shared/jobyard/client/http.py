@@ -86,12 +86,10 @@ class Api:
                 await asyncio.sleep(0.25)
 
     @asynccontextmanager
-    async def stream(
-        self, path: str, query: Mapping[str, str], headers: Mapping[str, str]
-    ) -> AsyncIterator[AsyncIterable[bytes]]:
+    async def stream(self, path: str, headers: Mapping[str, str]) -> AsyncIterator[AsyncIterable[bytes]]:
         """The lines of an answer that does not end. A link that breaks or goes silent is `Unavailable`."""
         async with self._request(
-            self._session, "GET", path, None, query, {**self._headers, **headers}
+            self._session, "GET", path, None, None, {**self._headers, **headers}
         ) as response:
             yield response.content
 

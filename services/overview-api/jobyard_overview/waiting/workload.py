@@ -35,7 +35,7 @@ class RunTimes:
     def __init__(self, sample: Sequence[float]) -> None:
         self._sorted = sorted(sample)
         self._sums = [0, *accumulate(self._sorted)]
-        self.mean = max(self._sums[-1] / len(sample), 0.001)
+        self.mean = self.mean_near(0, parts=1)
 
     def mean_near(self, quantile: float, parts: int) -> float:
         """With the sample sorted and cut into so many parts, the mean of the part that has this quantile."""
