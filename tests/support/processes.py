@@ -31,9 +31,9 @@ def _own_ports():
     """Below those that the system and `jobyard dev` hand out, and apart from those of any other test process.
 
     A process claims a block by holding its first port. It gives out the others in turn, so that none is given
-    again before the server that got it has bound it.
+    again before the server that got it has bound it. All are above 10080, the highest that browsers refuse.
     """
-    for first in range(10_000, 20_000, _PORTS_A_PROCESS):
+    for first in range(10_500, 20_000, _PORTS_A_PROCESS):
         with socket.socket() as claim:
             try:
                 claim.bind(("127.0.0.1", first))
