@@ -9,12 +9,12 @@ from math import sqrt
 from statistics import fmean
 
 from asyncpg import Connection, Record
-from msgspec import msgpack
 
 from jobyard_overview.waiting.facts import JOB_COLUMNS, read_facts
 from jobyard_server.catalog.catalog import Catalog
 from jobyard_server.database.statements import Statements
 from jobyard_server.ordering.rotation import BucketKey
+from jobyard_server.reservations import decode_reservations
 
 SLICES = 12
 
@@ -92,7 +92,7 @@ def _steady_share(counts: list[int]) -> float:
 
 async def _read_prefetched(connection: Connection, app: str) -> list[Record]:
     servers = await sql.reservations.rows(connection, app=app, most=_MOST_PREFETCHED)
-    ids = (job_id for server in servers for job_id, *_ in msgpack.decode(server["jobs"]))
+    ids = (job_id for server in servers for job_id, *_ in decode_reservations(server["jobs"]))
     jobs = await read_facts(connection, list(islice(ids, _MOST_PREFETCHED)))
     return [job for job in jobs if job["state"] == "waiting"]
 

@@ -6,7 +6,6 @@ written only once, when it has ended.
 
 from datetime import datetime
 
-import msgspec
 from asyncpg import Connection
 from msgspec.structs import replace
 
@@ -16,10 +15,9 @@ from jobyard_scheduler.jobs import rows
 from jobyard_scheduler.jobs.job import Job
 from jobyard_scheduler.jobs.phases import Reserved
 from jobyard_server.database.statements import Statements, Writes
+from jobyard_server.reservations import decode_reservations, encode_reservations
 
 sql = Statements(__file__)
-
-_decode = msgspec.msgpack.Decoder(list[tuple[int, int, int]]).decode
 
 
 def may_reserve(turn: Turn, job: Job) -> bool:
@@ -40,7 +38,7 @@ async def load_reserved(connection: Connection, state: AppState) -> list[Job]:
     jobs, app = [], state.catalog.app
     for server_id, at, server, packed in await sql.of_app.rows(connection, app=app):
         state.reservation_rows[server_id] = at
-        leases = {job_id: (token, offer) for job_id, token, offer in _decode(packed)}
+        leases = {job_id: (token, offer) for job_id, token, offer in decode_reservations(packed)}
         for job in await rows.by_ids(connection, app, list(leases)):
             jobs.append(replace(job, phase=Reserved.of(job.phase, *leases[job.id], server_id, server)))
     return jobs
@@ -56,7 +54,7 @@ def add_writes(writes: Writes, turn: Turn) -> None:
         if reserved := [(job.id, job.phase) for job in held if type(job.phase) is Reserved]:
             state.reservation_rows[server_id] = turn.now
             leases = [(job_id, phase.lease.token, phase.lease.offer) for job_id, phase in reserved]
-            new.append((server_id, reserved[0][1].server, msgspec.msgpack.encode(leases)))
+            new.append((server_id, reserved[0][1].server, encode_reservations(leases)))
     writes.add_any(sql.delete, outdated, app=turn.app)
     writes.add_any(sql.add, new, app=turn.app, now=turn.now)
     if stored := [
