@@ -217,6 +217,20 @@ async def test_limits_give_the_time_at_which_they_will_let_a_job_through(yard):
     assert (await explain(yard, jobs[one_at_a_time][1]))["hours"] is None
 
 
+async def test_a_job_whose_turn_comes_after_the_year_9999_has_no_expected_start(yard):
+    app = App("mill")
+    rare = app.job(name="rare", limit=app.limit("crm", rate="1/36500d"))(shop.echo.handler)
+    plain = app.job(name="plain")(shop.echo.handler)
+    await yard.register(app)
+    server = await server_with_history(yard, (plain, ()), app=app)
+    jobs = [await rare.enqueue() for _ in range(100)]
+    await server.finish(await server.take())
+    assert (await explain(yard, jobs[1]))["hours"] >= 36_500 * 24
+    assert (await explain(yard, jobs[-1]))["expected_start"] is None
+    assert (await yard.get("/overview"))["waiting"][0]["id"] == jobs[1].id
+    await yard.get("/apps/mill/backlog/forecast")
+
+
 async def test_an_explanation_shows_no_job_that_the_caller_may_not_see(yard):
     server = await server_with_history(yard, (shop.echo, ()), slots=1)
     theirs = [await shop.post.options(tenant="other").enqueue("a")]

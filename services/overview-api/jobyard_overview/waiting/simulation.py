@@ -30,6 +30,8 @@ from jobyard_server.ordering.rotation import Bucket, BucketKey, Group, Position
 
 MOST_STARTS = 1_000
 _JOBS_A_READ, _DEPENDENTS_A_READ, _MOST_READS = 300, 100, 12
+# With a very slow rate limit, the time would soon pass the last year of `datetime`.
+_HORIZON = timedelta(days=365_000)
 _GOLDEN_RATIO = 0.618034
 _MOST_RUN_TIMES = 4
 # A word among a job's gate keys that no limit reads. It gives a job that is in no bucket of the table one of
@@ -120,6 +122,8 @@ class Simulation:
         await self._read_held(self._workload.running)
         claims = [(pool, pollers, _taker(pool, pollers)) for pool in self._free for pollers in (True, False)]
         for _ in range(10 * MOST_STARTS):
+            if self._now - self._began > _HORIZON:
+                return
             self._gates.now = self._now
             ready.wake(self._now)
             for pool, pollers, takes in claims:

@@ -1,5 +1,5 @@
 -- name: leased
-SELECT {job}, server_id, coalesce(slots_taken, slots) AS slots_taken, progress, started_at, awaited,
+SELECT {job}, server_id, coalesce(slots_taken, slots) AS slots_taken, progress, awaited,
     greatest(date_part('epoch', now() - started_at), 0) AS elapsed
 FROM jobyard.live_jobs WHERE app = $app AND token IS NOT NULL
 
