@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 
+from jobyard_scheduler.jobs.transitions import MOST_LOSSES
 from tests.chaos import app
 
 
@@ -58,11 +59,27 @@ def undo_runs_exactly_when_it_should(record):
             before.append(job)
 
 
+def children_and_undo_jobs_complete(record):
+    """Unless one is lost too often, or is a child of a flow that was stopped."""
+
+    def was_lost_for_good(job):
+        return record.told[job].state == "failed" and len(record.times(job, "lost")) >= MOST_LOSSES
+
+    for type_name in ("part", "unpart"):
+        for flow, made in _made_by_flows(record, type_name).items():
+            was_stopped = record.told[flow].state == "canceled" or was_lost_for_good(flow)
+            allowed = {"completed", "canceled"} if was_stopped and type_name == "part" else {"completed"}
+            for _, job in made:
+                if record.told[job].state not in allowed and not was_lost_for_good(job):
+                    yield f"job {job}, which flow {flow} made, is {record.told[job].state} for no reason"
+
+
 FLOW_CHECKS = (
     no_stored_step_runs_again,
     no_signal_is_lost_or_taken_twice,
     no_child_is_made_twice,
     undo_runs_exactly_when_it_should,
+    children_and_undo_jobs_complete,
 )
 
 

@@ -37,6 +37,9 @@ class Draft:
     def note(self, what, name, value):
         self.notes.append(FlowNote(what, name, value, len(self.notes)))
 
+    def end(self, *job_ids, state):
+        self.record.told |= dict.fromkeys(job_ids, Told(state, None))
+
     def drop(self, job_id):
         self.record.events = [event for event in self.record.events if event.data["id"] != job_id]
 
@@ -62,6 +65,11 @@ DOCTORED = {
         ("'first-undo', 'first-undo']", lambda d: d.job(6, "unpart", "first-undo", 11, 12)),
         ("undo job 4 began before", lambda d: d.job(6, "part", "2", 5, 9.5)),
         ("undo job 5 began before", lambda d: setattr(d.record.runs[4], "began", 9.5)),
+    ],
+    flow_checks.children_and_undo_jobs_complete: [
+        ("job 2, which flow 1 made, is canceled", lambda d: d.end(2, state="canceled")),
+        ("job 4, which flow 1 made, is failed", lambda d: d.end(4, state="failed")),
+        ("job 5, which flow 1 made, is canceled", lambda d: d.end(1, 5, state="canceled")),
     ],
 }
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 import traceback
 from contextlib import suppress
 from dataclasses import fields
@@ -17,7 +18,7 @@ from tests.chaos.faults import FAULTS, UPGRADE
 from tests.chaos.group import MENDED, STUCK_SECONDS, Group
 from tests.chaos.installation import Installation
 from tests.chaos.load import Load
-from tests.chaos.record import Record, Recovery, read_diaries, read_flow_notes, read_held_ahead
+from tests.chaos.record import Record, Recovery, read_diaries, read_flow_notes, read_held_ahead, seconds
 from tests.chaos.scene import Scene, working
 from tests.support.waiting import until
 
@@ -75,6 +76,7 @@ class Trial:
                 load.faults_are_over.set()
                 self._note("the faults are over")
             self._note("the clients have stopped")
+            await self._see_tasks_run(installation)
             await self._wind_down(clients)
             self._note("no more jobs end")
             await self._collect(installation, clients)
@@ -104,6 +106,17 @@ class Trial:
             self.record.recoveries.append(Recovery(kinds, max(taken.values()), max(taken, key=taken.get)))
             self._on_recovery(self.record.recoveries[-1])
             group.has_recovered.set()
+
+    async def _see_tasks_run(self, installation):
+        """The checks of the record would not notice a task that a fault has stopped for good."""
+        began = time.time()
+
+        async def have_all_run():
+            subjects = [event_subject("chaos", "job", task, "completed") for task in app.INTERVAL_TASKS]
+            events = [await installation.nats.latest(subject) for subject in subjects]
+            return all(event and seconds(event["time"]) > began for event in events)
+
+        await until(have_all_run, 90)
 
     async def _wind_down(self, clients):
         for task in (*app.INTERVAL_TASKS, app.CRON_TASK):
