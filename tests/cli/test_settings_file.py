@@ -59,13 +59,17 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(data):
         ("# nothing\n", "holds 0 YAML documents"),
         ("tasks: {}", "names no app"),
         ("app: a\ntasks: " + "[" * 600, "not YAML"),
-        ("#" * 600_000, "limit of 512 KiB"),
+        (CLEAN.ljust(512 * 1024 + 1, "#"), "limit of 512 KiB"),
     ],
     ids=range(10),
 )
 def test_what_cannot_be_read_for_certain_is_refused_with_its_line(text, message):
     with pytest.raises(Invalid, match=message):
         read_overrides(text.encode(), None)
+
+
+def test_a_file_of_512_kib_is_read():
+    assert read_overrides(CLEAN.ljust(512 * 1024, "#").encode(), None) == read_overrides(CLEAN.encode(), None)
 
 
 NAMES = st.sampled_from(["no", "null", "007", "1_000", "true", "-"])

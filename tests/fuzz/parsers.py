@@ -30,7 +30,7 @@ from jobyard.messages.codec import decode, encode
 from jobyard.messages.commands import AnyCommand
 from jobyard.messages.flows import AnyRead, Call
 from jobyard.messages.jobs import NewJob, check_args
-from jobyard.messages.leases import Offer
+from jobyard.messages.leases import Offer, Waits
 from jobyard.messages.settings import AppSettings, LimitSettings, TaskSettings, TypeSettings
 from jobyard.messages.subscribers import Fetch
 from jobyard.names import Name, check_name
@@ -280,7 +280,7 @@ def new_job(text):
 
 @parser(
     '{"server": {"id": "a", "name": "b", "release": "c", "cpus": 0.5, "slots": 2}, "sequence": 1, "free": 2,'
-    ' "outcomes": [{"job_id": 1, "token": 2, "kind": "snooze", "delay": "1s"}]}'
+    ' "ahead": 2, "outcomes": [{"job_id": 1, "token": 2, "kind": "snooze", "delay": "1s"}]}'
 )
 def offer(text):
     message = decode(text.encode(), Offer)
@@ -415,6 +415,13 @@ COMMANDS = [
         {"command": "act", "verb": "set_args", "args": {"value": 7}, "if_args": 12, "if_priority": 50},
     )
 ]
+CIRCLE = {"origin": ORIGIN, "key": "k", "command": "break_circle", "job_ids": [3, 1], "why": "a circle"}
+WAITS = {
+    "server_id": "a",
+    "waits": [{"job_id": 1, "token": 2, "awaited": 3, "seconds": 1.5}],
+    "enough_of": ["echo"],
+    "room": 2,
+}
 READS = [
     {"read": "calls", "job_id": 1, "position": 0},
     {"read": "signal", "job_id": 1, "signals": ["go"], "until": TIME},
@@ -434,7 +441,8 @@ FETCH = {
 PARSERS |= {
     "debounced_job": _reads_back(NewJob, DEBOUNCED),
     "durable_call": _reads_back(Call, *CALLS),
-    "command": _reads_back(AnyCommand, *COMMANDS),
+    "command": _reads_back(AnyCommand, *COMMANDS, CIRCLE),
+    "waits": _reads_back(Waits, WAITS),
     "flow_read": _reads_back(AnyRead, *READS),
     "fetch": _reads_back(Fetch, FETCH),
 }

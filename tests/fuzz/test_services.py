@@ -21,7 +21,7 @@ from jobyard.messages.flows import Call
 from jobyard.messages.leases import Report
 from jobyard_cli.main import jobyard
 from tests.fuzz.damage import damaged
-from tests.fuzz.parsers import CALLS, COMMANDS, DEBOUNCED, FETCH, READS, TIME
+from tests.fuzz.parsers import CALLS, CIRCLE, COMMANDS, DEBOUNCED, FETCH, READS, TIME, WAITS
 from tests.support import shop
 
 LONGEST_URL = 8_000
@@ -209,6 +209,8 @@ async def test_no_damaged_input_makes_a_service_or_a_command_fail(yard, caplog, 
     messages = [
         *((subjects.client("shop", "command"), each) for each in COMMANDS),
         *((subjects.client("shop", "flow"), each) for each in READS),
+        (subjects.scheduler("shop", "command"), CIRCLE),
+        (subjects.client("shop", "waits"), WAITS | {"server_id": server.server.id}),
         (subjects.client("shop", "count"), {"parent": 1, "after": TIME, "error_group": "0af7"}),
         (subjects.client("shop", "jobs"), {"label": ["a=b"], "cursor": 7, "limit": 5}),
         (subjects.client("shop", "retriable"), {"filter": {"q": "a"}, "as_of": TIME, "after": [1, 2, 3]}),

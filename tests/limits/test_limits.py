@@ -80,6 +80,35 @@ async def test_tenants_and_keys_hold_256_characters_of_any_width(routes):
                 )
 
 
+@pytest.mark.parametrize(
+    ("field", "limit", "value_of"),
+    [
+        ("labels", 32, lambda count: {str(number): "x" for number in range(count)}),
+        ("description", 2_000, lambda length: wide(random.Random(0), length)),
+    ],
+)
+async def test_labels_and_a_description_are_whole_or_refused(routes, field, limit, value_of):
+    for route in routes.all:
+        stored = await routes.stored(route, job(**{field: value_of(limit)}))
+        await routes.yard.wait(stored, "completed", **{field: value_of(limit)})
+        for amount in past(limit):
+            await routes.refused(
+                route, job(**{field: value_of(amount)}), f"{field}.*{limit:,}|{field}.*{limit}"
+            )
+
+
+async def test_a_list_to_notify_holds_50_addresses(routes):
+    async def notify(count):
+        addresses = [f"ops{number}@example.com" for number in range(count)]
+        return await routes.yard.call("PATCH", "/apps/sizes/settings", {"notify": addresses})
+
+    status, answer = await notify(50)
+    assert status == 200, answer
+    for count in past(50):
+        status, problem = await notify(count)
+        assert (status, problem["field"], "50" in problem["detail"]) == (422, "notify", True)
+
+
 async def test_names_hold_64_characters_wherever_they_are_given(routes):
     name, yard = "n" * 64, routes.yard
     app = App(name)
