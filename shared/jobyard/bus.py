@@ -309,5 +309,7 @@ class Bus:
             return
         if self.trouble is None:
             log.warning("waiting for NATS: %r", error)
-        if self.trouble is None or "no servers" not in str(error):
+        # These follow a refusal, and would hide its cause.
+        is_sequel = "no servers" in str(error) or isinstance(error, ConnectionResetError | BrokenPipeError)
+        if self.trouble is None or not is_sequel:
             self.trouble = error

@@ -10,7 +10,9 @@ from aiohttp.test_utils import RawTestServer
 
 from jobyard.bus import LINK_ERRORS, Bus
 from jobyard.client.http import Api
+from jobyard.errors import Unauthorized
 from jobyard_cli.dev.nats import LocalNats
+from tests.support.nats_servers import ConfiguredNats
 from tests.support.proxy import Proxy
 from tests.support.waiting import until
 
@@ -45,6 +47,16 @@ async def test_a_link_to_nats_that_breaks_with_a_message_unsent_leaves_no_task_b
             client._transport._io_writer.transport.abort()
             await until(lambda: bus.connections == 2)
     await until(lambda: asyncio.all_tasks() <= before, 5)
+
+
+async def test_the_reset_that_may_follow_a_refusal_does_not_hide_its_cause(tmp_path):
+    with ConfiguredNats(tmp_path / "nats", "authorization { token: right }") as nats:
+        async with Bus(nats.url, "test") as bus:
+            await until(lambda: "Authorization" in str(bus.trouble))
+            # As nats-py does for about one refusal in a hundred.
+            await bus._note(ConnectionResetError())
+            with pytest.raises(Unauthorized, match="refused the credentials"):
+                bus.check_credentials()
 
 
 def test_nothing_crashes_on_a_link_that_has_closed_unnoticed(tmp_path):
