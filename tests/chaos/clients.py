@@ -90,6 +90,12 @@ class Clients(AsyncExitStack):
                 await asyncio.sleep(random.uniform(0, 0.3))
             await until(lambda: self._signal(way, flow, "close", 0), 150)
 
+    async def vote_for_unknown_flows(self):
+        """A batch may be stored although its sender got no answer, and so no ids to send signals to."""
+        page = await self.ask("GET", "/jobs", app="chaos", type="saga", state="waiting")
+        unknown = [job["id"] for job in page["items"] if job["id"] not in self._record.signals]
+        await asyncio.gather(*(self.vote("http", flow) for flow in unknown))
+
     async def _signal(self, way, flow, name, value):
         """Whether it is known to be accepted."""
         try:

@@ -124,6 +124,7 @@ class Trial:
 
         async def left():
             await asyncio.sleep(0.2)
+            await clients.vote_for_unknown_flows()
             overview = await clients.ask("GET", "/overview", app="chaos")
             return sum(overview["counts"].values())
 
