@@ -307,14 +307,13 @@ async def test_a_changed_filter_takes_effect_from_the_same_place(stream):
     assert (await catch_up(stream, window=5)).seen == later
 
 
-async def test_a_deploy_that_changes_the_filter_loses_no_event_and_can_be_rolled_back(stream, monkeypatch):
+async def test_a_deploy_that_changes_the_filter_loses_no_event_and_can_be_rolled_back(stream):
     async def filters():
         return [each["events"] for each in (await stream.yard.get("/subscribers"))["items"]]
 
     async def has_changed():
         return await filters() == [["completed", "failed"]]
 
-    hold_for(monkeypatch, 600)
     before = await stream.publish(2)
     async with subscriber(events=["completed"]) as old:
         await until(stream.passed)
@@ -323,7 +322,6 @@ async def test_a_deploy_that_changes_the_filter_loses_no_event_and_can_be_rolled
             during = [(await stream.publish(event=event))[0] for event in ("failed", "completed") * 5]
             await new.gets(during)
             await until(stream.passed)
-        hold_for(monkeypatch, 0.2)
         await old.gets(before + await stream.publish())
     assert await filters() == [["completed"]]
 
