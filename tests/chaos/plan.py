@@ -13,6 +13,8 @@ class Plan:
     jobs: int
     groups: list[list[str]]
     planted: str | None = None
+    waits_for_cron: bool = True
+    """Whether to see the cron task run after the last fault, which takes up to a minute."""
 
     @property
     def faults(self):

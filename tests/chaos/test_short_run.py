@@ -14,7 +14,7 @@ GROUPS = [
 
 @pytest.mark.timeout(400)
 async def test_every_guarantee_holds_though_several_things_crash_at_once(tmp_path):
-    trial = Trial(Plan(seed=1, jobs=3_000, groups=GROUPS), tmp_path)
+    trial = Trial(Plan(seed=1, jobs=3_000, groups=GROUPS, waits_for_cron=False), tmp_path)
     found, record = await trial.run(), trial.record
     # How long it takes here depends on the tests that run beside it.
     found.pop("recovery_is_quick", None)

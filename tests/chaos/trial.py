@@ -7,6 +7,7 @@ import traceback
 from contextlib import suppress
 from dataclasses import fields
 from datetime import UTC, datetime
+from functools import partial
 
 import msgspec
 
@@ -18,6 +19,7 @@ from tests.chaos.faults import FAULTS, UPGRADE
 from tests.chaos.group import MENDED, STUCK_SECONDS, Group
 from tests.chaos.installation import Installation
 from tests.chaos.load import Load
+from tests.chaos.mix import job
 from tests.chaos.record import Record, Recovery, read_diaries, read_flow_notes, read_held_ahead, seconds
 from tests.chaos.scene import Scene, working
 from tests.support.waiting import until
@@ -75,6 +77,8 @@ class Trial:
                         await self._strike(installation, clients, f"{self._plan.seed} {number}", kinds)
                 load.faults_are_over.set()
                 self._note("the faults are over")
+            # Its id is dropped, as when a fault swallows the answer. It must be found and signalled too.
+            await clients.accepted("http", job("saga", {"for_good": False}))
             self._note("the clients have stopped")
             await self._see_tasks_run(installation)
             await self._wind_down(clients)
@@ -111,12 +115,16 @@ class Trial:
         """The checks of the record would not notice a task that a fault has stopped for good."""
         began = time.time()
 
-        async def have_all_run():
-            subjects = [event_subject("chaos", "job", task, "completed") for task in app.INTERVAL_TASKS]
-            events = [await installation.nats.latest(subject) for subject in subjects]
-            return all(event and seconds(event["time"]) > began for event in events)
+        async def has_run(task):
+            event = await installation.nats.latest(event_subject("chaos", "job", task, "completed"))
+            return event and seconds(event["time"]) > began
 
-        await until(have_all_run, 90)
+        for task in (*app.INTERVAL_TASKS, *([app.CRON_TASK] if self._plan.waits_for_cron else [])):
+            try:
+                await until(partial(has_run, task), 90)
+            except AssertionError as error:
+                error.add_note(f"The task {task} has not run since the last fault")
+                raise
 
     async def _wind_down(self, clients):
         for task in (*app.INTERVAL_TASKS, app.CRON_TASK):
