@@ -1,5 +1,6 @@
 """The guarantees, as functions of a record. Each yields what breaks it."""
 
+import traceback
 from collections import Counter, defaultdict
 from itertools import pairwise
 
@@ -42,7 +43,7 @@ def each_job_has_one_outcome(record):
     for job in {*record.accepted, *record.stories, *(run.job for run in record.runs)}:
         states = [event.data["state"] for event in record.stories.get(job, ()) if event.name != "job.undone"]
         endings = [state for state in states if state in ENDINGS]
-        told = record.told[job].state if job in record.told else "unknown"
+        told = record.state(job)
         if endings != [told]:
             yield f"job {job} is {told} to a client, and its events end it as {endings}"
     states = Counter(told.state for told in record.told.values())
@@ -70,13 +71,13 @@ def every_other_outcome_has_a_cause(record):
         causes = {
             "completed": True,
             "canceled": job in record.cancels,
-            "skipped": any(_state(record, parent) != "completed" for parent in _parents(batch, entry)),
+            "skipped": any(record.state(parent) != "completed" for parent in _parents(batch, entry)),
             "failed": lost - record.losses_ahead(job) >= MOST_LOSSES
             or (entry["type"] == "charge" and cut_off)
             or (entry["args"].get("for_good") and any(run.how == "raised" for run in runs)),
         }
-        if job in record.told and not causes.get(_state(record, job)):
-            yield f"job {job} is {_state(record, job)} for no reason"
+        if job in record.told and not causes.get(record.state(job)):
+            yield f"job {job} is {record.state(job)} for no reason"
 
 
 def a_job_runs_again_only_for_a_reason(record):
@@ -98,7 +99,7 @@ def arguments_and_results_arrive_whole(record):
         for run in record.runs_of(job):
             if run.given != sent:
                 yield f"job {job} was given other arguments on {run.server} than were sent"
-        if _state(record, job) == "completed" and (
+        if record.state(job) == "completed" and (
             not told.order or fingerprint(read_order(told.order)) != sent
         ):
             yield f"job {job} has another order in its result than was sent"
@@ -247,7 +248,15 @@ CHECKS = (
 def violations(record):
     """By the name of each check that fails."""
     checks = CHECKS + FLOW_CHECKS + DEBOUNCE_CHECKS
-    return {check.__name__: found for check in checks if (found := list(check(record)))}
+    return {check.__name__: found for check in checks if (found := list(_complaints(check, record)))}
+
+
+def _complaints(check, record):
+    """A record that is badly wrong may break one check. The others must still be heard."""
+    try:
+        yield from check(record)
+    except Exception:
+        yield f"the check broke off: {traceback.format_exc()}"
 
 
 def hard_cases(record):
@@ -269,10 +278,6 @@ def hard_cases(record):
             for first, second in pairwise(edits)
         ),
     }
-
-
-def _state(record, job):
-    return record.told[job].state if job in record.told else None
 
 
 def _parents(batch, entry):

@@ -46,7 +46,7 @@ def no_child_is_made_twice(record):
 def undo_runs_exactly_when_it_should(record):
     made, parts = _made_by_flows(record, "unpart"), _made_by_flows(record, "part")
     for flow in record.of_type("saga"):
-        names, state = [name for name, _ in made[flow]], record.told[flow].state
+        names, state = [name for name, _ in made[flow]], record.state(flow)
         kept = [name for name in app.UNDOS if name in _gone_on_with(record.flow_notes.get(flow, ()))]
         # A cancel may come after an undo is stored, and before the handler has heard so.
         allowed = [[]] if state == "completed" else [kept[::-1], list(app.UNDOS[: len(kept) + 1])[::-1]]
@@ -63,15 +63,15 @@ def children_and_undo_jobs_complete(record):
     """Unless one is lost too often, or is a child of a flow that was stopped."""
 
     def was_lost_for_good(job):
-        return record.told[job].state == "failed" and len(record.times(job, "lost")) >= MOST_LOSSES
+        return record.state(job) == "failed" and len(record.times(job, "lost")) >= MOST_LOSSES
 
     for type_name in ("part", "unpart"):
         for flow, made in _made_by_flows(record, type_name).items():
-            was_stopped = record.told[flow].state == "canceled" or was_lost_for_good(flow)
+            was_stopped = record.state(flow) == "canceled" or was_lost_for_good(flow)
             allowed = {"completed", "canceled"} if was_stopped and type_name == "part" else {"completed"}
             for _, job in made:
-                if record.told[job].state not in allowed and not was_lost_for_good(job):
-                    yield f"job {job}, which flow {flow} made, is {record.told[job].state} for no reason"
+                if record.state(job) not in allowed and not was_lost_for_good(job):
+                    yield f"job {job}, which flow {flow} made, is {record.state(job)} for no reason"
 
 
 FLOW_CHECKS = (

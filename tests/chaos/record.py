@@ -134,6 +134,10 @@ class Record:
     def times(self, job, *names):
         return [event.at for event in self.stories.get(job, ()) if event.name.removeprefix("job.") in names]
 
+    def state(self, job):
+        """As a client was told at the end."""
+        return self.told[job].state if job in self.told else "unknown"
+
     def ended_at(self, job):
         return max(self.times(job, *ENDINGS), default=float("inf"))
 

@@ -236,3 +236,12 @@ def test_each_check_sees_what_is_wrong_with_a_doctored_record(check):
         draft = Draft()
         doctor(draft)
         assert complaint in "\n".join(check(draft.record))
+
+
+def test_a_check_that_breaks_off_does_not_hide_what_the_others_found():
+    record = Draft().record
+    record.recoveries.append(None)
+    record.heard["billing"].remove("1-2")
+    found = checks.violations(record)
+    assert "broke off" in found["recovery_is_quick"][0]
+    assert "missed the event 1-2" in found["subscribers_hear_of_every_event_in_order"][0]

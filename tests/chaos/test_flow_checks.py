@@ -61,6 +61,7 @@ DOCTORED = {
     ],
     flow_checks.undo_runs_exactly_when_it_should: [
         ("is completed", lambda d: d.record.told.update({1: Told("completed", None)})),
+        ("flow 1 is unknown", lambda d: (d.record.told.pop(1), d.drop(5))),
         ("had the undo jobs ['second-undo']", lambda d: d.drop(5)),
         ("'first-undo', 'first-undo']", lambda d: d.job(6, "unpart", "first-undo", 11, 12)),
         ("undo job 4 began before", lambda d: d.job(6, "part", "2", 5, 9.5)),
@@ -68,6 +69,7 @@ DOCTORED = {
     ],
     flow_checks.children_and_undo_jobs_complete: [
         ("job 2, which flow 1 made, is canceled", lambda d: d.end(2, state="canceled")),
+        ("job 3, which flow 1 made, is unknown", lambda d: d.record.told.pop(3)),
         ("job 4, which flow 1 made, is failed", lambda d: d.end(4, state="failed")),
         ("job 5, which flow 1 made, is canceled", lambda d: d.end(1, 5, state="canceled")),
     ],

@@ -42,10 +42,7 @@ class Trial:
             except Exception:
                 found = {"the run broke off": [traceback.format_exc()]}
             errors = installation.logged_errors()
-        try:
-            found = found or violations(self.record)
-        except Exception:
-            found = {"a check broke off": [traceback.format_exc()]}
+        found = found or violations(self.record)
         if errors:
             found["services logged errors"] = errors
         if found:
