@@ -9,7 +9,7 @@ STARTS, PERIOD = 2, timedelta(seconds=5)
 PACE = timedelta(seconds=2)
 """Between the starts of a lane in the queue `paced`."""
 
-SLOTS = {"poller": 0, "wide": 2, "elastic": "auto"}
+SLOTS = {"poller": 0, "wide": 2, "wide_metered": 2, "elastic": "auto"}
 NOT_REPEATED = {"careful": "fail", "guarded": "hold"}
 RATE = f"{STARTS}/{PERIOD.seconds}s"
 SHARED = {
@@ -22,12 +22,13 @@ SHARED = {
 LIMITS = {
     "metered": ["shared"],
     "also_metered": ["shared", "pool"],
+    "wide_metered": ["shared"],
     "metered_apart": ["apart"],
     "seated": ["seats", "pool"],
     "crawl": ["hosts", "seats"],
 }
 CONCURRENCY = {"few": {"concurrency": 2, "tenant_concurrency": 1}}
-TYPES = ["plain", *CONCURRENCY, *NOT_REPEATED, *LIMITS, *SLOTS]
+TYPES = ["plain", *CONCURRENCY, *NOT_REPEATED, *(LIMITS | SLOTS)]
 QUEUES = {
     "strict": {"block_on_failure": True},
     "lenient": {},

@@ -155,6 +155,14 @@ class Machine(RuleBasedStateMachine):
         """Of jobs that servers may hold ahead."""
         await self._send(self.world.new_enqueue(*[{"type": "plain"}] * count), "is answered")
 
+    @precondition(lambda self: "wide_metered" in self.types)
+    @rule(before=st.integers(1, 3))
+    @step
+    async def crowd_a_rate_limit(self, before):
+        """So that a job under the limit waits on a server for its slots, while others want to start."""
+        for types in (["plain"] * before, ["wide_metered"] * 3):
+            await self._send(self.world.new_enqueue(*({"type": each} for each in types)), "is answered")
+
     @rule(job=JOBS, commits=st.booleans())
     @step
     async def enqueue_by_sql(self, job, commits):
