@@ -189,6 +189,11 @@ def no_tick_is_doubled(record):
                 yield f"run {second} of the task {task} was made {rest:.3f} s after run {first} ended"
 
 
+def every_task_runs_on(record):
+    for task in record.stopped_tasks:
+        yield f"the task {task} has not run since the last fault"
+
+
 def events_are_complete_and_in_order(record):
     first = {event.id: event for event in record.distinct_events}
     for event in record.events:
@@ -239,6 +244,7 @@ CHECKS = (
     lanes_keep_their_order,
     limits_hold,
     no_tick_is_doubled,
+    every_task_runs_on,
     events_are_complete_and_in_order,
     subscribers_hear_of_every_event_in_order,
     recovery_is_quick,

@@ -103,6 +103,8 @@ class Record:
     """The jobs that each server has held beyond its slots."""
     overlaps_of_failed_commits: int = 0
     """Turns that changed jobs on top of the changes of one whose commit then failed."""
+    stopped_tasks: list[str] = field(default_factory=list)
+    """Those that were not seen to run after the last fault."""
     migrated_at: float | None = None
     recoveries: list[Recovery] = field(default_factory=list)
 

@@ -199,6 +199,7 @@ DOCTORED = {
         ("due 1 times, for 2 runs", lambda d: d.drop("due-102")),
         ("made 0.500 s after", lambda d: setattr(d.named("102-1"), "at", 2)),
     ],
+    checks.every_task_runs_on: [("poll has not run", lambda d: d.record.stopped_tasks.append("poll"))],
     checks.events_are_complete_and_in_order: [
         ("numbered [1, 3]", lambda d: d.drop("1-2")),
         ("numbered [1, 3, 2]", lambda d: d.swap_events("1-2", "1-3")),

@@ -7,7 +7,6 @@ import traceback
 from contextlib import suppress
 from dataclasses import fields
 from datetime import UTC, datetime
-from functools import partial
 
 import msgspec
 
@@ -109,19 +108,19 @@ class Trial:
             group.has_recovered.set()
 
     async def _see_tasks_run(self, installation):
-        """The checks of the record would not notice a task that a fault has stopped for good."""
-        began = time.time()
+        began, stopped = time.time(), self.record.stopped_tasks
+        stopped += [*app.INTERVAL_TASKS, *([app.CRON_TASK] if self._plan.waits_for_cron else [])]
 
-        async def has_run(task):
-            event = await installation.nats.latest(event_subject("chaos", "job", task, "completed"))
-            return event and seconds(event["time"]) > began
+        async def have_all_run():
+            for task in list(stopped):
+                event = await installation.nats.latest(event_subject("chaos", "job", task, "completed"))
+                if event and seconds(event["time"]) > began:
+                    stopped.remove(task)
+            return not stopped
 
-        for task in (*app.INTERVAL_TASKS, *([app.CRON_TASK] if self._plan.waits_for_cron else [])):
-            try:
-                await until(partial(has_run, task), 90)
-            except AssertionError as error:
-                error.add_note(f"The task {task} has not run since the last fault")
-                raise
+        # The checker names those that have not.
+        with suppress(AssertionError):
+            await until(have_all_run, 90)
 
     async def _wind_down(self, clients):
         for task in (*app.INTERVAL_TASKS, app.CRON_TASK):
