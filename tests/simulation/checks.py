@@ -128,7 +128,9 @@ class CheckedWorld(World):
                     "it paid for a start that it never had"
                 )
             # A retry in the same turn sets the losses back.
-            is_lost = any(each.id == job["id"] and end.outcome == "lost" for each, end in turn.attempts)
+            ends = [end.outcome for each, end in turn.attempts if each.id == job["id"]]
+            # One that was told to stop ends as stopped when its server is lost, and may have begun too.
+            is_lost = "lost" in ends or (ends and was.get("stop"))
             if is_lost or job["losses"] or job["was_lost_ahead"]:
                 self._have_run.add(job["id"])
             if job["state"] in UNFINISHED and was["state"] == "running" and job["token"] != was["token"]:
